@@ -1,0 +1,47 @@
+package store
+
+import "bytes"
+
+// Prefix is the first byte of a key. It names the package that owns the key and documents the rest of it.
+type Prefix byte
+
+// The prefixes of the broker's store. The ledger's and the audit trail's stores have one owner each, which may
+// use any first byte but that of the format key.
+const (
+	prefixFormat  Prefix = 0
+	Sessions      Prefix = 's' // broker: sessions, their subscriptions, wills and QoS 2 state
+	Queues        Prefix = 'q' // broker/queue: messages
+	QueueCursors  Prefix = 'c' // broker/queue: how far each queue has got
+	Groups        Prefix = 'g' // broker/share
+	Retained      Prefix = 'r' // broker/retain
+	Repeats       Prefix = 'o' // broker/once
+	LedgerJournal Prefix = 'j' // ledger: ops that wait for a block
+	Gateway       Prefix = 'w' // gateway: the relay's cursor
+	Mesh          Prefix = 'm' // mesh
+	SignedLogs    Prefix = 'l' // logstore
+)
+
+// Key joins the prefix and parts into a new key.
+func (p Prefix) Key(parts ...string) []byte {
+	size := 1
+	for _, part := range parts {
+		size += len(part)
+	}
+	key := append(make([]byte, 0, size), byte(p))
+	for _, part := range parts {
+		key = append(key, part...)
+	}
+	return key
+}
+
+// PrefixEnd is the first key after all that start with prefix, or nil if there is none.
+func PrefixEnd(prefix []byte) []byte {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xff {
+			end := bytes.Clone(prefix[:i+1])
+			end[i]++
+			return end
+		}
+	}
+	return nil
+}

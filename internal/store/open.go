@@ -1,0 +1,135 @@
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// FormatVersion covers every key and value in a store. It only rises, and a binary refuses a newer one.
+const FormatVersion = 1
+
+// Errors of Open. ErrDamaged also comes from reads.
+var (
+	ErrLocked  = errors.New("in use by another process")
+	ErrDamaged = errors.New("damaged")
+	ErrTooNew  = errors.New("written by a newer Waybill")
+)
+
+const memTableSize = 16 << 20
+
+// Options configure Open. The zero value opens a directory on disk.
+type Options struct {
+	FS          vfs.FS        // nil is the operating system's
+	Cache       *pebble.Cache // shared between a node's stores; nil gives this one its own
+	DiskReserve int64         // DiskLow is true below this many free bytes; 0 turns the check off
+	Log         *slog.Logger  // nil discards
+}
+
+// Damaged is the error for stored data that cannot be decoded. what names the place.
+func Damaged(what string, cause error) error {
+	return fmt.Errorf("%s is %w (%w); it was left untouched: copy the directory for safety, then restore a backup "+
+		"or move it away to start empty", what, ErrDamaged, cause)
+}
+
+// Open opens the store in dir, and creates it if there is none. A write that a crash cut short is discarded.
+func Open(dir string, opt Options) (*Store, error) {
+	if opt.FS == nil {
+		opt.FS = vfs.Default
+	}
+	if opt.Log == nil {
+		opt.Log = slog.New(slog.DiscardHandler)
+	}
+	lock, err := lockDir(opt.FS, dir)
+	if err != nil {
+		return nil, err
+	}
+	db, err := openPebble(dir, lock, opt)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	s := &Store{
+		db: db, lock: lock, dir: dir, log: opt.Log,
+		disk: diskWatch{fs: opt.FS, reserve: opt.DiskReserve},
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}), failed: make(chan struct{}),
+	}
+	s.tx = Tx{store: s, batch: db.NewBatch(), commit: 1}
+	s.room.L = &s.mu
+	s.checkDisk()
+	go s.commitLoop()
+	if err := s.checkFormat(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// lockDir creates dir so that it survives a power cut, and takes its lock.
+func lockDir(fs vfs.FS, dir string) (*pebble.Lock, error) {
+	if err := fs.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create %s: %w", dir, err)
+	}
+	for child, parent := dir, fs.PathDir(dir); parent != child; child, parent = parent, fs.PathDir(parent) {
+		// A parent that we may not open is not one that we have just made.
+		if d, err := fs.OpenDir(parent); err == nil {
+			_, _ = d.Sync(), d.Close()
+		}
+	}
+	lock, err := pebble.LockDirectory(dir, fs)
+	if cannotCreate(err) {
+		return nil, fmt.Errorf("cannot write in %s: %w", dir, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is %w (%w): stop that one, or give this node its own --dir", dir, ErrLocked, err)
+	}
+	return lock, nil
+}
+
+func openPebble(dir string, lock *pebble.Lock, opt Options) (db *pebble.DB, err error) {
+	defer recoverFatal(&err)
+	log := pebbleLog{opt.Log.With("store", dir)}
+	options := &pebble.Options{
+		FS: opt.FS, Cache: opt.Cache, Lock: lock, Logger: log,
+		FormatMajorVersion:          pebble.FormatValueSeparation, // named, so that a newer Pebble changes nothing unasked
+		MemTableSize:                memTableSize,
+		MemTableStopWritesThreshold: 4,
+		L0StopWritesThreshold:       48,
+		EventListener: &pebble.EventListener{
+			BackgroundError: log.background,
+			// The default ends the process. The read that met the damage returns an error instead.
+			DataCorruption: func(info pebble.DataCorruptionInfo) { log.background(Damaged(info.Path, info.Details)) },
+		},
+	}
+	db, err = pebble.Open(dir, options)
+	if pebble.IsCorruptionError(err) {
+		return nil, Damaged(dir, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open %s: %w; check the disk and the directory's owner, or restore a backup", dir, err)
+	}
+	return db, nil
+}
+
+// checkFormat stamps a new store with FormatVersion, as four big-endian bytes, and refuses a newer one.
+func (s *Store) checkFormat() error {
+	key := prefixFormat.Key("format")
+	value, found, err := s.Get(key)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return s.UpdateSync(context.Background(), func(tx *Tx) {
+			tx.Set(key, binary.BigEndian.AppendUint32(nil, FormatVersion))
+		})
+	case len(value) != 4:
+		return Damaged(s.dir, errors.New("its format version is unreadable"))
+	case binary.BigEndian.Uint32(value) > FormatVersion:
+		return fmt.Errorf("%s was %w (format %d; this one reads up to %d): upgrade this binary",
+			s.dir, ErrTooNew, binary.BigEndian.Uint32(value), FormatVersion)
+	}
+	return nil
+}
