@@ -1,0 +1,55 @@
+package mqtt
+
+import (
+	"crypto/x509"
+	"net/netip"
+)
+
+// Client says whose session it is. It never changes, and a session keeps one pointer to it for life.
+type Client struct {
+	ID   string
+	User string // "" is anonymous
+}
+
+// Actor is who acts on the ledger: MEMBER/USER.
+type Actor string
+
+// ActorOf is the actor for which a node of member vouches when user is logged in.
+func ActorOf(member, user string) Actor {
+	if user == "" {
+		user = "anonymous"
+	}
+	return Actor(member + "/" + user)
+}
+
+// Door is what a listener knows about a connection before the client has said anything.
+type Door struct {
+	Listener       string            // the kind of listener, such as "mqtts"
+	Loopback       bool              // the listener is bound to loopback
+	AllowAnonymous *bool             // the listener's own setting, if it has one
+	Remote         netip.AddrPort    // where the client is
+	Certificate    *x509.Certificate // the client's, if it showed one that was verified
+}
+
+// Login is a client's claim to be a user.
+type Login struct {
+	Door     Door
+	User     string
+	Password []byte // nil if none was given
+}
+
+// Grant is a login that was accepted.
+type Grant struct {
+	User string // "" is anonymous
+	// Valid reports, without waiting, whether the login still stands after a reload. nil means that it always does.
+	Valid func() bool
+}
+
+// Rights are what one client may do with plain topics. The methods are quick and do not wait.
+// The same question gets the same answer for the life of the value.
+type Rights interface {
+	CanWrite(topic string) bool
+	CanRead(topic string) bool
+	// CanSubscribe is false if the client may read none of the topics that the filter matches.
+	CanSubscribe(filter string) bool
+}

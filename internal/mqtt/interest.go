@@ -1,0 +1,29 @@
+package mqtt
+
+// Interest is a subscription, as far as other parts of the node need to know it.
+type Interest struct {
+	Client *Client
+	Filter string // plain, without prefixes
+	// Group names a shared subscription: the whole filter as it was subscribed, "$share/NAME/...". Otherwise "".
+	Group string
+	// From is the first record to replay, if HasFrom is set.
+	From    uint64
+	HasFrom bool
+}
+
+// Route is the plan for one message from a client of this node. The broker lends it to the forwarder to complete.
+type Route struct {
+	// Groups are this node's shared subscriptions that match. The forwarder marks those that it gave to a peer.
+	Groups []GroupRoute
+	// Hops are appended by the forwarder.
+	Hops []Hop
+	// Full is appended by the forwarder: the acknowledgement waits until these gauges stop holding.
+	Full []*Gauge
+}
+
+// GroupRoute is one shared subscription in a Route.
+type GroupRoute struct {
+	Group     string
+	Online    bool // a member is connected to this node
+	Elsewhere bool // a peer's member takes this message, so ours do not
+}

@@ -1,0 +1,84 @@
+// Package mqtt holds the values that pass between the broker and the parts plugged into it. It is pure.
+package mqtt
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+)
+
+// Millis is a time, in milliseconds since 1970 UTC.
+type Millis int64
+
+// MillisOf converts a time.
+func MillisOf(t time.Time) Millis { return Millis(t.UnixMilli()) }
+
+// Time converts back, in UTC.
+func (m Millis) Time() time.Time { return time.UnixMilli(int64(m)).UTC() }
+
+// Add returns the time d later.
+func (m Millis) Add(d time.Duration) Millis { return m + Millis(d.Milliseconds()) }
+
+// MessageID names one message on every node that it reaches.
+type MessageID struct {
+	Run uint64 // random, for each start of the node that took the message; never 0
+	N   uint64 // counts that run's messages from 1
+}
+
+// IsZero reports whether the message has no id yet.
+func (id MessageID) IsZero() bool { return id.Run == 0 }
+
+// String is 32 hexadecimal digits.
+func (id MessageID) String() string { return fmt.Sprintf("%016x%016x", id.Run, id.N) }
+
+// ParseMessageID reads what String wrote.
+func ParseMessageID(s string) (MessageID, error) {
+	b, err := hex.DecodeString(s)
+	if err != nil || len(b) != 16 {
+		return MessageID{}, fmt.Errorf("%q is not a message id: those are 32 hexadecimal digits", s)
+	}
+	return MessageID{binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:])}, nil
+}
+
+// Message is one application message.
+//
+// A *Message passed to a function is on loan: the struct is reused, and its byte slices point into a read buffer.
+// Encode or Clone it to keep it. Its strings may be kept.
+type Message struct {
+	ID      MessageID
+	Topic   string // plain, without the publisher's prefixes
+	Payload []byte
+	Props   packet.Carried
+	QoS     byte
+	Retain  bool
+	Expires Millis // 0 is never
+	Origin  string // MEMBER/NODE, if it came from another node; subscribers see it as the user property "origin"
+	Stamp   uint64 // the hybrid timestamp by which retained values are ordered between nodes; 0 is none
+
+	// The fields below hold on this node only, and are not encoded.
+
+	From     *Client // the publisher, if it is a client of this node
+	Audience Audience
+}
+
+// Audience narrows which of the matching subscriptions get a message. The zero value is all of them.
+type Audience struct {
+	Client     *Client  // if set, only the session with this id and user
+	SharedOnly bool     // no ordinary subscription
+	Picked     bool     // of the shared subscriptions, only those in Groups
+	Groups     []string // see Interest.Group
+}
+
+// Expired reports whether the message may no longer be delivered.
+func (m *Message) Expired(now Millis) bool { return m.Expires != 0 && now >= m.Expires }
+
+// Clone returns a copy that shares no bytes with m.
+func (m *Message) Clone() *Message {
+	c := *m
+	c.Payload, c.Props = bytes.Clone(m.Payload), bytes.Clone(m.Props)
+	return &c
+}

@@ -1,0 +1,56 @@
+package mqtt
+
+import (
+	"fmt"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+)
+
+// Cause is a stable word for why something was refused, dropped or ended. Logs, metrics, $reply and the audit
+// trail all use it.
+type Cause string
+
+// Why a request is refused, or a message does not reach someone.
+const (
+	CauseInvalid         Cause = "invalid"
+	CauseUnauthenticated Cause = "unauthenticated"
+	CauseForbidden       Cause = "forbidden"
+	CauseOverloaded      Cause = "overloaded"
+	CauseTooLarge        Cause = "too_large"
+	CauseLimit           Cause = "limit"
+	CauseDiskLow         Cause = "disk_low"
+	CauseNoSubscriber    Cause = "no_subscriber"
+	CauseRepeat          Cause = "repeat"
+	CauseExpired         Cause = "expired"
+	CauseQueueFull       Cause = "queue_full"
+	CauseOffline         Cause = "offline"  // QoS 0 is not kept for a client that is away
+	CauseRejected        Cause = "rejected" // the subscriber answered with a failure code
+	CauseSessionEnded    Cause = "session_ended"
+)
+
+// Why a connection ends.
+const (
+	CauseClosed         Cause = "closed" // by DISCONNECT
+	CauseConnectionLost Cause = "connection_lost"
+	CauseTimeout        Cause = "timeout"
+	CauseTakeover       Cause = "takeover"
+	CauseProtocol       Cause = "protocol_error"
+	CauseShutdown       Cause = "shutdown"
+	CauseAdmin          Cause = "admin"
+)
+
+// Refusal is input that was turned away. Detail says what to do about it.
+type Refusal struct {
+	Reason packet.Reason
+	Cause  Cause
+	Detail string
+	// Reply, if set, is what a 3.1.1 publisher finds on $reply, in place of the broker's own JSON.
+	Reply []byte
+}
+
+// Refuse makes a Refusal.
+func Refuse(reason packet.Reason, cause Cause, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Cause: cause, Detail: fmt.Sprintf(format, args...)}
+}
+
+func (r *Refusal) Error() string { return r.Detail }
