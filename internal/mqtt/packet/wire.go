@@ -79,8 +79,8 @@ func (r *reader) uint32() uint32 {
 }
 
 func (r *reader) varint() int {
-	value, size, err := readVarint(r.b)
-	if err != nil || size == 0 {
+	value, size := readVarint(r.b)
+	if size != varintSize(value) { // [MQTT-1.5.5-1]
 		r.fail(MalformedPacket, "a variable byte integer is cut short or longer than it need be")
 		return 0
 	}
@@ -111,21 +111,18 @@ func (r *reader) packetID() uint16 {
 // IsText reports whether b may be the content of an MQTT string.
 func IsText(b []byte) bool { return utf8.Valid(b) && bytes.IndexByte(b, 0) < 0 }
 
-// readVarint reads a variable byte integer. size is 0 if b ends before the integer does.
-func readVarint(b []byte) (value, size int, err error) {
+// readVarint reads a variable byte integer. size is 0 if b ends before the integer does, and -1 if it is too long.
+func readVarint(b []byte) (value, size int) {
 	for i, c := range b {
 		value |= int(c&0x7f) << (7 * i)
-		if c == 0 && i > 0 {
-			return 0, 0, newError(MalformedPacket, "a length is not in its shortest form") // [MQTT-1.5.5-1]
-		}
 		if c < 0x80 {
-			return value, i + 1, nil
+			return value, i + 1
 		}
 		if i == 3 {
-			return 0, 0, newError(MalformedPacket, "a length runs over four bytes")
+			return 0, -1
 		}
 	}
-	return 0, 0, nil
+	return 0, 0
 }
 
 func appendVarint(b []byte, n int) []byte {

@@ -1,0 +1,186 @@
+package packet
+
+import (
+	"encoding/binary"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+)
+
+// Connect is a CONNECT packet (section 3.1).
+type Connect struct {
+	Version    Version
+	CleanStart bool
+	KeepAlive  uint16
+	Props      Properties
+	ClientID   string
+	Will       *Will
+	User       string
+	Password   []byte // nil if there is none
+}
+
+// Will is the will in a CONNECT.
+type Will struct {
+	Topic   string
+	Payload []byte
+	QoS     byte
+	Retain  bool
+	Props   Properties
+}
+
+const (
+	connectReserved   = 0x01
+	connectCleanStart = 0x02
+	connectWill       = 0x04
+	connectWillQoS    = 0x18
+	connectWillRetain = 0x20
+	connectPassword   = 0x40
+	connectUser       = 0x80
+)
+
+// Decode reads a CONNECT. After an error, Version is the one in which to answer, or 0 if this is not MQTT.
+func (c *Connect) Decode(f Frame) error {
+	r := f.open(V5)
+	*c = Connect{}
+	c.decodeVersion(&r)
+	flags := r.byte()
+	c.checkFlags(&r, flags)
+	c.CleanStart, c.KeepAlive = flags&connectCleanStart != 0, r.uint16()
+	if c.Version == V5 {
+		r.properties(&c.Props, connectProperties, nil)
+	}
+	c.ClientID = string(r.text())
+	if flags&connectWill != 0 {
+		c.Will = &Will{QoS: flags & connectWillQoS >> 3, Retain: flags&connectWillRetain != 0}
+		if c.Version == V5 {
+			r.properties(&c.Will.Props, willProperties, nil)
+		}
+		c.Will.Topic, c.Will.Payload = string(r.text()), r.binary()
+		if err := topic.CheckName(c.Will.Topic); err != nil {
+			r.fail(TopicNameInvalid, "bad will topic: %v", err)
+		}
+	}
+	if flags&connectUser != 0 {
+		c.User = string(r.text())
+	}
+	if flags&connectPassword != 0 {
+		c.Password = r.binary()
+	}
+	return r.end()
+}
+
+func (c *Connect) decodeVersion(r *reader) {
+	// Mosquitto's bridges set the top bit to ask for its own extensions, and connect again without it when refused.
+	name, level := string(r.binary()), Version(r.byte())
+	switch {
+	case name == "MQTT" && (level == V311 || level == V5), name == "MQIsdp" && level == V31:
+		c.Version = level
+	case name == "MQTT" || name == "MQIsdp":
+		c.Version = V311 // The oldest form of CONNACK is the one that every client can read.
+		r.fail(UnsupportedProtocolVersion, "protocol level %d is not supported; use MQTT 3.1, 3.1.1 or 5", level)
+	default:
+		r.fail(MalformedPacket, "the protocol name is not MQTT")
+	}
+}
+
+func (c *Connect) checkFlags(r *reader, flags byte) {
+	switch {
+	case flags&connectReserved != 0:
+		r.fail(MalformedPacket, "the reserved flag of CONNECT is set") // [MQTT-3.1.2-3]
+	case flags&connectWillQoS == connectWillQoS:
+		r.fail(MalformedPacket, "a will cannot have QoS 3") // [MQTT-3.1.2-12]
+	case flags&connectWill == 0 && flags&(connectWillQoS|connectWillRetain) != 0:
+		r.fail(MalformedPacket, "CONNECT has will flags but no will") // [MQTT-3.1.2-11, -13]
+	case c.Version != V5 && flags&connectPassword != 0 && flags&connectUser == 0:
+		r.fail(MalformedPacket, "before MQTT 5, a password needs a user name")
+	}
+}
+
+// Connack is a CONNACK packet (section 3.2). Fields that are zero are left out.
+type Connack struct {
+	SessionPresent    bool
+	Reason            Reason
+	Detail            string
+	AssignedClientID  string
+	ResponseInfo      string
+	ServerReference   string
+	ServerKeepAlive   uint16
+	ReceiveMaximum    uint16
+	TopicAliasMaximum uint16
+	MaximumPacketSize uint32
+}
+
+// Append encodes the packet. Before MQTT 5, a reason becomes the nearest return code.
+func (c *Connack) Append(b []byte, peer Peer) []byte {
+	body := []byte{0, byte(c.Reason)}
+	if c.SessionPresent && peer.Version != V31 {
+		body[0] = 1
+	}
+	if peer.Version != V5 {
+		body[1] = returnCode(c.Reason)
+		return appendFrame(b, TypeConnack, body)
+	}
+	props := appendTextProperty(nil, propAssignedClientID, c.AssignedClientID)
+	props = appendTextProperty(props, propResponseInfo, c.ResponseInfo)
+	props = appendTextProperty(props, propServerReference, c.ServerReference)
+	props = appendShortProperty(props, propServerKeepAlive, c.ServerKeepAlive)
+	props = appendShortProperty(props, propReceiveMaximum, c.ReceiveMaximum)
+	props = appendShortProperty(props, propTopicAliasMaximum, c.TopicAliasMaximum)
+	if c.MaximumPacketSize != 0 {
+		props = binary.BigEndian.AppendUint32(append(props, byte(propMaximumPacketSize)), c.MaximumPacketSize)
+	}
+	return peer.appendExplained(b, TypeConnack, body, props, c.Detail, nil)
+}
+
+// returnCode is the code of MQTT 3.1.1, section 3.2.2.3.
+func returnCode(r Reason) byte {
+	switch r {
+	case Success:
+		return 0
+	case UnsupportedProtocolVersion:
+		return 1
+	case ClientIDNotValid:
+		return 2
+	case BadUserNameOrPassword:
+		return 4
+	case NotAuthorized:
+		return 5
+	default:
+		return 3 // Server unavailable: the only one that tells a client to try again.
+	}
+}
+
+// Disconnect is a DISCONNECT packet (section 3.14).
+type Disconnect struct {
+	Reason          Reason
+	Detail          string     // to a client
+	ServerReference string     // to a client
+	Props           Properties // from a client
+}
+
+// Decode reads a DISCONNECT.
+func (d *Disconnect) Decode(f Frame, v Version) error {
+	r := f.open(v)
+	*d = Disconnect{}
+	if v == V5 {
+		d.Reason = r.optionalTail(&d.Props, disconnectProperties)
+	}
+	return r.end()
+}
+
+// Append encodes the packet. Before MQTT 5 a server sends none, so nothing is appended.
+func (d *Disconnect) Append(b []byte, peer Peer) []byte {
+	if peer.Version != V5 {
+		return b
+	}
+	props := appendTextProperty(nil, propServerReference, d.ServerReference)
+	return peer.appendExplained(b, TypeDisconnect, []byte{byte(d.Reason)}, props, d.Detail, nil)
+}
+
+// DecodePingreq checks a PINGREQ.
+func DecodePingreq(f Frame, v Version) error {
+	r := f.open(v)
+	return r.end()
+}
+
+// AppendPingresp encodes a PINGRESP.
+func AppendPingresp(b []byte) []byte { return appendFrame(b, TypePingresp, nil) }
