@@ -19,6 +19,7 @@ type Options struct {
 type Seams struct {
 	Forwarder Forwarder
 	Watcher   Watcher
+	Tracker   Tracker
 	Observer  Observer
 	Handlers  map[string]Handler // by first level, such as "$asset"
 }

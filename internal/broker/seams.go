@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -32,6 +33,14 @@ type Watcher interface {
 	Unsubscribed(tx *store.Tx, interest *mqtt.Interest)
 	// GroupOnline is called when a shared subscription gains its first connected member here, or loses its last.
 	GroupOnline(tx *store.Tx, group string, online bool)
+}
+
+// Tracker follows the locations of this node's sessions, starting with those that Start restores.
+type Tracker interface {
+	// Moved is called when a session's location changes. nil is none: it was cleared, went stale, or the session ended.
+	Moved(tx *store.Tx, client *mqtt.Client, from, to *geo.Place)
+	// FenceMoved follows Moved, for each of that session's interests whose Fence has been replaced.
+	FenceMoved(tx *store.Tx, interest *mqtt.Interest)
 }
 
 // Observer is told of all that the broker does.

@@ -3,6 +3,7 @@ package mqtt
 import (
 	"encoding/binary"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/record"
 )
 
@@ -11,7 +12,7 @@ import (
 //
 //	flags    uvarint   bits 0-1 QoS, then the flag constants
 //	id       8 bytes Run, uvarint N
-//	[expires uvarint]  [stamp uvarint]  [origin bytes]  [props bytes]
+//	[expires uvarint]  [stamp uvarint]  [origin bytes]  [props bytes]  [place bytes]  [fence bytes]
 //	topic    bytes
 //	payload  the rest
 const (
@@ -20,13 +21,16 @@ const (
 	flagStamp
 	flagOrigin
 	flagProps
+	flagPlace
+	flagFence
 	flagsEnd
 )
 
 // Append appends the encoded message to b. The encoding does not hold its own length.
 func (m *Message) Append(b []byte) []byte {
 	flags := uint64(m.QoS) | flagIf(m.Retain, flagRetain) | flagIf(m.Expires != 0, flagExpires) |
-		flagIf(m.Stamp != 0, flagStamp) | flagIf(m.Origin != "", flagOrigin) | flagIf(len(m.Props) > 0, flagProps)
+		flagIf(m.Stamp != 0, flagStamp) | flagIf(m.Origin != "", flagOrigin) | flagIf(len(m.Props) > 0, flagProps) |
+		flagIf(m.Place != nil, flagPlace) | flagIf(m.Fence != nil, flagFence)
 	b = binary.AppendUvarint(b, flags)
 	b = binary.AppendUvarint(binary.BigEndian.AppendUint64(b, m.ID.Run), m.ID.N)
 	if flags&flagExpires != 0 {
@@ -40,6 +44,12 @@ func (m *Message) Append(b []byte) []byte {
 	}
 	if flags&flagProps != 0 {
 		b = record.AppendBytes(b, m.Props)
+	}
+	if flags&flagPlace != 0 {
+		b = record.AppendBytes(b, m.Place.Append(make([]byte, 0, 32)))
+	}
+	if flags&flagFence != 0 {
+		b = record.AppendBytes(b, m.Fence.Append(make([]byte, 0, 32)))
 	}
 	return append(record.AppendBytes(b, m.Topic), m.Payload...)
 }
@@ -66,9 +76,24 @@ func (m *Message) Decode(b []byte) error {
 	if flags&flagProps != 0 {
 		m.Props = r.Bytes()
 	}
+	if flags&flagPlace != 0 {
+		m.Place = decodeField(&r, geo.DecodePlace)
+	}
+	if flags&flagFence != 0 {
+		m.Fence = decodeField(&r, geo.DecodeFence)
+	}
 	m.Topic = reuse(lastTopic, r.Bytes())
 	m.Payload = r.Rest()
 	return r.Err()
+}
+
+// decodeField reads a field whose flag is set, and which therefore cannot be nil.
+func decodeField[T any](r *record.Reader, decode func([]byte) (*T, error)) *T {
+	v, err := decode(r.Bytes())
+	if err != nil || v == nil {
+		r.Fail()
+	}
+	return v
 }
 
 func flagIf(set bool, flag uint64) uint64 {

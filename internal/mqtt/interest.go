@@ -1,5 +1,10 @@
 package mqtt
 
+import (
+	"github.com/waybill-broker/waybill/internal/geo"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+)
+
 // Interest is a subscription, as far as other parts of the node need to know it.
 type Interest struct {
 	Client *Client
@@ -9,6 +14,13 @@ type Interest struct {
 	// From is the first record to replay, if HasFrom is set.
 	From    uint64
 	HasFrom bool
+	// Fence is where publishers must be. If it moves, the broker replaces it, under the lock, as the client moves.
+	Fence *geo.Fence
+}
+
+// Matches makes the three checks, for a subscriber at a place: topic, publisher's place and subscriber's place.
+func (i *Interest) Matches(m *Message, subscriber *geo.Place) bool {
+	return topic.Matches(i.Filter, m.Topic) && geo.Passes(m.Place, m.Fence, subscriber, i.Fence)
 }
 
 // Route is the plan for one message from a client of this node. The broker lends it to the forwarder to complete.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 )
 
@@ -58,6 +59,9 @@ type Message struct {
 	Expires Millis // 0 is never
 	Origin  string // MEMBER/NODE, if it came from another node; subscribers see it as the user property "origin"
 	Stamp   uint64 // the hybrid timestamp by which retained values are ordered between nodes; 0 is none
+
+	Place *geo.Place // where it was sent from, if that is known
+	Fence *geo.Fence // it reaches only subscribers inside
 
 	// The fields below hold on this node only, and are not encoded.
 

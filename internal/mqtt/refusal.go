@@ -20,6 +20,7 @@ const (
 	CauseLimit           Cause = "limit"
 	CauseDiskLow         Cause = "disk_low"
 	CauseNoSubscriber    Cause = "no_subscriber"
+	CauseFence           Cause = "fence" // the topic matched, but a publisher or a subscriber was outside a fence
 	CauseRepeat          Cause = "repeat"
 	CauseExpired         Cause = "expired"
 	CauseQueueFull       Cause = "queue_full"
