@@ -1,0 +1,100 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+)
+
+const waybillPackage = "github.com/waybill-broker/waybill/cmd/waybill"
+
+var readyLine = regexp.MustCompile(`(?m)^ready mqtt=(\S+) http=(\S+).*\n`)
+
+// Waybill returns the path of the program under test, building it on the first call.
+func (r *Rig) Waybill(ctx context.Context) (string, error) {
+	if r.Binary != "" {
+		return r.Binary, nil
+	}
+	r.Logf("building waybill")
+	binary := filepath.Join(r.scratch, "waybill")
+	if err := run(exec.CommandContext(ctx, "go", "build", "-o", binary, waybillPackage)); err != nil {
+		return "", fmt.Errorf("run this in a checkout, or pass --waybill: %w", err)
+	}
+	r.Binary = binary
+	return binary, nil
+}
+
+// Lone starts a network of one on free ports, with its data in dir. Each of sets is KEY=VALUE.
+func (r *Rig) Lone(ctx context.Context, dir string, cpus CPUs, sets ...string) (*Server, error) {
+	ports := []string{"listen.mqtt=" + anyPort, "listen.http=" + anyPort, "listen.mesh=" + anyPort, "listen.consensus=" + anyPort}
+	return r.Serve(ctx, dir, cpus, append(ports, sets...)...)
+}
+
+// Serve starts the node in dir, on the ports that its config names.
+func (r *Rig) Serve(ctx context.Context, dir string, cpus CPUs, sets ...string) (*Server, error) {
+	binary, err := r.Waybill(ctx)
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"serve", "--dir", dir}
+	for _, set := range slices.Concat(sets, r.Sets) {
+		args = append(args, "--set", set)
+	}
+	if r.Profile != "" {
+		// Removing the file leaves a node that still runs writing to one without a name.
+		_ = os.Remove(r.Profile)
+		args = append(args, "--cpu-profile", r.Profile)
+	}
+	return r.start(ctx, cpus, dir, printedReady, binary, args...)
+}
+
+func printedReady(s *Server) bool {
+	output, _ := os.ReadFile(s.output)
+	match := readyLine.FindSubmatch(output)
+	if match != nil {
+		s.MQTT, s.HTTP = string(match[1]), string(match[2])
+	}
+	return match != nil
+}
+
+// Network is the nodes of a testnet, n1 first.
+type Network []*Server
+
+// Stop stops every node.
+func (n Network) Stop() {
+	for _, s := range n {
+		s.Stop()
+	}
+}
+
+// Testnet writes a network into dir with `waybill testnet`, and starts its nodes on cpus.
+// It does not wait for their links or a quorum.
+func (r *Rig) Testnet(ctx context.Context, dir string, nodes, members int, cpus CPUs, sets ...string) (Network, error) {
+	binary, err := r.Waybill(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The ports lie below those that the system gives to outgoing connections, and differ between invocations.
+	const firstPort, blocks, blockSize = 22000, 40, 250
+	basePort := firstPort + os.Getpid()%blocks*blockSize
+	err = run(exec.CommandContext(ctx, binary, "testnet", "--dir", dir,
+		"--nodes", strconv.Itoa(nodes), "--members", strconv.Itoa(members), "--base-port", strconv.Itoa(basePort)))
+	if err != nil {
+		return nil, err
+	}
+	var network Network
+	for i := range nodes {
+		s, err := r.Serve(ctx, filepath.Join(dir, fmt.Sprint("n", i+1)), cpus, sets...)
+		if err != nil {
+			network.Stop()
+			return nil, err
+		}
+		network = append(network, s)
+	}
+	return network, nil
+}
