@@ -1,0 +1,159 @@
+// Package link carries frames between two nodes that have proved their keys to each other, over TLS on TCP or over
+// QUIC. A connection has two lanes. Each keeps its frames in order, and control never waits behind data.
+//
+// A frame travels as one or more pieces:
+//
+//	+----------+------------------------+---------+
+//	| flags: 1 | length: 3, big-endian  | content |    flags: 1 data lane, 2 more pieces follow, 4 farewell
+//	+----------+------------------------+---------+
+//
+// On TCP the pieces of both lanes share the stream. On QUIC each lane is a stream of its own.
+package link
+
+import (
+	"crypto/ed25519"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+)
+
+// Lane is one of a connection's two sequences of frames.
+type Lane byte
+
+// The lanes.
+const (
+	Control Lane = iota
+	Data
+)
+
+const (
+	// MaxControlFrame is far above the largest control frame, a fork proof.
+	MaxControlFrame = 16 << 10
+	// MaxDataFrame leaves room around the largest entry.
+	MaxDataFrame = 33 << 20
+
+	// maxPiece is the most data that a control frame can find ahead of it in this process.
+	maxPiece    = 64<<10 - pieceHeader
+	pieceHeader = 4
+	maxReason   = 512
+
+	flagMore     = 2
+	flagFarewell = 4
+)
+
+// ErrFraming is the error of a peer that breaks the rules of this package.
+var ErrFraming = errors.New("bad framing")
+
+// FarewellError is the reason that the peer gave for closing the connection.
+type FarewellError struct{ Reason string }
+
+func (e *FarewellError) Error() string { return fmt.Sprintf("the peer closed the link: %q", e.Reason) }
+
+// carrier is what TCP and QUIC each supply.
+type carrier interface {
+	// write sends whole pieces. One call at a time is made for each lane.
+	write(lane Lane, pieces []byte) error
+	// read runs consume on each incoming stream, and returns the first error once all have stopped.
+	read(consume func(io.Reader) error) error
+	close(reason string)
+}
+
+// Conn is one connection.
+type Conn struct {
+	Key       ed25519.PublicKey // the peer's, proved in the handshake
+	Purpose   Purpose
+	Transport Transport
+	Remote    net.Addr
+
+	carrier        carrier
+	buffers        [2][]byte
+	sent, received atomic.Uint64
+}
+
+// Send writes frames, and waits while the network is behind. One goroutine at a time may send on each lane.
+func (c *Conn) Send(lane Lane, frames ...[]byte) error {
+	out := c.buffers[lane][:0]
+	for _, frame := range frames {
+		for more := true; more; {
+			piece := frame[:min(len(frame), maxPiece)]
+			frame = frame[len(piece):]
+			if len(out)+len(piece) > maxPiece {
+				if err := c.write(lane, out); err != nil {
+					return err
+				}
+				out = out[:0]
+			}
+			flags := byte(lane)
+			if more = len(frame) > 0; more {
+				flags |= flagMore
+			}
+			out = appendPiece(out, flags, piece)
+		}
+	}
+	c.buffers[lane] = out
+	return c.write(lane, out)
+}
+
+func (c *Conn) write(lane Lane, pieces []byte) error {
+	c.sent.Add(uint64(len(pieces)))
+	return c.carrier.write(lane, pieces)
+}
+
+func appendPiece(b []byte, flags byte, content []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(b, uint32(flags)<<24|uint32(len(content))), content...)
+}
+
+// Receive gives each frame to handle, which may keep it, until handle or the connection fails. Frames of different
+// lanes may be handled at the same time.
+func (c *Conn) Receive(handle func(Lane, []byte) error) error {
+	return c.carrier.read(func(r io.Reader) error { return readFrames(r, &c.received, handle) })
+}
+
+// readFrames allocates only for pieces whose length it has checked.
+func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) error) error {
+	var header [pieceHeader]byte
+	var partial [2][]byte
+	limits := [2]int{MaxControlFrame, MaxDataFrame}
+	for {
+		if _, err := io.ReadFull(r, header[:]); err != nil {
+			return err
+		}
+		flags, length := header[0], int(binary.BigEndian.Uint32(header[:])&0xffffff)
+		lane := Lane(flags & 1)
+		start := len(partial[lane])
+		switch {
+		case flags > flagFarewell:
+			return fmt.Errorf("%w: unknown flags %#x", ErrFraming, flags)
+		case length > maxPiece || start+length > limits[lane]:
+			return fmt.Errorf("%w: an oversized frame; its lane takes %d bytes, in pieces of %d", ErrFraming, limits[lane], maxPiece)
+		}
+		frame := slices.Grow(partial[lane], length)[:start+length]
+		if _, err := io.ReadFull(r, frame[start:]); err != nil {
+			return err
+		}
+		received.Add(uint64(pieceHeader + length))
+		switch {
+		case flags == flagFarewell:
+			return &FarewellError{shorten(string(frame[start:]))}
+		case flags&flagMore != 0:
+			partial[lane] = frame
+		default:
+			partial[lane] = nil
+			if err := handle(lane, frame); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func shorten(reason string) string { return reason[:min(len(reason), maxReason)] }
+
+// Traffic counts the bytes of pieces in each direction, before encryption.
+func (c *Conn) Traffic() (sent, received uint64) { return c.sent.Load(), c.received.Load() }
+
+// Close tries for a moment to tell the peer why, and then ends every Send and Receive. It may be called again.
+func (c *Conn) Close(reason string) { c.carrier.close(shorten(reason)) }

@@ -1,0 +1,62 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+// farewellTimeout is how long Close waits for a peer that is not reading.
+const farewellTimeout = 500 * time.Millisecond
+
+// tcpCarrier puts both lanes on one TLS stream.
+type tcpCarrier struct {
+	conn *tls.Conn
+	// A writer holds gate while it waits for turn, so the other lane cannot write twice in the meantime.
+	gate, turn sync.Mutex
+	closed     sync.Once
+}
+
+func dialTCP(ctx context.Context, address string, config *tls.Config) (*Conn, error) {
+	var dialer net.Dialer
+	raw, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return shakeHands(ctx, tls.Client(raw, config))
+}
+
+func shakeHands(ctx context.Context, conn *tls.Conn) (*Conn, error) {
+	if err := conn.HandshakeContext(ctx); err != nil {
+		_ = conn.NetConn().Close()
+		return nil, err
+	}
+	limitUnsent(conn.NetConn())
+	state := conn.ConnectionState()
+	return &Conn{
+		Key: peerKey(state), Purpose: Purpose(state.NegotiatedProtocol), Transport: TCP, Remote: conn.RemoteAddr(),
+		carrier: &tcpCarrier{conn: conn},
+	}, nil
+}
+
+func (t *tcpCarrier) write(_ Lane, pieces []byte) error {
+	t.gate.Lock()
+	t.turn.Lock()
+	defer t.turn.Unlock()
+	t.gate.Unlock()
+	_, err := t.conn.Write(pieces)
+	return err
+}
+
+func (t *tcpCarrier) read(consume func(io.Reader) error) error { return consume(t.conn) }
+
+func (t *tcpCarrier) close(reason string) {
+	t.closed.Do(func() {
+		_ = t.conn.SetWriteDeadline(time.Now().Add(farewellTimeout))
+		_ = t.write(Control, appendPiece(nil, flagFarewell, []byte(reason)))
+		_ = t.conn.NetConn().Close()
+	})
+}
