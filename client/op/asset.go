@@ -1,0 +1,83 @@
+package op
+
+import "encoding/json"
+
+// Asset is a named thing with data, a state, a holder and a history.
+type Asset struct {
+	Asset    string          `json:"asset"`
+	Type     string          `json:"type"`
+	Version  uint64          `json:"version"`
+	State    string          `json:"state"`
+	Closed   bool            `json:"closed"`
+	Holder   Actor           `json:"holder"`
+	Data     json.RawMessage `json:"data"`
+	Location *Location       `json:"location"`
+	Offer    *OpenOffer      `json:"offer"`
+	Lease    *Lease          `json:"lease"`
+	Pending  *WaitingUpdate  `json:"pending"`
+	Created  Time            `json:"created"`
+	Updated  Time            `json:"updated"`
+	Model    uint64          `json:"model,omitempty"` // the revision of its type's model that it was created under
+}
+
+// OpenOffer is an offer that no addressee has accepted yet.
+type OpenOffer struct {
+	To      []Addressee `json:"to"`
+	Expires Time        `json:"expires,omitempty"`
+	Lease   Duration    `json:"lease,omitempty"`
+	Seq     uint64      `json:"seq"` // of the event that opened it
+}
+
+// Lease is a holder's time limit. When it runs out the asset returns to From, and is offered to To afresh.
+type Lease struct {
+	Expires  Time        `json:"expires"`
+	Duration Duration    `json:"duration"` // each update moves Expires to this far ahead
+	From     Actor       `json:"from"`
+	To       []Addressee `json:"to"`
+	OfferFor Duration    `json:"offer_for,omitempty"` // how long the fresh offer stays open
+}
+
+// WaitingUpdate is an update that takes effect when it is confirmed.
+type WaitingUpdate struct {
+	ConfirmBy     Addressee       `json:"confirm_by"`
+	Actor         Actor           `json:"actor"` // who asked
+	Expires       Time            `json:"expires,omitempty"`
+	Data          json.RawMessage `json:"data,omitempty"`
+	State         string          `json:"state,omitempty"`
+	Location      *Location       `json:"location,omitempty"`
+	ClearLocation bool            `json:"clear_location,omitempty"`
+	Seq           uint64          `json:"seq"` // of the event that asked
+}
+
+// Asks is who is asked to act on the asset, and the seq of the event that asked them.
+func (a *Asset) Asks() (to []Addressee, seq uint64) {
+	switch {
+	case a.Offer != nil:
+		return a.Offer.To, a.Offer.Seq
+	case a.Pending != nil:
+		return []Addressee{a.Pending.ConfirmBy}, a.Pending.Seq
+	}
+	return nil, 0
+}
+
+// What Event.SignedBy holds.
+const (
+	SignedByNode   = "node:" // and the node's name
+	SignedByActor  = "actor"
+	SignedByLedger = "ledger" // an expiry, whose Actor is also this word
+)
+
+// Event is an op that was committed and took effect.
+type Event struct {
+	Seq      uint64          `json:"seq"`
+	Height   int64           `json:"height"`
+	Time     Time            `json:"time"`
+	Hash     Hash            `json:"hash"`
+	Op       Name            `json:"op"`
+	OpID     string          `json:"op_id,omitempty"`
+	Asset    string          `json:"asset"`
+	Version  uint64          `json:"version"`
+	Actor    Actor           `json:"actor"`
+	SignedBy string          `json:"signed_by"`
+	Body     json.RawMessage `json:"body"` // the op's body, less its op_id
+}
