@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/golang/geo/r3"
 	"github.com/golang/geo/s2"
 	"github.com/paulmach/orb"
 )
@@ -114,7 +113,7 @@ func cleanRing(points orb.Ring, locate func(orb.Point) (coord, error)) ([]coord,
 
 // check refuses a ring whose inside is in doubt. pairs counts the work done for the whole fence.
 func (r *ring) check(pairs *int) error {
-	var area r3.Vector
+	centre, area := r.bound().centre.Vector, 0.0
 	for i, c := range r.coords {
 		a, b := r.points[i], r.points[i+1]
 		if a.Add(b.Vector).Norm() < 1e-9 {
@@ -130,13 +129,13 @@ func (r *ring) check(pairs *int) error {
 		if *pairs > maxEdgePairs {
 			return errors.New("the fence has too many long edges close together: simplify it")
 		}
-		area = area.Add(a.Sub(r.points[0].Vector).Cross(b.Sub(r.points[0].Vector)))
+		area += a.Sub(centre).Cross(b.Sub(centre)).Dot(centre) / 2
 	}
-	// A simple ring this small turns by most of a circle. A figure of eight, crossing at a vertex, does not turn.
-	if r.bound().radius < 0.9 && math.Abs(r.turning()) < math.Pi {
+	switch radius := r.bound().radius; {
+	case radius > 0.9: // the tests below need a ring that is roughly flat
+	case math.Abs(r.turning()) < math.Pi: // a simple ring turns by most of a circle, and a figure of eight not at all
 		return errors.New("a ring crosses itself at a vertex, or doubles back: list the vertices in their order around the area")
-	}
-	if area.Norm() < tolerance*tolerance {
+	case math.Abs(area) < tolerance*radius:
 		return errors.New("a ring has no area: its vertices lie on one line")
 	}
 	return nil
