@@ -41,6 +41,7 @@ type Drawing struct {
 	Legend []string // the name of each colour, if there are several
 	Rules  []Rule
 	Boxes  []Box
+	Paths  []Path
 	Labels []Label
 }
 
@@ -55,6 +56,12 @@ type Box struct {
 	X, Y, Width, Height float64
 	Colour              int // an index into Legend
 	Tip                 string
+}
+
+// Path is a line through several points.
+type Path struct {
+	Steps  string // SVG path data
+	Colour int    // an index into Legend
 }
 
 // Label is text, centred vertically on Y.
