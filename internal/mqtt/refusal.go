@@ -37,6 +37,7 @@ const (
 	CauseTakeover       Cause = "takeover"
 	CauseProtocol       Cause = "protocol_error"
 	CauseShutdown       Cause = "shutdown"
+	CauseDamaged        Cause = "damaged" // the client's queue cannot be read
 	CauseAdmin          Cause = "admin"
 )
 

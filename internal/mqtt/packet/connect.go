@@ -101,7 +101,6 @@ type Connack struct {
 	Reason            Reason
 	Detail            string
 	AssignedClientID  string
-	ResponseInfo      string
 	ServerReference   string
 	ServerKeepAlive   uint16
 	ReceiveMaximum    uint16
@@ -120,7 +119,6 @@ func (c *Connack) Append(b []byte, peer Peer) []byte {
 		return appendFrame(b, TypeConnack, body)
 	}
 	props := appendTextProperty(nil, propAssignedClientID, c.AssignedClientID)
-	props = appendTextProperty(props, propResponseInfo, c.ResponseInfo)
 	props = appendTextProperty(props, propServerReference, c.ServerReference)
 	props = appendShortProperty(props, propServerKeepAlive, c.ServerKeepAlive)
 	props = appendShortProperty(props, propReceiveMaximum, c.ReceiveMaximum)

@@ -20,7 +20,6 @@ const (
 	propRequestProblem    propertyID = 0x17
 	propWillDelay         propertyID = 0x18
 	propRequestResponse   propertyID = 0x19
-	propResponseInfo      propertyID = 0x1A
 	propServerReference   propertyID = 0x1C
 	propReasonString      propertyID = 0x1F
 	propReceiveMaximum    propertyID = 0x21
@@ -61,7 +60,6 @@ type Properties struct {
 	TopicAliasMaximum uint16
 	TopicAlias        uint16
 	NoProblemInfo     bool // Request Problem Information is 0
-	WantsResponseInfo bool
 
 	present propertySet
 }
@@ -181,7 +179,5 @@ func (p *Properties) set(prop property) {
 		p.TopicAlias = uint16(prop.number)
 	case propRequestProblem:
 		p.NoProblemInfo = prop.number == 0
-	case propRequestResponse:
-		p.WantsResponseInfo = prop.number == 1
 	}
 }

@@ -115,6 +115,11 @@ func (d *Delivery) lengths(v Version) (body, props int) {
 
 // Append encodes the packet.
 func (d *Delivery) Append(b []byte, v Version) []byte {
+	return append(d.AppendHeader(b, v), d.Payload...)
+}
+
+// AppendHeader encodes all but the payload.
+func (d *Delivery) AppendHeader(b []byte, v Version) []byte {
 	first := byte(TypePublish)<<4 | d.QoS<<1
 	if d.Retain {
 		first |= flagRetain
@@ -130,7 +135,7 @@ func (d *Delivery) Append(b []byte, v Version) []byte {
 	if v == V5 {
 		b = d.appendProperties(appendVarint(b, props))
 	}
-	return append(b, d.Payload...)
+	return b
 }
 
 func (d *Delivery) appendProperties(b []byte) []byte {

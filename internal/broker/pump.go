@@ -1,0 +1,169 @@
+package broker
+
+import (
+	"fmt"
+
+	"github.com/waybill-broker/waybill/internal/broker/queue"
+	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// pump sends a connected session what waits for it, as far as its client has room: first its own queue, then its
+// replays, then the backlog of its shared subscriptions. It is called whenever room may have been made.
+func (b *Broker) pump(tx *store.Tx, s *clientSession) {
+	b.settle(tx, s)
+	if s.queue.Waiting() > 0 && !b.pumpQueue(tx, s) {
+		return
+	}
+	if len(s.replays) > 0 {
+		b.pumpReplays(tx, s)
+	}
+	for _, sub := range s.shared {
+		b.pumpGroup(tx, sub.group)
+	}
+}
+
+// pumpQueue reports whether it has sent all that waited.
+func (b *Broker) pumpQueue(tx *store.Tx, s *clientSession) (drained bool) {
+	q, e, out := s.queue, &b.entry, &b.queued
+	for s.client.hasRoom() {
+		rec, ok := q.Peek()
+		if !ok {
+			break
+		}
+		if err := e.Decode(rec); err != nil {
+			b.failQueue(tx, s, store.Damaged(fmt.Sprintf("the queue of %q", s.who.ID), err))
+			return false
+		}
+		q.Take()
+		var unfit mqtt.Cause
+		if e.Message.Expired(b.now) {
+			unfit = mqtt.CauseExpired
+		}
+		if !s.canRead(e.Message.Topic) {
+			unfit = mqtt.CauseForbidden
+		}
+		out.reset(&e.Message, 1)
+		out.qos, out.retain = e.QoS, e.Retain
+		if outcome, cause := b.transmit(tx, s, &e.Terms, out, len(rec), unfit); outcome != 0 {
+			b.progressed(&e.Message, &mqtt.Recipient{Client: s.who, Group: e.Group, Outcome: outcome, Cause: cause, QoS: e.QoS})
+		}
+	}
+	b.prefetch(tx, q, func(tx *store.Tx, err error) {
+		if err != nil {
+			b.failQueue(tx, s, err)
+		} else {
+			b.pump(tx, s)
+		}
+	})
+	return q.Waiting() == 0
+}
+
+// prefetch reads more of a queue if that is due, and calls loaded unless the queue is rewound or deleted first.
+func (b *Broker) prefetch(tx *store.Tx, q *queue.Queue, loaded func(*store.Tx, error)) {
+	if load := q.Prefetch(); load != nil {
+		b.readDisk(tx, load.Read, func(tx *store.Tx, err error) {
+			if load.Fill() {
+				loaded(tx, err)
+			}
+		})
+	}
+}
+
+// failQueue disconnects a client whose messages cannot be read. They stay where they are.
+func (b *Broker) failQueue(tx *store.Tx, s *clientSession, err error) {
+	s.client.close(tx, mqtt.Refuse(packet.UnspecifiedError, mqtt.CauseDamaged, "%v", err))
+}
+
+// transmit begins, or takes up again, the delivery of the record that was just taken from a session's queue.
+// unfit is a reason not to send it. The outcome is 0 if there is no news.
+func (b *Broker) transmit(tx *store.Tx, s *clientSession, terms *session.Terms, out *outgoing, size int, unfit mqtt.Cause) (mqtt.Outcome, mqtt.Cause) {
+	c := s.client
+	slot, id, again := s.window.Take(out.qos)
+	slot.Message, slot.Size = out.message.ID, uint32(size)
+	s.changed(tx)
+	switch {
+	case slot.Step == session.Done:
+		b.settle(tx, s)
+		return 0, ""
+	case slot.Step == session.AwaitPubcomp:
+		c.writeAck(tx, packet.Ack{Type: packet.TypePubrel, ID: id})
+		return 0, ""
+	case again && unfit == mqtt.CauseExpired:
+		unfit = "" // A delivery that has begun does not expire [MQTT-4.3.3-7].
+	}
+	if unfit == "" {
+		if c.send(tx, terms, out, id, again) {
+			if terms.Group != "" && out.qos == 1 {
+				slot.Shared = keepShared(terms.Group, out.message)
+			}
+			return mqtt.Sent, ""
+		}
+		unfit = mqtt.CauseTooLarge
+	}
+	if again && slot.Step == session.AwaitPubrec {
+		// The client may hold the identifier, and would take the next message that has it for a repeat.
+		slot.Step = session.AwaitPubcomp
+		c.writeAck(tx, packet.Ack{Type: packet.TypePubrel, ID: id})
+	} else {
+		s.window.Finish(id)
+		b.settle(tx, s)
+	}
+	return mqtt.Dropped, unfit
+}
+
+// settle removes the finished deliveries from the front of a session's queue.
+func (b *Broker) settle(tx *store.Tx, s *clientSession) {
+	if records, bytes := s.window.Advance(); records > 0 {
+		s.queue.Finish(tx, records, bytes)
+	}
+}
+
+// onAck takes a client's PUBACK, PUBREC or PUBCOMP. One that answers nothing is ignored, as a repeat.
+func (c *client) onAck(tx *store.Tx, f packet.Frame) error {
+	var ack packet.Ack
+	if err := ack.Decode(f, c.peer.Version); err != nil {
+		return err
+	}
+	s := c.session
+	slot, step := s.window.Find(ack.ID), session.Done
+	if slot != nil {
+		step = slot.Step
+	}
+	switch {
+	case ack.Type == packet.TypePuback && step == session.AwaitPuback:
+		c.answered(slot, ack.Reason, 1)
+		s.window.Finish(ack.ID)
+	case ack.Type == packet.TypePubcomp && step == session.AwaitPubcomp:
+		s.window.Finish(ack.ID)
+	case ack.Type != packet.TypePubrec:
+		return nil
+	case step == session.AwaitPubrec && ack.Reason.Failed(): // [MQTT-4.3.3-4]
+		c.answered(slot, ack.Reason, 2)
+		s.window.Finish(ack.ID)
+	case step == session.AwaitPubrec || step == session.AwaitPubcomp:
+		if step == session.AwaitPubrec {
+			c.answered(slot, ack.Reason, 2)
+		}
+		slot.Step = session.AwaitPubcomp
+		s.changed(tx)
+		c.writeAck(tx, packet.Ack{Type: packet.TypePubrel, ID: ack.ID})
+	case !ack.Reason.Failed():
+		c.writeAck(tx, packet.Ack{Type: packet.TypePubrel, ID: ack.ID, Reason: packet.PacketIDNotFound})
+	}
+	s.queue.Touch(tx)
+	return nil
+}
+
+// answered reports that the client has taken, or rejected, a delivery.
+func (c *client) answered(slot *session.Slot, reason packet.Reason, qos byte) {
+	r := mqtt.Recipient{Client: c.session.who, Outcome: mqtt.Acknowledged, QoS: qos}
+	if reason.Failed() {
+		r.Outcome, r.Cause = mqtt.Dropped, mqtt.CauseRejected
+	}
+	p := &c.broker.progress
+	p.message.ID = slot.Message
+	c.broker.progressed(&p.message, &r)
+}

@@ -1,0 +1,74 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/waybill-broker/waybill/internal/record"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// Load brings the next records of a queue from the disk, in three steps: Prefetch and Fill under the store's lock,
+// and between them Read, without it and once the commit of Prefetch is done.
+type Load struct {
+	queue       *Queue
+	from, until uint64
+	records     []byte
+}
+
+// Prefetch returns a load if memory is running out of waiting records and none is under way, and otherwise nil.
+func (q *Queue) Prefetch() *Load {
+	if q.load != nil || q.cached == q.tail || len(q.cache) > loadBytes/2 {
+		return nil
+	}
+	q.load = &Load{queue: q, from: q.cached, until: q.cached}
+	return q.load
+}
+
+// Read reads the records.
+func (l *Load) Read() error {
+	return l.queue.set.Scan(l.queue.id, l.from, func(rec []byte) bool {
+		l.records = record.AppendBytes(l.records, rec)
+		l.until++
+		return len(l.records) < loadBytes
+	})
+}
+
+// Fill hands the queue what was read. It reports false if the queue has since been rewound or deleted.
+func (l *Load) Fill() bool {
+	q := l.queue
+	if q.load != l {
+		return false
+	}
+	if len(q.cache) > 0 {
+		l.records = append(q.cache[:len(q.cache):len(q.cache)], l.records...)
+	}
+	q.cache, q.cached, q.load = l.records, l.until, nil
+	return true
+}
+
+// Scan visits the stored records of a queue from one that must exist, until visit returns false or they end.
+// It reads the disk, so the caller must not hold the store's lock.
+func (s *Set) Scan(id ID, from uint64, visit func(rec []byte) bool) error {
+	want := from
+	damaged := func(cause error) error { return store.Damaged(fmt.Sprintf("record %d of queue %d", want, id), cause) }
+	err := s.store.Scan(id.recordKey(from), (id + 1).recordKey(0), func(_, value []byte) (bool, error) {
+		r := record.NewReader(value)
+		for n := r.Uvarint(); r.Len() > 0 && n <= want; n++ {
+			rec := r.Bytes()
+			if r.Err() != nil {
+				return false, damaged(r.Err())
+			}
+			if n == want {
+				if want++; !visit(rec) {
+					return false, nil
+				}
+			}
+		}
+		return r.Len() == 0, nil
+	})
+	if err == nil && want == from {
+		return damaged(errors.New("it is missing"))
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package queue
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/record"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// ID names a queue.
+type ID uint64
+
+const firstVolatile ID = 1 << 63
+
+// Durable reports whether the queue outlives the process.
+func (id ID) Durable() bool { return id < firstVolatile }
+
+func (id ID) key(prefix store.Prefix) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 17), byte(prefix)), uint64(id))
+}
+
+func (id ID) cursorKey() []byte { return id.key(store.QueueCursors) }
+
+func (id ID) recordKey(n uint64) []byte {
+	return binary.BigEndian.AppendUint64(id.key(store.Queues), n)
+}
+
+// spareBuffers is how many write buffers a Set keeps between commits.
+const spareBuffers = 64
+
+// Set is all the queues of one store.
+type Set struct {
+	store                     *store.Store
+	limit                     int64
+	nextDurable, nextVolatile ID
+	records, bytes            int64
+	dirty                     []*Queue
+	spare                     [][]byte
+}
+
+// NewSet prepares for queues that are full at limit bytes. It removes what the last run spilled from queues that
+// were not durable. Restore every stored queue before making a new one.
+func NewSet(st *store.Store, limit int64) *Set {
+	st.Update(func(tx *store.Tx) {
+		tx.DeleteRange(firstVolatile.recordKey(0), store.PrefixEnd(store.Queues.Key()))
+	})
+	return &Set{store: st, limit: limit, nextDurable: 1, nextVolatile: firstVolatile}
+}
+
+// Size counts the unfinished records of all queues.
+func (s *Set) Size() (records, bytes int64) { return s.records, s.bytes }
+
+// New makes an empty queue.
+func (s *Set) New(durable bool) *Queue {
+	next := &s.nextVolatile
+	if durable {
+		next = &s.nextDurable
+	}
+	*next++
+	return &Queue{set: s, id: *next - 1, Gauge: mqtt.Gauge{Limit: s.limit}}
+}
+
+// Restore reads a durable queue and what its State last appended. It reads the disk, before others use the Set.
+func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error) {
+	s.nextDurable = max(s.nextDurable, id+1)
+	q = &Queue{set: s, id: id, Gauge: mqtt.Gauge{Limit: s.limit}}
+	value, found, err := s.store.Get(id.cursorKey())
+	if err != nil || !found {
+		return q, nil, err
+	}
+	r := record.NewReader(value)
+	q.head, q.tail = r.Uvarint(), r.Uvarint()
+	bytes := int64(r.Uvarint())
+	if q.head > q.tail || r.Err() != nil {
+		return nil, nil, store.Damaged(fmt.Sprintf("the position of queue %d", id), record.ErrMalformed)
+	}
+	q.Rewind()
+	q.Gauge.Add(bytes, now)
+	if q.stored = q.tail; q.head > 0 {
+		q.finished = trimBytes // It is not known how much the last run left untrimmed.
+	}
+	s.records += int64(q.Len())
+	s.bytes += bytes
+	return q, r.Rest(), nil
+}
+
+func (s *Set) commit(tx *store.Tx) {
+	for _, q := range s.dirty {
+		q.commit(tx)
+	}
+	clear(s.dirty)
+	s.dirty = s.dirty[:0]
+}
+
+func (s *Set) borrow() []byte {
+	if len(s.spare) == 0 {
+		return nil
+	}
+	b := s.spare[len(s.spare)-1]
+	s.spare = s.spare[:len(s.spare)-1]
+	return b
+}
+
+func (s *Set) giveBack(b []byte) {
+	if len(s.spare) < spareBuffers && cap(b) <= 2*valueBytes {
+		s.spare = append(s.spare, b[:0])
+	}
+}

@@ -1,0 +1,148 @@
+// Package retain keeps the retained messages: in memory in topic order, and on disk as
+//
+//	'r' topic  ->  the message, as mqtt.Message encodes it
+//
+// A deletion that has a Stamp is kept for a time as a message without payload, so that an older value from another
+// node cannot bring the topic back. The methods need the store's lock.
+package retain
+
+import (
+	"bytes"
+	"strings"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// RememberDeletions is how long a stamped deletion is kept.
+	RememberDeletions = 30 * 24 * time.Hour
+
+	itemOverhead = 96 // bytes of memory for a topic, beside its name and its message
+	treeDegree   = 32
+	sweepItems   = 2000 // looked at in one Sweep
+)
+
+type item struct {
+	topic    string
+	encoded  []byte
+	stamp    uint64
+	expires  mqtt.Millis
+	deletion bool
+}
+
+func (it *item) size() int64 { return int64(itemOverhead + len(it.topic) + len(it.encoded)) }
+
+func (it *item) expired(now mqtt.Millis) bool { return it.expires != 0 && now >= it.expires }
+
+// Set is the retained messages.
+type Set struct {
+	tree      *btree.BTreeG[item]
+	durable   bool
+	limit     int64
+	bytes     int64
+	deletions int
+	swept     string // where the next Sweep starts
+}
+
+// InMemory makes a Set that is not stored and has no limit.
+func InMemory() *Set {
+	return &Set{tree: btree.NewG(treeDegree, func(a, b item) bool { return a.topic < b.topic })}
+}
+
+// Open reads the stored messages. The set is full at limit bytes.
+func Open(st *store.Store, limit int64) (*Set, error) {
+	s := InMemory()
+	s.durable, s.limit = true, limit
+	var m mqtt.Message
+	return s, st.ScanPrefix(store.Retained.Key(), func(key, value []byte) (bool, error) {
+		if err := m.Decode(value); err != nil {
+			return false, store.Damaged("the retained message of "+string(key[1:]), err)
+		}
+		s.insert(&m, bytes.Clone(value))
+		return true, nil
+	})
+}
+
+// Size counts the messages and their bytes.
+func (s *Set) Size() (messages int, bytes int64) { return s.tree.Len() - s.deletions, s.bytes }
+
+// Admits reports whether m fits. One that frees as much as it takes always does.
+func (s *Set) Admits(m *mqtt.Message) bool {
+	size := len(m.Payload) + len(m.Props) + len(m.Topic)
+	if len(m.Payload) == 0 || s.bytes+int64(itemOverhead+len(m.Topic)+size) <= s.limit {
+		return true
+	}
+	old, found := s.tree.Get(item{topic: m.Topic})
+	return found && size <= len(old.encoded)
+}
+
+// Stamp is that of the topic's value or remembered deletion, or 0.
+func (s *Set) Stamp(topic string) uint64 {
+	old, _ := s.tree.Get(item{topic: topic})
+	return old.stamp
+}
+
+// Put makes m the value of its topic, or removes the value if m has no payload [MQTT-3.3.1-6].
+func (s *Set) Put(tx *store.Tx, m *mqtt.Message, now mqtt.Millis) {
+	if len(m.Payload) == 0 {
+		if m.Stamp == 0 {
+			s.remove(tx, m.Topic)
+			return
+		}
+		m = &mqtt.Message{ID: m.ID, Topic: m.Topic, Retain: true, Origin: m.Origin, Stamp: m.Stamp, Expires: now.Add(RememberDeletions)}
+	}
+	const header = 40
+	encoded := m.Append(make([]byte, 0, header+len(m.Topic)+len(m.Props)+len(m.Payload)))
+	s.insert(m, encoded)
+	if s.durable {
+		tx.Set(store.Retained.Key(m.Topic), encoded)
+	}
+}
+
+func (s *Set) insert(m *mqtt.Message, encoded []byte) {
+	it := item{topic: strings.Clone(m.Topic), encoded: encoded, stamp: m.Stamp, expires: m.Expires, deletion: len(m.Payload) == 0}
+	if old, found := s.tree.ReplaceOrInsert(it); found {
+		s.count(&old, -1)
+	}
+	s.count(&it, 1)
+}
+
+func (s *Set) remove(tx *store.Tx, topic string) {
+	if old, found := s.tree.Delete(item{topic: topic}); found {
+		s.count(&old, -1)
+	}
+	if s.durable { // Also when it was absent: an earlier removal may not be on disk yet, and this one must wait for it.
+		tx.Delete(store.Retained.Key(topic))
+	}
+}
+
+func (s *Set) count(it *item, sign int) {
+	s.bytes += int64(sign) * it.size()
+	if it.deletion {
+		s.deletions += sign
+	}
+}
+
+// Sweep removes what has expired among the next few topics, and goes round them all over many calls.
+func (s *Set) Sweep(tx *store.Tx, now mqtt.Millis) {
+	var expired []string
+	from, left := s.swept, sweepItems
+	s.swept = ""
+	s.tree.AscendGreaterOrEqual(item{topic: from}, func(it item) bool {
+		if left--; left < 0 {
+			s.swept = it.topic
+			return false
+		}
+		if it.expired(now) {
+			expired = append(expired, it.topic)
+		}
+		return true
+	})
+	for _, topic := range expired {
+		s.remove(tx, topic)
+	}
+}
