@@ -1,0 +1,99 @@
+package config
+
+// This file checks what needs no other package and no other file. node.Check does the rest.
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+)
+
+// maxPacketSize is the most that MQTT's Remaining Length can say, with the fixed header.
+const maxPacketSize = 268_435_455 + 5
+
+func (c *Config) check() error {
+	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkLimits())
+}
+
+func (c *Config) checkListeners() error {
+	var errs []error
+	taken := map[string]string{}
+	check := func(key, address string) bool {
+		err := checkAddress(address)
+		if err != nil {
+			errs = append(errs, c.Errorf(key, "%w", err))
+		} else if other, ok := taken[address]; ok && !strings.HasSuffix(address, ":0") {
+			errs = append(errs, c.Errorf(key, "%s has the address %s too: give each its own port", other, address))
+		}
+		taken[address] = key
+		return err == nil
+	}
+	for _, l := range c.Listen.Clients() {
+		if check(l.Key, l.Address) && !l.Loopback() && !c.guarded(l) {
+			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and nothing says who may connect: "+
+				"set auth.password_file or, to let anyone in, auth.allow_anonymous: true", l.Address))
+		}
+	}
+	if c.Listen.Mesh != "" {
+		check("listen.mesh", c.Listen.Mesh)
+	}
+	if c.Listen.Consensus != "" {
+		check("listen.consensus", c.Listen.Consensus)
+	}
+	return errors.Join(errs...)
+}
+
+// guarded reports whether the listener's clients can prove who they are, or were expressly excused from it.
+func (c *Config) guarded(l ClientListener) bool {
+	anonymous := l.AllowAnonymous
+	if anonymous == nil {
+		anonymous = c.Auth.AllowAnonymous
+	}
+	return c.Auth.PasswordFile != "" || l.Kind.TLS() && c.TLS.ClientCA != "" || anonymous != nil && *anonymous
+}
+
+func (c *Config) checkTLS() error {
+	if c.TLS.RequireClientCert && c.TLS.ClientCA == "" {
+		return c.Errorf("tls.require_client_cert", "this needs tls.client_ca, the authority that signs clients' certificates")
+	}
+	for _, l := range c.Listen.Clients() {
+		if l.Kind.TLS() && (c.TLS.Cert == "" || c.TLS.Key == "") {
+			return c.Errorf(l.Key, "a TLS listener needs a certificate: set tls.cert and tls.key")
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkOrigins() error {
+	for i, origin := range c.Auth.AllowedOrigins {
+		u, err := url.Parse(origin)
+		if origin != "*" && (err != nil || u.Scheme == "" || u.Host == "" || strings.Trim(u.Path, "/") != "" || strings.Contains(u.Host, "*")) {
+			return c.Errorf(Item("auth.allowed_origins", i), "%q is not an origin: write it as https://dashboard.example.com, "+
+				"or \"*\" for every site", origin)
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkLimits() error {
+	var errs []error
+	positive := func(name string, n int64) {
+		if n <= 0 {
+			errs = append(errs, c.Errorf("limits."+name, "this must be above 0: leave it out for the default"))
+		}
+	}
+	l := c.Limits
+	positive("receive_maximum", int64(l.ReceiveMaximum))
+	positive("session_queue", int64(l.SessionQueue))
+	positive("retained", int64(l.Retained))
+	positive("connections", int64(l.Connections))
+	positive("sessions", int64(l.Sessions))
+	positive("subscriptions", int64(l.Subscriptions))
+	positive("subscription_bytes", int64(l.SubscriptionBytes))
+	positive("repeat_ids", int64(l.RepeatIDs))
+	positive("connect_timeout", int64(l.ConnectTimeout))
+	if l.MaxPacketSize < 64 || l.MaxPacketSize > maxPacketSize {
+		errs = append(errs, c.Errorf("limits.max_packet_size", "this must be from 64 bytes to 256MiB, the most that MQTT allows"))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,147 @@
+// Package config reads a node's waybill.yaml and the --set flags that override it.
+//
+// A key is a field with a yaml tag. Adding one takes the field, a default in Default, and a row in the manual.
+package config
+
+import (
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/broker"
+)
+
+// FileName is the config file in a node's directory.
+const FileName = "waybill.yaml"
+
+// Config is every setting of a node.
+type Config struct {
+	Listen Listen `yaml:"listen"`
+	TLS    TLS    `yaml:"tls"`
+	Auth   Auth   `yaml:"auth"`
+	Limits Limits `yaml:"limits"`
+	Geo    Geo    `yaml:"geo"`
+	Mesh   Mesh   `yaml:"mesh"`
+	Audit  Audit  `yaml:"audit"`
+	Log    Log    `yaml:"log"`
+
+	Dir    string            // the node's directory
+	places map[string]string // where each key was set
+}
+
+// Listen holds the addresses. An empty one is off.
+type Listen struct {
+	MQTT      Listeners `yaml:"mqtt"`
+	MQTTS     Listeners `yaml:"mqtts"`
+	WS        Listeners `yaml:"ws"`
+	WSS       Listeners `yaml:"wss"`
+	HTTP      Listeners `yaml:"http"`
+	HTTPS     Listeners `yaml:"https"`
+	Mesh      string    `yaml:"mesh"`
+	Consensus string    `yaml:"consensus"`
+}
+
+// TLS serves the mqtts, wss and https listeners. Its paths go through Config.Path.
+type TLS struct {
+	Cert              string `yaml:"cert"`
+	Key               string `yaml:"key"`
+	ClientCA          string `yaml:"client_ca"`
+	RequireClientCert bool   `yaml:"require_client_cert"`
+}
+
+// Auth says who may connect and what they may do. Its paths go through Config.Path.
+type Auth struct {
+	AllowAnonymous *bool    `yaml:"allow_anonymous"`
+	PasswordFile   string   `yaml:"password_file"`
+	ACLFile        string   `yaml:"acl_file"`
+	Admins         []string `yaml:"admins"`
+	Auditors       []string `yaml:"auditors"`
+	AllowedOrigins []string `yaml:"allowed_origins"`
+}
+
+// Limits are those of broker.Limits, and the disk reserve.
+type Limits struct {
+	MaxPacketSize     Size          `yaml:"max_packet_size"`
+	MaxKeepAlive      uint16        `yaml:"max_keepalive"`
+	ReceiveMaximum    uint16        `yaml:"receive_maximum"`
+	TopicAliasMaximum uint16        `yaml:"topic_alias_maximum"`
+	SessionQueue      Size          `yaml:"session_queue"`
+	Retained          Size          `yaml:"retained"`
+	Connections       int           `yaml:"connections"`
+	Sessions          int           `yaml:"sessions"`
+	Subscriptions     int           `yaml:"subscriptions"`
+	SubscriptionBytes Size          `yaml:"subscription_bytes"`
+	RepeatIDs         int           `yaml:"repeat_ids"`
+	ConnectTimeout    time.Duration `yaml:"connect_timeout"`
+	DiskReserve       Size          `yaml:"disk_reserve"`
+}
+
+// Audit bounds the audit trail.
+type Audit struct {
+	Enabled  bool          `yaml:"enabled"`
+	MaxSize  Size          `yaml:"max_size"`
+	MaxAge   time.Duration `yaml:"max_age"`
+	Disclose []string      `yaml:"disclose"`
+}
+
+// Log shapes what goes to standard error.
+type Log struct {
+	Level  slog.Level `yaml:"level"`
+	Format string     `yaml:"format" oneof:"text json"`
+}
+
+// Default is the config of a node in dir that has no file.
+func Default(dir string) *Config {
+	limits := broker.DefaultLimits()
+	return &Config{
+		Dir: dir, places: map[string]string{},
+		Listen: Listen{
+			MQTT: Listeners{{Address: "127.0.0.1:1883"}}, HTTP: Listeners{{Address: "127.0.0.1:8183"}},
+			Mesh: "127.0.0.1:7883", Consensus: "127.0.0.1:7884",
+		},
+		Limits: Limits{
+			MaxPacketSize:     Size(limits.MaxPacketSize),
+			MaxKeepAlive:      limits.MaxKeepAlive,
+			ReceiveMaximum:    limits.ReceiveMaximum,
+			TopicAliasMaximum: limits.TopicAliasMaximum,
+			SessionQueue:      Size(limits.SessionQueue),
+			Retained:          Size(limits.Retained),
+			Connections:       limits.Connections,
+			Sessions:          limits.Sessions,
+			Subscriptions:     limits.Subscriptions,
+			SubscriptionBytes: Size(limits.SubscriptionBytes),
+			RepeatIDs:         limits.RepeatIDs,
+			ConnectTimeout:    limits.ConnectTimeout,
+			DiskReserve:       256 << 20,
+		},
+		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
+		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
+		Log:   Log{Format: "text"},
+	}
+}
+
+// Broker converts the limits.
+func (l Limits) Broker() broker.Limits {
+	limits := broker.DefaultLimits()
+	limits.MaxPacketSize = int(l.MaxPacketSize)
+	limits.MaxKeepAlive = l.MaxKeepAlive
+	limits.ReceiveMaximum = l.ReceiveMaximum
+	limits.TopicAliasMaximum = l.TopicAliasMaximum
+	limits.SessionQueue = int64(l.SessionQueue)
+	limits.Retained = int64(l.Retained)
+	limits.Connections = l.Connections
+	limits.Sessions = l.Sessions
+	limits.Subscriptions = l.Subscriptions
+	limits.SubscriptionBytes = int64(l.SubscriptionBytes)
+	limits.RepeatIDs = l.RepeatIDs
+	limits.ConnectTimeout = l.ConnectTimeout
+	return limits
+}
+
+// Path resolves a path against the node's directory. An empty one stays empty.
+func (c *Config) Path(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.Dir, path)
+}

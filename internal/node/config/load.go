@@ -1,0 +1,94 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/waybill-broker/waybill/internal/textfile"
+)
+
+// maxFileSize leaves room for thousands of zones.
+const maxFileSize = 16 << 20
+
+// Load reads dir's config file, if it has one, applies each KEY=VALUE of sets, and checks the result.
+func Load(dir string, sets []string) (*Config, error) {
+	path := filepath.Join(dir, FileName)
+	text, err := textfile.Read(path, maxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = checkMisnamed(dir)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	return Parse(dir, path, text, sets)
+}
+
+// checkMisnamed keeps a node from starting with the defaults, unprotected, beside a config that it did not see.
+func checkMisnamed(dir string) error {
+	for _, name := range []string{"waybill.yml", FileName + ".txt"} {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return fmt.Errorf("%s has %s but no %s: rename it", dir, name, FileName)
+		}
+	}
+	return nil
+}
+
+// Parse is Load for text that is already in hand. Errors call it name.
+func Parse(dir, name, text string, sets []string) (*Config, error) {
+	c := Default(dir)
+	root, err := parseYAML(text, func(line int) string { return name + ":" + strconv.Itoa(line) })
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{c.decode("", root, reflect.ValueOf(c).Elem())}
+	for _, set := range sets {
+		errs = append(errs, c.set(set))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	if err := c.check(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Config) set(assignment string) error {
+	key, text, ok := strings.Cut(assignment, "=")
+	if !ok {
+		return fmt.Errorf("--set %s: write KEY=VALUE, such as listen.mqtt=127.0.0.1:1884", assignment)
+	}
+	v, err := parseYAML(text, func(int) string { return "--set" })
+	if err != nil || looksLikeIPv6(text) || v.kind == null && strings.HasPrefix(text, "#") {
+		v = &value{kind: scalar, text: text, place: "--set"} // Addresses and filters need no second pair of quotes.
+	}
+	for _, name := range slices.Backward(strings.Split(strings.TrimSpace(key), ".")) {
+		v = &value{kind: mapping, place: "--set", partial: true, entries: []entry{{name, "--set", v}}}
+	}
+	return c.decode("", v, reflect.ValueOf(c).Elem())
+}
+
+func looksLikeIPv6(text string) bool {
+	return strings.HasPrefix(text, "[") && !strings.HasSuffix(text, "]") && checkAddress(text) == nil
+}
+
+// Item names an element of a list, for Errorf.
+func Item(key string, index int) string { return key + "[" + strconv.Itoa(index) + "]" }
+
+// Errorf is an error about a key, such as geo.zones.dock or mesh.export[0].topics, that says where it was set.
+func (c *Config) Errorf(key, format string, args ...any) error {
+	err := fmt.Errorf("%s: %w", key, fmt.Errorf(format, args...))
+	for end := len(key); end > 0; end = strings.LastIndexAny(key[:end], ".[") {
+		if place, ok := c.places[key[:end]]; ok && strings.Contains(key[:end], ".") {
+			return fmt.Errorf("%s: %w", place, err)
+		}
+	}
+	return err
+}
