@@ -1,0 +1,43 @@
+package call
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+)
+
+// bodyTimeout keeps a caller who trickles a body from holding its memory.
+const bodyTimeout = time.Minute
+
+// Body reads a request's body of at most limit bytes.
+func Body(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	tooLarge := Refuse("too_large", "the body is over the limit of %d bytes: send less at a time", limit)
+	if r.ContentLength > limit {
+		return nil, tooLarge
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // A writer without deadlines has no socket to hold.
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return nil, tooLarge
+	}
+	if err != nil {
+		return nil, Refuse("invalid", "the body did not arrive whole (%v): send it again", err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	return body, nil
+}
+
+// JSON answers with a value.
+func JSON(w http.ResponseWriter, status int, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(encoded, '\n')) // It fails only if the caller has gone.
+	return nil
+}
