@@ -1,0 +1,119 @@
+// Package cli is the command line: flags and printing only, a file for each command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses.
+const (
+	exitDone   = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// errReported ends a command with status 1 when it has already said why.
+var errReported = errors.New("failed")
+
+// usageError ends a command with status 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		versionCommand(),
+	}
+}
+
+// Main runs the process's command line and returns its exit status.
+// The first SIGINT or SIGTERM cancels the command's context, and a second ends the process.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+}
+
+// Run runs one command line and returns its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "waybill",
+		Short:         "An MQTT broker for partners who share no operator",
+		Version:       versionLine(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.AddCommand(commands()...)
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the process's own.
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	started := false
+	prepare(root, &started)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return exitDone
+	case errors.Is(err, errReported):
+		return exitFailed
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		fmt.Fprintln(stderr, "waybill:", harmless(line))
+	}
+	if started && !errors.As(err, new(usageError)) {
+		return exitFailed
+	}
+	fmt.Fprintf(stderr, "Usage: %s\nRun '%s --help' for more.\n", cmd.UseLine(), cmd.CommandPath())
+	return exitUsage
+}
+
+// prepare makes every command note that it has started: cobra's errors before that are about usage.
+// A command that only groups others gets to refuse a name that is not among them.
+func prepare(cmd *cobra.Command, started *bool) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			*started = true
+			return run(cmd, args)
+		}
+	} else if !cmd.Runnable() {
+		cmd.Args, cmd.RunE = cobra.ArbitraryArgs, refuseUnknown
+		cmd.FParseErrWhitelist.UnknownFlags = true
+		cmd.SuggestionsMinimumDistance = 2
+	}
+	for _, child := range cmd.Commands() {
+		prepare(child, started)
+	}
+}
+
+func refuseUnknown(cmd *cobra.Command, args []string) error {
+	var names []string
+	for _, child := range cmd.Commands() {
+		if child.IsAvailableCommand() {
+			names = append(names, child.Name())
+		}
+	}
+	if len(args) == 0 {
+		return usagef("name a command: %s", strings.Join(names, ", "))
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return usagef("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return usagef("unknown command %q: the commands are %s", args[0], strings.Join(names, ", "))
+}
+
+// dirFlag adds --dir.
+func dirFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("dir", "./waybill-data", "the node's `directory`")
+}
