@@ -27,6 +27,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/retain"
 	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -66,6 +67,7 @@ type Broker struct {
 	retained *retain.Set
 	system   *retain.Set // the values of $SYS
 	repeats  *once.Filter
+	geo      geoState
 
 	output   pendingOutput
 	pressure heldClients
@@ -94,6 +96,7 @@ func New(opt Options) (*Broker, error) {
 		sessions:    map[string]*clientSession{}, groups: map[string]*group{},
 		queues: queue.NewSet(opt.Store, opt.Limits.SessionQueue), system: retain.InMemory(),
 		counters: newCounters(), notes: newNotes(),
+		geo: geoState{Geo: opt.Geo, fences: map[string]*geo.Fence{}},
 	}
 	if b.access == nil {
 		b.access = openAccess{}
@@ -132,6 +135,7 @@ func (b *Broker) Start(seams Seams) {
 func (b *Broker) Close() {
 	b.update(func(tx *store.Tx) {
 		b.stopping = true
+		b.geo.stop()
 		for _, s := range b.sessions {
 			if s.client != nil {
 				s.client.close(tx, mqtt.Refuse(packet.ServerShuttingDown, mqtt.CauseShutdown, "the node is stopping"))

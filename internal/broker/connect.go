@@ -30,6 +30,9 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 		}
 		refusal = b.checkConnect(tx, h, &who)
 	}
+	if refusal == nil {
+		h.place, refusal = b.readConnectPlace(h.Props.Carried)
+	}
 	if refusal != nil {
 		b.refuseConnect(&who, &c.door, refusal)
 		// Before MQTT 5 there is no code for a bad packet, and the connection just closes.
@@ -44,7 +47,7 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 	writes := tx.Writes()
 	var s *clientSession
 	s, ack.SessionPresent = b.openSession(tx, &who, h)
-	if tx.Writes() != writes {
+	if tx.Writes() != writes || h.place != nil && s.saved {
 		c.hold(tx)
 	}
 	keepAlive := h.KeepAlive
@@ -59,7 +62,9 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 	c.aliases.MaxIn, c.aliases.MaxOut = b.limits.TopicAliasMaximum, min(b.limits.TopicAliasMaximum, h.Props.TopicAliasMaximum)
 	c.watchSilence(keepAlive)
 	b.observe(&mqtt.Action{Kind: mqtt.Connect, Client: s.who, Door: &c.door})
-	b.attach(tx, s, c)
+	if b.attach(tx, s, c); h.place != nil {
+		b.move(tx, s, h.place)
+	}
 }
 
 func (b *Broker) exceedsKeepAlive(seconds uint16) bool {

@@ -33,7 +33,9 @@ func (b *Broker) fanOut(tx *store.Tx, p *plan, m *mqtt.Message) {
 		}
 	}
 	if len(b.action.Recipients) == 0 && !slices.ContainsFunc(b.route.Hops, func(h mqtt.Hop) bool { return h.Cause == "" }) {
-		b.action.Cause = mqtt.CauseNoSubscriber
+		if b.action.Cause = mqtt.CauseNoSubscriber; p.fenced {
+			b.action.Cause = mqtt.CauseFence
+		}
 	}
 }
 
@@ -93,7 +95,12 @@ func (c *client) hasRoom() bool { return c.session.window.HasRoom(c.window) && !
 func (b *Broker) encodeEntry(terms *session.Terms, out *outgoing) []byte {
 	stored := *terms
 	stored.QoS, stored.Retain = out.qos, out.retain
-	b.record = out.message.Append(stored.Append(b.record[:0]))
+	m := out.message
+	if (m.Place != nil || m.Fence != nil) && terms.Group == "" {
+		bare := *m // It has been checked. Only a group's work may be checked again, for another member.
+		bare.Place, bare.Fence, m = nil, nil, &bare
+	}
+	b.record = m.Append(stored.Append(b.record[:0]))
 	b.output.staged += len(b.record)
 	return b.record
 }

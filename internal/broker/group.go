@@ -19,6 +19,7 @@ type group struct {
 	name, filter string
 	members      share.Ring[*subscription]
 	online       int
+	fenced       int          // members that hear only some publishers
 	queue        *queue.Queue // nil until a message has had to wait
 	stalled      bool         // its queue cannot be read
 }
@@ -31,7 +32,9 @@ func (g *group) waiting() int {
 }
 
 // takes reports whether a member may be given a message.
-func (sub *subscription) takes(m *mqtt.Message) bool { return sub.session.canRead(m.Topic) }
+func (sub *subscription) takes(m *mqtt.Message) bool {
+	return sub.passes(m) && sub.session.canRead(m.Topic)
+}
 
 // wouldWrite reports whether a QoS 1 or 2 message could go to the disk.
 func (g *group) wouldWrite(m *mqtt.Message) bool {
@@ -48,12 +51,15 @@ func (b *Broker) join(tx *store.Tx, sub *subscription) {
 		g = &group{name: sub.interest.Group}
 		b.groups[g.name] = g
 	}
+	b.index.version++ // Whether the group matches depends on where its members are.
 	if g.members.Len() == 0 {
 		g.filter = sub.interest.Filter
 		b.index.addGroup(g)
 	}
 	sub.group = g
-	g.members.Add(sub)
+	if g.members.Add(sub); sub.fenced() {
+		g.fenced++
+	}
 	if sub.session.client != nil {
 		b.countOnline(tx, g, 1)
 	}
@@ -61,7 +67,10 @@ func (b *Broker) join(tx *store.Tx, sub *subscription) {
 
 func (b *Broker) quit(tx *store.Tx, sub *subscription) {
 	g := sub.group
-	g.members.Remove(sub)
+	b.index.version++
+	if g.members.Remove(sub); sub.fenced() {
+		g.fenced--
+	}
 	if sub.session.client != nil {
 		b.countOnline(tx, g, -1)
 	}
@@ -104,6 +113,9 @@ func (b *Broker) deliverShared(tx *store.Tx, g *group, out *outgoing) mqtt.Recip
 			return b.deliverToMember(tx, sub, out)
 		}
 	}
+	if sub := g.soleTaker(m); sub != nil {
+		return b.deliverToMember(tx, sub, out)
+	}
 	if m.QoS > 0 && g.members.Any(func(sub *subscription) bool { return sub.Options.QoS() > 0 && sub.takes(m) }) {
 		return b.pushShared(tx, g, out)
 	}
@@ -112,7 +124,7 @@ func (b *Broker) deliverShared(tx *store.Tx, g *group, out *outgoing) mqtt.Recip
 		sub, ok = g.members.Pick(func(sub *subscription) bool { return sub.takes(m) })
 	}
 	if !ok {
-		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseForbidden}
+		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: g.whyNobody(m)}
 	}
 	return b.deliverToMember(tx, sub, out)
 }
@@ -134,7 +146,7 @@ func (b *Broker) pushShared(tx *store.Tx, g *group, out *outgoing) mqtt.Recipien
 	if !g.queue.Gauge.Admits(b.now) {
 		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseQueueFull, QoS: out.qos}
 	}
-	g.queue.Push(tx, b.encodeEntry(&session.Terms{}, out), g.online > 0, b.now)
+	g.queue.Push(tx, b.encodeEntry(&session.Terms{Group: g.name}, out), g.online > 0, b.now)
 	b.notePressure(g.queue)
 	return mqtt.Recipient{Group: g.name, Outcome: mqtt.Queued, QoS: out.qos}
 }
@@ -183,7 +195,7 @@ func (b *Broker) placeWaiting(tx *store.Tx, g *group, m *mqtt.Message) (r mqtt.R
 		return r, false
 	default: // None that is connected may have it, and it must not block the rest.
 		if sub, ok = g.members.Pick(func(sub *subscription) bool { return sub.takes(m) }); !ok {
-			return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseForbidden, QoS: m.QoS}, true
+			return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: g.whyNobody(m), QoS: m.QoS}, true
 		}
 	}
 	b.queued.reset(m, 1)
@@ -209,7 +221,7 @@ func (b *Broker) handOver(tx *store.Tx, s *clientSession) {
 			continue
 		}
 		g := b.groups[kept.Group]
-		if g == nil || !g.members.Any(func(sub *subscription) bool { return sub.session != s }) {
+		if g == nil || !g.members.Any(func(sub *subscription) bool { return sub.session != s && sub.passes(&kept.Message) }) {
 			continue
 		}
 		slots[i].Step, slots[i].Shared = session.Done, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -21,6 +22,7 @@ type hello struct {
 	packet.Connect
 	grant   mqtt.Grant
 	refusal *mqtt.Refusal
+	place   *geo.Place
 	early   []byte // what the client sent after it
 	size    int
 }

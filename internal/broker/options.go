@@ -11,7 +11,8 @@ import (
 type Options struct {
 	Store  *store.Store
 	Limits Limits
-	Access Access       // nil takes every user name as claimed, and allows everything
+	Access Access // nil takes every user name as claimed, and allows everything
+	Geo    Geo
 	Log    *slog.Logger // nil discards
 }
 

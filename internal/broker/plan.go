@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/match"
 )
@@ -20,19 +21,24 @@ type index struct {
 type subscribers struct {
 	plain  []*subscription
 	groups []*group
+	space  *space
 }
 
 func (x *index) add(sub *subscription) {
 	at := x.filters.Ensure(sub.interest.Filter)
-	sub.indexedAt, at.plain = len(at.plain), append(at.plain, sub)
+	if !at.file(sub) {
+		sub.indexedAt, at.plain = len(at.plain), append(at.plain, sub)
+	}
 	x.version++
 }
 
 func (x *index) remove(sub *subscription) {
 	at := x.filters.Get(sub.interest.Filter)
-	last := len(at.plain) - 1
-	at.plain[last].indexedAt, at.plain[sub.indexedAt] = sub.indexedAt, at.plain[last]
-	at.plain[last], at.plain = nil, at.plain[:last]
+	if !sub.unfile() {
+		last := len(at.plain) - 1
+		at.plain[last].indexedAt, at.plain[sub.indexedAt] = sub.indexedAt, at.plain[last]
+		at.plain[last], at.plain = nil, at.plain[:last]
+	}
 	x.tidy(sub.interest.Filter, at)
 }
 
@@ -50,7 +56,7 @@ func (x *index) removeGroup(g *group) {
 }
 
 func (x *index) tidy(filter string, at *subscribers) {
-	if x.version++; len(at.plain) == 0 && len(at.groups) == 0 {
+	if x.version++; len(at.plain) == 0 && len(at.groups) == 0 && at.space.empty() {
 		x.filters.Delete(filter)
 	}
 }
@@ -59,12 +65,15 @@ func (x *index) tidy(filter string, at *subscribers) {
 type plan struct {
 	topic     string
 	publisher *clientSession
+	place     *geo.Place
+	fence     *geo.Fence
 	version   uint64
 	serial    uint64
 
 	targets []target
 	groups  []*group
 	matches []*subscribers
+	fenced  bool // a fence may have kept it from a subscription to its topic
 }
 
 // target is one copy of the message. QoS is the highest that was subscribed with, and Retain is Retain As Published.
@@ -77,15 +86,20 @@ type target struct {
 // planFor matches a message. The plan holds until the next call. publisher is nil for an injected message.
 func (b *Broker) planFor(publisher *clientSession, m *mqtt.Message) *plan {
 	p := &b.plan
-	if p.topic == m.Topic && p.publisher == publisher && p.version == b.index.version {
+	if p.topic == m.Topic && p.publisher == publisher && p.version == b.index.version && p.place == m.Place && p.fence == m.Fence {
 		return p
 	}
 	p.topic, p.publisher, p.version = m.Topic, publisher, b.index.version
+	p.place, p.fence, p.fenced = m.Place, m.Fence, false
 	p.serial++
 	p.targets, p.groups = p.targets[:0], p.groups[:0]
 	p.matches = b.index.filters.Match(m.Topic, p.matches[:0])
 	for _, at := range p.matches {
-		p.groups = append(p.groups, at.groups...)
+		p.planGroups(at.groups, m)
+		if m.Fence != nil || at.space != nil || b.geo.Rules.Fences != nil {
+			b.planFenced(p, at, m)
+			continue
+		}
 		for _, sub := range at.plain {
 			p.include(sub)
 		}

@@ -17,6 +17,8 @@ const (
 	settingOnce setting = iota
 	settingTTL
 	settingFrom
+	settingAt
+	settingIn
 	settingCount
 )
 
@@ -32,6 +34,8 @@ func (s setting) spelling() spelling {
 		settingOnce: {prefix: "$once", property: "message-id", example: "ID", publish: true},
 		settingTTL:  {prefix: "$ttl", example: "SECONDS", publish: true},
 		settingFrom: {prefix: "$from", property: "from", example: "SEQ", subscribe: true},
+		settingAt:   {prefix: "$geo/at", property: "location", example: "LOCATION", publish: true, subscribe: true},
+		settingIn:   {prefix: "$geo/in", property: "fence", example: "FENCE", publish: true, subscribe: true},
 	}[s]
 }
 
@@ -122,7 +126,7 @@ func (b *Broker) readPublishPrefixes(m *mqtt.Message) (messageID string, refusal
 			m.Expires = expires
 		}
 	}
-	return set[settingOnce], nil
+	return set[settingOnce], b.readMessageGeo(m, &set)
 }
 
 // refuseInvalid refuses a topic. In a SUBACK the reason becomes Topic Filter Invalid.

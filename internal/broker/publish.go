@@ -76,6 +76,14 @@ func checkWrite(rights mqtt.Rights, name string) *mqtt.Refusal {
 // dispatch gives a permitted message to its topic's handler, or else to the peers, the retained set and the
 // subscribers.
 func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt.ActionKind) *mqtt.Refusal {
+	if m.Topic == LocationTopic {
+		return b.takeLocation(tx, s, m)
+	}
+	if m.Place == nil && m.Fence == nil && b.geo.Rules.Empty() {
+		m.Place = s.Place
+	} else if refusal := b.situate(tx, s, m); refusal != nil {
+		return refusal
+	}
 	if h := b.handlerOf(m.Topic); h != nil {
 		refusal := h.Publish(tx, m)
 		b.begin(kind, m) // The handler may have injected other messages.
@@ -91,7 +99,7 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 	}
 	if b.seams.Forwarder != nil {
 		for _, g := range p.groups {
-			b.route.Groups = append(b.route.Groups, mqtt.GroupRoute{Group: g.name, Online: g.online > 0})
+			b.route.Groups = append(b.route.Groups, mqtt.GroupRoute{Group: g.name, Online: g.onlineFor(m)})
 		}
 		if refusal := b.seams.Forwarder.Forward(tx, m, &b.route); refusal != nil {
 			return refusal

@@ -154,7 +154,7 @@ func (b *Broker) pauseReplay(sub *subscription, pause time.Duration) {
 // deliverReplayed never sheds: a replay is only read when there is room, and its cursor has moved on.
 func (b *Broker) deliverReplayed(tx *store.Tx, sub *subscription, m *mqtt.Message) {
 	s, terms, out := sub.session, sub.terms(), &b.queued
-	if m.Expired(b.now) {
+	if m.Expired(b.now) || !sub.passes(m) {
 		return
 	}
 	if m.ID.IsZero() {

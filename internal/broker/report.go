@@ -78,7 +78,7 @@ func (b *Broker) report(kind mqtt.ActionKind, m *mqtt.Message, r *mqtt.Recipient
 
 func (b *Broker) dropped(r *mqtt.Recipient, m *mqtt.Message) {
 	switch r.Cause {
-	case mqtt.CauseOffline, mqtt.CauseForbidden: // Neither is a fault: the client was owed nothing.
+	case mqtt.CauseOffline, mqtt.CauseForbidden, mqtt.CauseFence: // None is a fault: the client was owed nothing.
 		b.counters.dropped[r.Cause]++
 	default:
 		a := mqtt.Action{Client: r.Client, Topic: m.Topic, Cause: r.Cause}

@@ -111,8 +111,10 @@ func (b *Broker) restoreShared(s *clientSession) error {
 
 // resume brings what was restored to life. Every client counts as having left now, unless it left earlier.
 func (b *Broker) resume(tx *store.Tx) {
+	b.resumeLocations(tx)
 	for _, s := range b.sessions {
 		for _, sub := range s.subscriptions {
+			b.resumeFence(sub)
 			b.enlist(tx, sub)
 		}
 	}

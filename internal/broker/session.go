@@ -32,6 +32,8 @@ type clientSession struct {
 	shared        []*subscription
 	replays       []*subscription // those with a cursor, in turn
 
+	geo *sessionGeo
+
 	planned     uint64 // the last plan that it was in, and where
 	plannedAt   int
 	connections uint64
@@ -127,6 +129,7 @@ func (b *Broker) endSession(tx *store.Tx, s *clientSession, why string) {
 		b.removeSubscription(tx, sub)
 	}
 	b.publishWill(tx, s)
+	b.forgetLocation(tx, s)
 
 	lost := s.queue.Len()
 	for _, slot := range s.window.Slots() {

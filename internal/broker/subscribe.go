@@ -71,6 +71,7 @@ func (b *Broker) subscribe(tx *store.Tx, s *clientSession, filter packet.Filter,
 	}
 	sub.save(tx)
 	b.observe(&action)
+	b.moveSubscriber(tx, sub)
 	return nil
 }
 
@@ -83,6 +84,9 @@ func (b *Broker) readSubscription(s *clientSession, filter packet.Filter, props 
 	sub.Options, sub.Identifier, sub.madeIn = filter.Options, props.SubscriptionID, s.connections
 	sub.handler = b.handlerOf(sub.interest.Filter)
 	if refusal := set.readProperties(props.Carried, true); refusal != nil {
+		return nil, refusal
+	}
+	if refusal := b.readSubscriptionGeo(sub, &set); refusal != nil {
 		return nil, refusal
 	}
 	return sub, sub.applyFrom(set[settingFrom])
@@ -98,9 +102,9 @@ func (b *Broker) checkSubscription(tx *store.Tx, sub, old *subscription) *mqtt.R
 		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "a client can subscribe only to its own %s, and not shared", ReplyTopic(s.who.ID))
 	case !isReply(filter) && s.rights != nil && !s.rights.CanSubscribe(filter):
 		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "the ACL gives this user no read access to any topic of the filter")
-	case old != nil:
+	case old != nil && sub.cost() <= old.cost():
 		return nil
-	case len(s.subscriptions) >= b.limits.Subscriptions:
+	case old == nil && len(s.subscriptions) >= b.limits.Subscriptions:
 		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
 			"the session has its %d subscriptions; use a wildcard, or raise limits.max_subscriptions", b.limits.Subscriptions)
 	case b.index.bytes+sub.cost() > b.limits.SubscriptionBytes:

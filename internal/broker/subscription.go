@@ -29,6 +29,7 @@ type subscription struct {
 	indexedAt  int       // its place among the subscribers of its filter
 	madeIn     uint64    // the session's connection on which it was last subscribed
 	reading    *replayRead
+	geo        *subscriptionGeo
 }
 
 // parseSubscription reads a filter, and puts what its prefixes say in set.
@@ -37,18 +38,22 @@ func parseSubscription(s *clientSession, text string, set *settings) (*subscript
 	if err := topic.CheckFilter(text); err != nil {
 		return nil, refuseInvalid("%v", err)
 	}
+	var share string
 	if level, rest, _ := topic.Next(text); level == shareLevel {
 		name, filter, _ := topic.Next(rest)
 		if name == "" || name == "+" || filter == "" { // [MQTT-4.8.2-1, -2]
 			return nil, refuseInvalid("write a shared subscription as $share/GROUP/FILTER, with no wildcard for GROUP")
 		}
-		sub.interest.Group, text = text, filter
+		share, text = strings.TrimSuffix(text, filter), filter
 	}
 	plain, refusal := set.readPrefixes(text, true)
 	if refusal != nil {
 		return nil, refusal
 	}
 	sub.interest.Filter, sub.prefix = plain, strings.TrimSuffix(text, plain)
+	if share != "" {
+		sub.interest.Group = share + plain // Its members may each have a location and a fence of their own.
+	}
 	return sub, nil
 }
 
@@ -89,7 +94,7 @@ func (sub *subscription) terms() session.Terms {
 }
 
 func (sub *subscription) cost() int64 {
-	return int64(subscriptionOverhead + len(sub.text) + match.Cost(sub.interest.Filter))
+	return int64(subscriptionOverhead + len(sub.text) + match.Cost(sub.interest.Filter) + sub.fenceCost())
 }
 
 func (sub *subscription) save(tx *store.Tx) {
@@ -119,6 +124,9 @@ func (b *Broker) enlist(tx *store.Tx, sub *subscription) {
 	b.index.bytes += sub.cost()
 	if b.seams.Watcher != nil {
 		b.seams.Watcher.Subscribed(tx, &sub.interest)
+	}
+	if sub.geo != nil && sub.geo.moves {
+		sub.startFollowing()
 	}
 	if sub.interest.Group == "" {
 		b.index.add(sub)
@@ -150,6 +158,7 @@ func (b *Broker) delist(tx *store.Tx, sub *subscription) {
 		s.shared = slices.DeleteFunc(s.shared, isThis)
 		b.quit(tx, sub)
 	}
+	sub.stopFollowing()
 	b.index.count--
 	b.index.bytes -= sub.cost()
 	if b.seams.Watcher != nil {

@@ -35,11 +35,7 @@ func (f *Fence) Append(b []byte) []byte {
 	if f == nil {
 		return b
 	}
-	shapes := uint64(0)
-	for s := f; s != nil; s = s.and {
-		shapes++
-	}
-	b = binary.AppendUvarint(append(b, formatVersion), shapes)
+	b = binary.AppendUvarint(append(b, formatVersion), uint64(f.Shapes()))
 	for ; f != nil; f = f.and {
 		b = append(b, byte(f.kind))
 		switch f.kind {

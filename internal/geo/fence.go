@@ -63,6 +63,9 @@ func Near(metres float64) (*Fence, error) {
 	return &Fence{kind: kindUnplaced, millimetres: uint64(metres*1000 + 0.5)}, nil
 }
 
+// Nowhere is a fence that holds nothing. Do not call Around on it.
+func Nowhere() *Fence { return &Fence{kind: kindUnplaced} }
+
 func (f *Fence) encircle(k kind, centre *Place) {
 	f.kind, f.centre, f.storey = k, centre.coord, centre.storey
 	f.bound = ball{centre.point, chord(f.reach())}
@@ -106,6 +109,14 @@ func (f *Fence) Narrow(by *Fence) *Fence {
 	both := *f
 	both.and = f.and.Narrow(by)
 	return &both
+}
+
+// Shapes counts the fences that Narrow has combined into this one.
+func (f *Fence) Shapes() (n int) {
+	for ; f != nil; f = f.and {
+		n++
+	}
+	return n
 }
 
 // Contains reports whether p is inside the fence or on its boundary.

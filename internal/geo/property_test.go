@@ -184,3 +184,27 @@ func TestIndexAgreesWithAScan(t *testing.T) {
 		}
 	})
 }
+
+func TestPointsAgreeWithAScan(t *testing.T) {
+	eachWorld(func(w world) {
+		var points geo.Points[int]
+		var places [60]*geo.Place
+		var pins [len(places)]geo.Pin
+		for range 200 {
+			id := w.IntN(len(places))
+			points.Remove(pins[id])
+			places[id] = []*geo.Place{w.place(), geo.AtPoint(w.centre)}[w.IntN(4)/3]
+			pins[id] = points.Add(places[id], id)
+			f := w.fence()
+			var want []int
+			for id, p := range places {
+				if f.Contains(p) {
+					want = append(want, id)
+				}
+			}
+			if got := slices.Sorted(slices.Values(points.Within(f, nil))); !slices.Equal(got, want) {
+				t.Fatalf("in %v the index finds %v, and a scan %v", f, got, want)
+			}
+		}
+	})
+}

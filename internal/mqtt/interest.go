@@ -9,7 +9,7 @@ import (
 type Interest struct {
 	Client *Client
 	Filter string // plain, without prefixes
-	// Group names a shared subscription: the whole filter as it was subscribed, "$share/NAME/...". Otherwise "".
+	// Group names a shared subscription: "$share/NAME/" and the plain filter. Otherwise "".
 	Group string
 	// From is the first record to replay, if HasFrom is set.
 	From    uint64

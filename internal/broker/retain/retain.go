@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -32,15 +33,19 @@ type item struct {
 	stamp    uint64
 	expires  mqtt.Millis
 	deletion bool
+	fenced   *geo.Entry[*mqtt.Message] // if it has a fence
 }
 
-func (it *item) size() int64 { return int64(itemOverhead + len(it.topic) + len(it.encoded)) }
+func (it *item) size() int64 {
+	return int64(itemOverhead + len(it.topic) + len(it.encoded) + it.fenceSize())
+}
 
 func (it *item) expired(now mqtt.Millis) bool { return it.expires != 0 && now >= it.expires }
 
 // Set is the retained messages.
 type Set struct {
 	tree      *btree.BTreeG[item]
+	fenced    geo.Index[*mqtt.Message]
 	durable   bool
 	limit     int64
 	bytes     int64
@@ -72,12 +77,12 @@ func (s *Set) Size() (messages int, bytes int64) { return s.tree.Len() - s.delet
 
 // Admits reports whether m fits. One that frees as much as it takes always does.
 func (s *Set) Admits(m *mqtt.Message) bool {
-	size := len(m.Payload) + len(m.Props) + len(m.Topic)
+	size := len(m.Payload) + len(m.Props) + len(m.Topic) + m.Fence.Size()
 	if len(m.Payload) == 0 || s.bytes+int64(itemOverhead+len(m.Topic)+size) <= s.limit {
 		return true
 	}
 	old, found := s.tree.Get(item{topic: m.Topic})
-	return found && size <= len(old.encoded)
+	return found && size <= len(old.encoded)+old.fenceSize()
 }
 
 // Stamp is that of the topic's value or remembered deletion, or 0.
@@ -105,6 +110,7 @@ func (s *Set) Put(tx *store.Tx, m *mqtt.Message, now mqtt.Millis) {
 
 func (s *Set) insert(m *mqtt.Message, encoded []byte) {
 	it := item{topic: strings.Clone(m.Topic), encoded: encoded, stamp: m.Stamp, expires: m.Expires, deletion: len(m.Payload) == 0}
+	s.file(&it, m)
 	if old, found := s.tree.ReplaceOrInsert(it); found {
 		s.count(&old, -1)
 	}
@@ -124,6 +130,9 @@ func (s *Set) count(it *item, sign int) {
 	s.bytes += int64(sign) * it.size()
 	if it.deletion {
 		s.deletions += sign
+	}
+	if sign < 0 && it.fenced != nil {
+		s.fenced.Remove(it.fenced)
 	}
 }
 

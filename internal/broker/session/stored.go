@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/record"
@@ -14,13 +15,16 @@ const NeverExpires = 0xFFFFFFFF
 
 // Header is a session without its subscriptions and messages. Numbers are uvarints.
 //
-//	flags  client-id(bytes)  user(bytes)  queue  expiry  left  [will: delay  ttl  message(bytes)]
+//	flags  client-id(bytes)  user(bytes)  queue  expiry  left  [will: delay  ttl  message(bytes)]  [located  place(bytes)]
 type Header struct {
 	Client mqtt.Client
 	Queue  uint64      // its durable queue; 0 if only the will outlives the process
 	Expiry uint32      // seconds that the session outlives its connection
 	Left   mqtt.Millis // when the client left; 0 while it is connected
 	Will   *Will
+
+	Place   *geo.Place  // its location, if it has one
+	Located mqtt.Millis // when the client last gave that
 }
 
 // Will is a message that waits for its client to go.
@@ -34,6 +38,7 @@ type Will struct {
 const (
 	headerWill = 1 << iota
 	headerWillTTL
+	headerPlace
 	headerFlagsEnd
 )
 
@@ -45,12 +50,18 @@ func (h *Header) Append(b []byte) []byte {
 			flags |= headerWillTTL
 		}
 	}
+	if h.Place != nil {
+		flags |= headerPlace
+	}
 	b = record.AppendBytes(record.AppendBytes(binary.AppendUvarint(b, flags), h.Client.ID), h.Client.User)
 	b = binary.AppendUvarint(b, h.Queue)
 	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(h.Expiry)), uint64(h.Left))
 	if w := h.Will; w != nil {
 		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(w.Delay)), uint64(w.TTL))
 		b = record.AppendBytes(b, w.Message.Append(nil))
+	}
+	if h.Place != nil {
+		b = record.AppendBytes(binary.AppendUvarint(b, uint64(h.Located)), h.Place.Append(nil))
 	}
 	return b
 }
@@ -67,6 +78,12 @@ func (h *Header) Decode(b []byte) error {
 			r.Fail()
 		}
 	}
+	if flags&headerPlace != 0 {
+		h.Located = mqtt.Millis(r.Uvarint())
+		if h.Place, _ = geo.DecodePlace(r.Bytes()); h.Place == nil {
+			r.Fail()
+		}
+	}
 	if flags >= headerFlagsEnd {
 		r.Fail()
 	}
@@ -75,7 +92,7 @@ func (h *Header) Decode(b []byte) error {
 
 // Subscription is what is stored under a subscription's filter. Numbers are uvarints.
 //
-//	flags  options(1 byte)  identifier  [from]  [cursor(bytes)]
+//	flags  options(1 byte)  identifier  [from]  [cursor(bytes)]  [fence(bytes)]
 type Subscription struct {
 	Options    packet.Options
 	Identifier uint32 // 0 is none
@@ -83,11 +100,14 @@ type Subscription struct {
 	HasFrom    bool
 	// Cursor is how far the replay of retained messages, or a handler's, has got. It is nil once that is over.
 	Cursor []byte
+	// Fence is the client's own fence as it wrote it, or "". Its names are resolved again at each start.
+	Fence string
 }
 
 const (
 	subscriptionFrom = 1 << iota
 	subscriptionCursor
+	subscriptionFence
 	subscriptionFlagsEnd
 )
 
@@ -100,6 +120,9 @@ func (s *Subscription) Append(b []byte) []byte {
 	}
 	if s.Cursor != nil {
 		flags, optional = flags|subscriptionCursor, record.AppendBytes(optional, s.Cursor)
+	}
+	if s.Fence != "" {
+		flags, optional = flags|subscriptionFence, record.AppendBytes(optional, s.Fence)
 	}
 	b = append(binary.AppendUvarint(b, flags), byte(s.Options))
 	return append(binary.AppendUvarint(b, uint64(s.Identifier)), optional...)
@@ -115,6 +138,9 @@ func (s *Subscription) Decode(b []byte) error {
 	}
 	if flags&subscriptionCursor != 0 {
 		s.Cursor = append([]byte{}, r.Bytes()...)
+	}
+	if flags&subscriptionFence != 0 {
+		s.Fence = r.Text()
 	}
 	if flags >= subscriptionFlagsEnd || s.Options.QoS() == 3 {
 		r.Fail()
