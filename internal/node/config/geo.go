@@ -13,7 +13,7 @@ type Geo struct {
 	Fences      []FenceRule      `yaml:"fences"`
 }
 
-// Fence is the text of a fence. GeoJSON may stand in the file unquoted.
+// Fence is the text of a fence, or file:PATH. GeoJSON may stand in the config unquoted.
 type Fence string
 
 // Map ties a plan in metres to the globe.
