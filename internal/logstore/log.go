@@ -1,0 +1,195 @@
+package logstore
+
+import (
+	"sync/atomic"
+
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// EntryTarget is the most that Append puts in one body, unless a single record is larger.
+	EntryTarget = 256 << 10
+	// maxIdleBuffer is the most that a log keeps allocated between commits.
+	maxIdleBuffer = 32 << 10
+	// maxPointDeletes is how many entries are deleted one by one. Every range deletion slows Pebble's reads until the
+	// next flush, and an outbox is trimmed at each acknowledgement.
+	maxPointDeletes = 64
+)
+
+// Log is one epoch of one signed log.
+type Log struct {
+	logs    *Logs
+	number  uint64
+	id      siglog.ID
+	durable atomic.Pointer[Held]
+
+	// The fields below are guarded by the store's lock.
+
+	staged  Held
+	open    bool // this node appends to it
+	dropped bool
+	touched bool   // flush will run in this commit
+	meta    string // for the entries to come
+	body    []byte // records that wait for their entry
+	count   uint64
+}
+
+func (ls *Logs) newLog(number uint64, id siglog.ID, held Held) *Log {
+	l := &Log{logs: ls, number: number, id: id, staged: held, meta: held.Head.Meta}
+	l.durable.Store(&held)
+	return l
+}
+
+// ID names the log.
+func (l *Log) ID() siglog.ID { return l.id }
+
+// Staged is what will be held after this commit, but for records that still wait for their entry.
+// Nothing of it may leave the process: see Durable.
+func (l *Log) Staged(*store.Tx) Held { return l.staged }
+
+// Bytes is the size of all that is held or staged.
+func (l *Log) Bytes(*store.Tx) uint64 { return l.staged.Bytes() + uint64(len(l.body)) }
+
+// LastRecord is the number of the last record that was appended or accepted.
+func (l *Log) LastRecord(*store.Tx) uint64 { return l.staged.Head.Records + l.count }
+
+// Open reports whether this node may append to the log.
+func (l *Log) Open(*store.Tx) bool { return l.open }
+
+// Append copies a record into the log, which must be open, and returns its number. The records of one commit share an
+// entry, and so one signature, as far as EntryTarget allows.
+func (l *Log) Append(tx *store.Tx, rec []byte) uint64 {
+	l.mustBeOpen()
+	if len(l.body)+len(rec) > EntryTarget {
+		l.cut(tx)
+	}
+	l.body = siglog.AppendRecord(l.body, rec)
+	l.count++
+	l.touch(tx)
+	tx.Defer(len(rec))
+	return l.LastRecord(tx)
+}
+
+// AppendEntry adds a whole entry, whose body holds count records in a layout of the caller's own.
+func (l *Log) AppendEntry(tx *store.Tx, count uint64, body []byte) siglog.Seal {
+	l.mustBeOpen()
+	l.cut(tx)
+	l.sign(tx, count, body)
+	return l.staged.Head
+}
+
+// SetMeta sets the Meta, of at most siglog.MaxMeta bytes, of the records appended from now on. A change is signed in
+// this commit even if no record follows.
+func (l *Log) SetMeta(tx *store.Tx, meta string) {
+	l.mustBeOpen()
+	if meta != l.meta {
+		l.cut(tx)
+		l.meta = meta
+		l.touch(tx)
+	}
+}
+
+// Cut signs the records that wait, so that the next one starts an entry. It returns the log's last seal:
+// trimming through that leaves exactly what is appended from now on.
+func (l *Log) Cut(tx *store.Tx) siglog.Seal {
+	l.cut(tx)
+	return l.staged.Head
+}
+
+// End signs the records that wait, and closes the epoch to appends for good. What it holds can still be read.
+func (l *Log) End(tx *store.Tx) {
+	if l.open {
+		l.cut(tx)
+		l.open = false
+		l.touch(tx)
+	}
+}
+
+// Trim forgets the entries up to and including the one with this seal, which came from this log.
+func (l *Log) Trim(tx *store.Tx, through siglog.Seal) {
+	if l.dropped || through.Seq <= l.staged.Base.Seq || through.Seq > l.staged.Head.Seq {
+		return
+	}
+	l.deleteEntries(tx, through.Seq)
+	l.staged.Base = through
+	l.touch(tx)
+}
+
+// Drop forgets the log altogether, with any proof of a fork.
+func (l *Log) Drop(tx *store.Tx) {
+	if l.dropped {
+		return
+	}
+	l.deleteEntries(tx, l.staged.Head.Seq)
+	tx.Delete(l.stateKey())
+	l.staged.Base = l.staged.Head
+	l.dropped, l.open, l.body, l.count = true, false, nil, 0
+	l.logs.remove(l)
+	l.touch(tx)
+}
+
+func (l *Log) deleteEntries(tx *store.Tx, through uint64) {
+	first := l.staged.Base.Seq + 1
+	if through+1-first > maxPointDeletes {
+		tx.DeleteRange(l.entryKey(first), l.entryKey(through+1))
+		return
+	}
+	for seq := first; seq <= through; seq++ {
+		tx.Delete(l.entryKey(seq))
+	}
+}
+
+func (l *Log) mustBeOpen() {
+	if !l.open {
+		panic("logstore: append to " + l.id.String() + ", which is not open")
+	}
+}
+
+func (l *Log) cut(tx *store.Tx) {
+	if l.count == 0 {
+		return
+	}
+	l.sign(tx, l.count, l.body)
+	l.body, l.count = l.body[:0], 0
+}
+
+func (l *Log) sign(tx *store.Tx, count uint64, body []byte) {
+	e := siglog.Sign(l.logs.opt.Key, l.id, l.staged.Head.Position, l.meta, count, body)
+	tx.Set(l.entryKey(e.Seq), e.Raw)
+	l.staged.Head = e.Seal
+	l.touch(tx)
+}
+
+// touch has the log's state written in this commit, and shown once that is on disk. It is shown before any
+// AfterSync callback that is staged after the change.
+func (l *Log) touch(tx *store.Tx) {
+	tx.Defer(0)
+	if l.touched {
+		return
+	}
+	l.touched = true
+	held := new(Held)
+	tx.BeforeCommit(func(tx *store.Tx) { *held = l.flush(tx) })
+	tx.AfterSync(func() {
+		l.durable.Store(held)
+		if notify := l.logs.opt.OnDurable; notify != nil {
+			notify(l)
+		}
+	})
+}
+
+func (l *Log) flush(tx *store.Tx) Held {
+	l.cut(tx)
+	if l.open && l.meta != l.staged.Head.Meta {
+		l.sign(tx, 0, nil)
+	}
+	if cap(l.body) > maxIdleBuffer {
+		l.body = nil
+	}
+	if !l.dropped {
+		tx.Set(l.stateKey(), l.encodeState())
+	}
+	l.touched = false
+	return l.staged
+}
