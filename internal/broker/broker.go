@@ -112,10 +112,7 @@ func New(opt Options) (*Broker, error) {
 	if err := b.restore(); err != nil {
 		return nil, err
 	}
-	var err error
-	if b.hub, err = conn.NewHub(b.afterReads); err != nil {
-		return nil, err
-	}
+	b.hub = conn.NewHub(b.afterReads)
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b, nil
 }

@@ -39,11 +39,8 @@ type Hub struct {
 	written atomic.Uint64
 }
 
-// NewHub starts the pollers. afterReads is called after each round of Receive calls, and may wait.
-func NewHub(afterReads func()) (*Hub, error) {
-	h := &Hub{afterReads: afterReads}
-	return h, h.pollers.start(h)
-}
+// NewHub makes a Hub. afterReads is called after each round of Receive calls, and may wait.
+func NewHub(afterReads func()) *Hub { return &Hub{afterReads: afterReads} }
 
 // BytesWritten counts what sockets have taken.
 func (h *Hub) BytesWritten() uint64 { return h.written.Load() }

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"fmt"
 	"net"
 	"os"
 	"runtime"
@@ -21,24 +20,24 @@ const (
 
 // pollers share the plain TCP connections out between them.
 type pollers struct {
+	started sync.Once
 	all     []*poller
 	turn    atomic.Uint32
 	running sync.WaitGroup
 }
 
-func (ps *pollers) start(hub *Hub) error {
+// start makes as many pollers as it can. With none, connections are served as streams.
+func (ps *pollers) start(hub *Hub) {
 	for range min(runtime.GOMAXPROCS(0), maxPollers) {
 		p, waiter, err := newPoller(hub)
 		if err != nil {
-			ps.stop()
-			return fmt.Errorf("cannot create an epoll instance: %w", err)
+			return
 		}
 		ps.all = append(ps.all, p)
 		// The epoll instance is itself watched by Go's poller, so waiting for it ties up no thread.
 		// Read returns when the file is closed.
 		ps.running.Go(func() { _ = waiter.Read(p.serveReady) })
 	}
-	return nil
 }
 
 func (ps *pollers) stop() {
@@ -54,8 +53,9 @@ func (ps *pollers) adopt(c *Conn, nc net.Conn) transport {
 	if !ok {
 		return nil
 	}
+	ps.started.Do(func() { ps.start(c.hub) })
 	raw, err := tcp.SyscallConn()
-	if err != nil {
+	if err != nil || len(ps.all) == 0 {
 		return nil
 	}
 	fd := -1

@@ -7,6 +7,5 @@ import "net"
 // pollers is empty on this system: every connection is a stream.
 type pollers struct{}
 
-func (*pollers) start(*Hub) error                { return nil }
 func (*pollers) stop()                           {}
 func (*pollers) adopt(*Conn, net.Conn) transport { return nil }

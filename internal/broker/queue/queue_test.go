@@ -1,0 +1,103 @@
+package queue
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func storedBytes(t *testing.T, st *store.Store) (n int) {
+	must(t, st.UpdateSync(t.Context(), func(*store.Tx) {}))
+	must(t, st.ScanPrefix(store.Queues.Key(), func(_, value []byte) (bool, error) {
+		n += len(value)
+		return true, nil
+	}))
+	return n
+}
+
+func TestAQueueAgreesWithASlice(t *testing.T) {
+	for _, durable := range []bool{true, false} {
+		t.Run(fmt.Sprint("durable=", durable), func(t *testing.T) {
+			st, err := store.Open("db", store.Options{FS: vfs.NewMem()})
+			must(t, err)
+			defer func() { must(t, st.Close()) }()
+			r := rand.New(rand.NewPCG(5, 6))
+			set := NewSet(st, 1<<30)
+			q := set.New(durable)
+			var twin [][]byte // the unfinished records, of which the first were taken
+			var load *Load
+			taken, finished := 0, 0
+
+			step := func(tx *store.Tx) {
+				rec := append(fmt.Append(nil, r.Int()), make([]byte, r.IntN(8000))...)
+				switch action := r.IntN(100); {
+				case action < 35 && q.Waiting() == 0 && r.IntN(2) == 0:
+					q.Pass(tx, rec, len(rec), 1)
+					twin, taken = append(twin, rec), taken+1
+				case action < 35:
+					q.Push(tx, rec, !durable || r.IntN(9) > 0, 1)
+					twin = append(twin, rec)
+				case action < 85:
+					if got, ok := q.Peek(); ok {
+						if !bytes.Equal(got, twin[taken]) {
+							t.Errorf("record %d is %.20s, want %.20s", finished+taken, got, twin[taken])
+						}
+						q.Take()
+						taken++
+					} else if load == nil {
+						load = q.Prefetch()
+					}
+				case action < 99:
+					n := r.IntN(taken + 1)
+					q.Finish(tx, n, int64(len(bytes.Join(twin[:n], nil))))
+					twin, taken, finished = twin[n:], taken-n, finished+n
+				case durable:
+					q.Rewind()
+					taken = 0
+				}
+			}
+			for round := range 400 {
+				pending := load
+				if pending != nil {
+					must(t, pending.Read())
+				}
+				must(t, st.UpdateSync(t.Context(), func(tx *store.Tx) {
+					for i := range 30 {
+						if step(tx); i == 5 && pending != nil {
+							pending.Fill()
+							load = nil
+						}
+					}
+				}))
+				if durable && round%50 == 49 {
+					set = NewSet(st, 1<<30)
+					q, _, err = set.Restore(q.ID(), 1)
+					must(t, err)
+					taken, load = 0, nil
+				}
+				if _, size := set.Size(); q.Len() != len(twin) || q.Waiting() != len(twin)-taken || size != int64(len(bytes.Join(twin, nil))) {
+					t.Fatalf("round %d: %d records of %d bytes, want %d", round, q.Len(), size, len(twin))
+				}
+			}
+			if left := storedBytes(t, st) - int(q.Gauge.Used()); finished < 3000 || left > trimBytes+2*valueBytes {
+				t.Errorf("%d finished records left %d bytes in the store", finished, left)
+			}
+			st.Update(q.Delete)
+			if left := storedBytes(t, st); left != 0 {
+				t.Errorf("a deleted queue left %d bytes", left)
+			}
+		})
+	}
+}

@@ -1,0 +1,204 @@
+package broker_test
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// banning denies every topic that holds one word, and the login of the user of that name.
+type banning struct{ word atomic.Value }
+
+type banned string
+
+func (b *banning) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	valid := func() bool { return login.User != b.word.Load() }
+	if !valid() {
+		return mqtt.Grant{}, mqtt.Refuse(packet.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "banned")
+	}
+	return mqtt.Grant{User: login.User, Valid: valid}, nil
+}
+
+func (b *banning) Rights(*mqtt.Client) mqtt.Rights { return banned(b.word.Load().(string)) }
+func (b banned) CanWrite(topic string) bool        { return !strings.Contains(topic, string(b)) }
+func (b banned) CanRead(topic string) bool         { return b.CanWrite(topic) }
+func (b banned) CanSubscribe(filter string) bool   { return b.CanWrite(filter) }
+
+func TestRightsHoldAtEveryStepAndAfterAReload(t *testing.T) {
+	access := new(banning)
+	access.word.Store("secret")
+	r := newRig(t, func(r *rig) { r.options.Access = access })
+	same(t, r.tryConnect("x", asUser("secret")).connack.ReasonCode, 0x86)
+	same(t, r.tryConnect("x", withWill("$ttl/5/secret", "", 0)).connack.ReasonCode, 0x87)
+	r.awaitLog("refused a connection", "user=secret", "unauthenticated")
+	live, pub, leaver := r.connect("live").subscribe("#", 1), r.connect("pub"), r.connect("leaver", asUser("news"))
+	r.connect("away", persistent).subscribe("#", 1).disconnect()
+	same(t, live.trySubscribe(packets.SubOptions{Topic: "$share/g/secret"}, nil), 0x87)
+	same(t, pub.tryPublish("$once/1/secret", "", 2), 0x87)
+	pub.publish("news", "1", 1, retained)
+	live.take("news", "1")
+
+	access.word.Store("news")
+	r.Reauthorize()
+	leaver.expectDisconnect(0x87)
+	same(t, pub.tryPublish("news", "2", 1), 0x87)
+	r.inject(mqtt.Message{Topic: "news"})
+	live.subscribe("+", 1).expectNothing()
+	pub.publish("$once/1/secret", "3", 1) // The refusal did not use up its id.
+	r.connect("away", persistent).take("secret", "3")
+}
+
+func TestARefusalIsExplainedOnTheReplyTopic(t *testing.T) {
+	r := newRig(t)
+	p, all := r.connect("p").subscribe("$reply/p", 0), r.connect("all").subscribe("#", 0)
+	for _, filter := range []string{"$reply/p", "$reply/#", "$share/g/$reply/all"} {
+		same(t, all.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x87)
+	}
+	same(t, all.tryPublish("$reply/p", "forged", 1), 0x87)
+	for _, name := range []string{"$once", "$once/1", "$once//t", "$once/%zz/t", "$once/1/$once/2/t", "$ttl/soon/t", "$ttl/-1/t", "$from/1/t", "$share/g/t"} {
+		p.send(p.message(name, "", 0))
+		var reply struct {
+			OK           bool
+			Code, Detail string
+		}
+		if err := json.Unmarshal(expect[*packets.Publish](p).Payload, &reply); err != nil || reply.OK || reply.Code != "invalid" || reply.Detail == "" {
+			t.Errorf("%s: %+v, error %v", name, reply, err)
+		}
+	}
+	for _, filter := range []string{"$once/1/t", "$ttl/1/t", "$from/1/t", "$from/+/t"} {
+		same(t, all.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x8F)
+	}
+	all.expectNothing()
+
+	old := r.dial().exchange(connect311, accepted311).exchange("82 0d 0001 0008'$reply/a'00", "90 03 0001 00")
+	old.exchange("32 09 0005'$SYS/'0001", `30 69 0008'$reply/a{"ok":false,"code":"forbidden","detail":"only the broker publishes under $SYS","topic":"$SYS/"}' 40 02 0001`)
+}
+
+// history is a handler whose topic keeps every message.
+type history struct {
+	rig   *rig
+	count atomic.Uint64
+}
+
+func numbered(n uint64) *mqtt.Message {
+	return &mqtt.Message{Topic: "$log/all", Payload: fmt.Append(nil, n), QoS: 1}
+}
+
+func (h *history) Publish(tx *store.Tx, _ *mqtt.Message) *mqtt.Refusal {
+	h.rig.Inject(tx, numbered(h.count.Add(1)))
+	return nil
+}
+
+func (h *history) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
+	if !interest.HasFrom {
+		return nil, nil
+	}
+	return binary.BigEndian.AppendUint64(nil, interest.From), nil
+}
+
+func (h *history) Replay(_ *mqtt.Interest, cursor []byte, _ int) (messages []*mqtt.Message, next []byte, err error) {
+	n := binary.BigEndian.Uint64(cursor)
+	for ; n <= h.count.Load() && len(messages) < 7; n++ {
+		messages = append(messages, numbered(n))
+	}
+	return messages, binary.BigEndian.AppendUint64(nil, n), nil
+}
+
+func (h *history) CaughtUp(_ *store.Tx, _ *mqtt.Interest, cursor []byte) bool {
+	return binary.BigEndian.Uint64(cursor) > h.count.Load()
+}
+
+func TestAReplayResumesAndGoesLiveWithNoGapOrRepeat(t *testing.T) {
+	h := new(history)
+	h.count.Store(100)
+	r := newRig(t, func(r *rig) { h.rig, r.seams.Handlers = r, map[string]broker.Handler{"$log": h} })
+	const filter, name = "$from/5/$log/#", "$from/5/$log/all"
+	sub := r.connect("sub", persistent, receiveMaximum(1)).subscribe(filter, 1)
+	for n := 5; n < 30; n++ {
+		sub.take(name, fmt.Sprint(n))
+	}
+	sub.hear(name, "30")
+	r.cutPower()
+
+	sub = r.connect("sub", persistent, receiveMaximum(1))
+	m := sub.hear(name, "30")
+	sub.subscribe(filter, 1).complete(m)
+	pub := r.connect("pub")
+	for n := 31; n <= 100; n++ {
+		sub.take(name, fmt.Sprint(n))
+		if n%2 == 0 {
+			pub.publish("$log/append", "", 1)
+		}
+	}
+	for n := 101; n <= 150; n++ {
+		if n > 135 {
+			pub.publish("$log/append", "", 1)
+		}
+		sub.take(name, fmt.Sprint(n))
+	}
+	sub.expectNothing()
+}
+
+// witness writes down the calls of the other seams.
+type witness struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (w *witness) add(parts ...any) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lines = append(w.lines, strings.Join(strings.Fields(fmt.Sprintln(parts...)), " "))
+}
+
+func (w *witness) Subscribed(_ *store.Tx, i *mqtt.Interest)   { w.add("wants", i.Filter, i.Group) }
+func (w *witness) Unsubscribed(_ *store.Tx, i *mqtt.Interest) { w.add("unwants", i.Filter) }
+func (w *witness) GroupOnline(_ *store.Tx, _ string, on bool) { w.add("online", on) }
+func (w *witness) Throttle()                                  {}
+
+func (w *witness) Forward(_ *store.Tx, m *mqtt.Message, route *mqtt.Route) *mqtt.Refusal {
+	w.add("forward", m.Topic, len(route.Groups))
+	for i := range route.Groups {
+		route.Groups[i].Elsewhere = true
+	}
+	return nil
+}
+
+func (w *witness) Observe(a *mqtt.Action) {
+	parts := []any{[]string{"", "connect", "disconnect", "subscribe", "unsubscribe", "publish", "will", "progress", "replay", "end"}[a.Kind], a.Topic, a.Cause}
+	for _, r := range a.Recipients {
+		parts = append(parts, r.Client.ID, []string{"", "queued", "sent", "acknowledged", "dropped"}[r.Outcome])
+	}
+	w.add(parts...)
+}
+
+func TestTheSeamsHearOfEverything(t *testing.T) {
+	w := new(witness)
+	r := newRig(t, func(r *rig) { r.seams = broker.Seams{Forwarder: w, Watcher: w, Observer: w} })
+	sub := r.connect("sub", receiveMaximum(1), withWill("w", "x", 0)).subscribe("t", 1).subscribe("$share/g/t", 1)
+	pub := r.connect("pub")
+	pub.publish("$ttl/900/t", "1", 1)
+	r.inject(mqtt.Message{Topic: "t", Payload: []byte("2"), QoS: 1, Audience: mqtt.Audience{Picked: true}})
+	sub.take("t", "1")
+	sub.hear("t", "2")
+	sub.unsubscribe("$share/g/t")
+	sub.drop()
+	r.awaitClients(1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	same(t, strings.Join(w.lines, "; "), "connect; wants t; subscribe t; wants t $share/g/t; online true; subscribe t; connect; "+
+		"forward t 1; publish t sub sent; publish t sub queued; progress sub acknowledged; progress t sub sent; "+
+		"online false; unwants t; unsubscribe t; disconnect connection_lost; unwants t; forward w 0; will w no_subscriber; end session_ended")
+}
