@@ -17,6 +17,7 @@ func (s *Store) commitLoop() {
 		select {
 		case <-ticker.C:
 			s.checkDisk()
+			s.tally.note()
 			continue
 		case <-s.wake:
 		}
@@ -54,9 +55,11 @@ func (s *Store) takeBatch(spare []func()) (batch *pebble.Batch, callbacks []func
 func (s *Store) write(batch *pebble.Batch) (err error) {
 	defer recoverFatal(&err)
 	if !batch.Empty() {
+		s.tally.add(batch)
 		if err := batch.Commit(pebble.Sync); err != nil {
 			return err
 		}
+		s.tally.count++
 		s.noteWritten(batch.Len())
 	}
 	return batch.Close()

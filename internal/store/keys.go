@@ -6,7 +6,7 @@ import "bytes"
 type Prefix byte
 
 // The prefixes of the broker's store. The ledger's and the audit trail's stores have one owner each, which may
-// use any first byte but that of the format key.
+// use any first byte but 0, under which the store keeps its own keys.
 const (
 	prefixFormat  Prefix = 0
 	Sessions      Prefix = 's' // broker: sessions, their subscriptions, wills and QoS 2 state

@@ -49,12 +49,19 @@ func Open(dir string, opt Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := openPebble(dir, lock, opt)
+	if err := checkTally(dir, lock, opt); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	db, err := openPebble(dir, lock, opt, false)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
+	tally, err := openTally(db, opt.FS, dir)
+	if err != nil {
+		return nil, errors.Join(err, db.Close(), lock.Close())
+	}
 	s := &Store{
-		db: db, lock: lock, dir: dir, log: opt.Log,
+		db: db, lock: lock, dir: dir, log: opt.Log, tally: tally,
 		disk: diskWatch{fs: opt.FS, reserve: opt.DiskReserve},
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), failed: make(chan struct{}),
 	}
@@ -89,11 +96,11 @@ func lockDir(fs vfs.FS, dir string) (*pebble.Lock, error) {
 	return lock, nil
 }
 
-func openPebble(dir string, lock *pebble.Lock, opt Options) (db *pebble.DB, err error) {
+func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *pebble.DB, err error) {
 	defer recoverFatal(&err)
 	log := pebbleLog{opt.Log.With("store", dir)}
 	options := &pebble.Options{
-		FS: opt.FS, Cache: opt.Cache, Lock: lock, Logger: log,
+		FS: opt.FS, Cache: opt.Cache, Lock: lock, Logger: log, ReadOnly: readOnly,
 		FormatMajorVersion:          pebble.FormatValueSeparation, // named, so that a newer Pebble changes nothing unasked
 		MemTableSize:                memTableSize,
 		MemTableStopWritesThreshold: 4,

@@ -26,11 +26,12 @@ const maxStagedBytes = 32 << 20
 
 // Store is one open database. Its methods are safe for concurrent use.
 type Store struct {
-	db   *pebble.DB
-	lock *pebble.Lock
-	dir  string
-	log  *slog.Logger
-	disk diskWatch
+	db    *pebble.DB
+	lock  *pebble.Lock
+	dir   string
+	log   *slog.Logger
+	disk  diskWatch
+	tally tally
 
 	mu      sync.Mutex // guards tx and closing, and whatever callers touch inside Update
 	tx      Tx
@@ -129,6 +130,8 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	s.wakeCommitter()
 	<-s.stopped
+	s.tally.note()
+	_ = s.tally.file.Close()
 	if err := s.Err(); err != nil {
 		// Pebble cannot be closed in good order after a failed write.
 		return errors.Join(err, s.lock.Close())

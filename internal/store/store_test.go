@@ -160,4 +160,10 @@ func TestOtherDamageIsNamedAndLeftUntouched(t *testing.T) {
 	if now, _ := os.ReadFile(log); !bytes.Equal(now, damaged) {
 		t.Fatal("the damaged file was changed")
 	}
+	must(t, os.Remove(filepath.Join(dir, tallyName))) // As the message says.
+	s := open(t, dir, nil)
+	if got := len(keys(t, s)); got != 2 {
+		t.Fatalf("%d of the 2 writes before the damage survived", got)
+	}
+	must(t, s.Close())
 }
