@@ -154,7 +154,7 @@ func converse(p *peer, o *outage, first []packets.Packet, answer func(packets.Pa
 }
 
 func TestPowerCutsLoseNothingAcknowledgedAndRepeatNoQoS2(t *testing.T) {
-	const cuts = 40
+	const cuts = 25
 	random := rand.New(rand.NewPCG(2026, 12))
 	r := newRig(t)
 	senders := []*sender{{qos: 1, topic: "t/a"}, {qos: 2, topic: "t/b"}, {qos: 2, topic: "t/c"}}

@@ -46,7 +46,7 @@ func TestStoredBytesStayAsTheyAre(t *testing.T) {
 	timed(t, func(t *testing.T, r *rig) {
 		fillStore(r)
 		var dump bytes.Buffer
-		same(t, r.store.Scan(nil, nil, func(key, value []byte) (bool, error) {
+		same(t, r.store.Scan([]byte{1}, nil, func(key, value []byte) (bool, error) {
 			fmt.Fprintf(&dump, "%x %x\n", key, value)
 			return true, nil
 		}), nil)

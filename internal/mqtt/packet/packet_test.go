@@ -17,7 +17,7 @@ func fromClient(t testing.TB) (encoded [][]byte) {
 			ProtocolName: "MQTT", ProtocolVersion: 5, ClientID: "id", KeepAlive: 60, CleanStart: true,
 			UsernameFlag: true, Username: "user", PasswordFlag: true, Password: []byte("secret"),
 			WillFlag: true, WillTopic: "will", WillMessage: []byte("gone"), WillQOS: 2, WillRetain: true,
-			WillProperties: &packets.Properties{WillDelayInterval: new(uint32(5)), ContentType: "text/plain"},
+			WillProperties: &packets.Properties{WillDelayInterval: new(uint32(5)), User: user},
 			Properties: &packets.Properties{
 				SessionExpiryInterval: new(uint32(9)), ReceiveMaximum: new(uint16(3)), MaximumPacketSize: new(uint32(99)),
 				RequestProblemInfo: new(byte(0)), User: user,
@@ -58,7 +58,7 @@ func TestConnectDecodes(t *testing.T) {
 	if c.ClientID != "id" || c.User != "user" || string(c.Password) != "secret" || c.KeepAlive != 60 || !c.CleanStart ||
 		c.Props.SessionExpiry != 9 || c.Props.ReceiveMaximum != 3 || c.Peer() != (Peer{V5, 99, true}) ||
 		w.Topic != "will" || string(w.Payload) != "gone" || w.QoS != 2 || !w.Retain || w.Props.WillDelay != 5 ||
-		!bytes.Equal(w.Props.Carried, Carried(nil).WithContentType("text/plain")) {
+		!bytes.Equal(w.Props.Carried, Carried(nil).WithUser("k", "v")) {
 		t.Fatalf("%+v, will %+v", c, w)
 	}
 }
