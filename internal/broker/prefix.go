@@ -30,13 +30,18 @@ type spelling struct {
 }
 
 func (s setting) spelling() spelling {
-	return [settingCount]spelling{
-		settingOnce: {prefix: "$once", property: "message-id", example: "ID", publish: true},
-		settingTTL:  {prefix: "$ttl", example: "SECONDS", publish: true},
-		settingFrom: {prefix: "$from", property: "from", example: "SEQ", subscribe: true},
-		settingAt:   {prefix: "$geo/at", property: "location", example: "LOCATION", publish: true, subscribe: true},
-		settingIn:   {prefix: "$geo/in", property: "fence", example: "FENCE", publish: true, subscribe: true},
-	}[s]
+	switch s {
+	case settingOnce:
+		return spelling{prefix: "$once", property: "message-id", example: "ID", publish: true}
+	case settingTTL:
+		return spelling{prefix: "$ttl", example: "SECONDS", publish: true}
+	case settingFrom:
+		return spelling{prefix: "$from", property: "from", example: "SEQ", subscribe: true}
+	case settingAt:
+		return spelling{prefix: "$geo/at", property: "location", example: "LOCATION", publish: true, subscribe: true}
+	default:
+		return spelling{prefix: "$geo/in", property: "fence", example: "FENCE", publish: true, subscribe: true}
+	}
 }
 
 // settings has the decoded argument of each setting, or "".
@@ -85,19 +90,17 @@ func cutPrefix(text string) (which setting, rest string, found bool) {
 
 // readProperties adds what the user properties say. It must agree with the prefixes.
 func (set *settings) readProperties(props packet.Carried, subscribing bool) *mqtt.Refusal {
-	for which := range settingCount {
-		sp := which.spelling()
-		if sp.property == "" || subscribing && !sp.subscribe || !subscribing && !sp.publish {
-			continue
-		}
-		switch value, found := props.User(sp.property); {
-		case !found:
-		case value == "":
-			return refuseInvalid("the user property %s is empty; give it a value, or leave it out", sp.property)
-		case set[which] != "" && set[which] != value:
-			return refuseInvalid("%s/ and the user property %s disagree; give only one", sp.prefix, sp.property)
-		default:
-			set[which] = value
+	for name, value := range props.Users() {
+		for which := range settingCount {
+			switch sp := which.spelling(); {
+			case sp.property != string(name) || sp.property == "" || subscribing && !sp.subscribe || !subscribing && !sp.publish:
+			case len(value) == 0:
+				return refuseInvalid("the user property %s is empty; give it a value, or leave it out", sp.property)
+			case set[which] != "" && set[which] != string(value):
+				return refuseInvalid("the user property %s and %s/, or a second such property, disagree; give only one", sp.property, sp.prefix)
+			default:
+				set[which] = string(value)
+			}
 		}
 	}
 	return nil

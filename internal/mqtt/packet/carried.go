@@ -31,6 +31,17 @@ func (c Carried) User(name string) (value string, found bool) {
 	return "", false
 }
 
+// Users yields the name and the value of each user property.
+func (c Carried) Users() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for p := range c.all() {
+			if p.id == propUser && !yield(p.name, p.value) {
+				return
+			}
+		}
+	}
+}
+
 // WithUser adds a user property after the others.
 func (c Carried) WithUser(name, value string) Carried {
 	return appendString(appendString(append(c[:len(c):len(c)], byte(propUser)), name), value)
