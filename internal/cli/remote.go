@@ -30,13 +30,18 @@ type remote struct{ url, user, caCert, cert, certKey string }
 
 // remoteFlags adds them to cmd and to the commands under it.
 func remoteFlags(cmd *cobra.Command) *remote {
-	r, flags := &remote{}, cmd.PersistentFlags()
-	flags.StringVar(&r.url, "url", "http://127.0.0.1:8183", "the node's HTTP `address`")
+	r := &remote{}
+	cmd.PersistentFlags().StringVar(&r.url, "url", "http://127.0.0.1:8183", "the node's HTTP `address`")
+	r.credentialFlags(cmd)
+	return r
+}
+
+func (r *remote) credentialFlags(cmd *cobra.Command) {
+	flags := cmd.PersistentFlags()
 	flags.StringVar(&r.user, "user", "", "log in with this `name`; the password comes from "+passwordVariable+" or a prompt")
 	flags.StringVar(&r.caCert, "cacert", "", "trust the authority in this PEM `file`")
 	flags.StringVar(&r.cert, "cert", "", "log in with the client certificate in this PEM `file`")
 	flags.StringVar(&r.certKey, "cert-key", "", "the `file` with that certificate's key, if it has its own")
-	return r
 }
 
 // endpoint is a node, and the means to log in to it.
