@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -127,4 +128,18 @@ func TestSeamsHearOfMovesAndOfFencedOutMessages(t *testing.T) {
 	defer tr.mu.Unlock()
 	same(t, strings.Join(tr.lines, "; "),
 		"car from unknown to 1,1; car from 1,1 to 2,2; near:5 follows; road: fence; rail: fence; sea: no_subscriber; car from 2,2 to unknown")
+}
+
+func TestStoredGeoBytesStayAsTheyAre(t *testing.T) {
+	place, err := geo.At(1e-9, 2e-9)
+	same(t, err, nil)
+	for want, value := range map[string]interface{ Append([]byte) []byte }{
+		"04 01'c' 00 00 00 00  07 04 01000204": &session.Header{Client: mqtt.Client{ID: "c"}, Place: place, Located: 7},
+		"04 00 00  06'near:5'":                 &session.Subscription{Fence: "near:5"},
+		"8003 0000000000000000 00  04 01000204  07 01010205000204  01't'": &mqtt.Message{
+			Topic: "t", Place: place, Fence: fenceOf(t, "near:0.005").Around(place),
+		},
+	} {
+		same(t, fmt.Sprintf("%x", value.Append(nil)), fmt.Sprintf("%x", unhex(want)))
+	}
 }

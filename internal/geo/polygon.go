@@ -12,8 +12,8 @@ import (
 )
 
 // maxEdgePairs bounds the search for crossings in one fence, to some tens of milliseconds. A coastline of
-// MaxVertices takes a twentieth of it.
-const maxEdgePairs = 4_000_000
+// MaxVertices takes about a quarter of it.
+const maxEdgePairs = 1_000_000
 
 var errTooManyVertices = fmt.Errorf("a fence has at most %d vertices: simplify it", MaxVertices)
 
