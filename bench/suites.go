@@ -3,11 +3,13 @@ package main
 import (
 	"github.com/waybill-broker/waybill/bench/broker"
 	"github.com/waybill-broker/waybill/bench/rig"
+	"github.com/waybill-broker/waybill/bench/scale"
 )
 
 // suites lists every suite, in the order of the output.
 func suites() []rig.Suite {
 	return []rig.Suite{
 		broker.Suite(),
+		scale.Suite(),
 	}
 }
