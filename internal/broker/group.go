@@ -100,9 +100,13 @@ func (b *Broker) countOnline(tx *store.Tx, g *group, change int) {
 
 // pickReady returns the next member that can be sent a message now.
 func (b *Broker) pickReady(g *group, m *mqtt.Message) (*subscription, bool) {
-	return g.members.Pick(func(sub *subscription) bool {
+	ready := func(sub *subscription) bool {
 		return b.hasRoom(sub.session) && sub.session.queue.Gauge.Admits(b.now) && sub.takes(m)
-	})
+	}
+	if m.Audience.Turn != 0 {
+		return g.members.Nth(m.Audience.Turn, ready)
+	}
+	return g.members.Pick(ready)
 }
 
 // deliverShared gives a message to one member of a group, now or later.

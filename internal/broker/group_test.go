@@ -89,3 +89,16 @@ func TestAGroupEndsWithItsLastMember(t *testing.T) {
 	same(t, r.dropped(mqtt.CauseSessionEnded), 1)
 	same(t, r.Stats().Queued, 0)
 }
+
+func TestATurnPicksTheMemberWhateverElseTheGroupIsGiven(t *testing.T) {
+	r := newRig(t)
+	a := r.connect("a").subscribe(jobs, 1)
+	r.connect("away", persistent).subscribe(jobs, 1).disconnect()
+	b := r.connect("b").subscribe(jobs, 1)
+	for turn := uint64(1); turn < 5; turn++ {
+		for _, job := range []string{"x", "y"} {
+			r.inject(mqtt.Message{Topic: "jobs", Payload: []byte(job), QoS: 1, Audience: mqtt.Audience{Turn: turn}})
+			[]*peer{a, b}[turn%2].take("jobs", job)
+		}
+	}
+}

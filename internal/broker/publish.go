@@ -87,6 +87,11 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 	if h := b.handlerOf(m.Topic); h != nil {
 		refusal := h.Publish(tx, m)
 		b.begin(kind, m) // The handler may have injected other messages.
+		if queued, ok := h.(Queued); ok && refusal == nil {
+			if gauge := queued.Gauge(tx, b.now); gauge.Holds(b.now) {
+				b.route.Full = append(b.route.Full, gauge)
+			}
+		}
 		return refusal
 	}
 	p := b.planFor(s, m)

@@ -67,3 +67,9 @@ type Handler interface {
 	// CaughtUp reports whether all that has been injected so far lies before cursor.
 	CaughtUp(tx *store.Tx, interest *mqtt.Interest, cursor []byte) bool
 }
+
+// Queued is a Handler that puts what it takes in a queue of its own.
+type Queued interface {
+	// Gauge is asked after each message that the handler took. The acknowledgement waits while it holds.
+	Gauge(tx *store.Tx, now mqtt.Millis) *mqtt.Gauge
+}

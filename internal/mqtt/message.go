@@ -75,6 +75,9 @@ type Audience struct {
 	SharedOnly bool     // no ordinary subscription
 	Picked     bool     // of the shared subscriptions, only those in Groups
 	Groups     []string // see Interest.Group
+	// Turn, unless it is 0, picks the member of a shared subscription in place of the group's own order. The same
+	// message with the next number goes to the next member that is ready.
+	Turn uint64
 }
 
 // Expired reports whether the message may no longer be delivered.

@@ -38,3 +38,12 @@ func (r *Ring[M]) Pick(fits func(M) bool) (m M, ok bool) {
 	}
 	return m, false
 }
+
+// Nth counts round the members that fit, and leaves the turn where it is.
+func (r *Ring[M]) Nth(n uint64, fits func(M) bool) (m M, ok bool) {
+	fitting := slices.DeleteFunc(slices.Clone(r.members), func(m M) bool { return !fits(m) })
+	if len(fitting) == 0 {
+		return m, false
+	}
+	return fitting[n%uint64(len(fitting))], true
+}
