@@ -42,10 +42,10 @@ func (n Needs) String() string {
 		text = fmt.Sprintf("at most %g%% lost", n.MaxLoss)
 	}
 	if n.NoRepeats {
-		text += ", no repeats"
+		text += " and no repeats"
 	}
 	if n.MaxDelay > 0 {
-		text += fmt.Sprintf(", 99%% delivered within %s", n.MaxDelay)
+		text += fmt.Sprintf(" and 99%% delivered within %s", n.MaxDelay)
 	}
 	return text
 }

@@ -103,9 +103,13 @@ func sleep(ctx context.Context, d time.Duration) (awoke bool) {
 func (c *client) connect(ctx context.Context, attempt uint64) (*connection, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.patience)
 	defer cancel()
-	dialer := c.dialer
+	dialer, greeted := c.dialer, func() {}
 	if c.link != (link.Profile{}) {
-		dialer.Through = func(far net.Conn) net.Conn { return link.Relay(far, c.link, c.seed, 2*attempt+c.stream) }
+		dialer.Through = func(far net.Conn) net.Conn {
+			relay := link.NewRelay(far, c.link, c.seed, 2*attempt+c.stream)
+			greeted = relay.StartDropping
+			return relay
+		}
 		sleep(ctx, 2*c.link.Delay) // TCP's own handshake
 	}
 	stream, err := dialer.Dial(ctx)
@@ -113,6 +117,7 @@ func (c *client) connect(ctx context.Context, attempt uint64) (*connection, erro
 		conn := &connection{Conn: stream, in: bufio.NewReader(stream)}
 		stop := context.AfterFunc(ctx, conn.Close)
 		if err = conn.greet(c.hello, dialer.Target); stop() && err == nil {
+			greeted()
 			return conn, nil
 		}
 		conn.Close()

@@ -186,6 +186,9 @@ func (r *run) noteCaveats() {
 	if offered := report.Results[len(report.Results)-1].SocketBytes * 8 * float64(o.Rate) / 1000; o.Link.Bandwidth > 0 && offered > float64(o.Link.Bandwidth) {
 		r.note("%.0f kbit/s were offered to a link of %d, so the delays include a queue. Lower --rate to see the link alone.", offered, o.Link.Bandwidth)
 	}
+	if o.Link.Drop > 0 {
+		r.note("A drop costs what is in flight and, at QoS 0, what is published until the client is back. Set --rate to your devices' own to see their share.")
+	}
 	if o.Link.Drop > 0 && o.Side != Publisher && len(report.onceRows()) > 0 {
 		r.note("$once filters repeats on the way in. Those between broker and subscriber remain.")
 	}

@@ -50,9 +50,7 @@ func (p *publisher) connected() error {
 		return errNoAliases
 	}
 	p.window, p.aliasSet = min(p.limit, int(w.receiveMaximum)), false
-	for i := range p.flights {
-		p.transmit(&p.flights[i])
-	}
+	p.transmit(p.flights)
 	return nil
 }
 
@@ -64,27 +62,35 @@ func (p *publisher) hasRoom() bool { return len(p.flights) < p.window }
 
 // publish sends a message. While offline it keeps one of QoS 1 or 2 for later, and loses one of QoS 0.
 func (p *publisher) publish(number int) {
-	f := flight{number: number, id: uint16(p.started%packetIDs) + 1}
+	fresh := []flight{{number: number, id: uint16(p.started%packetIDs) + 1}}
 	p.started++
-	p.transmit(&f)
+	p.transmit(fresh)
 	if p.setting.qos > 0 {
-		p.flights = append(p.flights, f)
+		p.flights = append(p.flights, fresh...)
 	}
 }
 
-func (p *publisher) transmit(f *flight) {
-	if p.conn == nil {
+// transmit sends the next packet of each flight, in one write.
+func (p *publisher) transmit(flights []flight) {
+	if p.conn == nil || len(flights) == 0 {
 		return
 	}
-	out := p.acknowledgement(packet.TypePubrel, f.id)
-	if !f.released {
-		out = p.delivery(*f).Append(nil, p.hello.version)
+	var out []byte
+	sizes := make([]int, len(flights))
+	for i, f := range flights {
+		start := len(out)
+		if f.released {
+			out = append(out, p.acknowledgement(packet.TypePubrel, f.id)...)
+		} else {
+			out, p.aliasSet = p.delivery(f).Append(out, p.hello.version), true
+		}
+		sizes[i], flights[i].written = len(out)-start, true // Even a failed write may reach the broker.
 	}
 	if p.send(out) {
-		p.tally.carried(f.number, len(out))
-		p.aliasSet = p.aliasSet || !f.released
+		for i, f := range flights {
+			p.tally.carried(f.number, sizes[i])
+		}
 	}
-	f.written = true // Even a failed write may have reached the broker.
 }
 
 func (p *publisher) delivery(f flight) *packet.Delivery {
@@ -125,7 +131,7 @@ func (p *publisher) receive(f packet.Frame, size int, at time.Time) error {
 	p.tally.carried(p.flights[i].number, size)
 	if ack.Type == packet.TypePubrec {
 		p.flights[i].released = true
-		p.transmit(&p.flights[i])
+		p.transmit(p.flights[i : i+1])
 		return nil
 	}
 	p.tally.acknowledged(p.flights[i].number, at)

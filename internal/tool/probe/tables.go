@@ -188,7 +188,7 @@ func (r *Report) adviceSection() report.Section {
 		}
 	}
 	section.Text = append(section.Text,
-		fmt.Sprintf("A month is 30 days of a fleet of %s, each sending every %s.", report.Count(r.needs.Fleet), r.needs.Every))
+		fmt.Sprintf("Megabytes are for 30 days, one message every %s from each device, and a fleet of %s.", r.needs.Every, report.Count(r.needs.Fleet)))
 	return section
 }
 

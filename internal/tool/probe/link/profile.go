@@ -11,13 +11,13 @@ import (
 	"time"
 )
 
-// Limits of a Profile. Past them a measurement would take hours, or no handshake would ever finish.
+// Limits of a Profile. Past them a measurement would take hours, or never finish.
 const (
 	maxWait = 10 * time.Second
 	maxDrop = 20
 )
 
-// Profile describes a link. Each setting holds for each direction, and zero turns it off.
+// Profile describes a link. The settings hold in both directions, and zero turns one off.
 type Profile struct {
 	Delay     time.Duration // one way
 	Jitter    time.Duration // up to this much more, evenly spread
@@ -37,11 +37,11 @@ func Named(name string) (Profile, error) {
 	case "", "none":
 		return Profile{}, nil
 	case "factory-wifi", "wifi":
-		return Profile{Delay: 3 * ms, Jitter: 15 * ms, Bandwidth: 20000, Stall: 1, StallTime: 300 * ms, Drop: 0.5}, nil
+		return Profile{Delay: 3 * ms, Jitter: 15 * ms, Bandwidth: 20000, Stall: 0.5, StallTime: 200 * ms, Drop: 2}, nil
 	case "cellular":
-		return Profile{Delay: 40 * ms, Jitter: 30 * ms, Bandwidth: 1000, Stall: 0.5, StallTime: time.Second, Drop: 1}, nil
+		return Profile{Delay: 40 * ms, Jitter: 30 * ms, Bandwidth: 1000, Stall: 0.3, StallTime: 400 * ms, Drop: 1}, nil
 	case "satellite":
-		return Profile{Delay: 300 * ms, Jitter: 40 * ms, Bandwidth: 256, Stall: 0.2, StallTime: 2 * time.Second, Drop: 0.2}, nil
+		return Profile{Delay: 300 * ms, Jitter: 40 * ms, Bandwidth: 256, Stall: 0.2, StallTime: time.Second, Drop: 0.5}, nil
 	}
 	return Profile{}, fmt.Errorf("unknown link %q: choose %s", name, Names)
 }

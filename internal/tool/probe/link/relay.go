@@ -2,9 +2,11 @@ package link
 
 import (
 	"bytes"
+	"math"
 	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -14,13 +16,15 @@ const (
 	sendBuffer = time.Second // a writer blocks once it is this far ahead of the bandwidth
 )
 
-// relay is the near end of a link.
-type relay struct {
+// Relay is the near end of a link.
+type Relay struct {
 	net.Conn
-	profile Profile
-	cut     func() // ends the link at once, with whatever is on it
-	down    chan struct{}
-	pumps   sync.WaitGroup
+	profile   Profile
+	lifetime  int64        // in writes, once it is dropping
+	untilDrop atomic.Int64 // writes, in either direction; the one that brings it to zero is lost
+	cut       func()       // ends the link at once, with whatever is on it
+	down      chan struct{}
+	pumps     sync.WaitGroup
 }
 
 // chunk is one write on its way. One without data ends the link when it is due.
@@ -29,52 +33,63 @@ type chunk struct {
 	due  time.Time
 }
 
-// Relay returns a connection that reaches far through a link with this profile, and owns far.
-// The same seed and stream give the same fate to the nth write in each direction.
-func Relay(far net.Conn, profile Profile, seed, stream uint64) net.Conn {
+// NewRelay returns a connection that reaches far through a link with this profile, and owns far.
+// The same seed and stream give the same fate to the nth write.
+func NewRelay(far net.Conn, profile Profile, seed, stream uint64) *Relay {
 	near, inner := net.Pipe()
-	r := &relay{Conn: near, profile: profile, down: make(chan struct{})}
+	r := &Relay{Conn: near, profile: profile, down: make(chan struct{})}
 	r.cut = sync.OnceFunc(func() {
 		close(r.down)
 		_ = far.Close()
 		_ = inner.Close()
 	})
-	r.pump(inner, far, seed, 2*stream)
-	r.pump(far, inner, seed, 2*stream+1)
+	source := rand.New(rand.NewPCG(seed, stream))
+	if profile.Drop > 0 {
+		// An even spread up to twice the mean, not a throw for each write, so that a short run cannot escape by luck.
+		longest := min(2*100/profile.Drop-1, math.MaxInt32)
+		r.lifetime = 1 + int64(source.Float64()*longest)
+	}
+	r.pump(inner, far, source)
+	r.pump(far, inner, source)
 	return r
 }
 
+// StartDropping is for when the handshakes are over. Until then no write is lost.
+func (r *Relay) StartDropping() { r.untilDrop.Store(r.lifetime) }
+
 // Close cuts the link and waits for its goroutines.
-func (r *relay) Close() error {
+func (r *Relay) Close() error {
 	r.cut()
 	r.pumps.Wait()
 	return r.Conn.Close()
 }
 
-func (r *relay) pump(from, to net.Conn, seed, stream uint64) {
+func (r *Relay) pump(from, to net.Conn, source *rand.Rand) {
 	queue := make(chan chunk, queueLimit)
-	fate := rand.New(rand.NewPCG(seed, stream))
+	fate := rand.New(rand.NewPCG(source.Uint64(), source.Uint64()))
 	r.pumps.Go(func() { r.admit(from, queue, fate) })
 	r.pumps.Go(func() { r.deliver(queue, to) })
 }
 
 // admit decides when each chunk arrives, if ever.
-func (r *relay) admit(from net.Conn, queue chan<- chunk, fate *rand.Rand) {
+func (r *Relay) admit(from net.Conn, queue chan<- chunk, fate *rand.Rand) {
 	p := r.profile
 	buffer := make([]byte, chunkSize)
-	var free time.Time // when the link has sent all that it has taken
+	var free, thaw time.Time // when the link has sent all that it has taken, and when its last stall ends
 	for r.sleepUntil(free.Add(-sendBuffer)) {
 		n, err := from.Read(buffer)
-		if now := time.Now(); free.Before(now) {
+		now := time.Now()
+		if free.Before(now) {
 			free = now
 		}
-		// All three are drawn every time, so that changing one setting does not reshuffle the others.
-		drop, stall, jitter := 100*fate.Float64(), 100*fate.Float64(), fate.Float64()
-		if free = free.Add(p.sending(n)); stall < p.Stall {
+		// Both are drawn every time, so that changing one setting does not reshuffle the other.
+		stall, jitter := 100*fate.Float64(), fate.Float64()
+		if free = free.Add(p.sending(n)); stall < p.Stall && !now.Before(thaw) {
 			free = free.Add(p.StallTime)
+			thaw = free
 		}
 		c := chunk{due: free.Add(p.Delay + time.Duration(jitter*float64(p.Jitter)))}
-		if err == nil && drop >= p.Drop {
+		if err == nil && r.untilDrop.Add(-1) != 0 {
 			c.data = bytes.Clone(buffer[:n])
 		}
 		select {
@@ -88,7 +103,7 @@ func (r *relay) admit(from net.Conn, queue chan<- chunk, fate *rand.Rand) {
 }
 
 // deliver keeps the order of chunks, whatever their jitter, as TCP does.
-func (r *relay) deliver(queue <-chan chunk, to net.Conn) {
+func (r *Relay) deliver(queue <-chan chunk, to net.Conn) {
 	defer r.cut()
 	for {
 		select {
@@ -106,7 +121,7 @@ func (r *relay) deliver(queue <-chan chunk, to net.Conn) {
 }
 
 // sleepUntil reports whether the link is still up at t.
-func (r *relay) sleepUntil(t time.Time) bool {
+func (r *Relay) sleepUntil(t time.Time) bool {
 	select {
 	case <-time.After(time.Until(t)):
 		return true

@@ -12,7 +12,8 @@ import (
 func cross(t *testing.T, p Profile, seed uint64, n int, pause time.Duration) (arrivals []time.Duration) {
 	synctest.Test(t, func(t *testing.T) {
 		far, broker := net.Pipe()
-		near, start := Relay(far, p, seed, 0), time.Now()
+		near, start := NewRelay(far, p, seed, 0), time.Now()
+		near.StartDropping()
 		written := make(chan struct{})
 		go func() {
 			defer close(written)
@@ -47,7 +48,7 @@ func TestTiming(t *testing.T) {
 	}{
 		"delay does not add up": {Profile{Delay: 40 * ms}, []time.Duration{40 * ms, 41 * ms, 42 * ms}},
 		"bandwidth does":        {Profile{Delay: 5 * ms, Bandwidth: 100}, []time.Duration{15 * ms, 25 * ms, 35 * ms}},
-		"and so do stalls":      {Profile{Stall: 100, StallTime: 100 * ms}, []time.Duration{100 * ms, 200 * ms, 300 * ms}},
+		"a stall holds all up":  {Profile{Stall: 100, StallTime: 100 * ms}, []time.Duration{100 * ms, 100 * ms, 100 * ms}},
 	} {
 		if got := cross(t, c.profile, 1, 3, ms); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
@@ -70,9 +71,9 @@ func TestDropsComeAtTheirRate(t *testing.T) {
 	const connections = 300
 	through := 0
 	for seed := range uint64(connections) {
-		through += len(cross(t, Profile{Drop: 10}, seed, 200, 0))
+		through += len(cross(t, Profile{Drop: 10}, seed, 20, 0))
 	}
-	if mean := float64(through) / connections; mean < 7.5 || mean > 10.5 {
+	if mean := float64(through) / connections; mean < 8 || mean > 10 {
 		t.Errorf("a connection carried %g writes, want about 9", mean)
 	}
 }
