@@ -96,6 +96,7 @@ func (b *Broker) planFenced(p *plan, at *subscribers, m *mqtt.Message) {
 	if at.space != nil {
 		found = at.space.fenced.Search(m.Place, found)
 	}
+	b.geo.warmed += warm(found)
 	for _, candidates := range [...][]*subscription{plain, found} {
 		for _, sub := range candidates {
 			if m.Fence == nil || m.Fence.Contains(sub.session.Place) {
@@ -106,6 +107,21 @@ func (b *Broker) planFenced(p *plan, at *subscribers, m *mqtt.Message) {
 	p.fenced = p.fenced || m.Fence != nil && len(at.plain) > 0 || !at.space.empty()
 	clear(found)
 	b.geo.found = found
+}
+
+// warm reads a little from each part of the subscriptions that their delivery will need. Those that an index finds
+// lie all over memory, and the processor fetches them side by side only in loops as short as these.
+func warm(found []*subscription) (sum int) {
+	for _, sub := range found {
+		sum += int(sub.Options) + len(sub.interest.Group) + len(sub.prefix) + int(sub.identifier[0])
+	}
+	for _, sub := range found {
+		if sub.prefix != "" {
+			sum += int(sub.prefix[0]) + int(sub.prefix[len(sub.prefix)-1])
+		}
+		sum += sub.session.plannedAt
+	}
+	return sum
 }
 
 func (p *plan) includeRuled(sub *subscription, m *mqtt.Message, ruled bool) {

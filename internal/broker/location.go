@@ -35,6 +35,7 @@ type geoState struct {
 
 	found  []*subscription // working space
 	around []*mqtt.Message
+	warmed int // never read: it keeps the compiler from dropping warm
 }
 
 // sessionGeo is made for a session when it first needs it.

@@ -46,11 +46,9 @@ func (c *client) send(tx *store.Tx, terms *session.Terms, out *outgoing, id uint
 		}
 	}
 
-	d := packet.Delivery{Topic: m.Topic, Payload: m.Payload, ID: id, QoS: out.qos, Retain: out.retain, Dup: dup}
-	if terms.Prefix != "" {
-		if d.Topic = terms.Prefix + m.Topic; len(d.Topic) > topic.MaxLength {
-			return false
-		}
+	d := packet.Delivery{Prefix: terms.Prefix, Topic: m.Topic, Payload: m.Payload, ID: id, QoS: out.qos, Retain: out.retain, Dup: dup}
+	if len(d.Prefix)+len(d.Topic) > topic.MaxLength {
+		return false
 	}
 	if version == packet.V5 {
 		c.addProperties(&d, terms, m)
@@ -86,6 +84,7 @@ func (c *client) addProperties(d *packet.Delivery, terms *session.Terms, m *mqtt
 		return
 	}
 	var known bool
+	d.Prefix, d.Topic = "", d.Prefix+d.Topic
 	switch d.TopicAlias, known = c.aliases.Outgoing(d.Topic); {
 	case d.TopicAlias == 0:
 	case d.Size(packet.V5) > c.peer.MaxSize:

@@ -3,6 +3,9 @@ package geo
 import (
 	"math"
 	"math/bits"
+
+	"github.com/golang/geo/s1"
+	"github.com/golang/geo/s2"
 )
 
 const (
@@ -45,16 +48,16 @@ type slot[T any] struct {
 // squareKey is the grid, the view, and a row and a column.
 type squareKey uint64
 
-// square keeps the outlines apart from the rest, so that a search runs through little memory.
+// square has what a search reads in one run of memory, and the entries, in the same order, apart from it.
 type square[T any] struct {
-	key      squareKey
-	outlines []outline
-	items    []item[T]
+	items   []item[T]
+	entries []*Entry[T]
+	key     squareKey
 }
 
 type item[T any] struct {
+	outline
 	value T
-	entry *Entry[T]
 }
 
 // outline settles most searches without a look at the fence. The radii are squared.
@@ -67,12 +70,31 @@ type outline struct {
 func outlineOf(f *Fence) outline {
 	b := f.smallest().bound
 	o := outline{x: float32(b.centre.X), y: float32(b.centre.Y), z: float32(b.centre.Z), inner: -1}
-	outer, inner := b.radius*(1+slack)+slack, b.radius*(1-slack)-slack
+	outer, inner := b.radius*(1+slack)+slack, f.core()*(1-slack)-slack
 	o.outer = float32(outer * outer)
-	if f.kind != kindPolygons && f.and == nil && !f.indoor && inner > 0 {
+	if inner > 0 {
 		o.inner = float32(inner * inner)
 	}
 	return o
+}
+
+// core is a radius around the centre of the bound within which every place is inside. It is 0 where that is not
+// quickly known.
+func (f *Fence) core() float64 {
+	const fewVertices = 64
+	switch {
+	case f.and != nil || f.indoor:
+		return 0
+	case f.kind != kindPolygons:
+		return f.bound.radius
+	case len(f.polygons) > 1 || len(f.polygons[0]) > 1 || len(f.polygons[0][0].coords) > fewVertices || !f.holds(f.bound.centre):
+		return 0
+	}
+	points, nearest := f.polygons[0][0].points, s1.InfChordAngle()
+	for i, p := range points[1:] {
+		nearest, _ = s2.UpdateMinDistance(f.bound.centre, points[i], p, nearest)
+	}
+	return chord(nearest.Angle())
 }
 
 // step is the row or column of a coordinate.
@@ -132,7 +154,7 @@ func (x *Index[T]) Move(e *Entry[T], f *Fence) {
 	keys := appendSquares(make([]squareKey, 0, 16), grid, b)
 	if e.filedIn(keys) {
 		for _, s := range e.slots {
-			s.square.outlines[s.at] = o
+			s.square.items[s.at].outline = o
 		}
 		return
 	}
@@ -150,7 +172,7 @@ func (x *Index[T]) Move(e *Entry[T], f *Fence) {
 			x.squares[key] = s
 		}
 		e.slots = append(e.slots, slot[T]{s, len(s.items)})
-		s.outlines, s.items = append(s.outlines, o), append(s.items, item[T]{e.Value, e})
+		s.items, s.entries = append(s.items, item[T]{o, e.Value}), append(s.entries, e)
 	}
 	e.grid = grid
 	x.perGrid[grid]++
@@ -175,14 +197,14 @@ func (x *Index[T]) unfile(e *Entry[T]) {
 	}
 	for _, gone := range e.slots {
 		s, last := gone.square, len(gone.square.items)-1
-		s.outlines[gone.at], s.items[gone.at] = s.outlines[last], s.items[last]
-		for i, moved := range s.items[last].entry.slots {
+		s.items[gone.at], s.entries[gone.at] = s.items[last], s.entries[last]
+		for i, moved := range s.entries[last].slots {
 			if moved.square == s {
-				s.items[last].entry.slots[i].at = gone.at
+				s.entries[last].slots[i].at = gone.at
 			}
 		}
-		s.items[last] = item[T]{}
-		s.outlines, s.items = s.outlines[:last], s.items[:last]
+		s.items[last], s.entries[last] = item[T]{}, nil
+		s.items, s.entries = s.items[:last], s.entries[:last]
 		if last == 0 {
 			delete(x.squares, s.key)
 		}
@@ -205,20 +227,46 @@ func (x *Index[T]) Search(p *Place, found []T) []T {
 	if c[axis] < 0 {
 		view++
 	}
-	px, py, pz := float32(c[0]), float32(c[1]), float32(c[2])
+	// All squares are looked up before any is read, so that the waits for memory overlap.
+	var squares [finestGrid + 1]*square[T]
+	n := 0
 	for grids := x.grids; grids != 0; grids &= grids - 1 {
 		grid := bits.TrailingZeros32(grids)
-		s := x.squares[keyOf(grid, view, step(grid, c[(axis+1)%3]), step(grid, c[(axis+2)%3]))]
-		if s == nil {
-			continue
+		if s := x.squares[keyOf(grid, view, step(grid, c[(axis+1)%3]), step(grid, c[(axis+2)%3]))]; s != nil {
+			squares[n] = s
+			n++
 		}
-		for i := range s.outlines {
-			o := &s.outlines[i]
-			dx, dy, dz := o.x-px, o.y-py, o.z-pz
-			if d := dx*dx + dy*dy + dz*dz; d <= o.outer && (d <= o.inner || s.items[i].entry.fence.contains(p)) {
-				found = append(found, s.items[i].value)
+	}
+	for _, s := range squares[:n] {
+		found = s.search(p, found)
+	}
+	return found
+}
+
+// search first sifts the items without a branch, which no processor could predict, and then looks at those left.
+func (s *square[T]) search(p *Place, found []T) []T {
+	x, y, z := float32(p.point.X), float32(p.point.Y), float32(p.point.Z)
+	for start := 0; start < len(s.items); start += 64 {
+		items := s.items[start:min(start+64, len(s.items))]
+		var near, sure uint64
+		for i := range items {
+			o := &items[i].outline
+			d := (o.x-x)*(o.x-x) + (o.y-y)*(o.y-y) + (o.z-z)*(o.z-z)
+			near |= bit(d <= o.outer) << (i & 63)
+			sure |= bit(d <= o.inner) << (i & 63)
+		}
+		for ; near != 0; near &= near - 1 {
+			if i := bits.TrailingZeros64(near); sure>>i&1 != 0 || s.entries[start+i].fence.contains(p) {
+				found = append(found, items[i].value)
 			}
 		}
 	}
 	return found
+}
+
+func bit(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
 }

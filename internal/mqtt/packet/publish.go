@@ -66,6 +66,7 @@ func (r *reader) topicName(name []byte) string {
 
 // Delivery is a PUBLISH packet to a client. The fields after Dup are sent in MQTT 5 only.
 type Delivery struct {
+	Prefix  string // sent in front of Topic
 	Topic   string
 	Payload []byte
 	ID      uint16
@@ -90,7 +91,7 @@ func (d *Delivery) Size(v Version) int {
 }
 
 func (d *Delivery) lengths(v Version) (body, props int) {
-	body = 2 + len(d.Topic) + len(d.Payload)
+	body = 2 + len(d.Prefix) + len(d.Topic) + len(d.Payload)
 	if d.QoS > 0 {
 		body += 2
 	}
@@ -128,7 +129,8 @@ func (d *Delivery) AppendHeader(b []byte, v Version) []byte {
 		first |= flagDup
 	}
 	length, props := d.lengths(v)
-	b = appendString(appendVarint(append(b, first), length), d.Topic)
+	b = binary.BigEndian.AppendUint16(appendVarint(append(b, first), length), uint16(len(d.Prefix)+len(d.Topic)))
+	b = append(append(b, d.Prefix...), d.Topic...)
 	if d.QoS > 0 {
 		b = binary.BigEndian.AppendUint16(b, d.ID)
 	}
