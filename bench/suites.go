@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/waybill-broker/waybill/bench/broker"
+	"github.com/waybill-broker/waybill/bench/fence"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
 )
@@ -11,5 +12,6 @@ func suites() []rig.Suite {
 	return []rig.Suite{
 		broker.Suite(),
 		scale.Suite(),
+		fence.Suite(),
 	}
 }

@@ -127,3 +127,6 @@ func run(cmd *exec.Cmd) error {
 	}
 	return nil
 }
+
+// CPUTime is what the server has used so far.
+func (s *Server) CPUTime() (time.Duration, error) { return cpuTime(s.cmd.Process.Pid) }
