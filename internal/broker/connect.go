@@ -93,7 +93,7 @@ func (b *Broker) checkConnect(tx *store.Tx, h *hello, who *mqtt.Client) *mqtt.Re
 			"this client id has another user's persistent session; use another id, or have an admin end that session")
 	case old == nil && len(b.sessions) >= b.limits.Sessions:
 		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
-			"this node has its %d sessions; end some, or raise limits.max_sessions", b.limits.Sessions)
+			"this node has its %d sessions; end some, or raise limits.sessions", b.limits.Sessions)
 	case tx.DiskLow() && sessionExpiry(&h.Connect) > 0 && (old == nil || !old.durable()):
 		return refuseDiskLow()
 	case h.Will != nil:

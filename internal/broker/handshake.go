@@ -35,7 +35,7 @@ func (b *Broker) Serve(nc net.Conn, door mqtt.Door) {
 	b.update(func(*store.Tx) {
 		if b.connections >= b.limits.Connections {
 			crowded = mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
-				"this node has its %d connections; raise limits.max_connections", b.limits.Connections)
+				"this node has its %d connections; raise limits.connections", b.limits.Connections)
 		}
 		if accepted = b.connections-b.limits.Connections < politeConnections; accepted {
 			b.connections++

@@ -54,7 +54,7 @@ func (b *Broker) take(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt
 		return refuseDiskLow()
 	case b.repeats.Full():
 		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
-			"this node remembers its %d message ids; try again later, or raise limits.max_repeat_ids", b.limits.RepeatIDs)
+			"this node remembers its %d message ids; try again later, or raise limits.repeat_ids", b.limits.RepeatIDs)
 	}
 	if refusal = b.dispatch(tx, s, m, kind); refusal == nil {
 		b.repeats.Add(tx, digest, b.now)

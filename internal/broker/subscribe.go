@@ -106,10 +106,10 @@ func (b *Broker) checkSubscription(tx *store.Tx, sub, old *subscription) *mqtt.R
 		return nil
 	case old == nil && len(s.subscriptions) >= b.limits.Subscriptions:
 		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
-			"the session has its %d subscriptions; use a wildcard, or raise limits.max_subscriptions", b.limits.Subscriptions)
+			"the session has its %d subscriptions; use a wildcard, or raise limits.subscriptions", b.limits.Subscriptions)
 	case b.index.bytes+sub.cost() > b.limits.SubscriptionBytes:
 		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
-			"the subscriptions of this node have reached %d bytes; raise limits.subscription_memory", b.limits.SubscriptionBytes)
+			"the subscriptions of this node have reached %d bytes; raise limits.subscription_bytes", b.limits.SubscriptionBytes)
 	case tx.DiskLow() && s.durable():
 		return refuseDiskLow()
 	}
