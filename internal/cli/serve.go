@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/pprof"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/node/config"
+)
+
+// configFlags adds --dir and --set, and returns the function that reads the config which they name.
+func configFlags(cmd *cobra.Command) func() (*config.Config, error) {
+	dir := dirFlag(cmd)
+	sets := cmd.Flags().StringArray("set", nil, "override a config key, as `KEY=VALUE`; may be repeated")
+	return func() (*config.Config, error) { return config.Load(*dir, *sets) }
+}
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Long: "Run a node. In a directory without keys it becomes a network of one.\n\n" +
+			"SIGTERM stops it cleanly. SIGHUP reloads passwords, ACLs, certificates and sharing rules.",
+		Example: "  waybill serve --dir /var/lib/waybill --set listen.mqtt=127.0.0.1:1884",
+		Args:    cobra.NoArgs,
+	}
+	load := configFlags(cmd)
+	var opt node.Options
+	cmd.Flags().StringVar(&opt.Member, "member", "", "the `name` of a new lone node's member (default \"local\")")
+	cmd.Flags().StringVar(&opt.Name, "node", "", "the `name` of a new lone node (default \"local\")")
+	profile := cmd.Flags().String("cpu-profile", "", "write a CPU profile of the run to this `file`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+		var err error
+		if opt.Config, err = load(); err != nil {
+			return err
+		}
+		opt.Log = newLog(cmd.ErrOrStderr(), opt.Config.Log)
+		n, err := node.Start(opt)
+		if err != nil {
+			return err
+		}
+		stopProfile, err := startProfile(*profile)
+		if err != nil {
+			return errors.Join(err, n.Stop())
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "ready mqtt=%s http=%s\n",
+			cmp.Or(n.Address(config.MQTT), n.Address(config.MQTTS), "off"),
+			cmp.Or(n.Address(config.HTTP), n.Address(config.HTTPS), "off"))
+		for {
+			select {
+			case <-hangups:
+				reload(n, load, opt.Log)
+				continue
+			case <-n.Failed():
+			case <-cmd.Context().Done():
+			}
+			opt.Log.Info("stopping")
+			return errors.Join(stopProfile(), n.Stop())
+		}
+	}
+	return cmd
+}
+
+func reload(n *node.Node, load func() (*config.Config, error), log *slog.Logger) {
+	cfg, err := load()
+	if err == nil {
+		err = n.Reload(cfg)
+	}
+	if err != nil {
+		log.Error("the reload failed, and the old settings stay", "error", err)
+		return
+	}
+	log.Info("reloaded")
+}
+
+func newLog(w io.Writer, cfg config.Log) *slog.Logger {
+	options := &slog.HandlerOptions{Level: cfg.Level}
+	if cfg.Format == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+func startProfile(path string) (stop func() error, err error) {
+	if path == "" {
+		return func() error { return nil }, nil
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, fmt.Errorf("--cpu-profile: %w", err)
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() error {
+		pprof.StopCPUProfile()
+		return file.Close()
+	}, nil
+}

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/internal/node"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "Show how a node is doing", Args: cobra.NoArgs}
+	remote, asJSON := remoteFlags(cmd), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		e, err := remote.connect(cmd)
+		if err != nil {
+			return err
+		}
+		var status node.Status
+		if err := e.call(cmd.Context(), http.MethodGet, "/v1/status", nil, &status); err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), status)
+		}
+		t := newTable(cmd.OutOrStdout())
+		brokerRows(t, &status)
+		return t.flush()
+	}
+	return cmd
+}
+
+func brokerRows(t *table, s *node.Status) {
+	t.row("node", s.Member+"/"+s.Node)
+	t.row("version", s.Version)
+	for _, l := range s.Listeners {
+		t.row(l.Kind, l.Address)
+	}
+	t.row("clients", fmt.Sprintf("%d connected, %d sessions, %d subscriptions", s.Clients, s.Sessions, s.Subscriptions))
+	t.row("messages", fmt.Sprintf("%d queued, %d retained, %d dropped since the start", s.Queued, s.Retained, s.Dropped))
+	if s.DiskLow {
+		t.row("disk", "below the reserve: new durable work is refused until there is room")
+	}
+}

@@ -1,0 +1,59 @@
+package node
+
+import (
+	"crypto/tls"
+	"errors"
+	"slices"
+
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/node/config"
+)
+
+func readPolicy(cfg *config.Config, secure *tls.Config) (*auth.Policy, error) {
+	settings := auth.Settings{
+		PasswordFile: cfg.Path(cfg.Auth.PasswordFile), ACLFile: cfg.Path(cfg.Auth.ACLFile),
+		AllowAnonymous: cfg.Auth.AllowAnonymous, Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
+	}
+	if secure != nil {
+		settings.ClientCAs = secure.ClientCAs
+	}
+	return auth.Load(settings)
+}
+
+func (n *Node) openAuth() error {
+	n.auth = auth.NewGuard(n.member, n.settings.policy)
+	n.listeners.tls.Store(n.settings.tls)
+	n.warnIfOpen(n.cfg)
+	n.onReload(n.reloadAuth)
+	return nil
+}
+
+func (n *Node) warnIfOpen(cfg *config.Config) {
+	if cfg.Auth.PasswordFile == "" {
+		n.log.Warn("there is no password file: wherever anonymous clients may connect, a user name is taken as claimed, " +
+			"and loopback clients are admins; that is for trying it out, so set auth.password_file before real use")
+	}
+}
+
+func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
+	s, err := settingsOf(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if s.tls == nil && slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return l.Kind.TLS() }) {
+		return nil, errors.New("TLS listeners are open, so tls.cert and tls.key must stay: restart to close them")
+	}
+	return func() {
+		n.listeners.tls.Store(s.tls)
+		n.auth.Apply(s.policy)
+		n.broker.Reauthorize()
+		n.web.Reauthorize()
+		n.warnIfOpen(cfg)
+	}, nil
+}
+
+// IsAdmin reports whether an MQTT client is an admin. It does not wait.
+func (n *Node) IsAdmin(client *mqtt.Client) bool {
+	return n.auth.Admin(client, !slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return !l.Loopback() }))
+}

@@ -1,0 +1,31 @@
+package node
+
+import "github.com/waybill-broker/waybill/internal/broker"
+
+func (n *Node) openBroker() (err error) {
+	n.broker, err = broker.New(broker.Options{
+		Store: n.store, Limits: n.cfg.Limits.Broker(), Access: n.auth, Log: n.log, Geo: n.settings.geo.Geo,
+	})
+	if err != nil {
+		return err
+	}
+	n.onStop(n.closeBroker) // for a start that fails before startBroker
+	n.seams.Handlers = map[string]broker.Handler{}
+	return nil
+}
+
+// startBroker has the broker closed before the parts in its seams, which therefore see all that it does.
+func (n *Node) startBroker() error {
+	n.broker.Start(n.seams)
+	n.onStop(n.closeBroker)
+	return nil
+}
+
+func (n *Node) closeBroker() error {
+	n.brokerClosed.Do(n.broker.Close)
+	n.listeners.serving.Wait()
+	if n.web != nil {
+		n.web.Wait()
+	}
+	return nil
+}

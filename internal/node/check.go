@@ -1,0 +1,40 @@
+package node
+
+import (
+	"crypto/tls"
+	"errors"
+
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/node/config"
+)
+
+// settings is what a config comes to once its files are read and its texts parsed.
+type settings struct {
+	tls    *tls.Config // nil without a certificate
+	policy *auth.Policy
+	geo    geoSettings
+}
+
+// Check finds all that is wrong with a config and the files that it names, and changes nothing.
+func Check(cfg *config.Config) (*auth.Policy, error) {
+	s, err := settingsOf(cfg)
+	return s.policy, err
+}
+
+func settingsOf(cfg *config.Config) (*settings, error) {
+	s := &settings{}
+	var tlsErr, authErr, geoErr error
+	s.tls, tlsErr = readTLS(cfg)
+	s.policy, authErr = readPolicy(cfg, s.tls)
+	s.geo, geoErr = readGeo(cfg)
+	return s, errors.Join(
+		tlsErr,
+		authErr,
+		geoErr,
+	)
+}
+
+func (n *Node) readSettings() (err error) {
+	n.settings, err = settingsOf(n.cfg)
+	return err
+}

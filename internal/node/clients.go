@@ -1,0 +1,79 @@
+package node
+
+// This file lets an admin see the sessions, and end one.
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/web/call"
+)
+
+// Client is one session, as GET /v1/clients lists it.
+type Client struct {
+	ID                string         `json:"client"`
+	User              string         `json:"user"`
+	Connected         bool           `json:"connected"`
+	Persistent        bool           `json:"persistent"`
+	Listener          string         `json:"listener,omitempty"`
+	Remote            string         `json:"remote,omitempty"`
+	Protocol          string         `json:"protocol,omitempty"`
+	Left              time.Time      `json:"left,omitzero"`
+	Subscriptions     []Subscription `json:"subscriptions"` // at most 100
+	SubscriptionCount int            `json:"subscription_count"`
+	Queued            int            `json:"queued"`
+	QueuedBytes       int64          `json:"queued_bytes"`
+	InFlight          int            `json:"in_flight"`
+}
+
+// Subscription is one filter of a Client.
+type Subscription struct {
+	Filter string `json:"filter"`
+	QoS    byte   `json:"qos"`
+}
+
+func clientOf(s broker.SessionInfo) Client {
+	c := Client{
+		ID: s.Client.ID, User: s.Client.User, Connected: s.Connected, Persistent: s.Persistent,
+		Subscriptions: []Subscription{}, SubscriptionCount: s.SubscriptionCount,
+		Queued: s.Queued, QueuedBytes: s.QueuedBytes, InFlight: s.InFlight,
+	}
+	if s.Connected {
+		c.Listener, c.Remote, c.Protocol = s.Door.Listener, s.Door.Remote.String(), s.Protocol
+	} else {
+		c.Left = s.Left
+	}
+	for _, sub := range s.Subscriptions {
+		c.Subscriptions = append(c.Subscriptions, Subscription{sub.Filter, sub.QoS})
+	}
+	return c
+}
+
+func (n *Node) listClients(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+	page, err := call.PageOf(r)
+	if err != nil {
+		return err
+	}
+	sessions, next := n.broker.Sessions(page.After, page.Limit+1), ""
+	if len(sessions) > page.Limit {
+		sessions, next = sessions[:page.Limit], sessions[page.Limit-1].Client.ID
+	}
+	var clients []Client
+	for _, s := range sessions {
+		clients = append(clients, clientOf(s))
+	}
+	return call.JSON(w, http.StatusOK, call.NewList(clients, next))
+}
+
+func (n *Node) endClient(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+	if !n.broker.EndSession(r.PathValue("id")) {
+		return call.Refuse("not_found", "no session has the client id %q", r.PathValue("id"))
+	}
+	if err := n.store.UpdateSync(r.Context(), func(*store.Tx) {}); err != nil {
+		return err
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}

@@ -1,0 +1,149 @@
+package node
+
+// This file binds the client listeners, and hands their connections to the broker or the web server.
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/node/config"
+)
+
+// acceptPause lets connections close when the process is out of file descriptors.
+const acceptPause = 250 * time.Millisecond
+
+type listeners struct {
+	bound   []*listener
+	tls     atomic.Pointer[tls.Config]
+	serving sync.WaitGroup // connections that have a goroutine
+}
+
+type listener struct {
+	config.ClientListener
+	socket net.Listener
+}
+
+// Address is where the first listener of a kind is bound, or "" if there is none.
+func (n *Node) Address(kind config.Kind) string {
+	for _, l := range n.listeners.bound {
+		if l.Kind == kind {
+			return l.address()
+		}
+	}
+	return ""
+}
+
+// address keeps the host as it was written: Go would show 0.0.0.0 as [::].
+func (l *listener) address() string {
+	host, _, _ := net.SplitHostPort(l.Address)
+	boundHost, port, _ := net.SplitHostPort(l.socket.Addr().String())
+	if host == "" {
+		host = boundHost
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// bindListeners comes early, so that a port in use stops the start before anything has happened.
+func (n *Node) bindListeners() error {
+	n.onStop(func() error {
+		for _, l := range n.listeners.bound {
+			l.socket.Close()
+		}
+		return nil
+	})
+	for _, wanted := range n.cfg.Listen.Clients() {
+		socket, err := net.Listen("tcp", wanted.Address)
+		if err != nil {
+			return n.cannotListen(wanted.Key, wanted.Address, err)
+		}
+		n.listeners.bound = append(n.listeners.bound, &listener{wanted, socket})
+	}
+	return nil
+}
+
+// cannotListen explains why the address under a key could not be bound.
+func (n *Node) cannotListen(key, address string, err error) error {
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return n.cfg.Errorf(key, "%s is already in use: stop the program that has it, or give this listener another port, "+
+			"in %s or with --set", address, config.FileName)
+	case errors.Is(err, os.ErrPermission):
+		return n.cfg.Errorf(key, "this user may not listen on %s: choose a port above 1023", address)
+	default:
+		return n.cfg.Errorf(key, "%w: choose a free port, on an address that this machine has", err)
+	}
+}
+
+func (n *Node) acceptClients() error {
+	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
+	for _, l := range n.listeners.bound {
+		door := mqtt.Door{Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous}
+		socket := l.socket
+		if l.Kind.TLS() {
+			socket = tls.NewListener(socket, secure)
+		}
+		switch l.Kind {
+		case config.MQTT, config.MQTTS:
+			n.run(func(ctx context.Context) { n.accept(ctx, socket, door) })
+		case config.WS, config.WSS:
+			n.web.ServeWebSocket(socket, door)
+		case config.HTTP, config.HTTPS:
+			n.web.Serve(socket, door)
+		}
+		n.log.Info("listening", "listener", l.Kind, "address", l.address())
+	}
+	n.onStop(func() error {
+		n.web.Close()
+		return nil
+	})
+	return nil
+}
+
+func (n *Node) accept(ctx context.Context, socket net.Listener, door mqtt.Door) {
+	context.AfterFunc(ctx, func() { socket.Close() })
+	for failing := false; ctx.Err() == nil; {
+		conn, err := socket.Accept()
+		if err == nil {
+			n.listeners.serving.Go(func() { n.serveMQTT(ctx, conn, door) })
+		} else if ctx.Err() == nil {
+			if !failing {
+				n.log.Warn("cannot accept connections; if there are too many open files, raise the limit (ulimit -n)", "error", err)
+			}
+			time.Sleep(acceptPause)
+		}
+		failing = err != nil
+	}
+}
+
+func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, door mqtt.Door) {
+	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		door.Remote = netip.AddrPortFrom(remote.AddrPort().Addr().Unmap(), remote.AddrPort().Port())
+	}
+	if secured, ok := conn.(*tls.Conn); ok && !n.handshake(ctx, secured, &door) {
+		conn.Close()
+		return
+	}
+	n.broker.Serve(conn, door)
+}
+
+func (n *Node) handshake(ctx context.Context, conn *tls.Conn, door *mqtt.Door) bool {
+	ctx, cancel := context.WithTimeout(ctx, n.cfg.Limits.ConnectTimeout)
+	defer cancel()
+	if err := conn.HandshakeContext(ctx); err != nil {
+		n.log.Info("refused a TLS connection", "remote", door.Remote, "error", err)
+		return false
+	}
+	if chains := conn.ConnectionState().VerifiedChains; len(chains) > 0 {
+		door.Certificate = chains[0][0]
+	}
+	return true
+}

@@ -1,0 +1,130 @@
+// Package node wires the parts of Waybill together, starts them and stops them. Each part has a file here.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/web"
+)
+
+// Options configure Start.
+type Options struct {
+	Config *config.Config
+	Member string       // names a node that has no keys yet; "" is "local"
+	Name   string       // likewise
+	Log    *slog.Logger // nil discards
+}
+
+// Node is one running Waybill.
+type Node struct {
+	cfg      *config.Config // as it was at the start
+	settings *settings      // likewise
+	member   string
+	name     string
+	log      *slog.Logger
+
+	cache     *pebble.Cache
+	store     *store.Store // the broker's
+	auth      *auth.Guard
+	broker    *broker.Broker
+	seams     broker.Seams
+	web       *web.Server
+	metrics   *prometheus.Registry
+	listeners listeners
+
+	brokerClosed sync.Once
+
+	stops     []func() error
+	reloads   []func(*config.Config) (apply func(), err error)
+	reporters []func(*Status)
+
+	changing sync.Mutex // one Reload or Stop at a time
+	failing  sync.Once
+	failed   chan struct{} // closed after failure is set
+	failure  error
+}
+
+// Start returns a node that serves. It does not wait for peers or a quorum.
+func Start(opt Options) (*Node, error) {
+	n := &Node{
+		cfg: opt.Config, member: cmp.Or(opt.Member, "local"), name: cmp.Or(opt.Name, "local"),
+		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
+	}
+	for _, step := range []func() error{
+		n.readSettings,
+		n.openBrokerStore, // its lock keeps a second process out of the whole directory
+		n.bindListeners,
+
+		// These may fill in n.seams and add routes.
+		n.openAuth,
+		n.openBroker,
+		n.openWeb,
+		n.openMetrics,
+
+		// From here on, parts may inject messages.
+		n.startBroker,
+		n.startSys,
+
+		n.acceptClients,
+	} {
+		if err := step(); err != nil {
+			return nil, errors.Join(err, n.Stop())
+		}
+	}
+	return n, nil
+}
+
+// onStop has Stop call f, before all that were added earlier.
+func (n *Node) onStop(f func() error) { n.stops = append(n.stops, f) }
+
+// run starts a goroutine. In its turn, Stop ends the context and waits for it.
+func (n *Node) run(f func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { f(ctx) })
+	n.onStop(func() error {
+		cancel()
+		running.Wait()
+		return nil
+	})
+}
+
+// fail says that the node cannot keep its promises any more, and must be stopped.
+func (n *Node) fail(err error) {
+	n.failing.Do(func() {
+		n.failure = err
+		close(n.failed)
+	})
+}
+
+// Failed is closed when the node must be stopped. Stop then returns the cause.
+func (n *Node) Failed() <-chan struct{} { return n.failed }
+
+// Stop disconnects the clients, writes what is pending, and frees the ports and the directory.
+func (n *Node) Stop() error {
+	n.changing.Lock()
+	defer n.changing.Unlock()
+	var errs []error
+	for _, stop := range slices.Backward(n.stops) {
+		errs = append(errs, stop())
+	}
+	n.stops, n.reloads = nil, nil
+	select {
+	case <-n.failed:
+		return n.failure
+	default:
+		return errors.Join(errs...)
+	}
+}

@@ -1,0 +1,52 @@
+package node
+
+import (
+	"net/http"
+
+	"github.com/waybill-broker/waybill/internal/web/call"
+)
+
+// Status is the answer to GET /v1/status.
+type Status struct {
+	Node          string           `json:"node"`
+	Member        string           `json:"member"`
+	Version       string           `json:"version"`
+	Clients       int              `json:"clients"`
+	Sessions      int              `json:"sessions"`
+	Subscriptions int              `json:"subscriptions"`
+	Retained      int              `json:"retained"`
+	Queued        int64            `json:"queued"`
+	Dropped       uint64           `json:"dropped"`
+	DiskLow       bool             `json:"disk_low"`
+	Listeners     []ListenerStatus `json:"listeners"`
+}
+
+// ListenerStatus is one bound client listener.
+type ListenerStatus struct {
+	Kind    string `json:"kind"`
+	Address string `json:"address"`
+}
+
+// onStatus has a part fill in its share of every Status.
+func (n *Node) onStatus(report func(*Status)) { n.reporters = append(n.reporters, report) }
+
+// Status says how the node is doing now.
+func (n *Node) Status() Status {
+	stats := n.broker.Stats()
+	status := Status{
+		Node: n.name, Member: n.member, Version: Version(),
+		Clients: stats.Clients, Sessions: stats.Sessions, Subscriptions: stats.Subscriptions,
+		Retained: stats.Retained, Queued: stats.Queued, Dropped: total(stats.Dropped), DiskLow: n.store.DiskLow(),
+	}
+	for _, l := range n.listeners.bound {
+		status.Listeners = append(status.Listeners, ListenerStatus{string(l.Kind), l.address()})
+	}
+	for _, report := range n.reporters {
+		report(&status)
+	}
+	return status
+}
+
+func (n *Node) getStatus(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {
+	return call.JSON(w, http.StatusOK, n.Status())
+}
