@@ -36,11 +36,10 @@ type ACL struct {
 	patterns []Rule
 }
 
-// ReadACL reads an ACL file.
-func ReadACL(path string) (*ACL, error) { return readFile("auth.acl_file", path, parseACL) }
+func readACL(path string) (*ACL, error) { return readFile("auth.acl_file", path, parseACL) }
 
 func parseACL(name, text string) (*ACL, error) {
-	acl := &ACL{byUser: map[string]*ruleSet{}}
+	acl := &ACL{Rules: []Rule{}, byUser: map[string]*ruleSet{}}
 	user := ""
 	for number, line := range textfile.Lines(text) {
 		word, rest := textfile.Word(line)

@@ -54,7 +54,7 @@ func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.
 	}
 	valid := func() bool {
 		now := g.policy.Load()
-		return now.allowsAnonymous(door) && (user == "" || now.passwords == nil)
+		return now.AllowsAnonymous(door) && (user == "" || now.passwords == nil)
 	}
 	if !valid() {
 		return mqtt.Grant{}, mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated,

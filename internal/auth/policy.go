@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -40,7 +41,7 @@ func Load(settings Settings) (*Policy, error) {
 		p.passwords, passwordErr = readFile("auth.password_file", settings.PasswordFile, parsePasswords)
 	}
 	if settings.ACLFile != "" {
-		p.acl, aclErr = ReadACL(settings.ACLFile)
+		p.acl, aclErr = readACL(settings.ACLFile)
 	}
 	if err := errors.Join(passwordErr, aclErr); err != nil {
 		return nil, err
@@ -56,19 +57,17 @@ func readFile[T any](key, path string, parse func(name, text string) (*T, error)
 	return parse(path, text)
 }
 
-// Users lists the names in the password file, sorted.
+// Users lists the names in the password file, sorted. It is nil without a file.
 func (p *Policy) Users() []string {
-	var users []string
-	if p.passwords != nil {
-		for user := range p.passwords.byUser {
-			users = append(users, user)
-		}
+	if p.passwords == nil {
+		return nil
 	}
+	users := slices.AppendSeq([]string{}, maps.Keys(p.passwords.byUser))
 	slices.Sort(users)
 	return users
 }
 
-// Rules lists the ACL's rules in the order of its file.
+// Rules lists the ACL's rules in the order of its file. It is nil without a file.
 func (p *Policy) Rules() []Rule {
 	if p.acl == nil {
 		return nil
@@ -76,7 +75,8 @@ func (p *Policy) Rules() []Rule {
 	return p.acl.Rules
 }
 
-func (p *Policy) allowsAnonymous(door mqtt.Door) bool {
+// AllowsAnonymous reports whether a client at door needs neither a password nor a certificate.
+func (p *Policy) AllowsAnonymous(door mqtt.Door) bool {
 	switch {
 	case door.AllowAnonymous != nil:
 		return *door.AllowAnonymous

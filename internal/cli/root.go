@@ -34,6 +34,8 @@ func commands() []*cobra.Command {
 		probeCommand(),
 		serveCommand(),
 		statusCommand(),
+		passwdCommand(),
+		configCommand(),
 		versionCommand(),
 	}
 }

@@ -86,8 +86,7 @@ func (n *Node) cannotListen(key, address string, err error) error {
 func (n *Node) acceptClients() error {
 	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
 	for _, l := range n.listeners.bound {
-		door := mqtt.Door{Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous}
-		socket := l.socket
+		socket, door := l.socket, l.Door()
 		if l.Kind.TLS() {
 			socket = tls.NewListener(socket, secure)
 		}

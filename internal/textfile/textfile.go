@@ -1,4 +1,4 @@
-// Package textfile reads the files that people write, however their editor saved them.
+// Package textfile reads the files that people write, however their editor saved them, and replaces them safely.
 package textfile
 
 import (

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
 // Listener is one address on which clients connect.
@@ -39,6 +41,11 @@ type ClientListener struct {
 	Listener
 	Kind Kind
 	Key  string
+}
+
+// Door is what the listener knows of every connection.
+func (l ClientListener) Door() mqtt.Door {
+	return mqtt.Door{Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous}
 }
 
 // Clients lists the client listeners of every kind.

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/tool/mosqconf"
+)
+
+func configCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "config", Short: "Check a node's config, or import Mosquitto's"}
+	cmd.AddCommand(configCheckCommand(), configImportCommand())
+	return cmd
+}
+
+type checkedConfig struct {
+	Listeners []checkedListener `json:"listeners"`
+	Users     []string          `json:"users"` // null without a password file
+	Rules     []auth.Rule       `json:"rules"` // null without an ACL file
+	Admins    []string          `json:"admins"`
+	Auditors  []string          `json:"auditors"`
+}
+
+type checkedListener struct {
+	node.ListenerStatus
+	Anonymous bool `json:"anonymous"`
+}
+
+func configCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "check", Short: "Read a config and the files that it names, and show what they mean", Args: cobra.NoArgs}
+	load, asJSON := configFlags(cmd), jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := load()
+		if err != nil {
+			return err
+		}
+		if _, err := os.Stat(cfg.Dir); err != nil && cmd.Flags().Changed("dir") {
+			return fmt.Errorf("there is nothing to check (%w): correct --dir", err)
+		}
+		policy, err := node.Check(cfg)
+		if err != nil {
+			return err
+		}
+		checked := checkedConfig{Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors}
+		for _, l := range cfg.Listen.Clients() {
+			checked.Listeners = append(checked.Listeners,
+				checkedListener{node.ListenerStatus{Kind: string(l.Kind), Address: l.Address}, policy.AllowsAnonymous(l.Door())})
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), checked)
+		}
+		return checked.print(cmd.OutOrStdout())
+	}
+	return cmd
+}
+
+func (c checkedConfig) print(w io.Writer) error {
+	either := func(condition bool, yes, no string) string {
+		if condition {
+			return yes
+		}
+		return no
+	}
+	t := newTable(w)
+	for _, l := range c.Listeners {
+		t.row(l.Kind, l.Address+either(l.Anonymous, ", open to anonymous clients", ", login needed"))
+	}
+	t.row("users", either(c.Users != nil, fmt.Sprint(len(c.Users)), "no password file"))
+	t.row("rules", either(c.Rules != nil, fmt.Sprint(len(c.Rules)), "no ACL file: every client may use every topic"))
+	t.row("admins", either(c.Users != nil, strings.Join(c.Admins, ", "), strings.Join(append(c.Admins, "loopback clients"), ", ")))
+	t.row("auditors", strings.Join(c.Auditors, ", "))
+	t.row("config", "ok")
+	return t.flush()
+}
+
+type importedConfig struct {
+	File string `json:"file"`
+	*mosqconf.Result
+	ACLRules []string `json:"acl_rules"`
+	Problems []string `json:"problems"` // what would stop the node from starting
+}
+
+func configImportCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import MOSQUITTO_CONF",
+		Short: "Write a config from Mosquitto's",
+		Long: "Write a config from Mosquitto's. Password, ACL and certificate files stay where they are.\n\n" +
+			"The exit status is 1 if a directive could not be carried over; the config is written all the same.",
+		Args: cobra.ExactArgs(1),
+	}
+	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
+	force := cmd.Flags().Bool("force", false, "replace the config that is there")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		result, err := mosqconf.Import(args[0])
+		if err != nil {
+			return err
+		}
+		imported := importedConfig{File: filepath.Join(*dir, config.FileName), Result: result, ACLRules: []string{}, Problems: []string{}}
+		if old, err := os.ReadFile(imported.File); err == nil && string(old) != result.YAML && !*force {
+			return fmt.Errorf("%s exists, and was left as it is: choose another --dir, or replace it with --force", imported.File)
+		}
+		if err := os.MkdirAll(*dir, 0o700); err != nil {
+			return err
+		}
+		if err := textfile.Replace(imported.File, result.YAML); err != nil {
+			return err
+		}
+		if err := imported.check(*dir); err != nil {
+			imported.Problems = strings.Split(err.Error(), "\n")
+		}
+		if *asJSON {
+			err = printJSON(cmd.OutOrStdout(), imported)
+		} else {
+			imported.print(cmd.OutOrStdout())
+		}
+		if err == nil && len(imported.Lost)+len(imported.Problems) > 0 {
+			return errReported
+		}
+		return err
+	}
+	return cmd
+}
+
+func (c *importedConfig) check(dir string) error {
+	cfg, err := config.Load(dir, nil)
+	if err != nil {
+		return err
+	}
+	if cfg.Auth.ACLFile != "" {
+		c.ACLRules = mosqconf.DollarRules(nil)
+	}
+	policy, err := node.Check(cfg)
+	if err == nil && cfg.Auth.ACLFile != "" {
+		c.ACLRules = mosqconf.DollarRules(policy.Rules())
+	}
+	return err
+}
+
+func (c *importedConfig) print(w io.Writer) {
+	section := func(heading string, lines []string) {
+		if len(lines) > 0 {
+			fmt.Fprintf(w, "\n%s\n", heading)
+		}
+		for _, line := range lines {
+			fmt.Fprintln(w, " ", harmless(line))
+		}
+	}
+	notes := func(notes []mosqconf.Note) (lines []string) {
+		for _, note := range notes {
+			lines = append(lines, note.Place+": "+note.Directive+": "+note.Reason)
+		}
+		return lines
+	}
+	fmt.Fprintln(w, "Wrote", harmless(c.File))
+	section("Not needed:", notes(c.Unneeded))
+	section("Good to know:", c.Advice)
+	section("An ACL's # does not cover $ topics. For assets, feeds, services and statistics, add:", c.ACLRules)
+	section("Not carried over:", notes(c.Lost))
+	section("The node will not start until these are mended:", c.Problems)
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/textfile"
+)
+
+// maxPasswordSize is the most that a CONNECT can carry.
+const maxPasswordSize = 65535
+
+func passwdCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "passwd FILE USER",
+		Short: "Add a user to a password file, or change a password",
+		Long: "Add a user to a password file, or change a password. The file is created if there is none.\n\n" +
+			"The password comes from " + passwordVariable + ", a prompt, or the first line of standard input.",
+		Args: cobra.ExactArgs(2),
+	}
+	remove := cmd.Flags().Bool("delete", false, "remove the user")
+	form := cmd.Flags().String("hash", "pbkdf2", "the `form`: pbkdf2, which Mosquitto 2.0 reads too, or argon2id, which costs more to guess and to check")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		path, user, hashed := args[0], args[1], ""
+		if err := auth.CheckUser(user); err != nil {
+			return usageError{err}
+		}
+		if !*remove {
+			if hashed, err = newHash(cmd, *form); err != nil {
+				return err
+			}
+		}
+		text, err := textfile.Read(path, auth.MaxFileSize)
+		if err != nil && (*remove || !errors.Is(err, fs.ErrNotExist)) {
+			return err
+		}
+		text, existed := auth.SetPassword(text, user, hashed)
+		done := "added"
+		switch {
+		case *remove && !existed:
+			return fmt.Errorf("%s has no user %s", path, user)
+		case *remove:
+			done = "removed"
+		case existed:
+			done = "changed the password of"
+		}
+		if err := textfile.Replace(path, text); err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, err)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "%s %s; a running node needs SIGHUP to see it\n", done, harmless(user))
+		return nil
+	}
+	return cmd
+}
+
+func newHash(cmd *cobra.Command, form string) (string, error) {
+	if form != "pbkdf2" && form != "argon2id" {
+		return "", usagef("--hash is pbkdf2 or argon2id, not %q", form)
+	}
+	password, err := newPassword(cmd)
+	switch {
+	case err != nil:
+		return "", err
+	case password == "" || len(password) > maxPasswordSize:
+		return "", fmt.Errorf("a password is 1 to %d bytes: give one in %s or on standard input", maxPasswordSize, passwordVariable)
+	case form == "argon2id":
+		return auth.HashArgon2id(password), nil
+	default:
+		return auth.HashPBKDF2(password)
+	}
+}
+
+func newPassword(cmd *cobra.Command) (string, error) {
+	if password, ok := os.LookupEnv(passwordVariable); ok {
+		return password, nil
+	}
+	fd, ok := terminalInput(cmd)
+	if !ok {
+		lines := bufio.NewScanner(cmd.InOrStdin())
+		if lines.Scan(); lines.Err() != nil {
+			return "", fmt.Errorf("cannot read a password of at most %d bytes: %w", maxPasswordSize, lines.Err())
+		}
+		return strings.TrimPrefix(lines.Text(), "\ufeff"), nil
+	}
+	password, err := promptSecret(cmd, fd, "New password")
+	if err != nil {
+		return "", err
+	}
+	again, err := promptSecret(cmd, fd, "Again")
+	if err == nil && again != password {
+		err = errors.New("the two passwords differ: nothing was changed")
+	}
+	return password, err
+}
