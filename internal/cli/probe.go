@@ -8,11 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/waybill-broker/waybill/internal/tool/probe"
 	"github.com/waybill-broker/waybill/internal/tool/probe/link"
@@ -87,7 +84,8 @@ func (f *probeFlags) run(cmd *cobra.Command) error {
 	if err := checkReportPath(f.report); err != nil {
 		return err
 	}
-	clearBar := f.showProgress(cmd)
+	var clearBar func()
+	f.options.Progress, clearBar = progressBar(cmd)
 	report, err := probe.Run(cmd.Context(), f.options)
 	clearBar()
 	if len(report.Results) == 0 {
@@ -163,29 +161,9 @@ func checkReportPath(path string) error {
 		return fmt.Errorf("--report: there is no directory %s", filepath.Dir(path))
 	}
 	if file, err := os.Stat(path); err == nil && file.IsDir() {
-		return fmt.Errorf("--report: %s is a directory; name a file, such as qos.html", path)
+		return fmt.Errorf("--report: %s is a directory; name a file, such as report.html", path)
 	}
 	return nil
-}
-
-// showProgress draws a bar if standard error is a terminal, and returns the function that removes it.
-func (f *probeFlags) showProgress(cmd *cobra.Command) (remove func()) {
-	screen, ok := cmd.ErrOrStderr().(*os.File)
-	if !ok || !term.IsTerminal(int(screen.Fd())) {
-		return func() {}
-	}
-	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(screen), progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionSetWidth(25), progressbar.OptionClearOnFinish())
-	shown := ""
-	f.options.Progress = func(row string, done, total int) {
-		if row != shown {
-			shown = row
-			bar.ChangeMax(total)
-			bar.Describe(row)
-		}
-		_ = bar.Set(done)
-	}
-	return func() { _ = bar.Finish() }
 }
 
 // percentage is a flag that reads 2 and 2% alike.

@@ -32,6 +32,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		probeCommand(),
+		simCommand(),
 		serveCommand(),
 		statusCommand(),
 		passwdCommand(),
