@@ -104,14 +104,21 @@ func (r *geoReader) fence(key string, written config.Fence) *geo.Fence {
 	if text == "" {
 		return nil
 	}
-	if path, ok := strings.CutPrefix(text, "file:"); ok {
-		var err error
-		if text, err = textfile.Read(r.cfg.Path(strings.TrimSpace(path)), geo.MaxText); !r.check(key, err) {
-			return nil
-		}
+	path, inFile := strings.CutPrefix(text, "file:")
+	if !inFile {
+		fence, err := r.atlas.Fence(text)
+		r.check(key, err)
+		return fence
+	}
+	path = r.cfg.Path(strings.TrimSpace(path))
+	text, err := textfile.Read(path, geo.MaxText)
+	if !r.check(key, err) {
+		return nil
 	}
 	fence, err := r.atlas.Fence(text)
-	r.check(key, err)
+	if err != nil {
+		r.fail(key, "in %s: %w", path, err)
+	}
 	return fence
 }
 
