@@ -60,6 +60,9 @@ func cappedError(most byte) error {
 
 func (p *publisher) hasRoom() bool { return len(p.flights) < p.window }
 
+// idle reports whether both MQTT and TCP have had all their acknowledgements.
+func (p *publisher) idle() bool { return len(p.flights) == 0 && !p.dialer.Meter.Read().Sending }
+
 // publish sends a message. While offline it keeps one of QoS 1 or 2 for later, and loses one of QoS 0.
 func (p *publisher) publish(number int) {
 	fresh := []flight{{number: number, id: uint16(p.started%packetIDs) + 1}}

@@ -145,10 +145,10 @@ func (t *trial) publishAll(ctx, interrupt context.Context) error {
 	return nil
 }
 
-// drain waits for the last acknowledgement, and for deliveries until they stop.
+// drain waits until the publisher has nothing left to send, and for deliveries until they stop.
 func (t *trial) drain(ctx context.Context) error {
 	return t.await(ctx, func() bool {
-		return len(t.publisher.flights) == 0 && (t.tally.complete() || time.Since(t.tally.moved) > t.quiet)
+		return t.publisher.idle() && (t.tally.complete() || time.Since(t.tally.moved) > t.quiet)
 	})
 }
 
@@ -216,7 +216,7 @@ func (t *trial) stuck() error {
 	switch {
 	case t.lastErr != nil && (t.subscriber.conn == nil || t.publisher.conn == nil):
 		return fmt.Errorf("gave up after %s without a connection: %w", patience, t.lastErr)
-	case t.subscriber.subscribed && len(t.tally.messages) > 0 && len(t.publisher.flights) == 0:
+	case t.subscriber.subscribed && len(t.tally.messages) > 0 && t.publisher.idle():
 		return fmt.Errorf("the broker took a message on %q but did not deliver it within %s: it may deny the topic or the size in silence; "+
 			"choose a --topic that this user may read and write", t.setting.topic, patience)
 	}

@@ -12,6 +12,7 @@ type Reading struct {
 	Segments        int64 // with bare acknowledgements and retransmissions
 	Retransmissions int64 // ours only: TCP does not tell of the broker's
 	HasSegments     bool  // false where the system does not report them
+	Sending         bool  // TCP holds bytes that the other end has not acknowledged
 }
 
 // Since returns what was added after an earlier reading.
@@ -66,6 +67,7 @@ func (w watched) Close() error {
 	if _, open := w.meter.open[w.TCPConn]; open {
 		delete(w.meter.open, w.TCPConn)
 		w.meter.closed.addSegments(w.TCPConn)
+		w.meter.closed.Sending = false
 	}
 	return w.TCPConn.Close()
 }

@@ -20,5 +20,6 @@ func (r *Reading) addSegments(socket *net.TCPConn) {
 		r.Segments += int64(info.Segs_out) + int64(info.Segs_in)
 		r.Retransmissions += int64(info.Total_retrans)
 		r.HasSegments = true
+		r.Sending = r.Sending || info.Unacked > 0 || info.Notsent_bytes > 0
 	})
 }
