@@ -107,6 +107,7 @@ func run(ctx context.Context, r *rig.Rig, chosen []rig.Suite) error {
 	if len(r.Sets) > 0 {
 		r.Printf("Waybill ran with `%s`.", strings.Join(r.Sets, "`, `"))
 	}
+	defer r.NoteSteal()
 	var failures error
 	for _, suite := range chosen {
 		if err := suite.Run(ctx, r); err != nil {

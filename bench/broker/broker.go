@@ -28,6 +28,7 @@ func Suite() rig.Suite {
 type outcome struct {
 	figure             float64
 	serverCPU, loadCPU float64
+	stolen             float64
 	err                error
 }
 
@@ -113,7 +114,7 @@ func runOnce(ctx context.Context, r *rig.Rig, row row, broker rig.Broker, place 
 		}
 		return outcome{err: err}
 	}
-	o := outcome{figure: sample.Rate(), serverCPU: sample.ServerCPU, loadCPU: sample.LoadCPU}
+	o := outcome{figure: sample.Rate(), serverCPU: sample.ServerCPU, loadCPU: sample.LoadCPU, stolen: sample.Stolen}
 	if row.unit == nanoseconds {
 		o.figure = float64(sample.P50)
 	}

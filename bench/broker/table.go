@@ -170,5 +170,8 @@ func (o outcome) detail() string {
 	if o.err != nil {
 		return o.err.Error()
 	}
-	return "CPU of broker / load: " + o.usage()
+	if o.loadCPU == 0 {
+		return ""
+	}
+	return fmt.Sprintf("CPU of broker / load: %s, stolen by the host: %s", o.usage(), rig.Percent(o.stolen))
 }

@@ -19,6 +19,7 @@ type Sample struct {
 	load.Result
 	ServerCPU float64 // of all the servers together; 0 for those that the user started
 	LoadCPU   float64
+	Stolen    float64 // the share of all cores' time that a virtual machine's host kept for others
 }
 
 // Measure connects a load, warms it up and runs it once, on cpus.
@@ -43,6 +44,8 @@ func (r *Rig) Measure(ctx context.Context, spec load.Spec, cpus CPUs, servers ..
 		after, err := usageOf(servers)
 		sample.ServerCPU = (after.servers - before.servers).Seconds() / sample.Elapsed.Seconds()
 		sample.LoadCPU = (after.load - before.load).Seconds() / sample.Elapsed.Seconds()
+		sample.Stolen = (after.stolen - before.stolen).Seconds() / sample.Elapsed.Seconds() / float64(len(r.cpus))
+		r.stolen = append(r.stolen, sample.Stolen)
 		return err
 	})
 	if err == nil && sample.Delivered == 0 {
@@ -52,7 +55,7 @@ func (r *Rig) Measure(ctx context.Context, spec load.Spec, cpus CPUs, servers ..
 }
 
 // usage is CPU time so far.
-type usage struct{ servers, load time.Duration }
+type usage struct{ servers, load, stolen time.Duration }
 
 func usageOf(servers []*Server) (usage, error) {
 	var u usage
@@ -67,8 +70,20 @@ func usageOf(servers []*Server) (usage, error) {
 		u.servers += used
 	}
 	var err error
+	if u.stolen, err = stolenTime(); err != nil {
+		return usage{}, err
+	}
 	u.load, err = cpuTime(os.Getpid())
 	return u, err
+}
+
+// NoteSteal warns the reader if this is a virtual machine whose host was busy during the runs so far.
+func (r *Rig) NoteSteal() {
+	const harmless = 0.05
+	if len(r.stolen) > 0 && slices.Max(r.stolen) > harmless {
+		r.Printf("This machine's host withheld %s of its cores' time in the median run, and %s in the worst. The figures are low and uneven for that.",
+			Percent(Median(r.stolen, func(share float64) float64 { return share })), Percent(slices.Max(r.stolen)))
+	}
 }
 
 // Median returns the run whose figure is the middle one; of two in the middle, the lower. runs must not be empty.

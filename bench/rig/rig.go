@@ -40,6 +40,7 @@ type Rig struct {
 	cache    string // outlives the invocation
 	scratch  string // does not
 	cpus     CPUs
+	stolen   []float64 // of each Sample
 }
 
 // New returns a rig that prints Markdown to out and progress to log.

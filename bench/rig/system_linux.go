@@ -3,6 +3,7 @@ package rig
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -53,6 +54,22 @@ func cpuTime(pid int) (time.Duration, error) {
 		return 0, fmt.Errorf("read the CPU time of process %d: %w", pid, err)
 	}
 	return time.Duration(t.Nano()), nil
+}
+
+// stolenTime is how long a hypervisor has kept this machine's cores waiting, all of them together.
+func stolenTime() (time.Duration, error) {
+	const column, tick = 8, 10 * time.Millisecond
+	stat, err := os.ReadFile("/proc/stat")
+	if err != nil {
+		return 0, err
+	}
+	total, _, _ := strings.Cut(string(stat), "\n")
+	fields := strings.Fields(total)
+	if len(fields) <= column {
+		return 0, nil
+	}
+	ticks, err := strconv.ParseInt(fields[column], 10, 64)
+	return time.Duration(ticks) * tick, err
 }
 
 func residentBytes(pid int) (int64, error) {

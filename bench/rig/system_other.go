@@ -15,5 +15,6 @@ func pinThread(CPUs) error                { return errNeedsLinux }
 func raiseFileLimit() error               { return errNeedsLinux }
 func dieWithParent() *syscall.SysProcAttr { return nil }
 func cpuTime(int) (time.Duration, error)  { return 0, errNeedsLinux }
+func stolenTime() (time.Duration, error)  { return 0, errNeedsLinux }
 func residentBytes(int) (int64, error)    { return 0, errNeedsLinux }
 func cpuModel() string                    { return "unknown processor" }
