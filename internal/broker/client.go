@@ -35,6 +35,7 @@ type client struct {
 	heldUntil uint64 // a commit, while it is in pendingOutput.held
 	acks      *heldAcks
 	closed    bool
+	moved     bool // since it was last considered for a redirect
 }
 
 // Receive handles all the whole packets of one read.
@@ -78,6 +79,9 @@ func (c *client) handleAll(tx *store.Tx, data []byte) (used int, more bool) {
 	b.counters.BytesReceived += uint64(used)
 	if c.conn.Waiting() > conn.SheddingBytes+b.limits.MaxPacketSize+unreadBytes {
 		c.close(tx, mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit, "the client sends requests but does not read the answers"))
+	}
+	if c.moved && !c.closed {
+		c.referAfterMove(tx)
 	}
 	if c.closed {
 		return len(data), false

@@ -33,11 +33,14 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 	if refusal == nil {
 		h.place, refusal = b.readConnectPlace(h.Props.Carried)
 	}
+	if refusal == nil {
+		refusal = c.referAtConnect(tx, h)
+	}
 	if refusal != nil {
 		b.refuseConnect(&who, &c.door, refusal)
 		// Before MQTT 5 there is no code for a bad packet, and the connection just closes.
 		if h.Version == packet.V5 || h.Version != 0 && (refusal.Cause != mqtt.CauseProtocol || refusal.Reason == packet.UnsupportedProtocolVersion) {
-			c.write(tx, (&packet.Connack{Reason: refusal.Reason, Detail: refusal.Detail}).Append(nil, c.peer))
+			c.write(tx, (&packet.Connack{Reason: refusal.Reason, Detail: refusal.Detail, ServerReference: refusal.Server}).Append(nil, c.peer))
 		}
 		c.closed = true
 		c.touch(tx)

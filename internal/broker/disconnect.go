@@ -29,7 +29,7 @@ func (c *client) onDisconnect(tx *store.Tx, f packet.Frame) error {
 func (c *client) close(tx *store.Tx, why *mqtt.Refusal) {
 	if !c.closed {
 		c.releaseAcks(tx)
-		c.write(tx, (&packet.Disconnect{Reason: why.Reason, Detail: why.Detail}).Append(nil, c.peer))
+		c.write(tx, (&packet.Disconnect{Reason: why.Reason, Detail: why.Detail, ServerReference: why.Server}).Append(nil, c.peer))
 		c.leave(tx, why.Cause, why.Detail)
 	}
 }

@@ -124,6 +124,9 @@ func (b *Broker) move(tx *store.Tx, s *clientSession, to *geo.Place) {
 		return
 	}
 	b.index.version++
+	if s.client != nil {
+		s.client.moved = true
+	}
 	if b.seams.Tracker != nil {
 		b.seams.Tracker.Moved(tx, s.who, from, to)
 	}

@@ -21,6 +21,7 @@ type Seams struct {
 	Forwarder Forwarder
 	Watcher   Watcher
 	Tracker   Tracker
+	Referrer  Referrer
 	Observer  Observer
 	Handlers  map[string]Handler // by first level, such as "$asset"
 }

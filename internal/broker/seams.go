@@ -43,6 +43,12 @@ type Tracker interface {
 	FenceMoved(tx *store.Tx, interest *mqtt.Interest)
 }
 
+// Referrer knows which node serves a place.
+type Referrer interface {
+	// Refer returns the HOST:PORT at which a client that came through door is better served, or "" if it should stay.
+	Refer(tx *store.Tx, door *mqtt.Door, place *geo.Place) string
+}
+
 // Observer is told of all that the broker does.
 type Observer interface {
 	// Observe runs under the store's lock, on the path of every message.

@@ -37,7 +37,8 @@ const (
 	CauseTakeover       Cause = "takeover"
 	CauseProtocol       Cause = "protocol_error"
 	CauseShutdown       Cause = "shutdown"
-	CauseDamaged        Cause = "damaged" // the client's queue cannot be read
+	CauseDamaged        Cause = "damaged"    // the client's queue cannot be read
+	CauseRedirected     Cause = "redirected" // to the node whose area it is in
 	CauseAdmin          Cause = "admin"
 )
 
@@ -48,6 +49,8 @@ type Refusal struct {
 	Detail string
 	// Reply, if set, is what a 3.1.1 publisher finds on $reply, in place of the broker's own JSON.
 	Reply []byte
+	// Server, if set, is the Server Reference of the CONNACK or DISCONNECT.
+	Server string
 }
 
 // Refuse makes a Refusal.

@@ -17,7 +17,7 @@ type Kind byte
 
 // The kinds of fact.
 const (
-	// KindNode is the node's mode and area.
+	// KindNode is the node's mode, area and doors.
 	KindNode Kind = iota + 1
 	// KindCell is a cell, outside the node's area, in which it has a client.
 	KindCell
@@ -67,6 +67,7 @@ type fact struct {
 
 	mode  Mode
 	area  Area
+	doors []Door
 	place *geo.Place
 }
 
@@ -74,6 +75,9 @@ type fact struct {
 func (f *fact) cost() int {
 	const perFact, perIndexed = 256, 512
 	cost := perFact + match.Cost(f.filter) + len(f.group) + f.fence.Size() + fenceOf(f.area).Size()
+	for _, door := range f.doors {
+		cost += len(door.Listener) + len(door.Address)
+	}
 	if f.fence != nil {
 		cost += perIndexed
 	}

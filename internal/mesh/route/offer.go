@@ -22,6 +22,9 @@ func (r *Router) offerStanding() {
 	r.standing = nil
 	for _, m := range r.members {
 		node := &fact{id: id{byte(KindNode)}, mode: r.config.Mode, area: r.config.Area}
+		if m.own {
+			node.doors = r.config.Doors[:min(len(r.config.Doors), maxDoors)]
+		}
 		r.standing = append(r.standing, r.hold(m, node, nil))
 		if r.config.Mode == Events {
 			r.standing = r.holdEverything(r.standing, m, KindInterest)

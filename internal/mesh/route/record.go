@@ -16,7 +16,7 @@ import (
 //
 // and, unless the fact is gone, by its kind:
 //
-//	node      mode 1 byte, area bytes
+//	node      mode 1 byte, area bytes, a count of doors 1 byte, and for each: listener bytes, address bytes
 //	fallback  filter bytes
 //	location  place bytes
 //	interest  flags 1 byte, filter bytes, group bytes, [subscriber 16 bytes], fence bytes
@@ -38,7 +38,7 @@ func (c Change) Append(b []byte) []byte {
 	}
 	switch c.Kind() {
 	case KindNode:
-		return record.AppendBytes(append(b, byte(f.mode)), fenceOf(f.area).Append(nil))
+		return appendDoors(record.AppendBytes(append(b, byte(f.mode)), fenceOf(f.area).Append(nil)), f.doors)
 	case KindFallback:
 		return record.AppendBytes(b, f.filter)
 	case KindLocation:
@@ -115,6 +115,7 @@ func (f *fact) read(r *record.Reader) (err error) {
 		if area, err = geo.DecodeFence(r.Bytes()); area != nil {
 			f.area = area
 		}
+		f.doors = readDoors(r)
 	case KindFallback:
 		err = f.readFilter(r)
 	case KindLocation:

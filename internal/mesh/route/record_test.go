@@ -15,7 +15,7 @@ var update = flag.Bool("update", false, "rewrite testdata/records.txt")
 
 // everyRecord has each kind of fact, and a removal.
 func everyRecord(t fataler) (records [][]byte) {
-	n := newNetwork(t, Config{Mode: Subscriptions, Area: circle(48, 11, 50)}, Config{Area: circle(0, 0, 1)})
+	n := newNetwork(t, Config{Mode: Subscriptions, Area: circle(48, 11, 50), Doors: []Door{{"mqtt", "a:1883"}}}, Config{Area: circle(0, 0, 1)})
 	a, car := n.node("a"), &mqtt.Client{ID: "car"}
 	a.Moved(car, at(52.5, 13.4))
 	a.Subscribed(&mqtt.Interest{Client: car, Filter: "road/+", Group: "$share/g/road/+", Fence: near(1)})

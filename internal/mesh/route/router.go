@@ -51,6 +51,8 @@ type Config struct {
 	Member string
 	Mode   Mode
 	Area   Area // nil is everywhere
+	// Doors are where this node takes the clients that other nodes of its member redirect.
+	Doors []Door
 	// Ask turns one of this node's filters into those to ask of a member's nodes, in their topic names.
 	// If it is nil, every filter is asked for as it is.
 	Ask func(member, filter string) []string
@@ -91,6 +93,7 @@ type Peer struct {
 	synced bool // it is told of changes
 
 	mode      Mode
+	doors     []Door
 	coverage  coverage
 	facts     map[id]*entry
 	bytes     int // the cost of facts

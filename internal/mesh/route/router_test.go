@@ -226,3 +226,23 @@ func BenchmarkChoose(b *testing.B) {
 		a.Choose(m, nil, nil)
 	}
 }
+
+func TestOnlyLinkedNodesOfOurMemberAreHomes(t *testing.T) {
+	doors, there := []Door{{"mqtt", "host:1883"}}, circle(0, 10, 100)
+	n := newNetwork(t, Config{Area: circle(0, 9, 100)}, Config{Area: there, Doors: doors}, Config{Area: there, Doors: doors},
+		Config{Area: there, Doors: doors, Member: "other"}, Config{Doors: doors})
+	a := n.node("a")
+	a.peers["b"].Linked = false
+	for lon, want := range map[float64]string{9.5: "", 10.5: "c", 20: ""} {
+		got := ""
+		for p := range a.Homes(at(0, lon)) {
+			got += p.Node
+		}
+		if got != want {
+			t.Errorf("at longitude %v: %q, want %q", lon, got, want)
+		}
+	}
+	if len(a.peers["d"].doors) > 0 {
+		t.Error("another member announced its doors")
+	}
+}

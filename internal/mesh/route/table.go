@@ -103,7 +103,7 @@ func (r *Router) remove(e *entry) {
 func (r *Router) file(e *entry) {
 	switch p, f := e.peer, e.fact; f.id.kind() {
 	case KindNode:
-		p.mode, p.coverage.area = f.mode, f.area
+		p.mode, p.coverage.area, p.doors = f.mode, f.area, f.doors
 		r.review(p, nil)
 	case KindCell:
 		circle, was := around(f.id.cell(), 0), p.coverage.everywhere()
