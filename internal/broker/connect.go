@@ -23,6 +23,9 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 		MaximumPacketSize: uint32(b.limits.MaxPacketSize),
 	}
 	refusal := h.refusal
+	if refusal == nil && c.valid != nil && !c.valid() { // Reauthorize has not seen this client.
+		refusal = mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated, "a reload has just revoked this login")
+	}
 	if refusal == nil {
 		if who.User = h.grant.User; who.ID == "" {
 			who.ID = "auto-" + rand.Text()

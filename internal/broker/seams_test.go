@@ -202,3 +202,15 @@ func TestTheSeamsHearOfEverything(t *testing.T) {
 		"forward t 1; publish t sub sent; publish t sub queued; progress sub acknowledged; progress t sub sent; "+
 		"online false; unwants t; unsubscribe t; disconnect connection_lost; unwants t; forward w 0; will w no_subscriber; end session_ended")
 }
+
+// revoking grants logins that a reload has revoked by the time they reach the broker.
+type revoking struct{ broker.Access }
+
+func (revoking) Login(context.Context, mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	return mqtt.Grant{Valid: func() bool { return false }}, nil
+}
+
+func TestALoginThatWaitedThroughAReloadIsCheckedAgain(t *testing.T) {
+	r := newRig(t, func(r *rig) { r.options.Access = revoking{} })
+	same(t, r.tryConnect("x").connack.ReasonCode, 0x87)
+}
