@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func runLine(t *testing.T, stdin string, args ...string) (status int, output string) {
+	var out strings.Builder
+	status = Run(t.Context(), args, strings.NewReader(stdin), &out, &out)
+	return status, out.String()
+}
+
+func TestExitStatuses(t *testing.T) {
+	for _, c := range []struct {
+		line   string
+		status int
+		says   string
+	}{
+		{"version --json", exitDone, `"version":"`},
+		{"--help", exitDone, "serve"},
+		{"", exitUsage, "name a command"},
+		{"sevre --dir x", exitUsage, "did you mean serve"},
+		{"config", exitUsage, "check, import"},
+		{"version now", exitUsage, "waybill version --help"},
+		{"passwd file", exitUsage, "passwd FILE USER"},
+		{"passwd file a:b", exitUsage, "colon"},
+		{"status --url mqtt://localhost", exitUsage, "not a node's HTTP address"},
+		{"config check --set limits.sessions=many", exitFailed, "limits.sessions"},
+		{"config check --dir missing", exitFailed, "nothing to check"},
+		{"config import missing.conf", exitFailed, "missing.conf"},
+	} {
+		if status, output := runLine(t, "", strings.Fields(c.line)...); status != c.status || !strings.Contains(output, c.says) {
+			t.Errorf("%s: status %d\n%s", c.line, status, output)
+		}
+	}
+}
+
+func TestOthersTextCannotSteerTheTerminal(t *testing.T) {
+	const text = "Grüße\x1b[2J\t\n\u009b\u202e"
+	var out strings.Builder
+	table := newTable(&out, "A", "B")
+	table.row("", text+"\xff")
+	if err := table.flush(); err != nil || out.String() != "A  B\n-  Grüße"+`\x1b[2J\t\n\u009b\u202e\xff`+"\n" {
+		t.Errorf("the table is %q (%v)", out.String(), err)
+	}
+	out.Reset()
+	var back string
+	if printJSON(&out, text) != nil || json.Unmarshal([]byte(out.String()), &back) != nil || back != text ||
+		strings.ContainsFunc(strings.TrimSuffix(out.String(), "\n"), steersTerminal) {
+		t.Errorf("the JSON is %q", out.String())
+	}
+}
+
+func TestPasswdKeepsTheFileAsItWas(t *testing.T) {
+	t.Setenv(passwordVariable, "")
+	path := filepath.Join(t.TempDir(), "passwords")
+	if os.WriteFile(path, []byte("\ufeffada:old\r\n# staff\r\n"), 0o600) != nil || os.Chmod(path, 0o640) != nil {
+		t.Fatal("cannot write", path)
+	}
+	if status, output := runLine(t, "", "passwd", path, "ada"); status != exitFailed {
+		t.Errorf("an empty password: status %d\n%s", status, output)
+	}
+	t.Setenv(passwordVariable, "new")
+	status, output := runLine(t, "", "passwd", path, "ada")
+	text, _ := os.ReadFile(path)
+	info, _ := os.Stat(path)
+	if status != exitDone || !strings.HasPrefix(string(text), "ada:$7$") || !strings.HasSuffix(string(text), "=\n# staff\n") ||
+		runtime.GOOS != "windows" && info.Mode().Perm() != 0o640 {
+		t.Errorf("status %d, mode %v\n%s%s", status, info.Mode(), output, text)
+	}
+}
