@@ -69,6 +69,7 @@ type plan struct {
 	fence     *geo.Fence
 	version   uint64
 	serial    uint64
+	number    uint64 // see mqtt.Audience. It is part of the topic.
 
 	targets []target
 	groups  []*group
@@ -91,7 +92,7 @@ func (b *Broker) planFor(publisher *clientSession, m *mqtt.Message) *plan {
 	}
 	p.topic, p.publisher, p.version = m.Topic, publisher, b.index.version
 	p.place, p.fence, p.fenced = m.Place, m.Fence, false
-	p.serial++
+	p.serial, p.number = p.serial+1, m.Audience.Number
 	p.targets, p.groups = p.targets[:0], p.groups[:0]
 	p.matches = b.index.filters.Match(m.Topic, p.matches[:0])
 	for _, at := range p.matches {
@@ -111,7 +112,7 @@ func (b *Broker) planFor(publisher *clientSession, m *mqtt.Message) *plan {
 // with every identifier, unless their prefixes differ: then each needs its own topic.
 func (p *plan) include(sub *subscription) {
 	s := sub.session
-	if sub.catchingUp() || s == p.publisher && sub.Options.NoLocal() {
+	if sub.catchingUp() || p.number != 0 && p.number < sub.interest.From || s == p.publisher && sub.Options.NoLocal() {
 		return
 	}
 	if s.planned != p.serial {

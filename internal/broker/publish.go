@@ -106,6 +106,7 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 		for _, g := range p.groups {
 			b.route.Groups = append(b.route.Groups, mqtt.GroupRoute{Group: g.name, Online: g.onlineFor(m)})
 		}
+		b.route.Will = kind == mqtt.Will
 		if refusal := b.seams.Forwarder.Forward(tx, m, &b.route); refusal != nil {
 			return refusal
 		}
@@ -160,7 +161,7 @@ func (b *Broker) Inject(tx *store.Tx, m *mqtt.Message) {
 		m.ID = b.nextID()
 	}
 	b.begin(mqtt.Publish, m)
-	if m.Retain && b.handlerOf(m.Topic) == nil && m.Stamp >= b.retained.Stamp(m.Topic) {
+	if m.Retain && b.handlerOf(m.Topic) == nil && (m.Stamp == 0 && b.retained.Stamp(m.Topic) == 0 || m.Supersedes(b.retained.Held(m.Topic))) {
 		if b.retained.Admits(m) {
 			b.retained.Put(tx, m, b.now)
 		} else {

@@ -25,6 +25,8 @@ func (i *Interest) Matches(m *Message, subscriber *geo.Place) bool {
 
 // Route is the plan for one message from a client of this node. The broker lends it to the forwarder to complete.
 type Route struct {
+	// Will is set for a will, which is taken even when the disk is low: nobody is there to try again.
+	Will bool
 	// Groups are this node's shared subscriptions that match. The forwarder marks those that it gave to a peer.
 	Groups []GroupRoute
 	// Hops are appended by the forwarder.

@@ -3,6 +3,7 @@ package mqtt
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -75,6 +76,7 @@ type Audience struct {
 	SharedOnly bool     // no ordinary subscription
 	Picked     bool     // of the shared subscriptions, only those in Groups
 	Groups     []string // see Interest.Group
+	Number     uint64   // if set, the message is this record of a feed: no subscription that starts after it
 	// Turn, unless it is 0, picks the member of a shared subscription in place of the group's own order. The same
 	// message with the next number goes to the next member that is ready.
 	Turn uint64
@@ -82,6 +84,12 @@ type Audience struct {
 
 // Expired reports whether the message may no longer be delivered.
 func (m *Message) Expired(now Millis) bool { return m.Expires != 0 && now >= m.Expires }
+
+// Supersedes reports whether m is a later value of a retained topic than old, which may be nil.
+// The ids settle equal stamps, so that every node decides alike.
+func (m *Message) Supersedes(old *Message) bool {
+	return old == nil || cmp.Or(cmp.Compare(m.Stamp, old.Stamp), cmp.Compare(m.ID.Run, old.ID.Run), cmp.Compare(m.ID.N, old.ID.N)) > 0
+}
 
 // Clone returns a copy that shares no bytes with m.
 func (m *Message) Clone() *Message {

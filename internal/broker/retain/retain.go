@@ -50,7 +50,8 @@ type Set struct {
 	limit     int64
 	bytes     int64
 	deletions int
-	swept     string // where the next Sweep starts
+	lent      mqtt.Message // see Held
+	swept     string       // where the next Sweep starts
 }
 
 // InMemory makes a Set that is not stored and has no limit.
@@ -94,7 +95,7 @@ func (s *Set) Stamp(topic string) uint64 {
 // Put makes m the value of its topic, or removes the value if m has no payload [MQTT-3.3.1-6].
 func (s *Set) Put(tx *store.Tx, m *mqtt.Message, now mqtt.Millis) {
 	if len(m.Payload) == 0 {
-		if m.Stamp == 0 {
+		if m.Stamp == 0 || s.durable && s.bytes >= s.limit { // A full set has no room to remember it.
 			s.remove(tx, m.Topic)
 			return
 		}
