@@ -31,8 +31,8 @@ const (
 )
 
 const (
-	// MaxControlFrame is far above the largest control frame, a fork proof.
-	MaxControlFrame = 16 << 10
+	// MaxControlFrame has room for the largest control frame, a fork proof of two seals with long lists of readers.
+	MaxControlFrame = 160 << 10
 	// MaxDataFrame leaves room around the largest entry.
 	MaxDataFrame = 33 << 20
 

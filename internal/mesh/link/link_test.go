@@ -160,8 +160,10 @@ func TestGoldenPieces(t *testing.T) {
 }
 
 func TestOversizedFramesAreRefused(t *testing.T) {
-	endless := bytes.Repeat(appendPiece(nil, byte(Data)|flagMore, make([]byte, maxPiece)), MaxDataFrame/maxPiece+1)
-	for _, wire := range [][]byte{{1, 0xff, 0xff, 0xff}, {0, 0, 0x40, 1}, {9, 0, 0, 0}, endless} {
+	endless := func(lane Lane, limit int) []byte {
+		return bytes.Repeat(appendPiece(nil, byte(lane)|flagMore, make([]byte, maxPiece)), limit/maxPiece+1)
+	}
+	for _, wire := range [][]byte{{1, 0xff, 0xff, 0xff}, {9, 0, 0, 0}, endless(Control, MaxControlFrame), endless(Data, MaxDataFrame)} {
 		if err := readFrames(bytes.NewReader(wire), new(atomic.Uint64), nil); !errors.Is(err, ErrFraming) {
 			t.Errorf("%x: %v", wire[:4], err)
 		}

@@ -13,7 +13,7 @@ import (
 const Everyone = "*"
 
 // MaxFilters bounds the filters of one list of rules, since a peer keeps our imports in memory.
-const MaxFilters = 100_000
+const MaxFilters = 10_000
 
 // Rules are the sharing rules as the operator wrote them.
 type Rules struct {

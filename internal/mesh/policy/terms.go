@@ -135,3 +135,6 @@ func (t *Terms) Imports(yield func(filter, prefix string) bool) {
 
 // Digest changes whenever the answers of Sends may have.
 func (t *Terms) Digest() [sha256.Size]byte { return t.digest }
+
+// SendsAll reports whether Sends is true of every topic that does not start with $.
+func (t *Terms) SendsAll() bool { return t.local.Len() == 0 && t.exports.Get("#") != nil }

@@ -1,0 +1,186 @@
+package aop
+
+// The half of a session that gives logs to the peer.
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/waybill-broker/waybill/internal/siglog"
+)
+
+type giver struct {
+	offers      map[siglog.ID]*offer
+	offersDue   []*offer // whose Have is due
+	offersMoved []*offer // whose Have is due at the next tick
+	turns       []*offer // that may have entries to send, in turn
+
+	offset   uint64 // of the next data frame
+	limit    uint64 // the peer's last Credit
+	peerSeen uint64
+}
+
+type offer struct {
+	have   Have
+	moved  bool // since the last Have
+	due    bool // in offersDue
+	inTurn bool // in turns
+
+	wanted      bool
+	round       uint64
+	acked, sent uint64 // acked <= sent
+	limit       uint64 // the last entry in credit
+}
+
+func (o *offer) sendable() bool { return o.wanted && o.sent < min(o.have.Head.Seq, o.limit) }
+
+// Offer says what is held of a log that the peer may have. All of it must be on disk. Call it again when that changes.
+func (s *Session) Offer(id siglog.ID, base uint64, head siglog.Seal) {
+	o := s.offers[id]
+	if head.Seq == 0 || o != nil && o.have.Base == base && o.have.Head.Seq == head.Seq {
+		return
+	}
+	if o == nil {
+		o = &offer{}
+		s.offers[id] = o
+	}
+	o.have = Have{id, base, head}
+	if !o.wanted {
+		s.stateOffer(o)
+	} else if !o.moved { // The entries say it sooner.
+		o.moved = true
+		s.offersMoved = append(s.offersMoved, o)
+	}
+	s.schedule(o)
+}
+
+// Withdraw ends an offer. Nothing more of the log is sent.
+func (s *Session) Withdraw(id siglog.ID) {
+	if o := s.offers[id]; o != nil {
+		o.wanted = false
+		delete(s.offers, id)
+		s.remark(&Have{Log: id})
+	}
+}
+
+func (s *Session) wanted(w *Want) bool {
+	o := s.offers[w.Log]
+	if o == nil {
+		return false
+	}
+	if !o.wanted || o.round != w.Round {
+		o.wanted, o.round, o.sent = true, w.Round, w.Seq
+	}
+	o.acked, o.sent, o.limit = w.Seq, max(o.sent, w.Seq), w.Seq+w.Credit
+	s.schedule(o)
+	return true
+}
+
+func (s *Session) unwanted(id siglog.ID) {
+	if o := s.offers[id]; o != nil {
+		o.wanted = false
+	}
+}
+
+func (s *Session) stateOffer(o *offer) {
+	if !o.due {
+		o.due = true
+		s.offersDue = append(s.offersDue, o)
+	}
+}
+
+func (s *Session) sendOffers(send func(Body)) {
+	for _, o := range s.offersDue {
+		if o.due, o.moved = false, false; s.offers[o.have.Log] == o {
+			send(&o.have)
+		}
+	}
+	s.offersDue = nil
+}
+
+func (s *Session) schedule(o *offer) {
+	if !o.inTurn && o.sendable() {
+		o.inTurn = true
+		s.turns = append(s.turns, o)
+	}
+}
+
+// Request asks the host for up to so many entries of a log, or for the gap if it has trimmed the first of them.
+type Request struct {
+	Log     siglog.ID
+	After   uint64
+	Entries int
+}
+
+// HasCredit reports whether the link takes another data frame.
+func (s *Session) HasCredit() bool { return s.offset < s.limit }
+
+// DataDue reports whether Next or Mark may have anything to return.
+func (s *Session) DataDue() bool { return s.markDue || len(s.turns) > 0 && s.HasCredit() }
+
+// Next says what to read and Push. The logs take turns.
+func (s *Session) Next() (Request, bool) {
+	for len(s.turns) > 0 && s.HasCredit() {
+		o := s.turns[0]
+		s.turns, o.inTurn = s.turns[1:], false
+		if s.schedule(o); o.inTurn {
+			return Request{o.have.Log, o.sent, int(min(min(o.have.Head.Seq, o.limit)-o.sent, 1<<20))}, true
+		}
+	}
+	return Request{}, false
+}
+
+// Push turns an *Entry, *Gap, *Excerpt or *Note into a data frame. It returns nil if that is out of credit, or no
+// longer next. Data frames must be sent in the order in which they were made.
+func (s *Session) Push(body Body) []byte {
+	if !s.HasCredit() {
+		return nil
+	}
+	if id, seal := placeOf(body); seal != nil {
+		o := s.offers[id]
+		_, skips := body.(*Gap)
+		if o == nil || !o.sendable() || seal.Seq <= o.sent || !skips && seal.Seq != o.sent+1 {
+			return nil
+		}
+		o.sent = seal.Seq
+	}
+	frame := Encode(s.offset, body)
+	s.offset += uint64(len(frame))
+	return frame
+}
+
+// Mark returns a data frame that is due after a tick, or nil.
+func (s *Session) Mark() []byte {
+	if !s.markDue {
+		return nil
+	}
+	s.markDue = false
+	return Encode(s.offset, &mark{})
+}
+
+// placeOf returns the log that a body continues, and the seal at which it leaves it. The seal is nil for other bodies.
+func placeOf(body Body) (siglog.ID, *siglog.Seal) {
+	switch b := body.(type) {
+	case *Entry:
+		return b.Log, &b.Entry.Seal
+	case *Gap:
+		return b.Log, &b.Gap.Last
+	case *Excerpt:
+		return b.Log, &b.Seal
+	}
+	return siglog.ID{}, nil
+}
+
+// inOrder keeps the order of a map from showing in the frames.
+func inOrder[V any](logs map[siglog.ID]V) []V {
+	ids := slices.SortedFunc(maps.Keys(logs), func(a, b siglog.ID) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Epoch, b.Epoch), bytes.Compare(a.Producer[:], b.Producer[:]))
+	})
+	values := make([]V, len(ids))
+	for i, id := range ids {
+		values[i] = logs[id]
+	}
+	return values
+}
