@@ -1,0 +1,96 @@
+package mesh
+
+import (
+	"crypto/ed25519"
+	"maps"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mesh/feed"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// SetDirectory takes all the nodes of the network. A node that has left loses its link, and what was kept for it.
+func (m *Mesh) SetDirectory(nodes []Node) error {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	rows, producers := map[string]Node{}, map[string]feed.Producer{}
+	for _, node := range nodes {
+		if node.Name != m.opt.Name && len(node.Key) == ed25519.PublicKeySize {
+			rows[node.Name] = node
+			producers[node.Name] = feed.Producer{Node: node.Name, Member: node.Member, Key: siglog.Key(node.Key)}
+		}
+	}
+	m.removePeers(rows)
+	added, err := m.loadPeers(rows)
+	if err != nil {
+		return err
+	}
+	m.update(func(tx *store.Tx) {
+		peers := maps.Clone(m.allPeers())
+		for name, p := range peers {
+			p.setRow(tx, rows[name])
+		}
+		for name, s := range added {
+			if peers[name] = m.newPeer(tx, rows[name], s); m.started {
+				peers[name].start(tx)
+			}
+		}
+		m.peers.Store(&peers)
+		m.feeds.SetDirectory(tx, producers)
+	})
+	return nil
+}
+
+func (m *Mesh) removePeers(rows map[string]Node) {
+	for name, p := range m.allPeers() {
+		if rows[name].Member == p.Member {
+			continue
+		}
+		m.update(func(*store.Tx) { p.cancel(errRemoved) }) // Under the lock, so that no link can enter afterwards.
+		p.running.Wait()
+		m.update(func(tx *store.Tx) {
+			peers := maps.Clone(m.allPeers())
+			delete(peers, name)
+			m.peers.Store(&peers)
+			p.drop(tx)
+		})
+	}
+}
+
+// loadPeers reads what is stored about the nodes that are not peers yet.
+func (m *Mesh) loadPeers(rows map[string]Node) (map[string]*stored, error) {
+	logs := map[string][]*logstore.Log{}
+	for _, l := range m.logs.All() {
+		switch kind, from, to := splitLogName(l.ID().Name); {
+		case kind != kindOutbox && kind != kindWants:
+		case from == m.opt.Name:
+			logs[to] = append(logs[to], l)
+		case to == m.opt.Name:
+			logs[from] = append(logs[from], l)
+		}
+	}
+	added := map[string]*stored{}
+	for name, node := range rows {
+		if m.allPeers()[name] != nil {
+			continue
+		}
+		var err error
+		if added[name], err = m.load(node, logs[name]); err != nil {
+			return nil, err
+		}
+	}
+	return added, nil
+}
+
+// peerWithKey returns the peer whose key the directory says this is, or nil.
+func (m *Mesh) peerWithKey(key ed25519.PublicKey) *peer {
+	for _, p := range m.allPeers() {
+		if p.hasKey(key) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (p *peer) hasKey(key ed25519.PublicKey) bool { return p.row.Load().Key.Equal(key) }

@@ -1,0 +1,217 @@
+package feed
+
+// This file follows the disk: it gives new records to subscribers and peers, and trims old ones.
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"strconv"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/record"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// A feed's turn ends after this much.
+const (
+	turnEntries = 1024
+	turnBytes   = 256 << 10
+)
+
+// place is the end of an entry of a feed.
+type place struct{ epoch, seq, record uint64 }
+
+func placeKey(name string) []byte { return store.Mesh.Key("f", name) }
+
+func (fs *Feeds) loadPlaces() error {
+	prefix := placeKey("")
+	return fs.opt.Store.ScanPrefix(prefix, func(key, value []byte) (bool, error) {
+		r := record.NewReader(value)
+		delivered := place{r.Uvarint(), r.Uvarint(), r.Uvarint()}
+		if err := r.End(); err != nil {
+			return false, store.Damaged("the place in a feed", err)
+		}
+		if f := fs.feeds[string(key[len(prefix):])]; f != nil {
+			f.delivered = delivered
+		}
+		return true, nil
+	})
+}
+
+func (f *feed) setDelivered(tx *store.Tx, l *logstore.Log, seal *siglog.Seal) {
+	f.delivered = place{l.ID().Epoch, seal.Seq, seal.Records}
+	tx.Set(placeKey(f.topic), binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(nil, l.ID().Epoch), seal.Seq), seal.Records))
+}
+
+// Changed is told that a change to a feed's log is on disk. It does not wait.
+func (fs *Feeds) Changed(l *logstore.Log) {
+	fs.mu.Lock()
+	fs.changed[l.ID().Name] = struct{}{}
+	fs.mu.Unlock()
+	select {
+	case fs.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run follows the feeds that change, in turn, until ctx ends.
+func (fs *Feeds) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-fs.wake:
+		}
+		fs.mu.Lock()
+		changed := fs.changed
+		fs.changed = map[string]struct{}{}
+		fs.mu.Unlock()
+		for name := range changed {
+			if err := fs.takeTurn(name); err != nil && !errors.Is(err, logstore.ErrQuarantined) {
+				fs.opt.Log.Error("cannot read a feed", "feed", name, "error", err)
+			}
+		}
+	}
+}
+
+func (fs *Feeds) takeTurn(name string) error {
+	var f *feed
+	var l *logstore.Log
+	var after uint64
+	fs.opt.Store.Update(func(tx *store.Tx) {
+		if f = fs.feeds[name]; f == nil {
+			return
+		}
+		for _, p := range fs.peers {
+			fs.offer(f, p)
+		}
+		fs.follow(tx, f)
+		l, after = f.undelivered()
+	})
+	if f == nil {
+		return nil
+	}
+	if l != nil {
+		if err := fs.deliver(f, l, after); err != nil {
+			return err
+		}
+	}
+	return fs.trim(f)
+}
+
+// undelivered returns the first epoch with entries that subscribers have not been given, or nil.
+func (f *feed) undelivered() (l *logstore.Log, after uint64) {
+	for _, l := range f.epochs {
+		if after = 0; l.ID().Epoch == f.delivered.epoch {
+			after = f.delivered.seq
+		}
+		if held := l.Durable(); l.ID().Epoch >= f.delivered.epoch && held.Fork == nil && held.Head.Seq > after {
+			return l, after
+		}
+	}
+	return nil, 0
+}
+
+func (fs *Feeds) deliver(f *feed, l *logstore.Log, after uint64) error {
+	entries, gap, err := l.Read(after, turnEntries, turnBytes)
+	if err != nil {
+		return err
+	}
+	fs.opt.Store.Throttle()
+	fs.opt.Store.Update(func(tx *store.Tx) {
+		origin := fs.origin(f)
+		var m mqtt.Message
+		for i := range entries {
+			for number, rec := range entries[i].All() {
+				if err := decode(&m, f.topic, origin, number, rec); err != nil {
+					tx.AfterUpdate(func() { fs.opt.Log.Warn("refused a feed's record", "feed", f.topic, "record", number, "error", err) })
+					continue
+				}
+				fs.opt.Inject(tx, &m)
+			}
+		}
+		if gap != nil {
+			f.setDelivered(tx, l, &gap.Last)
+		} else if n := len(entries); n > 0 {
+			f.setDelivered(tx, l, &entries[n-1].Seal)
+		}
+		if next, _ := f.undelivered(); next != nil {
+			fs.Changed(next)
+		}
+	})
+	return nil
+}
+
+// origin is that of a feed's messages: its producer, whoever relayed them.
+func (fs *Feeds) origin(f *feed) string {
+	if f.node == fs.opt.Self.Node {
+		return ""
+	}
+	return fs.directory[f.node].Member + "/" + f.node
+}
+
+// decode makes m the message for a record, which it points into.
+func decode(m *mqtt.Message, feed, origin string, number uint64, rec []byte) error {
+	if err := m.Decode(rec); err != nil {
+		return err
+	}
+	if err := m.Props.Check(); err != nil {
+		return err
+	}
+	m.Topic, m.Audience.Number = feed+"/"+strconv.FormatUint(number, 10), number
+	m.Origin, m.Props, m.Retain = origin, m.Props.WithoutUser(packet.OriginProperty), false
+	return nil
+}
+
+// trim cuts the oldest epoch of a feed that is over its limit, though never by what is yet to be delivered.
+func (fs *Feeds) trim(f *feed) error {
+	var oldest *logstore.Log
+	var keep, delivered uint64
+	fs.opt.Store.Update(func(tx *store.Tx) {
+		excess := fs.excess(tx, f)
+		if excess == 0 {
+			return
+		}
+		switch l, bytes := f.epochs[0], f.epochs[0].Bytes(tx); {
+		case l.ID().Epoch == f.delivered.epoch:
+			oldest, keep, delivered = l, bytes-min(bytes, excess), f.delivered.seq
+		case l.ID().Epoch > f.delivered.epoch:
+		case bytes > excess:
+			oldest, keep, delivered = l, bytes-excess, l.Durable().Head.Seq
+		default:
+			fs.dropOldest(tx, f)
+		}
+	})
+	if oldest == nil {
+		return nil
+	}
+	through, err := oldest.Keeping(keep)
+	if err == nil && through.Seq > delivered {
+		through, err = oldest.Seal(max(delivered, oldest.Durable().Base.Seq))
+	}
+	if err == nil {
+		fs.opt.Store.Update(func(tx *store.Tx) { oldest.Trim(tx, through) })
+	}
+	return err
+}
+
+// excess counts a feed's bytes, and says how many must go. It takes an eighth more, so that trims are rare.
+func (fs *Feeds) excess(tx *store.Tx, f *feed) uint64 {
+	u, limit := fs.usage[f.node], uint64(fs.opt.Limit)
+	u.bytes -= f.bytes
+	f.bytes = 0
+	for _, l := range f.epochs {
+		f.bytes += l.Bytes(tx)
+	}
+	if u.bytes += f.bytes; u.bytes > producerShare*limit {
+		limit = min(limit, producerShare*limit/uint64(max(u.feeds, 1)))
+	}
+	if f.bytes <= limit {
+		return 0
+	}
+	return f.bytes - limit + limit/8
+}

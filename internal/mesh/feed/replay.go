@@ -1,0 +1,154 @@
+package feed
+
+// This file replays feeds to a subscription with $from. Its cursor is
+//
+//	version  1 byte, 1
+//	then, for each feed of which something was replayed: topic as bytes, epoch and next record as uvarints
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+	"github.com/waybill-broker/waybill/internal/record"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const cursorVersion = 1
+
+// cursor says where the replay of each feed goes on. The zero bookmark is the start.
+type cursor map[string]bookmark
+
+type bookmark struct{ epoch, next uint64 }
+
+func (c cursor) encode() []byte {
+	b := []byte{cursorVersion}
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		b = binary.AppendUvarint(binary.AppendUvarint(record.AppendBytes(b, name), c[name].epoch), c[name].next)
+	}
+	return b
+}
+
+func decodeCursor(b []byte) (cursor, error) {
+	c, r := cursor{}, record.NewReader(b)
+	if r.Byte() != cursorVersion {
+		r.Fail()
+	}
+	for r.Len() > 0 {
+		name := r.Text()
+		c[name] = bookmark{r.Uvarint(), r.Uvarint()}
+	}
+	return c, r.Err()
+}
+
+// Subscribe refuses a filter that no record can match, and starts a replay if there is a $from.
+func (fs *Feeds) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
+	switch {
+	case !topic.Overlaps(interest.Filter, policy.FeedRoot+"/+/+/+"):
+		return nil, mqtt.Refuse(packet.TopicFilterInvalid, mqtt.CauseInvalid,
+			"a feed's records are delivered on $feed/NODE/NAME/SEQ; subscribe to $feed/NODE/NAME/#")
+	case !interest.HasFrom:
+		return nil, nil
+	}
+	return cursor{}.encode(), nil
+}
+
+// history is what subscribers have been given of one feed.
+type history struct {
+	topic, origin string
+	epochs        []*logstore.Log
+	end           place
+}
+
+// behind lists the feeds of which a subscription has missed something.
+func (fs *Feeds) behind(interest *mqtt.Interest, c cursor) []history {
+	filter, _ := policy.FeedFilter(interest.Filter)
+	var missed []history
+	for name, f := range fs.feeds {
+		at, end := c[name], f.delivered
+		if end.seq > 0 && topic.Matches(filter, name) && (at.epoch < end.epoch || at.next <= end.record) {
+			missed = append(missed, history{name, fs.origin(f), f.epochs, end})
+		}
+	}
+	return missed
+}
+
+// CaughtUp reports whether a replay has reached all that was delivered.
+func (fs *Feeds) CaughtUp(_ *store.Tx, interest *mqtt.Interest, encoded []byte) bool {
+	c, err := decodeCursor(encoded)
+	return err == nil && len(fs.behind(interest, c)) == 0
+}
+
+// Replay returns about maxBytes of the records after a cursor. It runs without the lock.
+func (fs *Feeds) Replay(interest *mqtt.Interest, encoded []byte, maxBytes int) ([]*mqtt.Message, []byte, error) {
+	c, err := decodeCursor(encoded)
+	if err != nil {
+		return nil, nil, store.Damaged("the cursor of a replay", err)
+	}
+	var missed []history
+	fs.opt.Store.Update(func(*store.Tx) { missed = fs.behind(interest, c) })
+	r := replay{interest: interest, room: maxBytes}
+	for i := 0; i < len(missed) && r.room > 0; i++ {
+		if c[missed[i].topic], err = r.read(&missed[i], c[missed[i].topic]); err != nil {
+			return nil, nil, err
+		}
+	}
+	return r.messages, c.encode(), nil
+}
+
+type replay struct {
+	interest *mqtt.Interest
+	room     int
+	messages []*mqtt.Message
+}
+
+// read takes one step in one feed, and returns where the next starts.
+func (r *replay) read(h *history, at bookmark) (bookmark, error) {
+	for _, l := range h.epochs {
+		epoch, held := l.ID().Epoch, l.Durable()
+		if epoch < at.epoch || epoch > h.end.epoch || held.Fork != nil {
+			continue
+		}
+		if epoch > at.epoch {
+			at = bookmark{epoch, r.interest.From}
+		}
+		last := held.Head.Records
+		if epoch == h.end.epoch {
+			last = h.end.record
+		}
+		if at.next = max(at.next, held.Base.Records+1); at.next <= last {
+			next, err := r.readEpoch(h, l, at.next, last)
+			return bookmark{epoch, next}, err
+		}
+	}
+	return bookmark{h.end.epoch, h.end.record + 1}, nil
+}
+
+func (r *replay) readEpoch(h *history, l *logstore.Log, next, last uint64) (uint64, error) {
+	after, err := l.Before(next)
+	if err != nil {
+		return 0, err
+	}
+	entries, gap, err := l.Read(after, turnEntries, r.room)
+	if gap != nil {
+		return max(next, gap.Last.Records+1), nil
+	}
+	for i := range entries {
+		r.room -= len(entries[i].Raw)
+		for number, rec := range entries[i].All() {
+			if number < next || number > last {
+				continue
+			}
+			m := new(mqtt.Message)
+			if next = number + 1; decode(m, h.topic, h.origin, number, rec) == nil && topic.Matches(r.interest.Filter, m.Topic) {
+				r.messages = append(r.messages, m)
+			}
+		}
+	}
+	return next, err
+}

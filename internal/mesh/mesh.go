@@ -1,0 +1,273 @@
+// Package mesh links this node to the others of its network, and carries messages and feeds between them without
+// consensus. It is the broker's Forwarder and Watcher, and through Feeds its Handler for $feed.
+//
+// For each peer a node writes two signed logs: a want-log of its interests, and an outbox of the messages that it owes.
+// Package aop replicates both over a link. QoS 0 rides the same link, and is not stored.
+//
+// # Locks
+//
+// The store's lock guards the peers and all that is stored. Each link has a lock of its own, for its session:
+//
+//	peer.attaching -> store.Update -> channel.mu
+package mesh
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mesh/feed"
+	"github.com/waybill-broker/waybill/internal/mesh/link"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mesh/route"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// The sizes that apply where Options gives none.
+const (
+	DefaultOutboxLimit = 1 << 30
+	DefaultFeedLimit   = 1 << 30
+)
+
+const tickInterval = time.Second
+
+// Node is a row of the directory.
+type Node struct {
+	Name, Member string
+	Key          ed25519.PublicKey
+	Address      string // HOST:PORT of its mesh listener, or "" if it cannot be dialled
+}
+
+// Broker is this node's broker. Its methods run under the store's lock.
+type Broker interface {
+	Inject(tx *store.Tx, m *mqtt.Message)
+	Refuse(tx *store.Tx, m *mqtt.Message, refusal *mqtt.Refusal)
+	Retained(tx *store.Tx, topic string) *mqtt.Message
+	ScanRetained(tx *store.Tx, from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool)
+}
+
+// Options configure Open.
+type Options struct {
+	Store  *store.Store // the broker's
+	Broker Broker
+	Log    *slog.Logger // nil discards
+
+	Network      string
+	Name, Member string
+	Key          ed25519.PrivateKey
+
+	Listen    string   // "" does not listen
+	Advertise []string // further addresses at which peers can reach Listen
+	Transport link.Transport
+
+	Rules       policy.Rules // checked
+	Mode        route.Mode
+	Area        route.Area
+	OutboxLimit int64 // bytes owed to each peer
+	FeedLimit   int64 // bytes held of each feed
+
+	// Answer, if set, replies to a peer's Ask. It runs on a goroutine of its own.
+	Answer func(ctx context.Context, from Node, question []byte) ([]byte, error)
+	// Seed, if set, replies to QuerySeed from a node of the directory.
+	Seed func() []byte
+}
+
+// Mesh is one node's part of the mesh. Call Open, SetDirectory, the broker's Start, Start, and at last Close.
+type Mesh struct {
+	opt      Options
+	store    *store.Store
+	log      *slog.Logger
+	logs     *logstore.Logs
+	feeds    *feed.Feeds
+	identity *link.Identity
+	listener *link.Listener // nil if there is none
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
+
+	changing  sync.Mutex                       // held by SetDirectory and Start, before any other lock
+	peers     atomic.Pointer[map[string]*peer] // by name; replaced under the store's lock, never changed
+	strangers atomic.Pointer[refusedHandshake]
+
+	// The store's lock guards all that follows.
+
+	tx         *store.Tx // that of the call which the router is serving
+	router     *route.Router
+	routed     map[*route.Peer]*peer
+	rules      policy.Rules
+	terms      map[string]*policy.Terms // by member
+	started    bool
+	wishesDue  bool
+	clock      clock
+	forwarding forwarding
+	receiving  receiving
+}
+
+// Open reads what is stored, and binds the listener.
+func Open(opt Options) (*Mesh, error) {
+	opt.OutboxLimit, opt.FeedLimit = cmp.Or(opt.OutboxLimit, DefaultOutboxLimit), cmp.Or(opt.FeedLimit, DefaultFeedLimit)
+	m := &Mesh{
+		opt: opt, store: opt.Store, log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)),
+		routed: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{},
+	}
+	m.peers.Store(&map[string]*peer{})
+	m.forwarding.may = m.mayForward
+	m.router = route.New(route.Config{
+		Member: opt.Member, Mode: opt.Mode, Area: opt.Area, Tell: m.tell,
+		Ask: func(member, filter string) []string { return m.termsFor(member).Ask(filter) },
+	})
+	var err error
+	if m.identity, err = link.NewIdentity(opt.Key); err != nil {
+		return nil, err
+	}
+	if err = m.openLogs(); err != nil {
+		return nil, err
+	}
+	if opt.Listen != "" {
+		if m.listener, err = link.Listen(opt.Listen); err != nil {
+			return nil, err
+		}
+	}
+	m.ctx, m.cancel = context.WithCancelCause(context.Background())
+	return m, nil
+}
+
+func (m *Mesh) openLogs() (err error) {
+	m.logs, err = logstore.Open(logstore.Options{Store: m.store, Network: m.opt.Network, Key: m.opt.Key, OnDurable: m.logChanged})
+	if err != nil {
+		return err
+	}
+	// Opening may have ended some logs. logChanged must have heard of that before there are feeds for it to tell.
+	if err := m.store.UpdateSync(context.Background(), func(*store.Tx) {}); err != nil {
+		return err
+	}
+	m.feeds, err = feed.Open(feed.Options{
+		Store: m.store, Logs: m.logs, Log: m.log, Network: m.opt.Network, Limit: m.opt.FeedLimit, Inject: m.opt.Broker.Inject,
+		Self: feed.Producer{Node: m.opt.Name, Member: m.opt.Member, Key: siglog.KeyOf(m.opt.Key)},
+	})
+	if err == nil {
+		m.update(func(tx *store.Tx) { m.feeds.SetRules(tx, m.rules) })
+	}
+	return err
+}
+
+// Feeds is the broker's Handler for $feed.
+func (m *Mesh) Feeds() *feed.Feeds { return m.feeds }
+
+// Addr is the listener's address, or nil.
+func (m *Mesh) Addr() net.Addr {
+	if m.listener == nil {
+		return nil
+	}
+	return m.listener.Addr()
+}
+
+// Start begins to link. Call it once the broker has restored its subscriptions, so that peers are told only of
+// what has changed since the last run.
+func (m *Mesh) Start() {
+	m.changing.Lock()
+	defer m.changing.Unlock()
+	m.update(func(tx *store.Tx) {
+		m.started = true
+		for _, p := range m.allPeers() {
+			p.start(tx)
+		}
+	})
+	m.running.Go(func() { m.feeds.Run(m.ctx) })
+	m.running.Go(m.keepTime)
+	if m.listener != nil {
+		m.running.Go(m.serve)
+	}
+}
+
+// Close ends all links. The broker may go on calling until it has closed too: what is owed to peers is stored.
+func (m *Mesh) Close() {
+	m.cancel(errStopping)
+	m.running.Wait()
+	if m.listener != nil {
+		m.listener.Close()
+	}
+}
+
+// SetRules replaces the sharing rules, which must be checked. They apply to what is queued as well.
+func (m *Mesh) SetRules(rules policy.Rules) {
+	m.update(func(tx *store.Tx) {
+		m.rules, m.terms = rules, map[string]*policy.Terms{}
+		for _, p := range m.allPeers() {
+			p.terms.Store(m.termsFor(p.Member))
+			p.reviewRetained(tx)
+		}
+		m.router.Reask()
+		m.feeds.SetRules(tx, rules)
+		m.reviseWishes(tx)
+	})
+}
+
+func (m *Mesh) termsFor(member string) *policy.Terms {
+	if m.terms[member] == nil {
+		m.terms[member] = m.rules.Terms(m.opt.Member, member)
+	}
+	return m.terms[member]
+}
+
+func (m *Mesh) allPeers() map[string]*peer { return *m.peers.Load() }
+
+// update runs f under the store's lock, where it may call the router.
+func (m *Mesh) update(f func(*store.Tx)) {
+	m.store.Update(func(tx *store.Tx) {
+		m.tx = tx
+		f(tx)
+	})
+}
+
+// logChanged wakes whoever passes a log on, once a change to it is on disk.
+func (m *Mesh) logChanged(l *logstore.Log) {
+	name := l.ID().Name
+	if _, _, to := splitLogName(name); policy.IsFeed(name) && m.feeds != nil {
+		m.feeds.Changed(l)
+	} else if p := m.allPeers()[to]; p != nil {
+		if c := p.channel.Load(); c != nil {
+			c.dataDue.raise()
+		}
+	}
+}
+
+func (m *Mesh) keepTime() {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		m.update(func(tx *store.Tx) {
+			for _, p := range m.allPeers() {
+				p.tick(tx)
+			}
+			m.feeds.Tick(tx)
+		})
+		m.logStrangers()
+	}
+}
+
+func now() mqtt.Millis { return mqtt.MillisOf(time.Now()) }
+
+// signal wakes one goroutine. It is made with room for one.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,71 @@
+package outbox
+
+import (
+	"slices"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// maxEpochs is how many epochs of a peer's outbox we remember our place in. A peer that is restored offers an old
+// epoch again, and if we have forgotten it, its messages are delivered twice.
+const maxEpochs = 256
+
+// Inbox is how far we have got in a peer's outbox for us. It keeps no message. It needs the store's lock.
+type Inbox struct {
+	Logs   *logstore.Logs
+	Epochs []*logstore.Log // in the order in which they came
+}
+
+// Take moves past an entry. missed counts the messages before it that never came, as after a restore.
+// The errors are those of logstore.Log.Consume.
+func (in *Inbox) Take(tx *store.Tx, id siglog.ID, e *siglog.Entry) (missed uint64, err error) {
+	l, last := in.epoch(tx, id)
+	return between(last, e.First()), l.Consume(tx, e)
+}
+
+// Skip is Take for a gap.
+func (in *Inbox) Skip(tx *store.Tx, id siglog.ID, gap *siglog.Gap) (missed uint64, err error) {
+	l, last := in.epoch(tx, id)
+	_, err = l.Skip(tx, gap)
+	return between(last, gap.Last.Records+1), err
+}
+
+// Excerpt is Take for an entry of which only the seal has come whole. What the peer left out of it is not missed.
+func (in *Inbox) Excerpt(tx *store.Tx, id siglog.ID, seal siglog.Seal) (missed uint64, err error) {
+	l, last := in.epoch(tx, id)
+	if seal.Seq > l.Staged(tx).Head.Seq+1 {
+		return 0, logstore.ErrAhead
+	}
+	_, err = l.Skip(tx, &siglog.Gap{Last: seal})
+	return between(last, seal.First()), err
+}
+
+// between counts the records after last and before next. A peer that was restored numbers some anew.
+func between(last, next uint64) uint64 { return max(next, last+1) - last - 1 }
+
+// epoch returns our place in an epoch, and the number of the last record taken before it.
+func (in *Inbox) epoch(tx *store.Tx, id siglog.ID) (l *logstore.Log, last uint64) {
+	if l = in.Logs.Find(id); l != nil {
+		return l, l.LastRecord(tx)
+	}
+	if n := len(in.Epochs); n > 0 {
+		last = in.Epochs[n-1].LastRecord(tx)
+	}
+	if len(in.Epochs) >= maxEpochs {
+		in.Epochs[0].Drop(tx)
+		in.Epochs = slices.Delete(in.Epochs, 0, 1)
+	}
+	l = in.Logs.Copy(tx, id)
+	in.Epochs = append(in.Epochs, l)
+	return l, last
+}
+
+// Drop forgets everything.
+func (in *Inbox) Drop(tx *store.Tx) {
+	for _, l := range in.Epochs {
+		l.Drop(tx)
+	}
+	in.Epochs = nil
+}

@@ -1,0 +1,170 @@
+// Package outbox keeps the messages that are owed to one peer, in a signed log, until the peer has them on disk.
+//
+// Each run of the node writes an epoch of its own, and the oldest drains first. So even a node that was brought back
+// from a plain copy of its directory never signs a position twice. Records are numbered on through the epochs, which
+// shows the peer what it has missed.
+package outbox
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// trimBytes may be acknowledged before Trim is called unasked. A trim for each acknowledgement would double
+	// the syncs of a quiet link.
+	trimBytes = 1 << 20
+	// The time of a message is noted this often, and less often once there are maxMarks.
+	markInterval = 100 * time.Millisecond
+	maxMarks     = 1024
+)
+
+// Outbox is what is owed to one peer. A method that takes a *store.Tx runs under the store's lock.
+type Outbox struct {
+	// Gauge counts the bytes that are not acknowledged.
+	Gauge mqtt.Gauge
+
+	logs    *logstore.Logs
+	name    string
+	epochs  []*logstore.Log // oldest first. The last stays when it has drained, so that the numbers go on.
+	acked   siglog.Seal     // in the first epoch
+	writing *logstore.Log   // this run's epoch, once it has a message
+	marks   []mark
+	oldest  atomic.Pointer[logstore.Log]
+}
+
+// mark says that a record, and those after it up to the next mark, came at about this time.
+type mark struct {
+	record uint64
+	time   mqtt.Millis
+}
+
+// Open takes over the stored epochs of the log with that name, oldest first.
+func Open(tx *store.Tx, logs *logstore.Logs, name string, epochs []*logstore.Log, limit int64, now mqtt.Millis) *Outbox {
+	o := &Outbox{Gauge: mqtt.Gauge{Limit: limit}, logs: logs, name: name, epochs: epochs, marks: []mark{{0, now}}}
+	for _, l := range epochs {
+		l.End(tx)
+	}
+	o.advance(tx)
+	o.Gauge.Add(0, now)
+	return o
+}
+
+// Oldest is the epoch to offer the peer, or nil. It may be called without the lock.
+func (o *Outbox) Oldest() *logstore.Log { return o.oldest.Load() }
+
+// Put adds an encoded Parcel. Ask the Gauge first.
+func (o *Outbox) Put(tx *store.Tx, parcel []byte, now mqtt.Millis) {
+	if o.writing == nil {
+		o.begin(tx)
+	}
+	record := o.writing.Append(tx, parcel)
+	o.Gauge.Add(int64(len(parcel)), now)
+	if n := len(o.marks); n == 0 || now >= o.marks[n-1].time.Add(markInterval) {
+		o.mark(mark{record, now})
+	}
+}
+
+func (o *Outbox) begin(tx *store.Tx) {
+	var last uint64
+	if n := len(o.epochs); n > 0 {
+		last = o.epochs[n-1].LastRecord(tx)
+	}
+	o.writing = o.logs.NewEpoch(tx, o.name, 0, last)
+	o.epochs = append(o.epochs, o.writing)
+	o.advance(tx)
+}
+
+func (o *Outbox) mark(m mark) {
+	if len(o.marks) == maxMarks {
+		for i := range maxMarks / 2 {
+			o.marks[i] = o.marks[2*i]
+		}
+		o.marks = o.marks[:maxMarks/2]
+	}
+	o.marks = append(o.marks, m)
+}
+
+// Acknowledge notes that the peer has an epoch on disk, up to and including the entry with this seal.
+func (o *Outbox) Acknowledge(tx *store.Tx, epoch *logstore.Log, through siglog.Seal) {
+	if epoch != o.Oldest() || through.Seq <= o.acked.Seq {
+		return
+	}
+	if o.acked = through; through.Bytes-epoch.Staged(tx).Base.Bytes >= trimBytes {
+		o.Trim(tx)
+	}
+	o.advance(tx)
+}
+
+// Abandon ends an epoch of which the peer has shown another history, and returns the number of messages that it was
+// not known to have.
+func (o *Outbox) Abandon(tx *store.Tx, epoch *logstore.Log) (unacknowledged uint64) {
+	if epoch != o.Oldest() {
+		return 0
+	}
+	epoch.End(tx)
+	unacknowledged, o.acked = epoch.LastRecord(tx)-o.acked.Records, epoch.Staged(tx).Head
+	if len(o.epochs) == 1 {
+		o.begin(tx)
+	} else {
+		o.advance(tx)
+	}
+	return unacknowledged
+}
+
+// advance drops the epochs that have drained, and brings the gauge and the marks up to date.
+func (o *Outbox) advance(tx *store.Tx) {
+	var bytes uint64
+	for len(o.epochs) > 0 {
+		first := o.epochs[0]
+		held := first.Staged(tx)
+		if first != o.oldest.Swap(first) {
+			o.acked = held.Base
+		}
+		if len(o.epochs) == 1 || o.acked.Seq < held.Head.Seq {
+			bytes -= o.acked.Bytes - held.Base.Bytes
+			break
+		}
+		first.Drop(tx)
+		o.epochs = o.epochs[1:]
+	}
+	for _, l := range o.epochs {
+		bytes += l.Bytes(tx)
+	}
+	o.Gauge.Remove(o.Gauge.Used() - int64(bytes))
+	for len(o.marks) > 1 && o.marks[1].record <= o.acked.Records+1 || len(o.marks) == 1 && bytes == 0 {
+		o.marks = slices.Delete(o.marks, 0, 1)
+	}
+}
+
+// Trim frees the disk of all that is acknowledged.
+func (o *Outbox) Trim(tx *store.Tx) {
+	if len(o.epochs) > 0 {
+		o.epochs[0].Trim(tx, o.acked)
+	}
+}
+
+// Backlog is the number of messages that are not acknowledged, and about when the oldest came. For one from an
+// earlier run, that is when this run began.
+func (o *Outbox) Backlog(tx *store.Tx) (messages uint64, since mqtt.Millis) {
+	if len(o.epochs) == 0 || len(o.marks) == 0 {
+		return 0, 0
+	}
+	return o.epochs[len(o.epochs)-1].LastRecord(tx) - o.acked.Records, o.marks[0].time
+}
+
+// Drop forgets everything. The outbox must not be used again.
+func (o *Outbox) Drop(tx *store.Tx) {
+	o.oldest.Store(nil)
+	for _, l := range o.epochs {
+		l.Drop(tx)
+	}
+	o.epochs = nil
+	o.advance(tx)
+}

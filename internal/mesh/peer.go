@@ -1,0 +1,289 @@
+package mesh
+
+// This file holds what we keep for one other node, whether or not it is linked.
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mesh/outbox"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mesh/route"
+	"github.com/waybill-broker/waybill/internal/mesh/wantlog"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/record"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// The logs between two nodes are named KIND/FROM/TO.
+const (
+	kindOutbox = "outbox"
+	kindWants  = "wants"
+)
+
+func logName(kind, from, to string) string { return kind + "/" + from + "/" + to }
+
+func splitLogName(name string) (kind, from, to string) {
+	kind, name, _ = strings.Cut(name, "/")
+	from, to, _ = strings.Cut(name, "/")
+	return kind, from, to
+}
+
+type peer struct {
+	Name, Member string
+	mesh         *Mesh
+	log          *slog.Logger
+	origin       string // MEMBER/NODE
+
+	ctx     context.Context // ends when the node leaves the directory
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup // its dialler, and its links
+
+	row     atomic.Pointer[Node]
+	terms   atomic.Pointer[policy.Terms]
+	channel atomic.Pointer[channel] // the link, if there is one
+	dialling
+	counters
+
+	// The store's lock guards all that follows.
+
+	state   peerState
+	route   *route.Peer
+	linked  *channel // once the peer has said hello on it
+	outbox  *outbox.Outbox
+	inbox   outbox.Inbox
+	told    told
+	heard   heard
+	scanned string                // the topic at which the scan of retained messages goes on
+	lost    map[mqtt.Cause]uint64 // messages for the peer, since the last tick
+}
+
+// counters are since the node started.
+type counters struct {
+	sent, received, dropped, missed atomic.Uint64 // messages
+	bytesSent, bytesReceived        atomic.Uint64 // by links that have ended
+	refusals                        atomic.Uint64 // links that we ended for the peer's fault
+}
+
+// peerState is stored as
+//
+//	'm' 'p' node  ->  version 1, scanned (0 or 1), digest (32 bytes), nonce (8 bytes), member as bytes, keys to the end
+type peerState struct {
+	member string
+	// keys are the last few that the directory has given the node. It may still owe us what it signed with one.
+	keys []siglog.Key
+	// nonce changes whenever we have missed some of its messages, which makes it send its retained ones again.
+	nonce [8]byte
+	// digest covers all that decides which retained messages it should have. scanned is set once it has been sent them.
+	digest  [sha256.Size]byte
+	scanned bool
+}
+
+const (
+	stateVersion = 1
+	maxKeys      = 8
+)
+
+func stateKey(node string) []byte { return store.Mesh.Key("p", node) }
+
+func (s *peerState) encode() []byte {
+	b := []byte{stateVersion, 0}
+	if s.scanned {
+		b[1] = 1
+	}
+	b = record.AppendBytes(append(append(b, s.digest[:]...), s.nonce[:]...), s.member)
+	for _, key := range s.keys {
+		b = append(b, key[:]...)
+	}
+	return b
+}
+
+func (s *peerState) decode(b []byte) error {
+	r := record.NewReader(b)
+	if r.Byte() != stateVersion {
+		r.Fail()
+	}
+	s.scanned = r.Byte() == 1
+	copy(s.digest[:], r.Take(sha256.Size))
+	copy(s.nonce[:], r.Take(uint64(len(s.nonce))))
+	for s.member = r.Text(); r.Len() > 0; {
+		var key siglog.Key
+		copy(key[:], r.Take(uint64(len(key))))
+		s.keys = append(s.keys, key)
+	}
+	return r.Err()
+}
+
+func (s *peerState) renewNonce() { _, _ = rand.Read(s.nonce[:]) } // It never fails.
+
+func (p *peer) save(tx *store.Tx) { tx.Set(stateKey(p.Name), p.state.encode()) }
+
+// stored is what the disk holds about a peer.
+type stored struct {
+	state         peerState
+	outbox, inbox []*logstore.Log
+	told, heard   replayed
+	stale         []*logstore.Log // of no further use
+}
+
+// replayed is a whole want-log, with the facts that stand in it.
+type replayed struct {
+	log   *logstore.Log
+	facts []wantlog.Fact
+}
+
+// load sorts out the logs between us and a node, which are in the order in which they were begun here.
+func (m *Mesh) load(node Node, logs []*logstore.Log) (*stored, error) {
+	s := &stored{}
+	value, found, err := m.store.Get(stateKey(node.Name))
+	if err != nil {
+		return nil, err
+	}
+	if found && s.state.decode(value) != nil {
+		return nil, store.Damaged("the record of the peer "+node.Name, record.ErrMalformed)
+	}
+	if s.state.member != node.Member { // Nothing that was meant for another member may reach this one.
+		s.state, s.stale = peerState{member: node.Member}, logs
+		s.state.renewNonce()
+		return s, nil
+	}
+	for _, l := range logs {
+		s.sort(l, m.opt)
+	}
+	return s, errors.Join(s.told.replay(), s.heard.replay())
+}
+
+func (s *stored) sort(l *logstore.Log, opt Options) {
+	kind, from, _ := splitLogName(l.ID().Name)
+	ours, held := from == opt.Name, l.Durable()
+	switch {
+	case l.ID().Network != opt.Network:
+		s.stale = append(s.stale, l)
+	case kind == kindOutbox && ours:
+		s.outbox = append(s.outbox, l)
+	case kind == kindOutbox:
+		s.inbox = append(s.inbox, l)
+	case !wantlog.Whole(held.Head) || held.Fork != nil:
+		s.stale = append(s.stale, l)
+	default:
+		latest := &s.heard
+		if ours {
+			latest = &s.told
+		}
+		if latest.log != nil {
+			s.stale = append(s.stale, latest.log)
+		}
+		latest.log = l
+	}
+}
+
+func (r *replayed) replay() (err error) {
+	if r.log != nil {
+		r.facts, err = wantlog.Replay(r.log)
+	}
+	return err
+}
+
+func (m *Mesh) newPeer(tx *store.Tx, node Node, s *stored) *peer {
+	for _, l := range s.stale {
+		l.Drop(tx)
+	}
+	p := &peer{
+		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
+		state: s.state, lost: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
+		outbox: outbox.Open(tx, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, now()),
+		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox},
+	}
+	p.ctx, p.cancel = context.WithCancelCause(m.ctx)
+	p.told.Logs, p.told.Name, p.told.stored = m.logs, logName(kindWants, m.opt.Name, node.Name), s.told
+	p.terms.Store(m.termsFor(node.Member))
+	m.routed[p.route] = p
+	p.setRow(tx, node)
+	if s.heard.log != nil {
+		_ = p.replaceHeard(tx, s.heard) // It was within the limits when it was stored.
+	}
+	return p
+}
+
+// setRow takes the node's key and address from the directory. A link made with another key ends.
+func (p *peer) setRow(tx *store.Tx, node Node) {
+	p.row.Store(&node)
+	if key := siglog.Key(node.Key); !slices.Contains(p.state.keys, key) {
+		p.state.keys = append(p.state.keys[max(0, len(p.state.keys)+1-maxKeys):], key)
+		p.save(tx)
+	}
+	if c := p.channel.Load(); c != nil && !c.conn.Key.Equal(node.Key) {
+		c.end(errRekeyed)
+	}
+}
+
+func (p *peer) start(tx *store.Tx) {
+	p.resumeTelling(tx)
+	p.enter(p.keepLinked)
+}
+
+// enter runs f on a goroutine that both the peer's removal and Close wait for.
+func (p *peer) enter(f func()) {
+	p.running.Add(1)
+	p.mesh.running.Go(func() {
+		defer p.running.Done()
+		f()
+	})
+}
+
+// drop forgets a peer whose goroutines have ended.
+func (p *peer) drop(tx *store.Tx) {
+	backlog, _ := p.outbox.Backlog(tx)
+	p.mesh.router.RemovePeer(p.route)
+	delete(p.mesh.routed, p.route)
+	p.outbox.Drop(tx)
+	p.inbox.Drop(tx)
+	p.told.Drop(tx)
+	p.heard.drop(tx)
+	tx.Delete(stateKey(p.Name))
+	tx.AfterUpdate(func() {
+		p.log.Info("the node has left the directory; what waited for it is dropped", "messages", backlog)
+	})
+}
+
+// lose counts messages that the peer was owed and will not get. The next tick logs them.
+func (p *peer) lose(cause mqtt.Cause, messages uint64) {
+	p.lost[cause] += messages
+	p.dropped.Add(messages)
+}
+
+func (p *peer) tick(tx *store.Tx) {
+	p.outbox.Trim(tx)
+	if p.told.Bloated(tx) {
+		p.beginTelling(tx)
+	}
+	for cause, n := range p.lost {
+		tx.AfterUpdate(func() {
+			p.log.Warn("dropped messages for a peer", "cause", cause, "messages", n, "remedy", remedy(cause))
+		})
+	}
+	clear(p.lost)
+	if c := p.channel.Load(); c != nil {
+		c.tick()
+	}
+}
+
+func remedy(cause mqtt.Cause) string {
+	switch cause {
+	case mqtt.CauseQueueFull:
+		return "mend the link, publish less, or raise limits.outbox"
+	case mqtt.CauseForbidden:
+		return "none: the sharing rules changed while they waited"
+	default:
+		return "none: the peer holds a later history of our outbox, as after a restore, and has most of them"
+	}
+}

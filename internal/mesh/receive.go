@@ -1,0 +1,88 @@
+package mesh
+
+// This file is the way in for a peer's messages.
+
+import (
+	"github.com/waybill-broker/waybill/internal/mesh/outbox"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+	"github.com/waybill-broker/waybill/internal/record"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// receiving is working space, so that a message allocates nothing.
+type receiving struct {
+	parcel  outbox.Parcel
+	message mqtt.Message
+
+	// The last topic that was let in, under which terms, and its name here.
+	terms          *policy.Terms
+	theirs, called string
+}
+
+// receive delivers parcels, each behind its length. One that may not enter is refused by itself, since the rules may
+// have changed while it was on its way. An error means that they cannot be read.
+func (p *peer) receive(tx *store.Tx, parcels []byte, live bool) error {
+	in, broker := &p.mesh.receiving, p.mesh.opt.Broker
+	parcel, m := &in.parcel, &in.message
+	parcel.Message = m
+	var count uint64
+	defer func() { p.received.Add(count) }()
+	for r := record.NewReader(parcels); r.Len() > 0; {
+		m.Topic = in.theirs
+		if err := parcel.Decode(r.Bytes()); err != nil {
+			return err
+		}
+		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
+			count++
+		}
+		m.Origin, m.Audience.Picked, m.Audience.Groups = p.origin, true, parcel.Groups
+		if refusal := p.admit(m); refusal != nil {
+			broker.Refuse(tx, m, refusal)
+		} else if !m.Retain || p.mesh.takesRetained(tx, parcel, live) {
+			broker.Inject(tx, m)
+		}
+	}
+	return nil
+}
+
+// admit checks a message from the peer, and gives it its name here.
+func (p *peer) admit(m *mqtt.Message) *mqtt.Refusal {
+	in, terms := &p.mesh.receiving, p.terms.Load()
+	if in.terms != terms || in.theirs != m.Topic {
+		called, refusal := p.localName(terms, m.Topic)
+		if refusal != nil {
+			return refusal
+		}
+		in.terms, in.theirs, in.called = terms, m.Topic, called
+	}
+	if m.Topic = in.called; len(m.Props) == 0 {
+		return nil
+	}
+	if err := m.Props.Check(); err != nil {
+		m.Props = nil
+		return mqtt.Refuse(packet.MalformedPacket, mqtt.CauseInvalid, "the peer %s sent bad properties: %v", p.Name, err)
+	}
+	m.Props = m.Props.WithoutUser(packet.OriginProperty)
+	return nil
+}
+
+func (p *peer) localName(terms *policy.Terms, name string) (string, *mqtt.Refusal) {
+	if err := topic.CheckName(name); err != nil {
+		return "", mqtt.Refuse(packet.TopicNameInvalid, mqtt.CauseInvalid, "the peer %s sent a bad topic: %v", p.Name, err)
+	}
+	if topic.Reserved(name) {
+		return "", mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "the peer %s sent a $ topic, and none crosses but feeds", p.Name)
+	}
+	prefix, imported := terms.Takes(name)
+	switch {
+	case !imported:
+		return "", mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden,
+			"the peer %s sent a topic that is not imported from %s; to take it, add it to mesh.import", p.Name, p.Member)
+	case len(prefix)+len(name) > topic.MaxLength:
+		return "", mqtt.Refuse(packet.TopicNameInvalid, mqtt.CauseTooLarge, "the peer %s sent a topic that is too long for its prefix", p.Name)
+	}
+	return prefix + name, nil
+}

@@ -1,0 +1,118 @@
+package mesh
+
+// This file makes retained values converge. Each has a stamp, and the latest wins on every node.
+
+import (
+	"crypto/sha256"
+	"math"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/mesh/outbox"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// A stamp is a time in milliseconds, and below it a counter of this many bits.
+	counterBits = 16
+	// maxAhead is how far a peer's stamp may be ahead of our time, and still move our clock.
+	maxAhead = time.Minute
+	// scanBytes is the backlog at which a scan of the retained messages waits for the peer.
+	scanBytes = 1 << 20
+)
+
+// clock is a hybrid logical clock: the last stamp that was given or seen.
+type clock uint64
+
+func stampAt(t mqtt.Millis) uint64 { return uint64(max(t, 0)) << counterBits }
+
+func (c *clock) next(now mqtt.Millis) uint64 {
+	*c = max(*c+1, clock(stampAt(now)))
+	return uint64(*c)
+}
+
+func (c *clock) observe(stamp uint64, now mqtt.Millis) {
+	if stamp <= stampAt(now.Add(maxAhead)) {
+		*c = max(*c, clock(stamp))
+	}
+}
+
+// stamp makes a client's retained message later than the value that it replaces, however far ahead that one is.
+// A node without peers need not remember a deletion, which it does for those that have a stamp.
+func (m *Mesh) stamp(tx *store.Tx, message *mqtt.Message) {
+	alone := len(m.routed) == 0
+	if alone && len(message.Payload) == 0 {
+		return
+	}
+	if message.Stamp = m.clock.next(now()); alone {
+		return
+	}
+	if old := m.opt.Broker.Retained(tx, message.Topic); old != nil {
+		message.Stamp = max(message.Stamp, min(old.Stamp, math.MaxUint64-1)+1)
+	}
+}
+
+// takesRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
+// to be kept.
+func (m *Mesh) takesRetained(tx *store.Tx, parcel *outbox.Parcel, live bool) bool {
+	message := parcel.Message
+	message.Stamp = max(message.Stamp, 1)
+	m.clock.observe(message.Stamp, now())
+	held := m.opt.Broker.Retained(tx, message.Topic)
+	switch {
+	case parcel.Value:
+		// Nobody here needs to hear of the end of a value that never arrived.
+		message.Audience.SharedOnly = len(message.Payload) == 0 && (held == nil || len(held.Payload) == 0)
+		return message.Supersedes(held)
+	case live: // Its twin in the outbox may have overtaken it.
+		return message.Supersedes(held) || held.Origin != message.Origin
+	}
+	return true
+}
+
+// reviewRetained starts a new scan if the peer may have come to be owed other retained messages than it has.
+func (p *peer) reviewRetained(tx *store.Tx) {
+	ours := p.terms.Load().Digest()
+	if digest := sha256.Sum256(append(ours[:], p.heard.token...)); digest != p.state.digest {
+		p.state.digest, p.state.scanned, p.scanned = digest, false, ""
+		p.save(tx)
+	}
+	if !p.state.scanned && p.linked != nil {
+		p.linked.choresDue.raise()
+	}
+}
+
+// rescan makes up for a retained message that was shed.
+func (p *peer) rescan(tx *store.Tx) {
+	if p.scanned = ""; p.state.scanned {
+		p.state.scanned = false
+		p.save(tx)
+	}
+}
+
+// scanRetained puts the next few values and deletions of our own clients in the outbox, if the peer needs them.
+func (c *channel) scanRetained(tx *store.Tx) {
+	p, f := c.peer, &c.mesh.forwarding
+	hasRoom := func() bool { return p.outbox.Gauge.Used() < min(scanBytes, p.outbox.Gauge.Limit/2) }
+	if p.state.scanned || p.heard.log == nil || !hasRoom() || tx.DiskLow() {
+		return
+	}
+	terms, at, more := p.terms.Load(), now(), false
+	p.scanned, more = c.mesh.opt.Broker.ScanRetained(tx, p.scanned, func(m *mqtt.Message) bool {
+		if !hasRoom() {
+			return false
+		}
+		if m.Origin == "" && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && outbox.Size(m) <= outbox.MaxMessage {
+			f.parcel = (&outbox.Parcel{Message: m, Value: true}).Append(f.parcel[:0])
+			p.outbox.Put(tx, f.parcel, at)
+		}
+		return true
+	})
+	if more {
+		c.choresDue.raise()
+		return
+	}
+	p.state.scanned, p.scanned = true, ""
+	p.save(tx)
+}

@@ -1,0 +1,272 @@
+package mesh
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/goleak"
+
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mesh/link"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/test/harness"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// network is some nodes in this process, each with a real broker and a disk in memory.
+type network struct {
+	t     *testing.T
+	nodes []*site
+}
+
+type site struct {
+	*Mesh
+	net     *network
+	options Options
+	fs      *vfs.MemFS
+	broker  *broker.Broker
+	clients net.Listener
+	serving sync.WaitGroup
+	logged  lockedBuffer
+	cutFrom map[string]bool
+	hidden  bool // the directory has no address for it
+}
+
+func sharing(topics ...string) []policy.Rule {
+	return []policy.Rule{{Topics: topics, Members: []string{policy.Everyone}}}
+}
+
+// plan makes the nodes n1, n2 and so on of these members, which share everything. None runs yet.
+func plan(t *testing.T, members ...string) *network {
+	t.Parallel()
+	return planAnother(t, members...)
+}
+
+func planAnother(t *testing.T, members ...string) *network {
+	n := &network{t: t}
+	for i, member := range members {
+		s := &site{net: n, fs: vfs.NewCrashableMem(), cutFrom: map[string]bool{}}
+		s.options = Options{
+			Network: "test", Name: fmt.Sprint("n", i+1), Member: member, Key: testKey(byte(i + 1)), Listen: "127.0.0.1:0", Transport: link.TCP,
+			Rules: policy.Rules{Export: sharing("#", "$feed/#"), Import: sharing("#", "$feed/#")},
+			Log:   slog.New(slog.NewTextHandler(&s.logged, nil)),
+		}
+		n.nodes = append(n.nodes, s)
+	}
+	t.Cleanup(func() {
+		for _, s := range n.nodes {
+			if s.stop(); t.Failed() {
+				t.Logf("%s:\n%.6000s", s.options.Name, s.logged.String())
+			}
+		}
+	})
+	return n
+}
+
+func testKey(seed byte) ed25519.PrivateKey {
+	return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
+}
+
+// start runs all the nodes, and returns the first three once they have heard each other.
+func (n *network) start() (a, b, c *site) {
+	for _, s := range n.nodes {
+		s.start()
+	}
+	n.settle()
+	sites := append(n.nodes[:len(n.nodes):len(n.nodes)], nil, nil)
+	return sites[0], sites[1], sites[2]
+}
+
+func (n *network) directory() (nodes []Node) {
+	for _, s := range n.nodes {
+		node := Node{Name: s.options.Name, Member: s.options.Member, Key: s.options.Key.Public().(ed25519.PublicKey)}
+		if s.Mesh != nil && s.Addr() != nil && !s.hidden {
+			node.Address = s.Addr().String()
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+func (s *site) start() {
+	t := s.net.t
+	st, err := store.Open("data", store.Options{FS: s.fs})
+	harness.Check(t, err)
+	s.broker, err = broker.New(broker.Options{Store: st, Limits: broker.DefaultLimits(), Log: s.options.Log})
+	harness.Check(t, err)
+	s.options.Store, s.options.Broker = st, s.broker
+	s.Mesh, err = Open(s.options)
+	harness.Check(t, err)
+	harness.Check(t, s.SetDirectory(s.net.directory()))
+	for name := range s.cutFrom {
+		s.bar(name)
+	}
+	s.broker.Start(broker.Seams{Forwarder: s.Mesh, Watcher: s.Mesh, Handlers: map[string]broker.Handler{policy.FeedRoot: s.Feeds()}})
+	s.Start()
+	s.clients, err = net.Listen("tcp", "127.0.0.1:0")
+	harness.Check(t, err)
+	s.serving.Go(func() {
+		for conn, err := s.clients.Accept(); err == nil; conn, err = s.clients.Accept() {
+			s.serving.Go(func() { s.broker.Serve(conn, mqtt.Door{}) })
+		}
+	})
+	s.net.publishDirectory()
+}
+
+func (n *network) publishDirectory() {
+	for _, s := range n.nodes {
+		if s.Mesh != nil {
+			harness.Check(n.t, s.SetDirectory(n.directory()))
+		}
+	}
+}
+
+func (s *site) stop() {
+	if s.Mesh == nil {
+		return
+	}
+	s.Close()
+	_ = s.clients.Close()
+	s.broker.Close()
+	s.serving.Wait()
+	harness.Check(s.net.t, s.store.Close())
+	s.Mesh = nil
+}
+
+// backup is the disk as a power cut would leave it now.
+func (s *site) backup() *vfs.MemFS {
+	harness.Check(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
+	return s.fs.CrashClone(vfs.CrashCloneCfg{})
+}
+
+func (s *site) restartOn(fs *vfs.MemFS) {
+	s.stop()
+	s.fs = fs
+	s.start()
+}
+
+func (s *site) bar(name string) {
+	p := s.allPeers()[name]
+	p.attaching.Lock()
+	defer p.attaching.Unlock()
+	p.setTrouble(errors.New("cut"))
+	p.barredUntil.Store(math.MaxInt64)
+	if c := p.channel.Load(); c != nil {
+		c.end(errors.New("cut"))
+		<-c.done
+	}
+}
+
+func cut(a, b *site) {
+	for _, pair := range [][2]*site{{a, b}, {b, a}} {
+		if pair[0].cutFrom[pair[1].options.Name] = true; pair[0].Mesh != nil {
+			pair[0].bar(pair[1].options.Name)
+		}
+	}
+}
+
+func heal(a, b *site) {
+	for _, pair := range [][2]*site{{a, b}, {b, a}} {
+		delete(pair[0].cutFrom, pair[1].options.Name)
+		pair[0].allPeers()[pair[1].options.Name].barredUntil.Store(0)
+	}
+	a.allPeers()[b.options.Name].dial()
+	a.net.settle()
+}
+
+// settle waits until each node that can has heard what the others want, and has what they owe it.
+func (n *network) settle() {
+	n.t.Helper()
+	for range 2 { // What one has heard can give it more to send.
+		for _, from := range n.nodes {
+			for _, to := range n.nodes {
+				if from != to && from.Mesh != nil && to.Mesh != nil && !from.cutFrom[to.options.Name] {
+					harness.Eventually(n.t, to.options.Name+" to hear "+from.options.Name, func() bool { return from.reached(to) })
+				}
+			}
+		}
+	}
+}
+
+func (s *site) reached(other *site) (done bool) {
+	p, q := s.allPeers()[other.options.Name], other.allPeers()[s.options.Name]
+	var told [32]byte
+	harness.Check(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
+	s.update(func(tx *store.Tx) {
+		told, done = p.told.Log().Staged(tx).Head.Hash, p.status(tx).Connected && p.status(tx).Backlog == 0 && p.state.scanned
+	})
+	other.update(func(tx *store.Tx) { done = done && q.heard.log != nil && q.heard.log.Staged(tx).Head.Hash == told })
+	return done
+}
+
+func (s *site) peer(other *site) (status PeerStatus) {
+	s.update(func(tx *store.Tx) { status = s.allPeers()[other.options.Name].status(tx) })
+	return status
+}
+
+func (s *site) dial(login harness.Login) *harness.Client {
+	return harness.Dial(s.net.t, s.clients.Addr().String(), login)
+}
+
+func (s *site) client() *harness.Client { return s.dial(harness.Login{}) }
+
+// subscriber returns a client whose subscription the other nodes know of.
+func (s *site) subscriber(filter string, qos byte) *harness.Client {
+	c := s.client().Subscribe(filter, qos)
+	s.net.settle()
+	return c
+}
+
+// retained lists the values, as topic=payload.
+func (s *site) retained() string {
+	var values []string
+	s.update(func(tx *store.Tx) {
+		s.broker.ScanRetained(tx, "", func(m *mqtt.Message) bool {
+			if len(m.Payload) > 0 {
+				values = append(values, m.Topic+"="+string(m.Payload))
+			}
+			return true
+		})
+	})
+	return strings.Join(values, " ")
+}
+
+func (s *site) awaitRetained(want string) {
+	s.net.t.Helper()
+	harness.Eventually(s.net.t, s.options.Name+" to retain "+want, func() bool { return s.retained() == want })
+}
+
+func (s *site) awaitLog(text string) {
+	s.net.t.Helper()
+	harness.Eventually(s.net.t, "the log to say "+text, func() bool { return strings.Contains(s.logged.String(), text) })
+}
+
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}

@@ -1,0 +1,188 @@
+package mesh
+
+// This file holds a link's two writers.
+
+import (
+	"errors"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mesh/aop"
+	"github.com/waybill-broker/waybill/internal/mesh/link"
+	"github.com/waybill-broker/waybill/internal/mesh/outbox"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// turnBytes is how much the notes, or one log, may send before the others have their turn.
+const turnBytes = 256 << 10
+
+func (c *channel) writeControl() error {
+	for c.await(c.controlDue) {
+		c.mu.Lock()
+		frames := c.session.Control()
+		c.mu.Unlock()
+		if err := c.send(link.Control, frames); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *channel) writeData() error {
+	for c.await(c.dataDue) {
+		for more := true; more; {
+			var err error
+			if more, err = c.takeTurns(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *channel) await(s signal) bool {
+	select {
+	case <-s:
+		return true
+	case <-c.ctx.Done():
+		return false
+	}
+}
+
+// send leaves a failure to the reader to report, which may yet learn the peer's reason.
+func (c *channel) send(lane link.Lane, frames [][]byte) error {
+	if len(frames) == 0 {
+		return nil
+	}
+	err := c.conn.Send(lane, frames...)
+	if err != nil {
+		select {
+		case <-c.ctx.Done():
+		case <-time.After(tickInterval):
+		}
+	}
+	return err
+}
+
+// takeTurns sends some notes, and then some entries of one log. It reports whether there was anything to send.
+func (c *channel) takeTurns() (more bool, err error) {
+	c.mu.Lock()
+	c.offerOwnLogs()
+	frames := c.notes.push(c.session, c.mesh.store.Synced())
+	if mark := c.session.Mark(); mark != nil {
+		frames = append(frames, mark)
+	}
+	request, due := c.session.Next()
+	if c.session.ControlDue() {
+		c.controlDue.raise()
+	}
+	c.mu.Unlock()
+	if err := c.send(link.Data, frames); err != nil || !due {
+		return len(frames) > 0, err
+	}
+	return true, c.sendEntries(request)
+}
+
+// offerOwnLogs keeps the session up with our want-log and outbox. It needs c.mu.
+func (c *channel) offerOwnLogs() {
+	for i, l := range [...]*logstore.Log{c.peer.told.Log(), c.peer.outbox.Oldest()} {
+		if old := c.offered[i]; old != l && old != nil {
+			c.session.Withdraw(old.ID())
+		}
+		if c.offered[i] = l; l != nil {
+			held := l.Durable()
+			c.session.Offer(l.ID(), held.Base.Seq, held.Head)
+		}
+	}
+}
+
+// piece is something to push, with the number of messages that it carries and that were taken out of it.
+type piece struct {
+	body           aop.Body
+	sent, withheld uint64
+}
+
+func (c *channel) sendEntries(request aop.Request) error {
+	terms := c.peer.terms.Load()
+	pieces, err := c.readPieces(request, terms)
+	if err != nil {
+		return err
+	}
+	var frames [][]byte
+	var withheld uint64
+	c.mu.Lock()
+	c.offerOwnLogs() // An epoch that was dropped meanwhile reads as a gap.
+	for _, p := range pieces {
+		if terms != c.peer.terms.Load() {
+			break
+		}
+		if frame := c.session.Push(p.body); frame != nil {
+			frames, withheld = append(frames, frame), withheld+p.withheld
+			c.peer.sent.Add(p.sent)
+		}
+	}
+	c.mu.Unlock()
+	if withheld > 0 {
+		c.mesh.update(func(*store.Tx) { c.peer.lose(mqtt.CauseForbidden, withheld) })
+	}
+	return c.send(link.Data, frames)
+}
+
+func (c *channel) readPieces(request aop.Request, terms *policy.Terms) ([]piece, error) {
+	l := c.mesh.logs.Find(request.Log)
+	if l == nil {
+		c.Withdraw(request.Log)
+		return nil, nil
+	}
+	entries, gap, err := l.Read(request.After, request.Entries, turnBytes)
+	switch {
+	case errors.Is(err, logstore.ErrQuarantined):
+		c.Withdraw(request.Log)
+		return nil, nil
+	case gap != nil:
+		return []piece{{body: &aop.Gap{Log: request.Log, Gap: *gap}}}, nil
+	}
+	kind, _, _ := splitLogName(request.Log.Name)
+	pieces := make([]piece, len(entries))
+	for i := range entries {
+		pieces[i] = piece{body: &aop.Entry{Log: request.Log, Entry: entries[i]}}
+		if kind != kindWants {
+			pieces[i].sent = entries[i].Count
+		}
+		if kind == kindOutbox && !terms.SendsAll() {
+			pieces[i].withhold(request.Log, &entries[i], terms)
+		}
+	}
+	return pieces, err
+}
+
+// withhold turns an entry into an excerpt if the rules have come to forbid any of its messages.
+func (p *piece) withhold(id siglog.ID, e *siglog.Entry, terms *policy.Terms) {
+	parcel := outbox.Parcel{Message: new(mqtt.Message)}
+	var passed string
+	allowed := func(rec []byte) bool {
+		if parcel.Decode(rec) != nil || parcel.Message.Topic != passed && !terms.Sends(parcel.Message.Topic) {
+			return false
+		}
+		passed = parcel.Message.Topic
+		return true
+	}
+	for _, rec := range e.All() {
+		if !allowed(rec) {
+			p.withheld++
+		}
+	}
+	if p.withheld == 0 {
+		return
+	}
+	excerpt := &aop.Excerpt{Log: id, Seal: e.Seal}
+	for _, rec := range e.All() {
+		if allowed(rec) {
+			excerpt.Kept = siglog.AppendRecord(excerpt.Kept, rec)
+		}
+	}
+	p.body, p.sent = excerpt, p.sent-p.withheld
+}

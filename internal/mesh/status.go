@@ -1,0 +1,74 @@
+package mesh
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// PeerStatus is how things stand with one other node. The counts are since this node started.
+type PeerStatus struct {
+	Node      string `json:"node"`
+	Member    string `json:"member"`
+	Connected bool   `json:"connected"`
+	Transport string `json:"transport,omitempty"`
+	Address   string `json:"address,omitempty"`
+	Problem   string `json:"problem,omitempty"` // why it is not connected
+	Routing   string `json:"routing"`           // the mode that it announced
+	Interests int    `json:"interests"`         // that it announced
+
+	Backlog      uint64  `json:"backlog"` // messages that it has not acknowledged
+	BacklogBytes int64   `json:"backlog_bytes"`
+	LagSeconds   float64 `json:"lag_seconds"` // the age of the oldest of those
+
+	MessagesSent     uint64 `json:"messages_sent"`
+	MessagesReceived uint64 `json:"messages_received"`
+	MessagesDropped  uint64 `json:"messages_dropped"` // that we owed it
+	MessagesMissed   uint64 `json:"messages_missed"`  // that it no longer held for us
+	BytesSent        uint64 `json:"bytes_sent"`
+	BytesReceived    uint64 `json:"bytes_received"`
+	Refusals         uint64 `json:"refusals"` // its breaches of the protocol
+}
+
+// Peers lists the other nodes of the directory, by name.
+func (m *Mesh) Peers() []PeerStatus {
+	peers := []PeerStatus{}
+	m.store.Update(func(tx *store.Tx) {
+		for _, p := range m.allPeers() {
+			peers = append(peers, p.status(tx))
+		}
+	})
+	slices.SortFunc(peers, func(a, b PeerStatus) int { return strings.Compare(a.Node, b.Node) })
+	return peers
+}
+
+func (p *peer) status(tx *store.Tx) PeerStatus {
+	s := PeerStatus{
+		Node: p.Name, Member: p.Member, Address: p.row.Load().Address, Routing: p.route.Mode().String(), Interests: p.route.Interests(),
+		MessagesSent: p.sent.Load(), MessagesReceived: p.received.Load(), MessagesDropped: p.dropped.Load(), MessagesMissed: p.missed.Load(),
+		BytesSent: p.bytesSent.Load(), BytesReceived: p.bytesReceived.Load(), Refusals: p.refusals.Load(),
+	}
+	if backlog, since := p.outbox.Backlog(tx); backlog > 0 {
+		s.Backlog, s.BacklogBytes = backlog, p.outbox.Gauge.Used()
+		s.LagSeconds = (time.Duration(max(now()-since, 0)) * time.Millisecond).Seconds()
+	}
+	if c := p.channel.Load(); c != nil {
+		sent, received := c.conn.Traffic()
+		s.BytesSent, s.BytesReceived = s.BytesSent+sent, s.BytesReceived+received
+	}
+	// Until its want-log has come, we do not know what the peer is to be sent.
+	if s.Connected = p.linked != nil && p.heard.log != nil; s.Connected {
+		s.Transport = string(p.linked.conn.Transport)
+	} else if trouble := p.trouble.Load(); trouble != nil {
+		s.Problem = *trouble
+	}
+	return s
+}
+
+// FeedSize counts the feeds that this node holds, and their bytes.
+func (m *Mesh) FeedSize() (feeds int, bytes uint64) {
+	m.store.Update(func(tx *store.Tx) { feeds, bytes = m.feeds.Size(tx) })
+	return feeds, bytes
+}
