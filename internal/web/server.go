@@ -19,6 +19,7 @@ import (
 
 const (
 	maxHeaderBytes = 64 << 10
+	requestTimeout = 2 * time.Minute // to send a request with its body; an answer or a WebSocket may take longer
 	idleTimeout    = 2 * time.Minute
 	drainTimeout   = 2 * time.Second // for answers that are under way when the node stops
 )
@@ -90,6 +91,7 @@ func (s *Server) serve(l net.Listener, door mqtt.Door, next http.HandlerFunc) {
 		Handler:           s.gate(next),
 		BaseContext:       func(net.Listener) context.Context { return context.WithValue(s.ctx, doorKey{}, door) },
 		ReadHeaderTimeout: s.opt.HeaderTimeout,
+		ReadTimeout:       requestTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(s.opt.Log.Handler(), slog.LevelInfo),

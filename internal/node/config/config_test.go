@@ -75,6 +75,8 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"Windows":  "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"),
 		"UTF-16":   string(wide),
 		"tabs":     strings.ReplaceAll(sample, "  ", "\t"),
+		"one tab":  strings.Replace(sample, "  http", "\thttp", 1),
+		"pasted":   strings.ReplaceAll(sample, ": ", ":\u00a0"),
 		"spaces":   strings.ReplaceAll(sample, "\n", "  \n\n"),
 		"case":     strings.NewReplacer("limits", "Limits", "true", "TRUE", "MiB", " mib").Replace(sample),
 		"document": "---\n" + sample + "...\n",

@@ -84,7 +84,8 @@ func parseYAML(text string, place func(line int) string) (*value, error) {
 // would cost the parser dearly.
 func prepare(text string, place func(line int) string) (string, error) {
 	var out strings.Builder
-	spaces := strings.NewReplacer("\t", "    ", "\u00a0", " ")
+	indents := strings.NewReplacer("\t", indentStep(text), "\u00a0", " ")
+	separators := strings.NewReplacer("\t", " ", ":\u00a0", ": ", "-\u00a0", "- ", ",\u00a0", ", ")
 	number, depth := 0, 0
 	for line := range strings.Lines(text) {
 		number++
@@ -107,11 +108,21 @@ func prepare(text string, place func(line int) string) (string, error) {
 				return "", fmt.Errorf("%s: brackets nest more than %d deep: close them", place(number), maxDepth)
 			}
 		}
-		out.WriteString(spaces.Replace(line[:len(line)-len(body)]))
-		out.WriteString(strings.TrimRight(strings.ReplaceAll(body, "\t", " "), " \u00a0\n"))
+		out.WriteString(indents.Replace(line[:len(line)-len(body)]))
+		out.WriteString(strings.TrimRight(separators.Replace(body), " \u00a0\n"))
 		out.WriteByte('\n')
 	}
 	return out.String(), nil
+}
+
+// indentStep is what a tab stands for: the file's first indentation by spaces.
+func indentStep(text string) string {
+	for line := range strings.Lines(text) {
+		if body := strings.TrimLeft(line, " "); body != line && body != "" && !strings.ContainsAny(body[:1], "#\t\n") {
+			return line[:min(len(line)-len(body), 8)]
+		}
+	}
+	return "  "
 }
 
 func (r *reducer) reduce(node ast.Node, depth int) (*value, error) {

@@ -5,11 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 )
-
-// bodyTimeout keeps a caller who trickles a body from holding its memory.
-const bodyTimeout = time.Minute
 
 // Body reads a request's body of at most limit bytes.
 func Body(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
@@ -17,8 +13,6 @@ func Body(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	if r.ContentLength > limit {
 		return nil, tooLarge
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // A writer without deadlines has no socket to hold.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return nil, tooLarge
@@ -26,7 +20,6 @@ func Body(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, Refuse("invalid", "the body did not arrive whole (%v): send it again", err)
 	}
-	_ = control.SetReadDeadline(time.Time{})
 	return body, nil
 }
 
