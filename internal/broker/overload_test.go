@@ -152,13 +152,13 @@ func TestLimitsRefuseAndNameTheirKey(t *testing.T) {
 
 	q := r.connect("q", persistent)
 	refused := r.tryConnect("third")
-	same(t, refused.connack.ReasonCode == 0x97 && strings.Contains(refused.connack.Properties.ReasonString, "limits.max_connections"), true)
+	same(t, refused.connack.ReasonCode == 0x97 && strings.Contains(refused.connack.Properties.ReasonString, "limits.connections"), true)
 	refused.drop()
 	q.drop()
 	r.await("the limit on sessions", func() bool {
 		third := r.tryConnect("third")
 		third.drop()
-		return strings.Contains(third.connack.Properties.ReasonString, "limits.max_sessions")
+		return strings.Contains(third.connack.Properties.ReasonString, "limits.sessions")
 	})
 }
 
