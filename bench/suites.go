@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/waybill-broker/waybill/bench/broker"
 	"github.com/waybill-broker/waybill/bench/fence"
+	"github.com/waybill-broker/waybill/bench/mesh"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
 )
@@ -13,5 +14,6 @@ func suites() []rig.Suite {
 		broker.Suite(),
 		scale.Suite(),
 		fence.Suite(),
+		mesh.Suite(),
 	}
 }

@@ -37,6 +37,11 @@ max_queued_messages 0
 set_tcp_nodelay true
 log_type error
 `
+	bridgeConfig = `connection bench
+address %s
+topic # out 1
+notifications false
+`
 	natsConfig = `server_name: bench
 listen: "127.0.0.1:-1"
 max_pending: 1GB
@@ -100,7 +105,7 @@ func (r *Rig) Broker(ctx context.Context, choice string) (Broker, error) {
 		start := func(ctx context.Context, dir string, cpus CPUs) (*Server, error) { return r.Lone(ctx, dir, cpus) }
 		return Broker{Name: Waybill, Title: "Waybill", Start: start}, err
 	case Mosquitto:
-		return r.mosquitto(ctx)
+		return r.mosquitto(ctx, "")
 	case NATS:
 		return r.nats(ctx)
 	}
@@ -109,7 +114,12 @@ func (r *Rig) Broker(ctx context.Context, choice string) (Broker, error) {
 	return Broker{Name: choice, Title: name, Start: start}, CheckBroker(choice)
 }
 
-func (r *Rig) mosquitto(ctx context.Context) (Broker, error) {
+// BridgedMosquitto is a Mosquitto that passes all its messages on to another, at up to QoS 1.
+func (r *Rig) BridgedMosquitto(ctx context.Context, to *Server) (Broker, error) {
+	return r.mosquitto(ctx, fmt.Sprintf(bridgeConfig, to.MQTT))
+}
+
+func (r *Rig) mosquitto(ctx context.Context, moreConfig string) (Broker, error) {
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
 		// Debian puts it where only root's PATH looks.
@@ -127,7 +137,7 @@ func (r *Rig) mosquitto(ctx context.Context) (Broker, error) {
 		title += " " + string(match[1])
 	}
 	return Broker{Name: Mosquitto, Title: title, Start: r.peer(program, func(dir, _ string, port int) string {
-		return fmt.Sprintf(mosquittoConfig, port, me.Username, dir)
+		return fmt.Sprintf(mosquittoConfig, port, me.Username, dir) + moreConfig
 	})}, nil
 }
 

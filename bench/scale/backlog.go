@@ -15,11 +15,7 @@ const (
 
 // Queue leaves n acknowledged messages for a persistent session that is away.
 func Queue(address string, n int) error {
-	name := func(int) string { return backlogTopic }
-	return errors.Join(
-		withClient(address, backlogClient, true, func(c *client) error { return c.subscribe(1, name) }),
-		withClient(address, "filler", false, func(c *client) error { return c.publish(n, false, name) }),
-	)
+	return errors.Join(Await(address), Fill(address, n))
 }
 
 // Drain takes what Queue left, and fails unless each message comes once and in order. It calls sample now and then.
