@@ -71,20 +71,19 @@ func (sub *subscription) stopFollowing() {
 	}
 }
 
-// follow files a subscription anew for where its client is now, and reports whether that replaced its fence.
-func (sub *subscription) follow() (refenced bool) {
+// follow files a subscription anew for where its client is now.
+func (sub *subscription) follow() {
 	g, place := sub.geo, sub.session.Place
 	if g.moves {
 		if sub.interest.Fence = sub.interest.Fence.Around(place); g.entry != nil {
 			g.space.fenced.Move(g.entry, sub.interest.Fence)
 		}
-		return true
+		return
 	}
 	g.space.located.Remove(g.pin)
 	if g.pin = (geo.Pin{}); place != nil {
 		g.pin = g.space.located.Add(place, sub)
 	}
-	return false
 }
 
 // planFenced adds the subscriptions of one filter that pass both geo checks, where a fence may be in play.

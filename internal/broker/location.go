@@ -132,9 +132,7 @@ func (b *Broker) move(tx *store.Tx, s *clientSession, to *geo.Place) {
 	}
 	if s.geo != nil {
 		for _, sub := range s.geo.followers {
-			if sub.follow() && b.seams.Tracker != nil {
-				b.seams.Tracker.FenceMoved(tx, &sub.interest)
-			}
+			sub.follow()
 		}
 	}
 	b.replayEntered(tx, s, from)

@@ -107,8 +107,8 @@ func (tr *trail) add(format string, args ...any) {
 func (tr *trail) Moved(_ *store.Tx, c *mqtt.Client, from, to *geo.Place) {
 	tr.add("%s from %v to %v", c.ID, from, to)
 }
-func (tr *trail) FenceMoved(_ *store.Tx, i *mqtt.Interest) { tr.add("%v follows", i.Fence) }
-func (tr *trail) Throttle()                                {}
+
+func (tr *trail) Throttle() {}
 
 func (tr *trail) Observe(a *mqtt.Action) {
 	if a.Kind == mqtt.Publish && a.Cause != "" {
@@ -127,7 +127,7 @@ func TestSeamsHearOfMovesAndOfFencedOutMessages(t *testing.T) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	same(t, strings.Join(tr.lines, "; "),
-		"car from unknown to 1,1; car from 1,1 to 2,2; near:5 follows; road: fence; rail: fence; sea: no_subscriber; car from 2,2 to unknown")
+		"car from unknown to 1,1; car from 1,1 to 2,2; road: fence; rail: fence; sea: no_subscriber; car from 2,2 to unknown")
 }
 
 func TestStoredGeoBytesStayAsTheyAre(t *testing.T) {

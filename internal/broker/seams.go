@@ -39,8 +39,6 @@ type Watcher interface {
 type Tracker interface {
 	// Moved is called when a session's location changes. nil is none: it was cleared, went stale, or the session ended.
 	Moved(tx *store.Tx, client *mqtt.Client, from, to *geo.Place)
-	// FenceMoved follows Moved, for each of that session's interests whose Fence has been replaced.
-	FenceMoved(tx *store.Tx, interest *mqtt.Interest)
 }
 
 // Referrer knows which node serves a place.

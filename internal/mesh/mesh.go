@@ -71,8 +71,9 @@ type Options struct {
 	Rules       policy.Rules // checked
 	Mode        route.Mode
 	Area        route.Area
-	OutboxLimit int64 // bytes owed to each peer
-	FeedLimit   int64 // bytes held of each feed
+	Doors       []route.Door // where clients that are redirected here can connect
+	OutboxLimit int64        // bytes owed to each peer
+	FeedLimit   int64        // bytes held of each feed
 
 	// Answer, if set, replies to a peer's Ask. It runs on a goroutine of its own.
 	Answer func(ctx context.Context, from Node, question []byte) ([]byte, error)
@@ -122,7 +123,7 @@ func Open(opt Options) (*Mesh, error) {
 	m.peers.Store(&map[string]*peer{})
 	m.forwarding.may = m.mayForward
 	m.router = route.New(route.Config{
-		Member: opt.Member, Mode: opt.Mode, Area: opt.Area, Tell: m.tell,
+		Member: opt.Member, Mode: opt.Mode, Area: opt.Area, Doors: opt.Doors, Tell: m.tell,
 		Ask: func(member, filter string) []string { return m.termsFor(member).Ask(filter) },
 	})
 	var err error

@@ -114,7 +114,7 @@ func (s *site) start() {
 	for name := range s.cutFrom {
 		s.bar(name)
 	}
-	s.broker.Start(broker.Seams{Forwarder: s.Mesh, Watcher: s.Mesh, Handlers: map[string]broker.Handler{policy.FeedRoot: s.Feeds()}})
+	s.broker.Start(broker.Seams{Forwarder: s.Mesh, Watcher: s.Mesh, Tracker: s.Mesh, Handlers: map[string]broker.Handler{policy.FeedRoot: s.Feeds()}})
 	s.Start()
 	s.clients, err = net.Listen("tcp", "127.0.0.1:0")
 	harness.Check(t, err)
