@@ -118,6 +118,7 @@ type Anchored struct {
 	Node   string    `json:"node"`
 	Key    PublicKey `json:"key"`
 	Anchor
+	Before Hash  `json:"before"` // stands for the node's earlier anchors, or is zero: see Anchor.Chain
 	Height int64 `json:"height"`
 	Time   Time  `json:"time"`
 }

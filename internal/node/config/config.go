@@ -82,6 +82,8 @@ type Audit struct {
 	MaxSize  Size          `yaml:"max_size"`
 	MaxAge   time.Duration `yaml:"max_age"`
 	Disclose []string      `yaml:"disclose"`
+	// AnchorInterval is the time between anchors in the ledger, while there are new records.
+	AnchorInterval time.Duration `yaml:"anchor_interval"`
 }
 
 // Log shapes what goes to standard error.
@@ -115,7 +117,7 @@ func Default(dir string) *Config {
 			DiskReserve:       256 << 20,
 		},
 		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
-		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
+		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour, AnchorInterval: time.Minute},
 		Log:   Log{Format: "text"},
 	}
 }

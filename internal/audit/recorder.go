@@ -1,0 +1,315 @@
+// Package audit records what a node does in a signed log, and finds it again.
+//
+// Observe only adds to a block in memory. One goroutine packs, signs and indexes each block when it is full or a
+// second old, and trims the oldest.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/audit/trail"
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// flushInterval is the longest that a record stays in memory, and so about what a crash can cost.
+	flushInterval = time.Second
+	// maxWaiting is how many full blocks may wait for the disk before publishers are slowed.
+	maxWaiting = 4
+	logName    = "audit"
+)
+
+// How the last run left the trail.
+const (
+	stateRunning    = "running"
+	stateUnanchored = "unanchored"
+	stateAnchored   = "anchored"
+)
+
+// Options configure Open.
+type Options struct {
+	Store                 *store.Store // the trail's own
+	Network, Member, Node string
+	Key                   ed25519.PrivateKey
+	MaxSize               int64         // 0 is no limit
+	MaxAge                time.Duration // 0 is no limit
+	Anchored              op.Anchor     // this node's last anchor. If the trail has not got that far, it was put back, and starts a new epoch.
+	Log                   *slog.Logger
+	Now                   func() time.Time // nil is time.Now
+}
+
+// Recorder is a node's audit trail. Its methods are safe for concurrent use.
+type Recorder struct {
+	opt   Options
+	key   *trail.DigestKey
+	codec *trail.Codec
+	logs  *logstore.Logs
+	log   *logstore.Log
+
+	mu       sync.Mutex // taken after the broker's lock, and held for no I/O
+	open     *trail.Builder
+	waiting  []*trail.Builder
+	spare    *trail.Builder
+	flood    flood
+	room     sync.Cond
+	closed   bool
+	behind   atomic.Bool
+	news     atomic.Bool // there are records that deserve an anchor
+	exports  atomic.Int32
+	size     atomic.Uint64
+	recent   recentBlocks
+	index    indexWriter // the writer's
+	retainer retainer    // the writer's
+
+	wake    chan struct{}
+	flushes chan chan struct{}
+	stop    chan struct{}
+	stopped chan struct{}
+}
+
+// Open goes on with the trail in a store, and marks the gap if the last run did not end with Close.
+func Open(opt Options) (*Recorder, error) {
+	if opt.Now == nil {
+		opt.Now = time.Now
+	}
+	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
+	digestKey, err := trail.NewDigestKey(opt.Key.Seed())
+	if err != nil {
+		return nil, err
+	}
+	r := &Recorder{
+		opt: opt, key: digestKey, open: trail.NewBuilder(digestKey),
+		wake: make(chan struct{}, 1), flushes: make(chan chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	r.room.L = &r.mu
+	if r.codec, err = trail.NewCodec(); err != nil {
+		return nil, err
+	}
+	if r.logs, err = logstore.Open(logstore.Options{Store: opt.Store, Network: opt.Network, Key: opt.Key, Now: opt.Now}); err != nil {
+		return nil, err
+	}
+	if err := r.begin(); err != nil {
+		return nil, err
+	}
+	go r.write()
+	return r, nil
+}
+
+func (r *Recorder) begin() error {
+	state, used, err := r.opt.Store.Get(key(keyState))
+	if err != nil {
+		return err
+	}
+	last, _, err := r.lastSummary()
+	if err != nil {
+		return err
+	}
+	r.index = indexWriter{last: last}
+	r.news.Store(used && string(state) != stateAnchored)
+	if string(state) == stateRunning {
+		r.note(trail.Crashed, 0, "the node did not stop cleanly: records after "+last.latest.Time().Format(time.RFC3339Nano)+" may be missing")
+	}
+	r.note(trail.Started, 0, "")
+	first := r.open.Finish(r.codec, r.opt.Node)
+	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) {
+		r.log = r.openEpoch(tx)
+		tx.Set(key(keyState), []byte(stateRunning))
+		r.append(tx, &first)
+	})
+}
+
+// openEpoch returns the log to write. A new epoch's Meta is the last hash of the one before, so that an anchor covers
+// that too, even if it was signed with another key or for another network.
+func (r *Recorder) openEpoch(tx *store.Tx) *logstore.Log {
+	epochs := r.logs.All()
+	if len(epochs) == 0 {
+		return r.logs.NewEpoch(tx, logName, r.opt.Anchored.Epoch, 0)
+	}
+	last := epochs[len(epochs)-1]
+	head := last.Staged(tx).Head
+	if last.Open(tx) && r.opt.Anchored.Compare(op.Anchor{Epoch: last.ID().Epoch, Seq: head.Seq}) <= 0 {
+		return last
+	}
+	next := r.logs.NewEpoch(tx, logName, max(last.ID().Epoch, r.opt.Anchored.Epoch), head.Records)
+	next.SetMeta(tx, string(head.Hash[:]))
+	return next
+}
+
+// Observe records an action, which has its time. It does not wait.
+func (r *Recorder) Observe(a *mqtt.Action) {
+	r.mu.Lock()
+	if a.Refused && a.Door != nil {
+		r.addStranger(a)
+	} else {
+		r.add(a)
+	}
+	if a.Kind != trail.KindNote && !r.news.Load() {
+		r.news.Store(true)
+	}
+	r.mu.Unlock()
+}
+
+func (r *Recorder) add(a *mqtt.Action) {
+	if r.closed {
+		return
+	}
+	if r.open.Add(a); r.open.Full() {
+		r.rotate()
+		select {
+		case r.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (r *Recorder) rotate() {
+	r.waiting = append(r.waiting, r.open)
+	if r.open, r.spare = r.spare, nil; r.open == nil {
+		r.open = trail.NewBuilder(r.key)
+	}
+	r.behind.Store(len(r.waiting) > maxWaiting)
+}
+
+func (r *Recorder) note(reason mqtt.Cause, count uint64, detail string) {
+	r.Observe(&mqtt.Action{Kind: trail.KindNote, Time: r.now(), Cause: reason, Discarded: int(count), Detail: detail})
+}
+
+func (r *Recorder) now() mqtt.Millis { return mqtt.MillisOf(r.opt.Now()) }
+
+// Throttle waits while the trail is far behind what it has been told.
+func (r *Recorder) Throttle() {
+	if !r.behind.Load() {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.behind.Load() && !r.closed {
+		r.room.Wait()
+	}
+}
+
+// Flush waits until all that has been observed is on disk, where queries see it.
+func (r *Recorder) Flush(ctx context.Context) error {
+	done := make(chan struct{})
+	select {
+	case r.flushes <- done:
+	case <-r.stopped:
+		return errors.Join(store.ErrClosed, r.opt.Store.Err())
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case <-done:
+		return r.opt.Store.Err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Digest is what this node's records show for a payload.
+func (r *Recorder) Digest(payload []byte) string { return r.key.Digest(payload) }
+
+// Head is the end of the trail on disk.
+func (r *Recorder) Head() siglog.Position { return r.log.Durable().Head.Position }
+
+// Size is the number of bytes that count against MaxSize.
+func (r *Recorder) Size() uint64 { return r.size.Load() }
+
+// Close writes what is left. All queries must have ended; the store stays open.
+func (r *Recorder) Close() error {
+	close(r.stop)
+	<-r.stopped
+	if err := r.opt.Store.Err(); err != nil {
+		return fmt.Errorf("the audit trail: %w", err)
+	}
+	state := stateAnchored
+	if r.news.Load() {
+		state = stateUnanchored
+	}
+	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { tx.Set(key(keyState), []byte(state)) })
+}
+
+// write runs until Close, or until the store fails, which stops the node.
+func (r *Recorder) write() {
+	defer close(r.stopped)
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.closed = true
+		r.room.Broadcast()
+	}()
+	ticker := time.NewTicker(flushInterval)
+	defer ticker.Stop()
+	for r.opt.Store.Err() == nil {
+		select {
+		case <-r.wake:
+			r.writeWaiting()
+		case <-ticker.C:
+			r.writeAll(false)
+		case done := <-r.flushes:
+			r.writeAll(true)
+			close(done)
+		case <-r.stop:
+			r.reportTrimmed()
+			r.note(trail.Stopped, 0, "")
+			r.writeAll(true)
+			return
+		}
+	}
+}
+
+// writeAll also writes the block that is not full. Unless urgent, a flood's counts wait for their interval.
+func (r *Recorder) writeAll(urgent bool) {
+	r.mu.Lock()
+	if now := r.now(); urgent || now >= r.flood.due {
+		r.addFolded(now)
+	}
+	if r.open.Len() > 0 {
+		r.rotate()
+	}
+	r.mu.Unlock()
+	r.writeWaiting()
+}
+
+func (r *Recorder) writeWaiting() {
+	r.mu.Lock()
+	builders := r.waiting
+	r.mu.Unlock()
+	if len(builders) > 0 {
+		blocks := make([]trail.Finished, len(builders))
+		for i, b := range builders {
+			blocks[i] = b.Finish(r.codec, r.opt.Node)
+		}
+		_ = r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { // The caller asks the store for its error.
+			for i := range blocks {
+				r.append(tx, &blocks[i])
+			}
+		})
+		r.mu.Lock()
+		r.spare, r.waiting = builders[0], append([]*trail.Builder(nil), r.waiting[len(builders):]...)
+		r.behind.Store(len(r.waiting) > maxWaiting)
+		r.room.Broadcast()
+		r.mu.Unlock()
+	}
+	if err := r.retain(); err != nil && !r.retainer.failing {
+		r.retainer.failing = true
+		r.opt.Log.Error("cannot trim the audit trail, which may now grow past audit.max_size", "error", err)
+	}
+}
+
+func (r *Recorder) append(tx *store.Tx, block *trail.Finished) {
+	seal := r.log.AppendEntry(tx, block.Records, block.Body)
+	r.index.add(tx, r.log.ID().Epoch, &seal, block)
+}

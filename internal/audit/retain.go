@@ -1,0 +1,180 @@
+package audit
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/audit/trail"
+	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// Trims are about this fraction of a limit apart, or a minute.
+	trimFraction = 32
+	// lowDiskSize is what the trail may hold however full the disk is.
+	lowDiskSize = 1 << 20
+	// trimNoteInterval is the least time between two reports that records were pushed out.
+	trimNoteInterval = time.Minute
+	// sweepKeys is how many terms are checked after each trim, for each record trimmed and at least.
+	sweepKeysPerRecord = 4
+	sweepKeys          = 4096
+)
+
+// retainer is the state of trimming.
+type retainer struct {
+	oldest    summary // the first entry held; zero if it must be read
+	lowDisk   uint64  // the size at which the disk ran low, or 0
+	pushedOut uint64  // records trimmed by size and not yet reported
+	noteDue   mqtt.Millis
+	sweepFrom []byte
+	failing   bool
+}
+
+// retain trims what is too old or too much. The newest entry always stays.
+func (r *Recorder) retain() (err error) {
+	state, newest, now := &r.retainer, &r.index.last, r.now()
+	if state.pushedOut > 0 && now >= state.noteDue {
+		r.reportTrimmed()
+	}
+	if state.oldest.count == 0 {
+		if state.oldest, _, err = r.summaryAfter(0); err != nil {
+			return err
+		}
+	}
+	size := newest.total - state.oldest.total + state.oldest.cost
+	r.size.Store(size)
+	limit, cutoff := r.sizeLimit(size), mqtt.Millis(math.MinInt64)
+	if r.opt.MaxAge > 0 && r.exports.Load() == 0 {
+		cutoff = now.Add(-r.opt.MaxAge)
+	}
+	overdue := state.oldest.latest.Add(min(r.opt.MaxAge/trimFraction, time.Minute)) < cutoff
+	if size <= limit && !overdue || state.oldest.last == newest.last {
+		return nil
+	}
+	if size > limit {
+		limit -= limit / trimFraction
+	}
+	var through summary
+	var early uint64
+	err = r.summaries(state.oldest.first()-1, func(s *summary) (bool, error) {
+		old := s.latest < cutoff
+		if s.last == newest.last || !old && newest.total-s.total+s.cost <= limit {
+			return false, nil
+		}
+		if through = *s; !old {
+			early += s.count
+		}
+		return true, nil
+	})
+	if err != nil || through.count == 0 {
+		return err
+	}
+	if err := r.trim(&through); err != nil {
+		return err
+	}
+	trimmed := through.last - state.oldest.first() + 1
+	state.oldest, state.pushedOut = summary{}, state.pushedOut+early
+	if err := r.sweep(through.segment, sweepKeysPerRecord*trimmed); err != nil {
+		return err
+	}
+	return r.retain()
+}
+
+// sizeLimit is MaxSize, with room for an export to get ahead of the trimming. On a low disk the trail stops growing.
+func (r *Recorder) sizeLimit(size uint64) uint64 {
+	limit := uint64(math.MaxInt64)
+	if r.opt.MaxSize > 0 {
+		limit = uint64(r.opt.MaxSize)
+	}
+	if r.exports.Load() > 0 {
+		limit += limit / 8
+	}
+	if !r.opt.Store.DiskLow() {
+		r.retainer.lowDisk = 0
+		return limit
+	}
+	if r.retainer.lowDisk == 0 {
+		r.retainer.lowDisk = max(size, lowDiskSize)
+	}
+	return min(limit, r.retainer.lowDisk)
+}
+
+func (r *Recorder) trim(through *summary) error {
+	var ended []*logstore.Log
+	var cut *logstore.Log
+	var seal siglog.Seal
+	for _, log := range r.logs.All() {
+		switch epoch := log.ID().Epoch; {
+		case epoch < through.epoch:
+			ended = append(ended, log)
+		case epoch == through.epoch:
+			var err error
+			if seal, err = log.Seal(through.seq); err != nil {
+				return err
+			}
+			cut = log
+		}
+	}
+	eras, err := r.numbers(key(keyEra), key(keyEra, through.last+1))
+	if err != nil {
+		return err
+	}
+	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) {
+		for _, log := range ended {
+			log.Drop(tx)
+		}
+		if cut != nil {
+			cut.Trim(tx, seal)
+		}
+		for _, era := range eras {
+			tx.Delete(key(keyEra, era))
+		}
+		tx.DeleteRange(key(keySummary), key(keySummary, through.last+1))
+	})
+}
+
+// sweep goes on round the terms, and deletes those of the segments before this one.
+func (r *Recorder) sweep(segment, keys uint64) error {
+	from := r.retainer.sweepFrom
+	if from == nil {
+		from = key(keyTerm)
+	}
+	r.retainer.sweepFrom = nil
+	var stale [][]byte
+	left := min(max(keys, sweepKeys), segmentRecords)
+	err := r.opt.Store.Scan(from, key(keyTerm+1), func(k, _ []byte) (bool, error) {
+		if lastNumber(k) < segment {
+			stale = append(stale, bytes.Clone(k))
+		}
+		if left--; left == 0 {
+			r.retainer.sweepFrom = bytes.Clone(k)
+		}
+		return left > 0, nil
+	})
+	r.opt.Store.Update(func(tx *store.Tx) {
+		for _, k := range stale {
+			tx.Delete(k)
+		}
+	})
+	return err
+}
+
+// reportTrimmed says, in the log and in the trail, that records went before their time.
+func (r *Recorder) reportTrimmed() {
+	state := &r.retainer
+	if state.pushedOut == 0 {
+		return
+	}
+	remedy := "raise audit.max_size to keep more"
+	if state.lowDisk != 0 {
+		remedy = "the disk is nearly full"
+	}
+	r.opt.Log.Warn("the audit trail is full, and its oldest records were trimmed; "+remedy, "records", state.pushedOut)
+	r.note(trail.Trimmed, state.pushedOut, "the oldest records made room for new ones; "+remedy)
+	state.pushedOut, state.noteDue = 0, r.now().Add(trimNoteInterval)
+}

@@ -1,0 +1,287 @@
+package trail
+
+// This file is on the path of every message. A record like the one before it costs a comparison and a digest.
+
+import (
+	"bytes"
+	"crypto/aes"
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/record"
+)
+
+// shape is all of a record but its time, message number, payload and audience.
+type shape struct {
+	client *mqtt.Client
+	run    uint64
+	count  int
+	kind   mqtt.ActionKind
+	flags  byte
+	qos    byte
+
+	topic, origin, detail string
+	cause                 mqtt.Cause
+}
+
+// audience is the recipients and peers of a record, as ranges of the builder's copies.
+type audience struct {
+	recipients, recipientsEnd, hops, hopsEnd, index int
+}
+
+// audienceKey picks the one earlier audience that a new one is compared with.
+type audienceKey struct {
+	first, last *mqtt.Client
+	size        int
+	outcome     mqtt.Outcome
+}
+
+type row struct {
+	shape, audience int
+	time            mqtt.Millis
+	n, records      uint64
+}
+
+// Builder gathers one block.
+type Builder struct {
+	key     *DigestKey
+	block   [aes.BlockSize]byte
+	records int
+
+	open, written row // the row that is growing, and the one before
+	lastShape     shape
+	lastAudience  audience
+	lastIDs       mqtt.MessageID // the ids, divided by idsPerTerm, whose term was noted last
+
+	clientIndex   map[*mqtt.Client]int
+	shapeIndex    map[shape]int
+	audienceIndex map[audienceKey]audience
+	shapeCount    int
+	audienceCount int
+	recipients    []mqtt.Recipient
+	hops          []mqtt.Hop
+
+	clients, shapes, audiences, rows, sizes, digests []byte
+
+	idRanges         map[mqtt.MessageID]struct{}
+	terms            []Term
+	earliest, latest mqtt.Millis
+}
+
+// NewBuilder starts an empty block.
+func NewBuilder(key *DigestKey) *Builder {
+	return &Builder{
+		key: key, clientIndex: map[*mqtt.Client]int{}, shapeIndex: map[shape]int{},
+		audienceIndex: map[audienceKey]audience{}, idRanges: map[mqtt.MessageID]struct{}{},
+	}
+}
+
+// Len is the number of records so far.
+func (b *Builder) Len() int { return b.records }
+
+// Full reports whether the block should take no more.
+func (b *Builder) Full() bool {
+	return b.records >= MaxRecords || len(b.clients)+len(b.shapes)+len(b.audiences) >= targetBytes
+}
+
+// Add records an action. It keeps only the action's strings and clients.
+func (b *Builder) Add(a *mqtt.Action) {
+	var id mqtt.MessageID
+	var flags byte
+	var origin string
+	if a.Refused {
+		flags = flagRefused
+	}
+	if m := a.Message; m != nil {
+		if id = m.ID; a.Kind != mqtt.Progress {
+			if flags, origin = flags|flagPayload, m.Origin; m.Retain {
+				flags |= flagRetain
+			}
+			b.sizes = binary.AppendUvarint(b.sizes, uint64(len(m.Payload)))
+			b.digests = binary.BigEndian.AppendUint64(b.digests, b.key.sum(m.Payload, &b.block))
+		}
+		if ids := (mqtt.MessageID{Run: id.Run, N: id.N / idsPerTerm}); ids != b.lastIDs {
+			b.lastIDs, b.idRanges[ids] = ids, struct{}{}
+		}
+	}
+	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
+	if s := &b.lastShape; a.Door != nil || s.kind != a.Kind || s.client != a.Client || s.run != id.Run || s.flags != flags ||
+		s.qos != a.QoS || s.count != a.Discarded || s.topic != a.Topic || s.origin != origin || s.cause != a.Cause || s.detail != a.Detail {
+		*s = shape{a.Client, id.Run, a.Discarded, a.Kind, flags, a.QoS, a.Topic, origin, a.Detail, a.Cause}
+		next.shape = b.findShape(a.Door)
+	}
+	if b.records == 0 || !b.sameAudience(&b.lastAudience, a) {
+		b.lastAudience = b.findAudience(a)
+		next.audience = b.lastAudience.index
+	}
+	if open := &b.open; next.shape == open.shape && next.audience == open.audience && next.time == open.time &&
+		next.n == open.n+open.records && b.records > 0 {
+		open.records++
+	} else {
+		b.closeRow()
+		b.open = next
+	}
+	b.records++
+}
+
+func (b *Builder) closeRow() {
+	r := &b.open
+	if r.records == 0 {
+		return
+	}
+	if len(b.rows) == 0 {
+		b.earliest, b.latest = r.time, r.time
+	}
+	b.earliest, b.latest = min(b.earliest, r.time), max(b.latest, r.time)
+	out := binary.AppendUvarint(binary.AppendUvarint(b.rows, uint64(r.shape)), uint64(r.audience))
+	out = binary.AppendVarint(binary.AppendVarint(out, int64(r.time-b.written.time)), int64(r.n-b.written.n))
+	b.rows, b.written = binary.AppendUvarint(out, r.records), *r
+}
+
+// findShape returns the index of lastShape. A shape with a door is not looked up: its port will not repeat.
+func (b *Builder) findShape(door *mqtt.Door) int {
+	s := b.lastShape
+	var listener, address string
+	if door == nil {
+		if index, ok := b.shapeIndex[s]; ok {
+			return index
+		}
+		b.shapeIndex[s] = b.shapeCount
+	} else {
+		if b.lastShape.kind, listener = 0, door.Listener; door.Remote.IsValid() {
+			address = door.Remote.String()
+		}
+	}
+	out := append(b.shapes, byte(s.kind), s.flags, s.qos)
+	out = binary.AppendUvarint(binary.AppendUvarint(out, b.findClient(s.client)), uint64(s.count))
+	out = binary.BigEndian.AppendUint64(out, s.run)
+	for _, text := range [...]string{string(s.cause), s.detail, s.topic, s.origin, listener, address} {
+		out = record.AppendBytes(out, text)
+	}
+	b.shapes = out
+	b.noteTerms(&s)
+	b.shapeCount++
+	return b.shapeCount - 1
+}
+
+func (b *Builder) noteTerms(s *shape) {
+	b.note(ActionTerm(actionOf(s.kind)))
+	if s.flags&flagRefused != 0 {
+		b.note(RefusedTerm())
+	}
+	ended := s.topic
+	if s.client != nil {
+		ended = s.client.ID
+		b.note(ClientTerm(s.client.ID))
+		b.note(UserTerm(s.client.User))
+	}
+	if s.kind == mqtt.SessionEnd {
+		b.note(EndTerm(ended))
+	}
+}
+
+// note adds a term, unless it is one of the last few. Finish removes the other repeats.
+func (b *Builder) note(t Term) {
+	if !slices.Contains(b.terms[max(0, len(b.terms)-8):], t) {
+		b.terms = append(b.terms, t)
+	}
+}
+
+func (b *Builder) findClient(c *mqtt.Client) uint64 {
+	if c == nil {
+		return 0
+	}
+	index, ok := b.clientIndex[c]
+	if !ok {
+		index = len(b.clientIndex) + 1
+		b.clientIndex[c] = index
+		b.clients = record.AppendBytes(record.AppendBytes(b.clients, c.ID), c.User)
+		b.terms = append(b.terms, RecipientTerm(c.ID))
+	}
+	return uint64(index)
+}
+
+func (b *Builder) sameAudience(known *audience, a *mqtt.Action) bool {
+	kept := b.recipients[known.recipients:known.recipientsEnd]
+	return (bytes.Equal(memoryOf(kept), memoryOf(a.Recipients)) || slices.Equal(kept, a.Recipients)) &&
+		slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops)
+}
+
+// memoryOf lets a long list be compared at the speed of memory. Equal bytes are equal recipients, though not the other way round.
+func memoryOf(list []mqtt.Recipient) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(list))), len(list)*int(unsafe.Sizeof(mqtt.Recipient{})))
+}
+
+func (b *Builder) findAudience(a *mqtt.Action) audience {
+	key := audienceKey{size: len(a.Recipients) + len(a.Hops)<<24}
+	if n := len(a.Recipients); n > 0 {
+		key.first, key.last, key.outcome = a.Recipients[0].Client, a.Recipients[n-1].Client, a.Recipients[0].Outcome
+	}
+	if known, ok := b.audienceIndex[key]; ok && b.sameAudience(&known, a) {
+		return known
+	}
+	added := audience{recipients: len(b.recipients), hops: len(b.hops), index: b.audienceCount}
+	b.recipients, b.hops = append(b.recipients, a.Recipients...), append(b.hops, a.Hops...)
+	added.recipientsEnd, added.hopsEnd = len(b.recipients), len(b.hops)
+	b.audienceIndex[key] = added
+	b.audienceCount++
+
+	out := binary.AppendUvarint(b.audiences, uint64(len(a.Recipients)))
+	for i := range a.Recipients {
+		r := &a.Recipients[i]
+		out = append(binary.AppendUvarint(out, b.findClient(r.Client)), byte(r.Outcome), r.QoS)
+		if out = record.AppendBytes(record.AppendBytes(out, r.Group), r.Cause); r.Group != "" {
+			b.note(GroupTerm())
+		}
+	}
+	out = binary.AppendUvarint(out, uint64(len(a.Hops)))
+	for _, hop := range a.Hops {
+		out = record.AppendBytes(record.AppendBytes(out, hop.Node), hop.Cause)
+	}
+	b.audiences = out
+	return added
+}
+
+// Finished is a block that is ready to be signed, and what an index needs to know about it.
+type Finished struct {
+	Body             []byte
+	Records          uint64
+	Earliest, Latest mqtt.Millis
+	Terms            []Term // in order
+}
+
+// Finish packs the block, as written by the node of that name, and empties the builder.
+func (b *Builder) Finish(codec *Codec, node string) Finished {
+	b.closeRow()
+	plain := make([]byte, 0, 64+len(node)+len(b.clients)+len(b.shapes)+len(b.audiences)+len(b.rows)+len(b.sizes))
+	for _, part := range [...][]byte{[]byte(node), b.clients, b.shapes, b.audiences, b.rows, b.sizes} {
+		plain = record.AppendBytes(plain, part)
+	}
+	packed := codec.encoder.EncodeAll(plain, nil)
+	body := append(make([]byte, 0, 16+len(packed)+len(b.digests)), version)
+	for ids := range b.idRanges {
+		b.terms = append(b.terms, MessageTerm(mqtt.MessageID{Run: ids.Run, N: ids.N * idsPerTerm}))
+	}
+	slices.Sort(b.terms)
+	done := Finished{
+		Body: append(record.AppendBytes(body, packed), b.digests...), Records: uint64(b.records),
+		Earliest: b.earliest, Latest: b.latest, Terms: slices.Compact(b.terms),
+	}
+	b.reset()
+	return done
+}
+
+func (b *Builder) reset() {
+	clear(b.clientIndex)
+	clear(b.shapeIndex)
+	clear(b.audienceIndex)
+	clear(b.idRanges)
+	clear(b.recipients)
+	*b = Builder{
+		key: b.key, clientIndex: b.clientIndex, shapeIndex: b.shapeIndex, audienceIndex: b.audienceIndex, idRanges: b.idRanges,
+		recipients: b.recipients[:0], hops: b.hops[:0], clients: b.clients[:0], shapes: b.shapes[:0],
+		audiences: b.audiences[:0], rows: b.rows[:0], sizes: b.sizes[:0], digests: b.digests[:0],
+	}
+}

@@ -1,0 +1,163 @@
+// Package auditapi serves the audit trail over HTTP, to admins and auditors.
+package auditapi
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/waybill-broker/waybill/internal/audit"
+	"github.com/waybill-broker/waybill/internal/audit/query"
+	"github.com/waybill-broker/waybill/internal/audit/trail"
+	"github.com/waybill-broker/waybill/internal/web/call"
+)
+
+const (
+	maxPayload = 256 << 20
+	// maxPageRecipients ends a page early, so that a thousand messages to a million subscribers do not fill the memory.
+	maxPageRecipients = 200_000
+)
+
+// API is what the routes need.
+type API struct {
+	Recorder  *audit.Recorder // nil if the trail is turned off
+	NetworkID string
+	Ledger    audit.Ledger
+	Network   audit.Network
+}
+
+// Routes lists the routes.
+func (a *API) Routes() []call.Route {
+	route := func(pattern string, handle func(http.ResponseWriter, *http.Request) error) call.Route {
+		return call.Route{Pattern: pattern, Need: call.Auditor, Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+			if a.Recorder == nil {
+				return call.Refuse("not_found", "this node keeps no audit trail: set audit.enabled and start it again")
+			}
+			if err := a.Recorder.Flush(r.Context()); err != nil {
+				return err
+			}
+			return handle(w, r)
+		}}
+	}
+	return []call.Route{
+		route("GET /v1/audit/records", a.list(query.Records)),
+		route("GET /v1/audit/undelivered", a.list(query.Undelivered)),
+		route("GET /v1/audit/who", a.tally(query.Who)),
+		route("GET /v1/audit/denied", a.tally(query.Denied)),
+		route("GET /v1/audit/dropouts", a.tally(query.Dropouts)),
+		route("POST /v1/audit/check", a.check),
+		route("POST /v1/audit/digest", a.digest),
+		route("GET /v1/audit/messages/{id}", a.trace),
+		route("GET /v1/audit/stream", a.stream),
+		route("GET /v1/audit/export", a.export),
+		route("GET /v1/audit/plans", a.plans),
+	}
+}
+
+func (a *API) list(ask func(context.Context, query.Source, query.Filter) iter.Seq2[*trail.Record, error]) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		f, page, err := pagedFilterOf(r)
+		if err != nil {
+			return err
+		}
+		return writePage(w, page, ask(r.Context(), a.Recorder, f), func(r *trail.Record) *trail.Record { return r })
+	}
+}
+
+func writePage[T any](w http.ResponseWriter, page call.Page, all iter.Seq2[T, error], recordOf func(T) *trail.Record) error {
+	var items []T
+	var next string
+	recipients := 0
+	for item, err := range all {
+		if err != nil {
+			return err
+		}
+		if len(items) == page.Limit || recipients > maxPageRecipients {
+			next = strconv.FormatUint(recordOf(items[len(items)-1]).Seq, 10)
+			break
+		}
+		items, recipients = append(items, item), recipients+len(recordOf(item).Recipients)
+	}
+	return call.JSON(w, http.StatusOK, call.NewList(items, next))
+}
+
+// tally's cursor is the number of rows already seen.
+func (a *API) tally(ask func(context.Context, query.Source, query.Filter) ([]query.Tally, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		f, page, err := pagedFilterOf(r, "min")
+		if err != nil {
+			return err
+		}
+		least, err := numberOf(r, "min")
+		if err != nil {
+			return err
+		}
+		seen := f.After
+		f.After = 0
+		rows, err := ask(r.Context(), a.Recorder, f)
+		if errors.Is(err, query.ErrTooMany) {
+			return call.Refuse("too_large", "%v", err)
+		}
+		if err != nil {
+			return err
+		}
+		rows = slices.DeleteFunc(rows, func(t query.Tally) bool { return t.Count < least })
+		var next string
+		if rows = rows[min(seen, uint64(len(rows))):]; len(rows) > page.Limit {
+			rows, next = rows[:page.Limit], strconv.FormatUint(seen+uint64(page.Limit), 10)
+		}
+		return call.JSON(w, http.StatusOK, call.NewList(rows, next))
+	}
+}
+
+func (a *API) check(w http.ResponseWriter, r *http.Request) error {
+	f, page, err := pagedFilterOf(r)
+	if err != nil {
+		return err
+	}
+	body, err := call.Body(w, r, query.MaxPolicy)
+	if err != nil {
+		return err
+	}
+	policy, err := query.ParsePolicy(body)
+	if err != nil {
+		return call.Refuse("invalid", "%v", err)
+	}
+	members := map[string]string{}
+	for _, peer := range a.Network.Peers() {
+		members[peer.Name] = peer.Member
+	}
+	breaches := query.Check(r.Context(), a.Recorder, f, policy, func(node string) string { return members[node] })
+	return writePage(w, page, breaches, func(b *query.Breach) *trail.Record { return &b.Record })
+}
+
+// Digest is the answer of POST /v1/audit/digest.
+type Digest struct {
+	Digest string `json:"digest"`
+}
+
+func (a *API) digest(w http.ResponseWriter, r *http.Request) error {
+	payload, err := call.Body(w, r, maxPayload)
+	if err != nil {
+		return err
+	}
+	return call.JSON(w, http.StatusOK, Digest{a.Recorder.Digest(payload)})
+}
+
+func (a *API) trace(w http.ResponseWriter, r *http.Request) error {
+	id, err := messageID(r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	trace, err := a.Recorder.Trace(r.Context(), a.Network, id)
+	if err != nil {
+		return err
+	}
+	if len(trace.Unanswered) == 0 && !slices.ContainsFunc(trace.Answers, func(a audit.Answer) bool { return a.Known }) {
+		return call.Refuse("not_found", "no node of this member has a record of message %s: it may have been trimmed", id)
+	}
+	return call.JSON(w, http.StatusOK, trace)
+}
