@@ -34,7 +34,7 @@ func cross(t *testing.T, p Profile, seed uint64, n int, pause time.Duration) (ar
 			}
 			arrivals = append(arrivals, time.Since(start))
 		}
-		near.Close()
+		_ = near.Close()
 		<-written
 	})
 	return arrivals
