@@ -73,6 +73,14 @@ func TestASilentDenialIsFound(t *testing.T) {
 	t.Parallel()
 	o := newSite(t, func(o *broker.Options) { o.Access = rules{} }).options("mqtt")
 	o.User, o.Password, o.Topic = "me", "secret", "nowrite"
+	for _, qos := range []int{0, 2} {
+		o.QoS = []int{qos}
+		wantSilentDenial(t, o)
+	}
+}
+
+func wantSilentDenial(t *testing.T, o Options) {
+	t.Helper()
 	var err error
 	// On a busy machine a short timeout can strike earlier, with another message.
 	for o.Timeout = 200 * time.Millisecond; o.Timeout < time.Minute; o.Timeout *= 4 {

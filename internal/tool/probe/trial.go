@@ -216,11 +216,11 @@ func (t *trial) stuck() error {
 	switch {
 	case t.lastErr != nil && (t.subscriber.conn == nil || t.publisher.conn == nil):
 		return fmt.Errorf("gave up after %s without a connection: %w", patience, t.lastErr)
-	case t.subscriber.subscribed && len(t.tally.messages) > 0 && t.publisher.idle():
+	case t.subscriber.subscribed && len(t.tally.messages) > 0 && len(t.publisher.flights) == 0 && t.setting.check:
 		return fmt.Errorf("the broker took a message on %q but did not deliver it within %s: it may deny the topic or the size in silence; "+
 			"choose a --topic that this user may read and write", t.setting.topic, patience)
 	}
-	return fmt.Errorf("%s stopped answering for %s: check the broker, or raise --timeout", t.options.Broker, patience)
+	return fmt.Errorf("%s acknowledged or delivered nothing for %s: check the broker, or raise --timeout", t.options.Broker, patience)
 }
 
 // step handles one event, if one comes within wait.
