@@ -90,7 +90,7 @@ func (p Page) Save(path string) error {
 	if err := p.Write(&html); err != nil {
 		return err
 	}
-	if err := os.WriteFile(path, html.Bytes(), 0o644); err != nil { //nolint:gosec // A report is for sharing.
+	if err := os.WriteFile(path, html.Bytes(), 0o644); err != nil {
 		return fmt.Errorf("save the report: %w", err)
 	}
 	return nil

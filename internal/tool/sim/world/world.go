@@ -80,7 +80,7 @@ type Step struct {
 
 // Build makes the same world for the same arguments, which must be within the scenario's limits.
 func (s Scenario) Build(brokers, clients int, seed uint64) (*World, error) {
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // A simulation must repeat.
+	random := rand.New(rand.NewPCG(seed, 0))
 	w := &World{Clients: clients, Topics: s.topics}
 	if s.threeAreas && brokers == s.Brokers {
 		w.Brokers = threeAreas()
