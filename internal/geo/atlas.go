@@ -1,7 +1,6 @@
 package geo
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -83,9 +82,6 @@ func (a *Atlas) Map(name string) (*Map, error) {
 	return named(a.Maps, name, "map")
 }
 
-// ErrUnknownName is wrapped by the error for a zone or a map that the atlas does not have.
-var ErrUnknownName = errors.New("unknown")
-
 func named[T any](all map[string]*T, name, what string) (*T, error) {
 	name = strings.TrimSpace(name)
 	if found := all[name]; found != nil {
@@ -93,8 +89,8 @@ func named[T any](all map[string]*T, name, what string) (*T, error) {
 	}
 	for _, known := range slices.Sorted(maps.Keys(all)) {
 		if strings.EqualFold(known, name) {
-			return nil, fmt.Errorf("%w %s %s: this node has %q, and letter case counts", ErrUnknownName, what, quote(name), known)
+			return nil, fmt.Errorf("unknown %s %s: this node has %q, and letter case counts", what, quote(name), known)
 		}
 	}
-	return nil, fmt.Errorf("%w %s %s: this node's geo.%ss does not name it", ErrUnknownName, what, quote(name), what)
+	return nil, fmt.Errorf("unknown %s %s: this node's geo.%ss does not name it", what, quote(name), what)
 }

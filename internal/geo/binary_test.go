@@ -59,7 +59,7 @@ func FuzzDecode(f *testing.F) {
 		if found := len(index.Search(here, nil)) == 1; found != fence.Contains(here) {
 			t.Fatalf("the index and %v disagree", fence)
 		}
-		fence.Blur(5).Intersects(fence)
+		fence.Intersects(fence)
 		fence.Cover(4, 10)
 	})
 }

@@ -2,16 +2,7 @@ package geo
 
 // This file relates fences to S2 cells, for coarse summaries and for keys on disk. Cells have no levels of a building.
 
-import (
-	"github.com/golang/geo/s1"
-	"github.com/golang/geo/s2"
-)
-
-// IntersectsCell reports whether the fence and the cell share a point. If the fence was narrowed it can err, but only
-// towards true.
-func (f *Fence) IntersectsCell(id s2.CellID) bool {
-	return f == nil || region{f}.IntersectsCell(s2.CellFromCellID(id))
-}
+import "github.com/golang/geo/s2"
 
 // Cover is a set of cells, none finer than maxLevel, that holds the fence. It has at most maxCells, or six if the
 // fence spans the faces of the cube.
@@ -36,26 +27,6 @@ func (f *Fence) Bound() s2.Cap {
 
 func (f *Fence) cap() s2.Cap {
 	return s2.CapFromCenterAngle(f.bound.centre, f.bound.angle()+tolerance)
-}
-
-// Blur returns a fence that holds f, and that stays the same while f's client moves within one cell of that level.
-// Each moving circle becomes a fixed one around that cell, on all levels of a building. Other shapes are kept.
-func (f *Fence) Blur(level int) *Fence {
-	if !f.Moves() {
-		return f
-	}
-	blurred := *f
-	if f.kind == kindNear {
-		cell := s2.CellFromCellID(s2.CellFromPoint(f.bound.centre).ID().Parent(level))
-		var corner s1.Angle
-		for k := range 4 {
-			corner = max(corner, cell.Center().Distance(cell.Vertex(k)))
-		}
-		blurred.millimetres = min(f.millimetres+uint64(corner.Radians()*EarthRadius*1000)+2, MaxRadius*1000)
-		blurred.encircle(kindCircle, AtPoint(cell.Center()))
-	}
-	blurred.and = f.and.Blur(level)
-	return &blurred
 }
 
 // region is a fence as S2's coverer wants it.

@@ -89,9 +89,6 @@ func TestPolygonsAgreeWithS2(t *testing.T) {
 				if f.Contains(p) != loop.ContainsPoint(p.Point()) {
 					t.Fatalf("%v and %v: S2 disagrees", f, p)
 				}
-				if cell := p.Cell(w.IntN(20)); f.IntersectsCell(cell) != loop.IntersectsCell(s2.CellFromCellID(cell)) {
-					t.Fatalf("%v and cell %v: S2 disagrees", f, cell)
-				}
 			}
 			for i := range loop.NumVertices() {
 				if edge := geo.AtPoint(s2.Interpolate(w.Float64(), loop.Vertex(i), loop.Vertex(i+1))); !f.Contains(edge) {
@@ -106,13 +103,13 @@ func TestSummariesMissNoPlace(t *testing.T) {
 	eachWorld(func(w world) {
 		for range 12 {
 			f, g := w.fence(), w.fence()
-			cover, blurred := f.Cover(8, 24), f.Blur(w.IntN(20))
+			cover := f.Cover(8, 24)
 			for range 40 {
 				p := w.place()
 				if !f.Contains(p) {
 					continue
 				}
-				if !cover.ContainsPoint(p.Point()) || !blurred.Contains(p) || !f.Bound().ContainsPoint(p.Point()) {
+				if !cover.ContainsPoint(p.Point()) || !f.Bound().ContainsPoint(p.Point()) {
 					t.Fatalf("a summary of %v lacks %v", f, p)
 				}
 				if g.Contains(p) && (!f.Intersects(g) || !g.Intersects(f)) {
@@ -144,14 +141,6 @@ func TestIntersects(t *testing.T) {
 		if a, b := must(atlas.Fence(c.a)), must(atlas.Fence(c.b)); a.Intersects(b) != c.want || b.Intersects(a) != c.want {
 			t.Errorf("%s and %s: want %v", c.a, c.b, c.want)
 		}
-	}
-}
-
-func TestBlurHidesMovesWithinACell(t *testing.T) {
-	near, here := must(geo.Near(50)), must(geo.At(52.5, 13.4))
-	centre := geo.AtPoint(here.Cell(10).Point())
-	if a, b := near.Around(here).Blur(10), near.Around(centre).Blur(10); !a.Equal(b) || a.Moves() {
-		t.Errorf("got %v and %v", a, b)
 	}
 }
 
