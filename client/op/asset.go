@@ -24,6 +24,7 @@ type Asset struct {
 type OpenOffer struct {
 	To      []Addressee `json:"to"`
 	Expires Time        `json:"expires,omitempty"`
+	For     Duration    `json:"for,omitempty"` // how long it was opened for
 	Lease   Duration    `json:"lease,omitempty"`
 	Seq     uint64      `json:"seq"` // of the event that opened it
 }

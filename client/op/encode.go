@@ -78,7 +78,8 @@ func (a *Asset) JSON() []byte {
 }
 
 func (f OpenOffer) appendJSON(b []byte) []byte {
-	return object(b).open().addressees("to", f.To).time("expires", f.Expires).duration("lease", f.Lease).number("seq", f.Seq).close()
+	return object(b).open().addressees("to", f.To).time("expires", f.Expires).duration("for", f.For).
+		duration("lease", f.Lease).number("seq", f.Seq).close()
 }
 
 func (l Lease) appendJSON(b []byte) []byte {

@@ -8,18 +8,19 @@ import (
 	"strconv"
 )
 
-// PerDegree is how many of a Location's units make a degree. One is about a centimetre.
-const PerDegree = 10_000_000
+// PerDegree is how many of a Location's units make a degree. One is about a tenth of a millimetre.
+const PerDegree = 1_000_000_000
 
-// Location is a place in fixed point. In JSON it is {"lat":52.52,"lon":13.405}, with "level" unless that is 0.
+// Location is a place in fixed point. In JSON it is {"lat":52.52,"lon":13.405}, with "level" if it has one.
 type Location struct {
-	Lat, Lon int32
-	Level    int32
+	Lat, Lon int64
+	Level    int16
+	HasLevel bool
 }
 
 // LocationAt rounds degrees to a Location.
 func LocationAt(lat, lon float64) Location {
-	return Location{Lat: int32(math.Round(lat * PerDegree)), Lon: int32(math.Round(lon * PerDegree))}
+	return Location{Lat: int64(math.Round(lat * PerDegree)), Lon: int64(math.Round(lon * PerDegree))}
 }
 
 // Degrees is the latitude and the longitude.
@@ -36,9 +37,9 @@ func (l Location) Valid() bool {
 func (l Location) MarshalJSON() ([]byte, error) { return l.appendJSON(nil), nil }
 
 func (l Location) appendJSON(b []byte) []byte {
-	b = appendDegrees(append(b, `{"lat":`...), int64(l.Lat))
-	b = appendDegrees(append(b, `,"lon":`...), int64(l.Lon))
-	if l.Level != 0 {
+	b = appendDegrees(append(b, `{"lat":`...), l.Lat)
+	b = appendDegrees(append(b, `,"lon":`...), l.Lon)
+	if l.HasLevel {
 		b = strconv.AppendInt(append(b, `,"level":`...), int64(l.Level), 10)
 	}
 	return append(b, '}')
@@ -48,20 +49,22 @@ func appendDegrees(b []byte, units int64) []byte {
 	if units < 0 {
 		b, units = append(b, '-'), -units
 	}
-	b = fmt.Appendf(b, "%d.%07d", units/PerDegree, units%PerDegree)
+	b = fmt.Appendf(b, "%d.%09d", units/PerDegree, units%PerDegree)
 	return bytes.TrimSuffix(bytes.TrimRight(b, "0"), []byte("."))
 }
 
-// UnmarshalJSON reads what MarshalJSON wrote. Seven decimals survive a float64 exactly.
+// UnmarshalJSON reads what MarshalJSON wrote. Nine decimals survive a float64 exactly.
 func (l *Location) UnmarshalJSON(data []byte) error {
 	var written struct {
 		Lat, Lon float64
-		Level    int32
+		Level    *int16
 	}
 	if err := json.Unmarshal(data, &written); err != nil {
 		return err
 	}
 	*l = LocationAt(written.Lat, written.Lon)
-	l.Level = written.Level
+	if written.Level != nil {
+		l.Level, l.HasLevel = *written.Level, true
+	}
 	return nil
 }
