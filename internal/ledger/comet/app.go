@@ -1,0 +1,103 @@
+package comet
+
+import (
+	"context"
+	"time"
+
+	abci "github.com/cometbft/cometbft/abci/types"
+	"github.com/cometbft/cometbft/config"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
+)
+
+// app is the ledger as CometBFT calls it. CheckTx runs beside the other methods, which run one at a time.
+type app struct {
+	abci.BaseApplication
+	*Engine
+	timeouts *config.ConsensusConfig // read only by the goroutine that calls FinalizeBlock
+
+	batch    *state.Batch
+	ticked   bool      // the last block held a tick
+	proposed time.Time // when this height's last proposal arrived
+	voting   time.Duration
+}
+
+func (a *app) Info(context.Context, *abci.RequestInfo) (*abci.ResponseInfo, error) {
+	head := a.State.Head()
+	info := &abci.ResponseInfo{AppVersion: uint64(a.Genesis.Rules), LastBlockHeight: head.Height}
+	if head.Height > 0 {
+		info.LastBlockAppHash = appHash(head.State)
+	}
+	return info, nil
+}
+
+func (a *app) InitChain(context.Context, *abci.RequestInitChain) (*abci.ResponseInitChain, error) {
+	return &abci.ResponseInitChain{AppHash: appHash(a.State.Head().State)}, nil
+}
+
+func appHash(s *machine.State) []byte {
+	hash := s.Commitment.Hash()
+	return hash[:]
+}
+
+// ProcessProposal accepts anything: the machine passes over what is forged, replayed or garbage.
+func (a *app) ProcessProposal(context.Context, *abci.RequestProcessProposal) (*abci.ResponseProcessProposal, error) {
+	a.proposed = time.Now()
+	return &abci.ResponseProcessProposal{Status: abci.ResponseProcessProposal_ACCEPT}, nil
+}
+
+func (a *app) FinalizeBlock(_ context.Context, req *abci.RequestFinalizeBlock) (*abci.ResponseFinalizeBlock, error) {
+	a.adaptTimeouts()
+	if err := a.halt(guarded(func() error { return a.apply(req) })); err != nil {
+		return nil, err
+	}
+	res := &abci.ResponseFinalizeBlock{AppHash: appHash(a.batch.State)}
+	a.ticked = false
+	for _, tx := range req.Txs {
+		_, tick := machine.ParseTick(tx)
+		a.ticked = a.ticked || tick
+		res.TxResults = append(res.TxResults, &abci.ExecTxResult{})
+	}
+	for _, change := range a.batch.Power {
+		res.ValidatorUpdates = append(res.ValidatorUpdates, abci.Ed25519ValidatorUpdate(change.Key[:], change.Power))
+	}
+	return res, nil
+}
+
+func (a *app) apply(req *abci.RequestFinalizeBlock) (err error) {
+	if err := a.Failure(); err != nil {
+		return err
+	}
+	block := machine.Block{Height: req.Height, Time: op.TimeOf(req.Time), Txs: req.Txs}
+	for _, m := range req.Misbehavior {
+		block.Offences = append(block.Offences, machine.Offence{Address: [20]byte(m.Validator.Address), Height: m.Height, Time: op.TimeOf(m.Time)})
+	}
+	if a.batch, err = a.State.Apply(block); err != nil {
+		return err
+	}
+	return a.Observer.Applied(a.batch)
+}
+
+func (a *app) Commit(context.Context, *abci.RequestCommit) (*abci.ResponseCommit, error) {
+	batch := a.batch
+	if a.batch = nil; a.halt(a.State.Commit(batch)) != nil {
+		return nil, a.Failure()
+	}
+	a.committed.Store(time.Now().UnixMilli())
+	a.Observer.Committed(batch)
+	return &abci.ResponseCommit{}, nil
+}
+
+// adaptTimeouts follows the time from a proposal to its commit, which is two trips across the network.
+func (a *app) adaptTimeouts() {
+	if a.proposed.IsZero() {
+		return
+	}
+	a.voting += (min(time.Since(a.proposed), maxVoteSample) - a.voting) / 4
+	a.proposed = time.Time{}
+	a.timeouts.TimeoutPropose = minProposeTimeout + 3*a.voting
+	a.timeouts.TimeoutPrevote = max(voteTimeout, a.voting/2)
+	a.timeouts.TimeoutPrecommit = a.timeouts.TimeoutPrevote
+}

@@ -1,0 +1,203 @@
+package comet
+
+// Who may connect, and whom this node dials. The directory holds every address, so it is the peer exchange.
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cometbft/cometbft/blocksync"
+	"github.com/cometbft/cometbft/consensus"
+	cmted25519 "github.com/cometbft/cometbft/crypto/ed25519"
+	"github.com/cometbft/cometbft/evidence"
+	"github.com/cometbft/cometbft/mempool"
+	"github.com/cometbft/cometbft/p2p"
+	"github.com/cometbft/cometbft/version"
+
+	"github.com/waybill-broker/waybill/client/op"
+)
+
+const (
+	peerCheckInterval = 100 * time.Millisecond
+	maxRedialWait     = 2 * time.Second
+	// hintTime is how long a hinted key that the directory lacks is still taken once this node has caught up.
+	hintTime = 30 * time.Second
+)
+
+// hints are peers that a seed has named. They let in a node whose directory is out of date.
+type hints struct {
+	mu    sync.Mutex
+	peers []op.Peer
+	at    time.Time
+}
+
+// AddPeers replaces the hints. They need no trust, because every block is checked.
+func (e *Engine) AddPeers(peers []op.Peer) {
+	e.hints.mu.Lock()
+	defer e.hints.mu.Unlock()
+	e.hints.peers, e.hints.at = slices.Clone(peers[:min(len(peers), op.MaxNodes)]), time.Now()
+}
+
+// target is a node that may connect.
+type target struct {
+	name      string
+	addresses []string
+}
+
+func (e *Engine) targets() map[p2p.ID]target {
+	head, targets := e.State.Head(), map[p2p.ID]target{}
+	for _, node := range slices.Concat(head.Leaving, head.Directory.Nodes) {
+		targets[idOf(node.Key)] = target{node.Name, []string{node.Consensus}}
+	}
+	lagging := !e.inConsensus()
+	e.hints.mu.Lock()
+	defer e.hints.mu.Unlock()
+	for _, hint := range e.hints.peers {
+		t, listed := targets[idOf(hint.Key)]
+		// A key that has been a validator's and is not listed now has been removed, whatever a seed once said.
+		removed := !listed && head.Commitment.Knows(hint.Key)
+		if listed || lagging || !removed && time.Since(e.hints.at) < hintTime {
+			targets[idOf(hint.Key)] = target{cmp.Or(t.name, hint.Consensus), append(t.addresses, hint.Consensus)}
+		}
+	}
+	delete(targets, e.info.ID())
+	return targets
+}
+
+func idOf(key op.PublicKey) p2p.ID { return p2p.PubKeyToID(cmted25519.PubKey(key[:])) }
+
+func (e *Engine) nodeKey() *p2p.NodeKey { return &p2p.NodeKey{PrivKey: cmted25519.PrivKey(e.Key)} }
+
+func (e *Engine) filter(_ p2p.IPeerSet, peer p2p.Peer) error {
+	if _, ok := e.targets()[peer.ID()]; !ok {
+		return errors.New("its key is not in the directory")
+	}
+	return nil
+}
+
+// listen makes the transport and binds its port.
+func (e *Engine) listen() error {
+	e.info = p2p.DefaultNodeInfo{
+		ProtocolVersion: p2p.NewProtocolVersion(version.P2PProtocol, version.BlockProtocol, uint64(e.Genesis.Rules)),
+		DefaultNodeID:   e.nodeKey().ID(), Network: e.Genesis.Network, Version: version.TMCoreSemVer, Moniker: "waybill",
+		ListenAddr: "0.0.0.0:1", // Peers check its form, and take the real one from the directory.
+		Channels: []byte{
+			blocksync.BlocksyncChannel, consensus.StateChannel, consensus.DataChannel, consensus.VoteChannel,
+			consensus.VoteSetBitsChannel, mempool.MempoolChannel, evidence.EvidenceChannel,
+		},
+	}
+	e.transport = p2p.NewMultiplexTransport(e.info, *e.nodeKey(), p2p.MConnConfig(newConfig(e.Dir).P2P))
+	p2p.MultiplexTransportMaxIncomingConnections(op.MaxNodes)(e.transport)
+	if e.Listen == "" {
+		return nil
+	}
+	// The transport cannot say which port it was given, so one is found for it. Another program may get there first.
+	var err error
+	for range 5 {
+		var probe net.Listener
+		if probe, err = net.Listen("tcp", e.Listen); err != nil {
+			break
+		}
+		address := p2p.NewNetAddress(e.info.ID(), probe.Addr())
+		if err = errors.Join(probe.Close(), e.transport.Listen(*address)); err == nil {
+			e.address = address.DialString()
+			return nil
+		}
+	}
+	return fmt.Errorf("cannot listen for consensus on %s: %w; stop what uses that port, or set listen.consensus to another", e.Listen, err)
+}
+
+// Addr is the bound address, or "".
+func (e *Engine) Addr() string { return e.address }
+
+// link is this node's effort to stay connected to one peer. CometBFT's own waits for minutes, and gives up in a day.
+type link struct {
+	name      string
+	connected bool
+	tries     int
+	next      time.Time
+}
+
+// keepPeers dials every node that is not connected, and drops those that have left the directory.
+func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
+	var dials sync.WaitGroup
+	defer dials.Wait()
+	links := map[p2p.ID]*link{}
+	ticker := time.NewTicker(peerCheckInterval)
+	defer ticker.Stop()
+	for {
+		targets := e.targets()
+		for _, peer := range sw.Peers().Copy() {
+			if _, ok := targets[peer.ID()]; !ok {
+				sw.StopPeerForError(peer, "its key has left the directory")
+			}
+		}
+		for id, t := range targets {
+			if links[id] == nil {
+				links[id] = &link{name: t.name}
+				e.putOff(links[id], id)
+			}
+			if address := e.due(links[id], id, t, sw.Peers().Has(id)); address != "" {
+				dials.Go(func() { e.dial(sw, id, address) })
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// due notes a link's state, and returns an address if it is time to dial one.
+func (e *Engine) due(l *link, id p2p.ID, t target, connected bool) string {
+	if connected != l.connected {
+		e.Log.Info("consensus link changed", "peer", l.name, "connected", connected)
+		l.connected = connected
+		e.putOff(l, id)
+	}
+	if connected && time.Since(l.next) > maxRedialWait {
+		l.tries = 0 // It has lasted, so it was not a peer that accepts and then refuses us.
+	}
+	if connected || time.Now().Before(l.next) {
+		return ""
+	}
+	l.tries++
+	e.putOff(l, id)
+	return t.addresses[l.tries%len(t.addresses)]
+}
+
+// putOff sets the next dial. Two nodes that dial each other at once each drop the other's connection as a
+// duplicate, so the one with the higher id waits longer, and both wait at random.
+func (e *Engine) putOff(l *link, id p2p.ID) {
+	steps := l.tries
+	if e.info.ID() > id {
+		steps += 2
+	}
+	wait := min(time.Duration(steps)*peerCheckInterval, maxRedialWait)
+	l.next = time.Now().Add(wait/2 + rand.N(wait/2+1))
+}
+
+func (e *Engine) dial(sw *p2p.Switch, id p2p.ID, address string) {
+	peer, err := p2p.NewNetAddressString(p2p.IDAddressString(id, address))
+	if err == nil {
+		err = sw.DialPeerWithAddress(peer)
+	}
+	if err != nil {
+		e.Log.Debug("cannot reach a consensus peer", "address", address, "error", err)
+	}
+}
+
+// noBook stands in for the address book, which the switch calls without checking that it has one.
+type noBook struct{ p2p.AddrBook }
+
+func (noBook) AddOurAddress(*p2p.NetAddress) {}
+func (noBook) RemoveAddress(*p2p.NetAddress) {}
+func (noBook) MarkGood(p2p.ID)               {}

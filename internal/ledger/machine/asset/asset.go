@@ -1,0 +1,127 @@
+// Package asset holds the rules of one asset's life: who may do what to it, and what it is afterwards.
+// It knows nothing of storage, signatures or blocks.
+package asset
+
+import (
+	"slices"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
+)
+
+// World is what the rules ask of the rest of the ledger.
+type World interface {
+	// Is reports whether an addressee takes in an actor.
+	Is(actor op.Actor, to op.Addressee) bool
+	// Expelled reports whether a member was expelled.
+	Expelled(member string) bool
+	// Model is a revision of a type's model, the latest for 0, or nil if there is none.
+	Model(assetType string, revision uint64) *model.Compiled
+	// Spend counts the steps of a schema check against the block.
+	Spend(steps int)
+}
+
+// Step is one op, by an actor who has been authenticated.
+type Step struct {
+	op.Op
+	Actor   op.Actor
+	Admin   bool
+	Place   *op.Location // what the op's location resolved to
+	Creator string       // the member that created the asset
+	Now     op.Time
+	Seq     uint64 // what its event would get
+	World   World
+}
+
+// Apply returns the asset after the op. before is nil if there is no such asset, and is never changed.
+func (s *Step) Apply(before *op.Asset) (*op.Asset, *op.Refusal) {
+	a := op.Asset{Asset: s.Asset, Created: s.Now}
+	if before != nil {
+		a = *before
+	}
+	switch {
+	case before != nil && s.Op.Op == op.Create:
+		return nil, op.Refuse(op.Exists, "the asset %s exists: update it, or choose another id", canon.Quote(s.Asset))
+	case before == nil && s.Op.Op != op.Create:
+		return nil, op.Refuse(op.NotFound, "there is no asset %s: create it first", canon.Quote(s.Asset))
+	case a.Closed:
+		return nil, op.Refuse(op.Closed, "the asset is closed, and that is final")
+	case s.IfVersion != nil && *s.IfVersion != a.Version:
+		return nil, op.Refuse(op.VersionConflict, "the asset is at version %d, not %d: read it again", a.Version, *s.IfVersion)
+	}
+	if refusal := s.change(&a); refusal != nil {
+		return nil, refusal
+	}
+	a.Version, a.Updated = a.Version+1, s.Now
+	return &a, nil
+}
+
+func (s *Step) change(a *op.Asset) *op.Refusal {
+	switch s.Op.Op {
+	case op.Create:
+		return s.create(a)
+	case op.Update:
+		return s.update(a)
+	case op.Offer:
+		return s.offer(a)
+	case op.Accept:
+		return s.accept(a)
+	case op.Decline:
+		return s.decline(a)
+	case op.Withdraw:
+		return s.withdraw(a)
+	case op.Confirm:
+		return s.confirm(a)
+	case op.Reassign:
+		return s.reassign(a)
+	default:
+		return s.close(a)
+	}
+}
+
+func (s *Step) close(a *op.Asset) *op.Refusal {
+	if refusal := s.mayChange(a); refusal != nil {
+		return refusal
+	}
+	a.Closed, a.Offer, a.Lease = true, nil, nil
+	return nil
+}
+
+// mayChange refuses all but the holder, and the holder too while an update waits.
+func (s *Step) mayChange(a *op.Asset) *op.Refusal {
+	if s.Actor != a.Holder {
+		return s.notHolder(a)
+	}
+	return notPending(a)
+}
+
+func (s *Step) notHolder(a *op.Asset) *op.Refusal {
+	return op.Refuse(op.NotHolder, "%s holds the asset, not %s", a.Holder, s.Actor)
+}
+
+func notPending(a *op.Asset) *op.Refusal {
+	if a.Pending != nil {
+		return op.Refuse(op.Pending, "an update waits for %s: have it confirmed, declined or withdrawn first", a.Pending.ConfirmBy)
+	}
+	return nil
+}
+
+func noOpenOffer(a *op.Asset) *op.Refusal {
+	if a.Offer != nil {
+		return op.Refuse(op.OfferOpen, "an offer is open: withdraw it first")
+	}
+	return nil
+}
+
+func (s *Step) is(to op.Addressee) bool { return s.World.Is(s.Actor, to) }
+
+func (s *Step) isAmong(list []op.Addressee) bool { return slices.ContainsFunc(list, s.is) }
+
+// after is the deadline d from now, or none for no duration.
+func after(now op.Time, d op.Duration) op.Time {
+	if d == 0 {
+		return 0
+	}
+	return now.Add(d)
+}

@@ -1,0 +1,123 @@
+package asset
+
+// How an asset passes from one holder to the next, and what happens when time runs out.
+
+import (
+	"slices"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+)
+
+func (s *Step) offer(a *op.Asset) *op.Refusal {
+	if refusal := s.mayChange(a); refusal != nil {
+		return refusal
+	}
+	if refusal := noOpenOffer(a); refusal != nil {
+		return refusal
+	}
+	a.Lease = nil
+	a.Offer = &op.OpenOffer{To: s.To, Expires: after(s.Now, s.Expires), For: s.Expires, Lease: s.Lease, Seq: s.Seq}
+	return nil
+}
+
+func (s *Step) accept(a *op.Asset) *op.Refusal {
+	if refusal := notPending(a); refusal != nil {
+		return refusal
+	}
+	if refusal := s.isAsked(a); refusal != nil {
+		return refusal
+	}
+	if offer := a.Offer; offer.Lease != 0 {
+		a.Lease = &op.Lease{Expires: s.Now.Add(offer.Lease), Duration: offer.Lease, From: a.Holder, To: offer.To, OfferFor: offer.For}
+	}
+	a.Holder, a.Offer = s.Actor, nil
+	return nil
+}
+
+func (s *Step) decline(a *op.Asset) *op.Refusal {
+	if refusal := s.isAsked(a); refusal != nil {
+		return refusal
+	}
+	offer := a.Offer
+	a.Offer, a.Pending = nil, nil
+	if offer != nil {
+		rest := *offer
+		if rest.To = slices.DeleteFunc(slices.Clone(offer.To), s.is); len(rest.To) > 0 {
+			a.Offer = &rest
+		}
+	}
+	return nil
+}
+
+func (s *Step) isAsked(a *op.Asset) *op.Refusal {
+	asked, _ := a.Asks()
+	switch {
+	case asked == nil:
+		return op.Refuse(op.NoOffer, "no offer is open; %s holds the asset", a.Holder)
+	case !s.isAmong(asked):
+		return op.Refuse(op.NotAddressee, "%s is not among those asked: %v", s.Actor, asked[:min(len(asked), 4)])
+	}
+	return nil
+}
+
+func (s *Step) withdraw(a *op.Asset) *op.Refusal {
+	switch {
+	case s.Actor != a.Holder:
+		return s.notHolder(a)
+	case a.Offer == nil && a.Pending == nil:
+		return op.Refuse(op.NoOffer, "no offer is open and no update waits")
+	}
+	a.Offer, a.Pending = nil, nil
+	return nil
+}
+
+func (s *Step) reassign(a *op.Asset) *op.Refusal {
+	member, to := a.Holder.Member(), op.Actor(s.To[0])
+	if s.World.Expelled(member) {
+		member = s.Creator
+	}
+	switch {
+	case !s.Admin || s.Actor.Member() != member:
+		return op.Refuse(op.Forbidden, "only an admin of %s may reassign this asset", member)
+	case to.Member() != member:
+		return op.Refuse(op.Forbidden, "reassign stays within %s: offer the asset to pass it to another member", member)
+	}
+	a.Holder, a.Offer, a.Lease, a.Pending = to, nil, nil, nil
+	return nil
+}
+
+// Deadline is when the ledger must next act on the asset, or 0. It also names the event that it would write.
+func Deadline(a *op.Asset) (at op.Time, event op.Name) {
+	consider := func(t op.Time, name op.Name) {
+		if t != 0 && (at == 0 || t < at) {
+			at, event = t, name
+		}
+	}
+	if a == nil {
+		return 0, ""
+	}
+	if a.Lease != nil {
+		consider(a.Lease.Expires, op.LeaseExpired)
+	}
+	if a.Offer != nil {
+		consider(a.Offer.Expires, op.OfferExpired)
+	}
+	if a.Pending != nil {
+		consider(a.Pending.Expires, op.ConfirmExpired)
+	}
+	return at, event
+}
+
+// Expire returns the asset after its Deadline, with the body of the event that says so.
+func Expire(a op.Asset, now op.Time, seq uint64) (*op.Asset, []byte) {
+	body := canon.Value{Kind: canon.Object}
+	_, event := Deadline(&a)
+	a.Version, a.Updated, a.Offer, a.Pending = a.Version+1, now, nil, nil
+	if lease := a.Lease; event == op.LeaseExpired {
+		body = body.With("lost_by", string(a.Holder))
+		a.Holder, a.Lease = lease.From, nil
+		a.Offer = &op.OpenOffer{To: lease.To, Expires: after(now, lease.OfferFor), For: lease.OfferFor, Lease: lease.Duration, Seq: seq}
+	}
+	return &a, body.JSON()
+}

@@ -1,0 +1,132 @@
+package asset
+
+// Changes of data, state and location, and what a model says about them.
+
+import (
+	"cmp"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
+)
+
+func (s *Step) create(a *op.Asset) *op.Refusal {
+	a.Type, a.State, a.Holder, a.Data, a.Location = s.Type, s.State, s.Actor, s.Data, s.Place
+	if a.Data == nil {
+		a.Data = []byte("{}")
+	}
+	m := s.World.Model(s.Type, 0)
+	if m == nil {
+		return nil
+	}
+	a.Model, a.State = m.Revision, cmp.Or(s.State, m.Initial)
+	if m.Initial != "" && a.State != m.Initial {
+		return op.Refuse(op.ModelViolation, "state: a new %s starts in %s, not %s", m.Type, canon.Quote(m.Initial), canon.Quote(s.State))
+	}
+	return s.validate(m, a.Data)
+}
+
+func (s *Step) update(a *op.Asset) *op.Refusal {
+	m := s.modelOf(a)
+	confirmBy, refusal := s.mayUpdate(a, m)
+	if refusal != nil {
+		return refusal
+	}
+	change := op.WaitingUpdate{
+		ConfirmBy: confirmBy, Actor: s.Actor, Expires: after(s.Now, s.Expires), Seq: s.Seq,
+		Data: s.Data, State: s.State, Location: s.Place, ClearLocation: s.Location != nil && s.Place == nil,
+	}
+	changed := *a
+	if refusal := s.write(&changed, m, &change); refusal != nil {
+		return refusal
+	}
+	switch {
+	case confirmBy == "" && s.Expires != 0:
+		return op.Refuse(op.Invalid, "expires limits the wait for a confirmation, so it needs confirm_by")
+	case confirmBy == "":
+		*a = changed
+		return nil
+	}
+	a.Pending, a.Lease = &change, changed.Lease
+	return noOpenOffer(a)
+}
+
+// mayUpdate checks the actor and the change of state, and says who must confirm it.
+func (s *Step) mayUpdate(a *op.Asset, m *model.Compiled) (op.Addressee, *op.Refusal) {
+	ways, free := m.Ways(a.State, s.State)
+	if free {
+		return s.ConfirmBy, s.mayChange(a)
+	}
+	name := "from " + canon.Quote(a.State) + " to " + canon.Quote(s.State)
+	for _, way := range ways {
+		if !s.isAmong(way.By) && (len(way.By) > 0 || s.Actor != a.Holder) {
+			continue
+		}
+		if way.ConfirmBy != "" && s.ConfirmBy != "" && !s.narrows(s.ConfirmBy, way.ConfirmBy) {
+			return "", op.Refuse(op.ModelViolation, "the transition %s is confirmed by %s: leave out confirm_by", name, way.ConfirmBy)
+		}
+		return cmp.Or(s.ConfirmBy, way.ConfirmBy), notPending(a)
+	}
+	switch refusal := s.mayChange(a); {
+	case refusal != nil:
+		return "", refusal
+	case len(ways) == 0:
+		return "", op.Refuse(op.ModelViolation, "the model of %s has no transition %s", a.Type, name)
+	}
+	return "", op.Refuse(op.ModelViolation, "the transition %s is made by %v, not by %s", name, ways[0].By, s.Actor)
+}
+
+// narrows reports whether asked is the addressee that the model wants, or one actor of it.
+func (s *Step) narrows(asked, wanted op.Addressee) bool {
+	_, user, _ := asked.Parts()
+	return asked == wanted || user != "" && s.World.Is(op.Actor(asked), wanted)
+}
+
+func (s *Step) confirm(a *op.Asset) *op.Refusal {
+	if a.Pending == nil {
+		return op.Refuse(op.NoOffer, "no update waits for confirmation")
+	}
+	if refusal := s.isAsked(a); refusal != nil {
+		return refusal
+	}
+	change := a.Pending
+	a.Pending = nil
+	return s.write(a, s.modelOf(a), change)
+}
+
+// write applies a change, and renews the lease.
+func (s *Step) write(a *op.Asset, m *model.Compiled, change *op.WaitingUpdate) *op.Refusal {
+	a.State = cmp.Or(change.State, a.State)
+	if change.Location != nil || change.ClearLocation {
+		a.Location = change.Location
+	}
+	if a.Lease != nil {
+		renewed := *a.Lease
+		renewed.Expires = s.Now.Add(renewed.Duration)
+		a.Lease = &renewed
+	}
+	if change.Data == nil {
+		return nil
+	}
+	// Both were read by this parser before.
+	data, _ := canon.Parse(a.Data, op.MaxDepth)
+	patch, _ := canon.Parse(change.Data, op.MaxDepth)
+	if a.Data = canon.Merge(data, patch).JSON(); len(a.Data) > op.MaxDataBytes {
+		return op.Refuse(op.TooLarge, "the asset's data would have %d bytes and the limit is %d: remove fields by setting them to null",
+			len(a.Data), op.MaxDataBytes)
+	}
+	return s.validate(m, a.Data)
+}
+
+func (s *Step) modelOf(a *op.Asset) *model.Compiled {
+	if a.Model == 0 {
+		return nil
+	}
+	return s.World.Model(a.Type, a.Model)
+}
+
+func (s *Step) validate(m *model.Compiled, data []byte) *op.Refusal {
+	steps, refusal := m.Validate(data)
+	s.World.Spend(steps)
+	return refusal
+}

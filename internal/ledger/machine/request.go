@@ -1,0 +1,77 @@
+package machine
+
+import (
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+)
+
+// Request is an entry that has been read, and checked as far as it can be without the ledger's state.
+type Request struct {
+	op.Op // for an op on the directory: its name, its subject as Asset, and its op_id
+	Actor op.Actor
+
+	entry  Entry
+	object canon.Value // the body
+	signed *op.Signed  // nil if the node vouches for it
+}
+
+// Read checks an entry from a node of member. The node does so before it journals the op, and every node again
+// when it is in a block. With a refusal, the op_id is still set if it could be read.
+func Read(e Entry, member string) (q Request, refusal *op.Refusal) {
+	q.entry = e
+	if e.Op == "" {
+		signed, refusal := op.ParseSigned(e.Body)
+		q.Op, q.Actor, q.object, q.signed = signed.Op, signed.Actor, signed.Object, &signed
+		return q, refusal
+	}
+	q.Actor = op.Actor(member + "/" + e.User)
+	if q.object, refusal = op.ParseObject(e.Body); refusal != nil {
+		return q, refusal
+	}
+	if onDirectory(e.Op) {
+		q.Op.Op, q.Asset = e.Op, e.Subject
+		q.OpID, refusal = op.OpIDOf(q.object)
+	} else {
+		q.Op, refusal = op.FromObject(e.Op, e.Subject, q.object)
+	}
+	if refusal != nil {
+		return q, refusal
+	}
+	return q, q.Actor.Check()
+}
+
+// ReadEntry is Read for an entry as it is in a pack.
+func ReadEntry(entry []byte, member string) (Request, *op.Refusal) {
+	e, err := parseEntry(entry)
+	if err != nil {
+		return Request{}, op.Refuse(op.Invalid, "the node's entry is malformed")
+	}
+	q, refusal := Read(e, member)
+	if refusal == nil && q.HasPlace() != (e.Location != nil) {
+		refusal = op.Refuse(op.Invalid, "the node did not resolve the op's location")
+	}
+	return q, refusal
+}
+
+// HasPlace reports whether the op gives a location that its node must resolve.
+func (q *Request) HasPlace() bool { return q.Location != nil && string(q.Location) != "null" }
+
+func onDirectory(name op.Name) bool {
+	switch name {
+	case op.Register, op.Revoke, op.PutModel, op.CastVote, op.ChangeNode, op.AnchorLog, op.Ready:
+		return true
+	default:
+		return false
+	}
+}
+
+// Capped reports whether an op is refused once its member has used up the day's bytes. A member can always vote
+// and look after its nodes.
+func Capped(name op.Name) bool {
+	return name != op.CastVote && name != op.ChangeNode && name != op.Ready
+}
+
+// OverCap is the refusal for a member that has used up the day's bytes.
+func OverCap(member string, dailyBytes uint64) *op.Refusal {
+	return op.Refuse(op.Overloaded, "%s has added its %d bytes for today: try again after midnight, UTC", member, dailyBytes)
+}

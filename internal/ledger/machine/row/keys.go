@@ -1,0 +1,103 @@
+// Package row lays out the ledger's store: every key, and the values that more than one package reads.
+//
+// Numbers in keys are eight big-endian bytes. A name is followed by a zero byte if more comes after it.
+package row
+
+import (
+	"encoding/binary"
+
+	"github.com/waybill-broker/waybill/client/op"
+)
+
+// Table is the first byte of a key.
+type Table byte
+
+// The tables that the machine keeps. Every node has the same.
+const (
+	Meta       Table = 'm' // JSON: where the machine stands
+	Directory  Table = 'n' // JSON: members, nodes and votes
+	Events     Table = 'e' // seq: a Record
+	Assets     Table = 'a' // id: the seq of its last event, then its creator's member
+	Deadlines  Table = 'd' // time, id
+	Counters   Table = 'c' // node, epoch: the n that the ledger takes next
+	Retries    Table = 'o' // RetryKey: a Retry
+	RetrySweep Table = 'p' // time, height: the RetryKeys that may be forgotten then
+	Actors     Table = 'u' // actor: JSON
+	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
+	Anchors    Table = 'k' // node, epoch, seq: JSON
+	AnchorTips Table = 'j' // node, epoch: JSON of the latest
+	Pages      Table = 't' // depth, path: a page of the tree
+	LogNodes   Table = 'l' // level, index: a hash in the event log
+	Handovers  Table = 'b' // height: the header at that height names new validators
+)
+
+// The tables that are derived from those, or belong to one node.
+const (
+	Versions   Table = 'v' // id, version: seq
+	Hashes     Table = 'h' // the first 16 bytes of an event's hash: seq
+	TypeEvents Table = 'y' // type, seq
+	Terms      Table = 'x' // term, id
+	Asks       Table = 'i' // addressee, seq. The empty addressee lists all.
+	Results    Table = 'r' // epoch, n: the reply address and outcome of one of this node's ops
+)
+
+// Key is a key, or the start of some. Its methods return new keys.
+type Key []byte
+
+// Key is the start of all the table's keys.
+func (t Table) Key() Key { return Key{byte(t)} }
+
+// Name adds a name and a zero byte.
+func (k Key) Name(name string) Key { return append(k.Text(name), 0) }
+
+// Text adds a last part.
+func (k Key) Text(text string) Key { return append(k.grow(len(text)+1), text...) }
+
+// Bytes adds a part of fixed length.
+func (k Key) Bytes(b []byte) Key { return append(k.grow(len(b)), b...) }
+
+// Number adds a number.
+func (k Key) Number(n uint64) Key { return binary.BigEndian.AppendUint64(k.grow(8), n) }
+
+func (k Key) grow(n int) Key { return append(make(Key, 0, len(k)+n), k...) }
+
+// Number reads the eight bytes at the front of a value or of a part of a key. It is 0 if they are missing.
+func Number(b []byte) uint64 {
+	if len(b) < 8 {
+		return 0
+	}
+	return binary.BigEndian.Uint64(b)
+}
+
+// RetryKeySize is the length of a RetryKey.
+const RetryKeySize = 17
+
+// RetryKey is where the result of an actor's op_id is remembered.
+func RetryKey(actor op.Actor, opID string) Key {
+	sum := op.Digest("waybill/op-id/1", []byte(actor), []byte(opID))
+	return Retries.Key().Bytes(sum[:RetryKeySize-1])
+}
+
+// Reader reads the store. After a failure it yields nothing, and whoever provided it discards the work.
+type Reader interface {
+	// Get returns nil if there is no such key.
+	Get(key Key) []byte
+	// Scan visits in order the keys that start with prefix and are not below prefix+from, less the prefix, until
+	// visit returns false. What visit is given is valid only during the visit.
+	Scan(prefix Key, from []byte, visit func(rest, value []byte) bool)
+	// Fail reports a value that cannot be decoded.
+	Fail(key Key, err error)
+}
+
+// Writer collects the changes of one block. Get sees them at once, but Scan sees only earlier blocks.
+type Writer interface {
+	Reader
+	// Set keeps value, which must not be nil.
+	Set(key Key, value []byte)
+	Delete(key Key)
+}
+
+// NextOp is the n of the op that the ledger takes next from a node's epoch.
+func NextOp(r Reader, node string, epoch uint64) uint64 {
+	return max(1, Number(r.Get(Counters.Key().Name(node).Number(epoch))))
+}

@@ -1,0 +1,166 @@
+package query
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
+)
+
+// Asset is an asset's latest record.
+func Asset(v state.View, id string) (Record, error) {
+	seq := row.Number(v.Get(row.Assets.Key().Text(id)))
+	if seq == 0 {
+		return Record{}, op.Refuse(op.NotFound, "there is no asset %s", canon.Quote(id))
+	}
+	return row.GetRecord(v, seq), nil
+}
+
+// AssetVersion is the record of the event that made a version.
+func AssetVersion(v state.View, id string, version uint64) (Record, error) {
+	last, err := Asset(v, id)
+	if err != nil {
+		return last, err
+	}
+	if version < 1 || version > last.Version {
+		return Record{}, op.Refuse(op.NotFound, "%s has versions 1 to %d, not %d", canon.Quote(id), last.Version, version)
+	}
+	return row.GetRecord(v, seqOf(v, id, version)), nil
+}
+
+// AssetAt is an asset's last record at or before a time.
+func AssetAt(v state.View, id string, t op.Time) (Record, error) {
+	last, err := Asset(v, id)
+	if err != nil {
+		return last, err
+	}
+	version := count(last.Version, func(version uint64) bool { return row.GetRecord(v, seqOf(v, id, version)).Time <= t })
+	if version == 0 {
+		return Record{}, op.Refuse(op.NotFound, "%s had not been created at %s", canon.Quote(id), t)
+	}
+	return row.GetRecord(v, seqOf(v, id, version)), nil
+}
+
+func seqOf(v state.View, id string, version uint64) uint64 {
+	return row.Number(v.Get(row.Versions.Key().Name(id).Number(version)))
+}
+
+// Filter picks the assets of which all that it sets is true.
+type Filter struct {
+	IDPrefix            string
+	Type, State, Holder string
+	OfferedTo           string            // an addressee of its open offer, as that names it
+	Hash                string            // of one of its events
+	Data                map[string]string // a dotted path, and the text of the scalar there or of one in the list there
+}
+
+// source yields the first id that is not below from.
+type source func(from string) (id string, found bool)
+
+// Assets lists assets' latest records by id. The cursors are ids.
+func Assets(v state.View, f Filter, page Page) (List, error) {
+	sources, err := f.sources(v)
+	if err != nil {
+		return List{}, err
+	}
+	p, from := newPager(page), f.IDPrefix
+	if page.After != "" {
+		from = max(from, page.After+"\x00")
+	}
+	for {
+		id, found := intersect(sources, from)
+		if !found || !strings.HasPrefix(id, f.IDPrefix) {
+			return p.List, nil
+		}
+		r, err := Asset(v, id)
+		if err != nil || !p.offer(r, id, f.matchesData(r)) {
+			return p.List, err
+		}
+		from = id + "\x00"
+	}
+}
+
+// intersect finds the first id that all sources have, by letting each skip to the highest id so far.
+func intersect(sources []source, from string) (string, bool) {
+	for i, agreed := 0, 0; agreed < len(sources); i = (i + 1) % len(sources) {
+		id, found := sources[i](from)
+		if !found {
+			return "", false
+		}
+		if id != from {
+			from, agreed = id, 0
+		}
+		agreed++
+	}
+	return from, true
+}
+
+func (f Filter) sources(v state.View) (sources []source, err error) {
+	for facet, value := range map[state.Facet]string{
+		state.ByType: f.Type, state.ByState: f.State, state.ByHolder: f.Holder, state.ByOffered: f.OfferedTo,
+	} {
+		if value != "" {
+			sources = append(sources, listed(v, facet.Term(value).Key()))
+		}
+	}
+	for path, text := range f.Data {
+		sources = append(sources, listed(v, state.ByData.Term(state.Field(path, text)).Key(), state.Wide.Term("").Key()))
+	}
+	if f.Hash != "" {
+		var hash op.Hash
+		if err := hash.UnmarshalText([]byte(f.Hash)); err != nil {
+			return nil, op.Refuse(op.Invalid, "%v", err)
+		}
+		id := assetOfEvent(v, hash)
+		sources = append(sources, func(from string) (string, bool) { return id, id != "" && id >= from })
+	}
+	if sources == nil {
+		sources = append(sources, listed(v, row.Assets.Key()))
+	}
+	return sources, nil
+}
+
+// listed is the source of the ids that follow any of these prefixes in a key.
+func listed(v state.View, prefixes ...row.Key) source {
+	return func(from string) (id string, found bool) {
+		for _, prefix := range prefixes {
+			v.Scan(prefix, []byte(from), func(rest, _ []byte) bool {
+				if !found || string(rest) < id {
+					id, found = string(rest), true
+				}
+				return false
+			})
+		}
+		return id, found
+	}
+}
+
+func assetOfEvent(v state.View, hash op.Hash) string {
+	var event op.Event
+	seq := row.Number(v.Get(row.Hashes.Key().Bytes(hash[:state.HashKeyBytes])))
+	if seq == 0 || json.Unmarshal(row.GetRecord(v, seq).Event, &event) != nil || event.Hash != hash {
+		return ""
+	}
+	return event.Asset
+}
+
+// matchesData is needed because the index yields every wide asset, whatever its data.
+func (f Filter) matchesData(r Record) bool {
+	if len(f.Data) == 0 {
+		return true
+	}
+	var missing []string
+	for path, text := range f.Data {
+		missing = append(missing, state.Field(path, text))
+	}
+	asset, _ := canon.Parse(r.State, 2*op.MaxDepth)
+	state.Fields(asset.Field("data").JSON(), func(field string) bool {
+		missing = slices.DeleteFunc(missing, func(wanted string) bool { return wanted == field })
+		return len(missing) > 0
+	})
+	return len(missing) == 0
+}

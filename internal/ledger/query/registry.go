@@ -1,0 +1,52 @@
+package query
+
+// Actors, models and anchors.
+
+import (
+	"encoding/json"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
+)
+
+// Actors lists the registered actors of present members, by name.
+func Actors(v state.View) []op.ActorInfo {
+	return all[op.ActorInfo](v, row.Actors.Key(), func(actor []byte) bool {
+		return v.Directory.Member(op.Actor(actor).Member()) != nil
+	})
+}
+
+// Actor finds a registered actor.
+func Actor(v state.View, actor op.Actor) (op.ActorInfo, error) {
+	if info := row.GetJSON[op.ActorInfo](v, row.Actors.Key().Text(string(actor))); info != nil {
+		return *info, nil
+	}
+	return op.ActorInfo{}, op.Refuse(op.NotFound, "no actor %s is registered", canon.Quote(actor))
+}
+
+// Models lists the latest revision of each model, by type.
+func Models(v state.View) []op.ModelInfo {
+	return all[op.ModelInfo](v, row.Models.Key(), func(rest []byte) bool { return row.Number(rest[len(rest)-8:]) == 0 })
+}
+
+// Anchors lists the last anchor of each epoch of a node's log.
+func Anchors(v state.View, node string) []op.Anchored {
+	return all[op.Anchored](v, row.AnchorTips.Key().Name(node), func([]byte) bool { return true })
+}
+
+func all[T any](v state.View, prefix row.Key, keep func(rest []byte) bool) []T {
+	list := []T{}
+	v.Scan(prefix, nil, func(rest, value []byte) bool {
+		if keep(rest) {
+			var item T
+			if err := json.Unmarshal(value, &item); err != nil {
+				v.Fail(prefix.Bytes(rest), err)
+			}
+			list = append(list, item)
+		}
+		return true
+	})
+	return list
+}

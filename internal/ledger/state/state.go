@@ -1,0 +1,129 @@
+// Package state keeps the machine's state in the ledger's store. A block's changes, with the indexes that follow
+// from them, reach the disk in one batch, and readers see a block only once it is there.
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// Store is the ledger's state. One goroutine at a time calls Apply and Commit; any may read.
+type Store struct {
+	db      *store.Store
+	machine *machine.Machine
+	head    atomic.Pointer[Head]
+
+	mu      sync.RWMutex // held while a block is written and not yet synced, and guards err
+	err     error        // why there are no more reads
+	readers sync.WaitGroup
+}
+
+// Head is the last durable state.
+type Head struct {
+	*machine.State
+	Replaced          chan struct{} // closed when there is a later block
+	DirectoryReplaced chan struct{} // closed when there is another directory
+}
+
+// Open opens the state of a network.
+func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
+	db, err := store.Open(dir, opt)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{source: db.DB()}
+	last, err := machine.Load(r, genesis)
+	if err = errors.Join(err, r.err); err == nil && last.Genesis != genesis.Hash() {
+		err = fmt.Errorf("%s holds the ledger of another genesis file: put that file back, or change networks with waybill network join", dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	s := &Store{db: db, machine: machine.New(genesis)}
+	s.head.Store(&Head{last, make(chan struct{}), make(chan struct{})})
+	return s, nil
+}
+
+// Head never waits.
+func (s *Store) Head() *Head { return s.head.Load() }
+
+// View is the store as one block left it.
+type View struct {
+	row.Reader
+	*Head
+}
+
+// Read runs read on the last durable state. A failure to read comes before read's own error.
+func Read[T any](s *Store, read func(View) (T, error)) (result T, err error) {
+	s.mu.RLock()
+	if err := s.err; err != nil {
+		s.mu.RUnlock()
+		return result, err
+	}
+	s.readers.Add(1)
+	snapshot, head := s.db.DB().NewSnapshot(), s.Head()
+	s.mu.RUnlock()
+	defer s.readers.Done()
+	defer func() { _ = snapshot.Close() }()
+
+	r := &reader{source: snapshot}
+	found, err := read(View{r, head})
+	if r.err != nil {
+		return result, r.err
+	}
+	return found, err
+}
+
+// NextOp is the n of the op that the ledger takes next from a node's epoch.
+func (s *Store) NextOp(node string, epoch uint64) (uint64, error) {
+	return Read(s, func(v View) (uint64, error) { return row.NextOp(v, node, epoch), nil })
+}
+
+// Apply runs the next block. Nothing changes until the batch is committed.
+func (s *Store) Apply(block machine.Block) (*Batch, error) {
+	b := &Batch{reader: reader{source: s.db.DB()}, changes: map[string][]byte{}}
+	b.Effects = s.machine.Apply(b, s.Head().State, block)
+	for i := range b.Changes {
+		b.index(&b.Changes[i])
+	}
+	return b, b.err
+}
+
+// Commit writes a block, and waits until it is on disk.
+func (s *Store) Commit(b *Batch) error {
+	b.sort()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = s.db.UpdateSync(context.Background(), b.stage)
+	}
+	if s.err != nil {
+		return s.err
+	}
+	old := s.Head()
+	head := &Head{b.State, make(chan struct{}), old.DirectoryReplaced}
+	if head.Directory != old.Directory {
+		head.DirectoryReplaced = make(chan struct{})
+		defer close(old.DirectoryReplaced)
+	}
+	s.head.Store(head)
+	close(old.Replaced)
+	return nil
+}
+
+// Close waits for the reads that have begun.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.err = store.ErrClosed
+	s.mu.Unlock()
+	s.readers.Wait()
+	return s.db.Close()
+}

@@ -1,0 +1,145 @@
+package state
+
+// The indexes. They follow from the events, and are no part of the app hash.
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"slices"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+)
+
+// HashKeyBytes is how much of an event's hash its index keeps.
+const HashKeyBytes = 16
+
+// maxDataTerms is how many of an asset's fields are indexed. One with more has the term Wide instead.
+const maxDataTerms = 64
+
+// Term is something that is true of an asset, such as that it has a certain holder. The index lists the assets of
+// each term by id.
+type Term [12]byte
+
+// Facet is a kind of term.
+type Facet byte
+
+// The facets.
+const (
+	ByType    Facet = 't'
+	ByState   Facet = 's'
+	ByHolder  Facet = 'h'
+	ByOffered Facet = 'o'
+	ByData    Facet = 'd' // its value is a Field
+	Wide      Facet = 'w' // its value is empty
+)
+
+// Term is the term that the facet has this value.
+func (f Facet) Term(value string) Term {
+	sum := sha256.Sum256(append(append(make([]byte, 0, 128), byte(f)), value...))
+	return Term(sum[:])
+}
+
+// Key is where the term's assets are listed.
+func (t Term) Key() row.Key { return row.Terms.Key().Bytes(t[:]) }
+
+// Field is a scalar in an asset's data, by its dotted path and its text.
+func Field(path, text string) string { return path + "\x00" + text }
+
+// Fields visits each Field of some data, until visit returns false. A list's scalars all have the list's path.
+func Fields(data []byte, visit func(field string) bool) {
+	value, _ := canon.Parse(data, op.MaxDepth)
+	if value.Kind == canon.Object {
+		for i := 0; i < len(value.Items) && fields(value.Items[i].Name, value.Items[i], visit); i++ {
+			continue
+		}
+	}
+}
+
+func fields(path string, v canon.Value, visit func(string) bool) bool {
+	if v.Kind != canon.Object && v.Kind != canon.Array {
+		return visit(Field(path, v.Text))
+	}
+	for _, item := range v.Items {
+		below := path
+		if v.Kind == canon.Object {
+			below += "." + item.Name
+		}
+		if !fields(below, item, visit) {
+			return false
+		}
+	}
+	return true
+}
+
+// terms lists an asset's terms, with or without those of its data.
+func terms(a *op.Asset, withData bool) []Term {
+	if a == nil {
+		return nil
+	}
+	list := append(make([]Term, 0, 8), ByHolder.Term(string(a.Holder)))
+	if a.Type != "" {
+		list = append(list, ByType.Term(a.Type))
+	}
+	if a.State != "" {
+		list = append(list, ByState.Term(a.State))
+	}
+	if a.Offer != nil {
+		for _, to := range a.Offer.To {
+			list = append(list, ByOffered.Term(string(to)))
+		}
+	}
+	if plain := len(list); withData {
+		Fields(a.Data, func(field string) bool {
+			if len(list) == plain+maxDataTerms {
+				list = append(list[:plain], Wide.Term(""))
+				return false
+			}
+			list = append(list, ByData.Term(field))
+			return true
+		})
+	}
+	return list
+}
+
+func (b *Batch) index(c *machine.Change) {
+	id, seq := c.After.Asset, row.Key{}.Number(c.Event.Seq)
+	b.Set(row.Versions.Key().Name(id).Number(c.After.Version), seq)
+	b.Set(row.Hashes.Key().Bytes(c.Event.Hash[:HashKeyBytes]), seq)
+	if c.After.Type != "" {
+		b.Set(row.TypeEvents.Key().Name(c.After.Type).Bytes(seq), []byte{})
+	}
+
+	dataChanged := c.Before == nil || !bytes.Equal(c.Before.Data, c.After.Data)
+	before, after := terms(c.Before, dataChanged), terms(c.After, dataChanged)
+	for _, term := range before {
+		if !slices.Contains(after, term) {
+			b.Delete(term.Key().Text(id))
+		}
+	}
+	for _, term := range after {
+		if !slices.Contains(before, term) {
+			b.Set(term.Key().Text(id), []byte{})
+		}
+	}
+
+	for _, key := range asks(c.Before) {
+		b.Delete(key)
+	}
+	for _, key := range asks(c.After) {
+		b.Set(key, []byte{})
+	}
+}
+
+func asks(a *op.Asset) (keys []row.Key) {
+	if a == nil || a.Offer == nil && a.Pending == nil {
+		return nil
+	}
+	asked, seq := a.Asks()
+	for _, to := range append(slices.Clip(asked), "") {
+		keys = append(keys, row.Asks.Key().Name(string(to)).Number(seq))
+	}
+	return keys
+}
