@@ -15,6 +15,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -31,11 +33,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// The sizes that apply where Options gives none.
-const (
-	DefaultOutboxLimit = 1 << 30
-	DefaultFeedLimit   = 1 << 30
-)
+// ErrListen is the error of Open for an address that cannot be bound.
+var ErrListen = errors.New("cannot listen for peers")
 
 const tickInterval = time.Second
 
@@ -115,7 +114,6 @@ type Mesh struct {
 
 // Open reads what is stored, and binds the listener.
 func Open(opt Options) (*Mesh, error) {
-	opt.OutboxLimit, opt.FeedLimit = cmp.Or(opt.OutboxLimit, DefaultOutboxLimit), cmp.Or(opt.FeedLimit, DefaultFeedLimit)
 	m := &Mesh{
 		opt: opt, store: opt.Store, log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)),
 		routed: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{},
@@ -135,7 +133,7 @@ func Open(opt Options) (*Mesh, error) {
 	}
 	if opt.Listen != "" {
 		if m.listener, err = link.Listen(opt.Listen); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrListen, err)
 		}
 	}
 	m.ctx, m.cancel = context.WithCancelCause(context.Background())

@@ -61,6 +61,7 @@ func planAnother(t *testing.T, members ...string) *network {
 		s := &site{net: n, fs: vfs.NewCrashableMem(), cutFrom: map[string]bool{}}
 		s.options = Options{
 			Network: "test", Name: fmt.Sprint("n", i+1), Member: member, Key: testKey(byte(i + 1)), Listen: "127.0.0.1:0", Transport: link.TCP,
+			OutboxLimit: 1 << 30, FeedLimit: 1 << 30,
 			Rules: policy.Rules{Export: sharing("#", "$feed/#"), Import: sharing("#", "$feed/#")},
 			Log:   slog.New(slog.NewTextHandler(&s.logged, nil)),
 		}

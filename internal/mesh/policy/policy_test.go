@@ -64,18 +64,18 @@ func TestWhatEnters(t *testing.T) {
 }
 
 func TestBadRulesNameTheirRemedy(t *testing.T) {
-	for want, rules := range map[string]Rules{
-		"needs members":       {Export: []Rule{{Topics: []string{"a"}}}},
-		"needs topics":        {Import: []Rule{{Members: []string{"a"}}}},
-		"last level":          {Export: []Rule{rule("a", "", "#/a")}},
-		"but feeds":           {Local: []string{"$SYS/#"}},
-		"matches no feed":     {Import: []Rule{rule("a", "", "$feed/n1")}},
-		"only an import":      {Export: []Rule{rule("a", "p/", "x")}},
-		"starts with $":       {Import: []Rule{rule("a", "$asset/", "x")}},
-		"cannot hold the wil": {Import: []Rule{rule("a", "+/", "x")}},
-		"by itself":           {Import: []Rule{rule("a, b", "", "x")}},
+	for want, err := range map[string]error{
+		"needs members":   Rule{Topics: []string{"a"}}.Check(),
+		"needs topics":    Rule{Members: []string{"a"}}.Check(),
+		"last level":      rule("a", "", "#/a").Check(),
+		"but feeds":       CheckFilter("$SYS/#"),
+		"matches no feed": rule("a", "", "$feed/n1").Check(),
+		"starts with $":   rule("a", "$asset/", "x").Check(),
+		"the wildcards":   rule("a", "+/", "x").Check(),
+		"by itself":       rule("a, b", "", "x").Check(),
+		"join them":       Rules{Import: []Rule{{Topics: make([]string, MaxImports+1)}}}.CheckSize(),
 	} {
-		if err := rules.Check(); err == nil || !strings.Contains(err.Error(), want) {
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -12,8 +12,13 @@ import (
 // Everyone, in a rule's members, is every member.
 const Everyone = "*"
 
-// MaxFilters bounds the filters of one list of rules, since a peer keeps our imports in memory.
-const MaxFilters = 10_000
+const (
+	// MaxImports bounds the imported filters, since a peer keeps them in memory.
+	MaxImports = 10_000
+	// These keep the readers of a feed within its seal.
+	maxMembers    = 500
+	maxMemberName = 100
+)
 
 // Rules are the sharing rules as the operator wrote them.
 type Rules struct {
@@ -69,36 +74,29 @@ func (r Rule) Check() error {
 		return errors.New(`a rule needs members, such as members: [acme], or ["*"] for every member`)
 	}
 	for _, member := range r.Members {
-		if member == "" || member != Everyone && strings.ContainsAny(member, "*/, ") {
+		if member == "" || len(member) > maxMemberName || member != Everyone && strings.ContainsAny(member, "*/, ") {
 			return fmt.Errorf(`%q is not a member's name; list each member by itself, as in [acme, zenith], or write "*"`, member)
 		}
 	}
 	return errors.Join(checkFilters(r.Topics), CheckPrefix(r.Prefix))
 }
 
-// Check says what is wrong with the rules, or returns nil.
-func (r Rules) Check() error {
-	for i, rule := range r.Export {
-		if rule.Prefix != "" {
-			return fmt.Errorf("export rule %d: only an import has a prefix; the receiver chooses it", i+1)
-		}
-	}
-	if err := checkFilters(r.Local); err != nil {
-		return fmt.Errorf("local: %w", err)
-	}
-	return errors.Join(checkRules("export", r.Export), checkRules("import", r.Import))
-}
-
-func checkRules(list string, rules []Rule) error {
-	filters := 0
-	for i, rule := range rules {
-		if err := rule.Check(); err != nil {
-			return fmt.Errorf("%s rule %d: %w", list, i+1, err)
-		}
+// CheckSize refuses rules that hold more than a peer, or a feed's seal, has room for.
+func (r Rules) CheckSize() error {
+	filters, members := 0, map[string]bool{}
+	for _, rule := range r.Import {
 		filters += len(rule.Topics)
 	}
-	if filters > MaxFilters {
-		return fmt.Errorf("%s has %d filters, and %d is the most; join them with wildcards", list, filters, MaxFilters)
+	for _, rule := range r.Export {
+		for _, member := range rule.Members {
+			members[member] = true
+		}
+	}
+	switch {
+	case filters > MaxImports:
+		return fmt.Errorf("the imports have %d filters, and %d is the most; join them with wildcards", filters, MaxImports)
+	case len(members) > maxMembers:
+		return fmt.Errorf(`the exports name %d members, and %d is the most; write "*" for every member`, len(members), maxMembers)
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 const maxPacketSize = 268_435_455 + 5
 
 func (c *Config) check() error {
-	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkLimits())
+	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkLimits(), c.checkMesh())
 }
 
 func (c *Config) checkListeners() error {
@@ -86,6 +86,8 @@ func (c *Config) checkLimits() error {
 	positive("receive_maximum", int64(l.ReceiveMaximum))
 	positive("session_queue", int64(l.SessionQueue))
 	positive("retained", int64(l.Retained))
+	positive("outbox", int64(l.Outbox))
+	positive("feed", int64(l.Feed))
 	positive("connections", int64(l.Connections))
 	positive("sessions", int64(l.Sessions))
 	positive("subscriptions", int64(l.Subscriptions))

@@ -59,7 +59,7 @@ type Auth struct {
 	AllowedOrigins []string `yaml:"allowed_origins"`
 }
 
-// Limits are those of broker.Limits, and the disk reserve.
+// Limits are those of broker.Limits, those of the mesh, and the disk reserve.
 type Limits struct {
 	MaxPacketSize     Size          `yaml:"max_packet_size"`
 	MaxKeepAlive      uint16        `yaml:"max_keepalive"`
@@ -67,6 +67,8 @@ type Limits struct {
 	TopicAliasMaximum uint16        `yaml:"topic_alias_maximum"`
 	SessionQueue      Size          `yaml:"session_queue"`
 	Retained          Size          `yaml:"retained"`
+	Outbox            Size          `yaml:"outbox"`
+	Feed              Size          `yaml:"feed"`
 	Connections       int           `yaml:"connections"`
 	Sessions          int           `yaml:"sessions"`
 	Subscriptions     int           `yaml:"subscriptions"`
@@ -114,6 +116,8 @@ func Default(dir string) *Config {
 			SubscriptionBytes: Size(limits.SubscriptionBytes),
 			RepeatIDs:         limits.RepeatIDs,
 			ConnectTimeout:    limits.ConnectTimeout,
+			Outbox:            1 << 30,
+			Feed:              1 << 30,
 			DiskReserve:       256 << 20,
 		},
 		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
