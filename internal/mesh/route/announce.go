@@ -106,7 +106,7 @@ func (r *Router) Moved(who *mqtt.Client, place *geo.Place) {
 	}
 	r.stray(c)
 	for _, s := range c.subscriptions {
-		if last := s.cover; r.exact(s.interest) || s.updateCover() != last {
+		if last := s.cover; len(r.members) > 0 && (r.exact(s.interest) || s.updateCover() != last) {
 			r.offerSubscription(s)
 		}
 	}

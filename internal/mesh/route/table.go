@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/match"
 )
 
-// MaxBytes bounds the memory that one peer's facts can take: about 750,000 plain interests. A node that follows the
+// MaxBytes bounds the memory that one peer's facts can take: about 800,000 plain interests. A node that follows the
 // protocol stays below it, however many subscriptions it has.
 const MaxBytes = 256 << 20
 
@@ -78,15 +78,6 @@ func (r *Router) Apply(p *Peer, c Change) error {
 	return nil
 }
 
-// Heard is all that a peer has announced, in an order in which it can be applied.
-func (r *Router) Heard(p *Peer) []Change {
-	changes := make([]Change, 0, len(p.facts))
-	for _, e := range p.facts {
-		changes = append(changes, Change{fact: e.fact})
-	}
-	return sortChanges(changes)
-}
-
 // Forget drops all that a peer has announced. Its mode and area still count until it announces others.
 func (r *Router) Forget(p *Peer) {
 	for _, e := range p.facts {
@@ -103,8 +94,10 @@ func (r *Router) remove(e *entry) {
 func (r *Router) file(e *entry) {
 	switch p, f := e.peer, e.fact; f.id.kind() {
 	case KindNode:
-		p.mode, p.coverage.area, p.doors = f.mode, f.area, f.doors
-		r.review(p, nil)
+		same := fenceOf(f.area) != nil && fenceOf(f.area).Equal(fenceOf(p.coverage.area))
+		if p.mode, p.coverage.area, p.doors = f.mode, f.area, f.doors; !same {
+			r.review(p, nil)
+		}
 	case KindCell:
 		circle, was := around(f.id.cell(), 0), p.coverage.everywhere()
 		p.coverage.cells[f.id.cell()] = circle

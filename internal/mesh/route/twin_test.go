@@ -129,11 +129,18 @@ func encode(changes []Change) (records []string) {
 	return records
 }
 
+func heard(p *Peer) (changes []Change) {
+	for _, e := range p.facts {
+		changes = append(changes, Change{fact: e.fact})
+	}
+	return sortChanges(changes)
+}
+
 func (w *twin) checkTablesEqualSnapshots() {
 	for _, from := range w.nodes {
 		for name, p := range from.peers {
 			to := w.node(name)
-			if !slices.Equal(encode(from.Snapshot(p)), encode(to.Heard(to.peers[from.name]))) {
+			if !slices.Equal(encode(from.Snapshot(p)), encode(heard(to.peers[from.name]))) {
 				w.t.Fatalf("%s has not heard what %s has told it", name, from.name)
 			}
 		}
