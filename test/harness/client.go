@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"testing"
 	"time"
@@ -76,10 +75,11 @@ func TryDial(t testing.TB, address string, login Login) (*Client, error) {
 func (c *Client) TrySubscribe(filter string, qos byte) byte {
 	c.t.Helper()
 	ack, err := c.Paho.Subscribe(context.Background(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: qos}}})
-	if ack == nil {
-		c.t.Fatalf("subscribing to %s: %v", filter, err)
+	if ack != nil {
+		return ack.Reasons[0]
 	}
-	return ack.Reasons[0]
+	c.t.Fatalf("subscribing to %s: %v", filter, err)
+	return 0
 }
 
 // Subscribe subscribes, and expects to be granted the QoS.
@@ -164,7 +164,7 @@ func (c *Client) WaitClosed() {
 func (c *Client) Close() {
 	c.t.Helper()
 	if err := c.Paho.Disconnect(&paho.Disconnect{}); err != nil {
-		c.t.Fatal(fmt.Errorf("disconnecting: %w", err))
+		c.t.Fatalf("disconnecting: %v", err)
 	}
 }
 

@@ -15,6 +15,9 @@ import (
 	"time"
 )
 
+// maxKeys is more than any section has, so a mapping that is cut off there has failed already.
+const maxKeys = 32
+
 func (c *Config) decode(key string, v *value, field reflect.Value) error {
 	fail := func(err error) error {
 		if err == nil {
@@ -105,7 +108,7 @@ func (c *Config) decodeMap(key string, v *value, field reflect.Value) error {
 func (c *Config) decodeStruct(key string, v *value, field reflect.Value) error {
 	var errs []error
 	seen := map[string]bool{}
-	for _, e := range v.entries {
+	for _, e := range v.entries[:min(len(v.entries), maxKeys)] {
 		name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(e.name)), "-", "_")
 		child := strings.TrimPrefix(key+"."+name, ".")
 		fields := reflect.VisibleFields(field.Type())
