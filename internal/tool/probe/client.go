@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
@@ -26,6 +27,7 @@ type client struct {
 	stream   uint64 // tells its draws from the other client's
 	patience time.Duration
 	backoff  time.Duration
+	parted   atomic.Bool // it has said DISCONNECT, and a further CONNECT could outlast the removal of its session
 
 	// Owned by the trial's goroutine.
 	conn        *connection // nil while offline
@@ -66,7 +68,7 @@ func (e refusedError) Error() string {
 	return fmt.Sprintf("%s refused the connection (%s): its log may say why", e.broker, e.verdict)
 }
 
-// stayConnected connects, and reconnects with a doubling wait, until ctx ends.
+// stayConnected connects, and reconnects with a doubling wait, until ctx ends or the client has parted.
 func (c *client) stayConnected(ctx context.Context, events chan<- event) {
 	post := func(e event) {
 		e.from, e.at = c, time.Now()
@@ -84,7 +86,7 @@ func (c *client) stayConnected(ctx context.Context, events chan<- event) {
 			err = conn.readAll(ctx, post)
 		}
 		post(event{err: err})
-		if !sleep(ctx, wait) {
+		if !sleep(ctx, wait) || c.parted.Load() {
 			return
 		}
 		wait = min(2*wait, maxBackoff)

@@ -179,6 +179,7 @@ func (t *trial) reconnects() int {
 func (t *trial) part(ctx context.Context) {
 	open := map[*client]bool{}
 	for _, c := range t.clients() {
+		c.parted.Store(true)
 		if c.send(encodeBare(packet.TypeDisconnect)) {
 			open[c] = true
 		}
