@@ -1,0 +1,78 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/receipt"
+)
+
+// Asset is an asset as this node has it now.
+func (c *Client) Asset(ctx context.Context, id string) (*op.Asset, error) {
+	return c.asset(ctx, id, nil)
+}
+
+// AssetVersion is an asset as it was at a version.
+func (c *Client) AssetVersion(ctx context.Context, id string, version uint64) (*op.Asset, error) {
+	return c.asset(ctx, id, params{}.withNumber("version", version))
+}
+
+// AssetAt is an asset as it was at a time.
+func (c *Client) AssetAt(ctx context.Context, id string, t time.Time) (*op.Asset, error) {
+	return c.asset(ctx, id, params{}.withTime("at", t))
+}
+
+func (c *Client) asset(ctx context.Context, id string, query params) (*op.Asset, error) {
+	if refusal := op.CheckID(id); refusal != nil {
+		return nil, refusal
+	}
+	return get[op.Asset](ctx, c, assetPath(id), url.Values(query))
+}
+
+// Filter picks assets. Each field that is set must match.
+type Filter struct {
+	Type      string
+	State     string
+	Holder    op.Actor
+	OfferedTo op.Addressee
+	Within    string            // a fence, such as circle:52.52,13.405,500
+	Hash      string            // of one of the asset's events
+	Data      map[string]string // by field, or by a path with dots
+}
+
+// Assets yields the assets that match and that the user may read, by id. It ends after the first error.
+func (c *Client) Assets(ctx context.Context, f Filter) iter.Seq2[op.Asset, error] {
+	query := params{}.with("type", f.Type).with("state", f.State).with("holder", string(f.Holder)).
+		with("offered_to", string(f.OfferedTo)).with("within", f.Within).with("hash", f.Hash)
+	for field, value := range f.Data {
+		query["data."+field] = []string{value}
+	}
+	return list[op.Asset](ctx, c, "/v1/assets", query)
+}
+
+// History yields an asset's events, oldest first, between two times that may each be zero.
+// It ends after the first error.
+func (c *Client) History(ctx context.Context, id string, since, until time.Time) iter.Seq2[op.Event, error] {
+	if refusal := op.CheckID(id); refusal != nil {
+		return func(yield func(op.Event, error) bool) { yield(op.Event{}, refusal) }
+	}
+	return list[op.Event](ctx, c, assetPath(id)+"/events", params{}.withTime("since", since).withTime("until", until))
+}
+
+// Receipt fetches the proof of the event that gave an asset this version. For version 0 it is the proof of the
+// asset's present state, or that there is no such asset. It is not checked: pass it to receipt.Verify.
+func (c *Client) Receipt(ctx context.Context, id string, version uint64) (*receipt.Receipt, error) {
+	if refusal := op.CheckID(id); refusal != nil {
+		return nil, refusal
+	}
+	query := params{}.withNumber("version", version)
+	a, err := c.do(ctx, http.MethodGet, c.address(assetPath(id)+"/receipt", url.Values(query)), nil)
+	if err != nil {
+		return nil, err
+	}
+	return receipt.Parse(a.body)
+}

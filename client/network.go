@@ -1,0 +1,94 @@
+package client
+
+// This file reads and changes the directory. Each change waits for its commit, as Submit does.
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"net/url"
+
+	"github.com/waybill-broker/waybill/client/op"
+)
+
+// Network is who and what is in a network, as one node has it.
+type Network struct {
+	op.Directory
+	Actors   []op.ActorInfo `json:"actors"`
+	Services []op.Service   `json:"services"`
+	Models   []op.ModelInfo `json:"models"`
+}
+
+// Status is the part of a node's status that concerns the ledger.
+type Status struct {
+	Node   string          `json:"node"`
+	Member string          `json:"member"`
+	Ledger op.LedgerStatus `json:"ledger"`
+}
+
+// Status says who the node is and how its ledger stands.
+func (c *Client) Status(ctx context.Context) (*Status, error) {
+	return get[Status](ctx, c, "/v1/status", nil)
+}
+
+// Network lists members, nodes, open votes, actors, services and models.
+func (c *Client) Network(ctx context.Context) (*Network, error) {
+	return get[Network](ctx, c, "/v1/network", nil)
+}
+
+// Genesis is the node's genesis file. To check receipts against a node's word, get it from someone you trust instead.
+func (c *Client) Genesis(ctx context.Context) (op.Genesis, error) {
+	a, err := c.do(ctx, http.MethodGet, c.address("/v1/network/genesis", nil), nil)
+	if err != nil {
+		return op.Genesis{}, err
+	}
+	return op.ParseGenesis(a.body)
+}
+
+// Register sets the key or the services of a user of the node's member. It takes an admin.
+func (c *Client) Register(ctx context.Context, user string, r op.Registration) error {
+	return change(ctx, c, http.MethodPut, "/v1/actors/"+url.PathEscape(user), r)
+}
+
+// Revoke bars a user of the node's member until it is registered again. It takes an admin.
+func (c *Client) Revoke(ctx context.Context, user string) error {
+	return change(ctx, c, http.MethodDelete, "/v1/actors/"+url.PathEscape(user), struct{}{})
+}
+
+// PutModel sets or revises the model of a type. It takes an admin.
+func (c *Client) PutModel(ctx context.Context, m op.Model) error {
+	return change(ctx, c, http.MethodPut, "/v1/models/"+url.PathEscape(m.Type), m)
+}
+
+// Vote casts the vote of the node's member. It takes an admin.
+func (c *Client) Vote(ctx context.Context, v op.Vote) error {
+	return change(ctx, c, http.MethodPost, "/v1/votes", v)
+}
+
+// ChangeNode adds, removes or rekeys a node of the member that owns this key. Set Add, Remove or Rekey: the rest is
+// filled in. The key signs here, and is not sent.
+func (c *Client) ChangeNode(ctx context.Context, memberKey ed25519.PrivateKey, nc op.NodeChange) error {
+	network, err := c.Network(ctx)
+	if err != nil {
+		return err
+	}
+	for _, member := range network.Members {
+		if member.Key == op.PublicKeyOf(memberKey) {
+			nc.Network, nc.Member, nc.Serial = network.Network, member.Name, member.Serial+1
+			return change(ctx, c, http.MethodPost, "/v1/nodes", nc.Sign(memberKey))
+		}
+	}
+	return op.Refuse(op.Forbidden, "no member of this network has that key: use the member.key that waybill init made for the member's first node")
+}
+
+func change[T any](ctx context.Context, c *Client, method, path string, body T) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return op.Refuse(op.Invalid, "%v", err)
+	}
+	opID := rand.Text()
+	_, err = c.commit(ctx, method, path, opID, op.WithOpID(encoded, opID))
+	return err
+}
