@@ -1,0 +1,170 @@
+package gateway
+
+// This file serves what a new subscription gets before it goes live: states, open asks, and events from $from.
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/query"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+const (
+	// replayBatch is how many records one step of a replay reads.
+	replayBatch = 256
+	// relayPatience is how long a replay that is ahead of the relay waits for it in one step.
+	relayPatience = 20 * time.Millisecond
+)
+
+// Subscribe refuses a filter that could never match, so that a slip is not taken for silence.
+func (h handler) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
+	invalid := func(detail string) ([]byte, *mqtt.Refusal) {
+		return nil, mqtt.Refuse(packet.TopicFilterInvalid, mqtt.CauseInvalid, "%s", detail)
+	}
+	filter := interest.Filter
+	root, _, _ := levels(filter)
+	asks := root != assetRoot && topic.Overlaps(filter, root+"/+/+")
+	switch {
+	case !asks && !hearsEvents(filter) && !hearsStates(filter):
+		return invalid("the ledger's topics are $asset/ID/events, $asset/ID/state, $inbox/MEMBER/USER and $service/MEMBER/NAME")
+	case interest.HasFrom && (!hearsEvents(filter) || interest.Group != ""):
+		return invalid("of the ledger's topics, $from replays only $asset/ID/events, and not under $share")
+	case interest.HasFrom:
+		return cursor{network: h.network, seq: max(interest.From, 1) - 1}.encode(), nil
+	case interest.Group == "" && (asks || hearsStates(filter)):
+		return cursor{network: h.network, seq: h.Ledger.Seq(), listing: true}.encode(), nil
+	}
+	return nil, nil
+}
+
+// CaughtUp holds a replay that is ahead of the relay back too, or it would get events from before its start.
+func (h handler) CaughtUp(_ *store.Tx, _ *mqtt.Interest, encoded []byte) bool {
+	c, err := decodeCursor(encoded, h.network)
+	return err == nil && !c.listing && c.seq == h.relayed.seq
+}
+
+// Replay implements broker.Handler.
+func (h handler) Replay(interest *mqtt.Interest, encoded []byte, maxBytes int) ([]*mqtt.Message, []byte, error) {
+	c, err := decodeCursor(encoded, h.network)
+	if err != nil {
+		return nil, nil, store.Damaged("the cursor of a subscription", err)
+	}
+	step := replayStep{Gateway: h.Gateway, filter: interest.Filter, cursor: c, room: maxBytes}
+	switch root, _, _ := levels(interest.Filter); {
+	case !c.listing:
+		err = step.follow()
+	case root == assetRoot:
+		err = step.listStates()
+	default:
+		err = step.listAsks()
+	}
+	return step.messages, step.cursor.encode(), err
+}
+
+// replayStep is one call of Replay.
+type replayStep struct {
+	*Gateway
+	filter   string
+	cursor   cursor
+	room     int
+	messages []*mqtt.Message
+}
+
+// add reports whether there is room for more.
+func (s *replayStep) add(messages ...*mqtt.Message) bool {
+	for _, m := range messages {
+		s.room -= len(m.Topic) + len(m.Payload)
+	}
+	s.messages = append(s.messages, messages...)
+	return s.room > 0
+}
+
+// asset is the one asset that the filter names, or "".
+func (s *replayStep) asset() string {
+	if root, id, _ := levels(s.filter); root == assetRoot && literal(id) {
+		return id
+	}
+	return ""
+}
+
+func (s *replayStep) follow() error {
+	end := s.progress.reach(s.cursor.seq, relayPatience)
+	if s.cursor.seq >= end {
+		return nil
+	}
+	page := query.Page{After: strconv.FormatUint(s.cursor.seq, 10), Limit: replayBatch}
+	list, err := s.Ledger.ListEvents(query.EventFilter{Asset: s.asset()}, page)
+	if err != nil {
+		return err
+	}
+	for i := range list.Items {
+		r := &list.Items[i]
+		if r.Seq > end {
+			s.cursor.seq = end
+			return nil
+		}
+		if s.cursor.seq = r.Seq; !s.add(messagesFor(s.filter, r)...) {
+			return nil
+		}
+	}
+	if list.Next == "" {
+		s.cursor.seq = end
+	}
+	return nil
+}
+
+func (s *replayStep) listStates() error {
+	list, err := s.nextAssets()
+	if err != nil {
+		return err
+	}
+	for i := range list.Items {
+		r := &list.Items[i]
+		if s.cursor.asset = r.Asset; r.Seq > s.cursor.seq {
+			continue
+		}
+		m := about(r, StateTopic(r.Asset), r.State)
+		if m.Retain = true; !s.add(m) && i+1 < len(list.Items) {
+			return nil
+		}
+	}
+	s.cursor.listing = list.Next != ""
+	return nil
+}
+
+func (s *replayStep) nextAssets() (query.List, error) {
+	id := s.asset()
+	if id == "" {
+		return s.Ledger.Assets(query.Filter{}, query.Page{After: s.cursor.asset, Limit: replayBatch})
+	}
+	r, err := s.Ledger.Asset(id)
+	if errors.As(err, new(*op.Refusal)) {
+		return query.List{}, nil // It has not been created yet.
+	}
+	return query.List{Items: []query.Record{r}}, err
+}
+
+func (s *replayStep) listAsks() error {
+	open, err := s.openAsks(s.filter, s.cursor.ask)
+	if err != nil {
+		return err
+	}
+	s.cursor.listing = len(open) > 0
+	for i := range open {
+		r := &open[i]
+		if r.Seq > s.cursor.seq {
+			s.cursor.listing = false
+			break
+		}
+		if s.cursor.ask = r.Seq; !s.add(messagesFor(s.filter, r)...) {
+			break
+		}
+	}
+	return nil
+}
