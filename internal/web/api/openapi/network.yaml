@@ -1,0 +1,183 @@
+tags:
+  - {name: network, description: "Members, nodes, actors and models"}
+paths:
+  /v1/network:
+    get:
+      operationId: getNetwork
+      tags: [network]
+      summary: Members, nodes, open votes, actors, services and models
+      responses:
+        "200": {description: The directory, content: {application/json: {schema: {$ref: "#/components/schemas/Network"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/network/genesis:
+    get:
+      operationId: getGenesis
+      tags: [network]
+      summary: The genesis file
+      responses:
+        "200": {description: The file, content: {application/json: {schema: {$ref: "#/components/schemas/Genesis"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/actors/{user}:
+    put:
+      operationId: registerActor
+      tags: [network]
+      summary: As an admin, set the key or the services of a user of this member
+      parameters: &actor
+        - {name: user, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/wait"
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              description: What is left out stays as it is.
+              properties:
+                key: {$ref: "#/components/schemas/Key"}
+                services: {$ref: "#/components/schemas/Names"}
+      responses: &changed
+        "200": {$ref: "#/components/responses/Result"}
+        "202": {$ref: "#/components/responses/Waiting"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: revokeActor
+      tags: [network]
+      summary: As an admin, bar a user of this member until it is registered again
+      parameters: *actor
+      responses: *changed
+  /v1/models/{type}:
+    put:
+      operationId: putModel
+      tags: [network]
+      summary: As an admin, set or revise the model of a type
+      parameters:
+        - {name: type, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/wait"
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Model"}}}}
+      responses: *changed
+  /v1/votes:
+    post:
+      operationId: vote
+      tags: [network]
+      summary: As an admin, cast this member's vote
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Vote"}}}}
+      responses: *changed
+  /v1/nodes:
+    post:
+      operationId: changeNode
+      tags: [network]
+      summary: Add, remove or rekey a node, by an order that its member's key has signed
+      parameters:
+        - $ref: "#/components/parameters/wait"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [network, member, serial, signature]
+              properties:
+                network: {type: string}
+                member: {type: string}
+                serial: {type: integer, description: One more than the member's}
+                add: {$ref: "#/components/schemas/Card"}
+                remove: {type: string}
+                rekey: {$ref: "#/components/schemas/Card"}
+                signature: {$ref: "#/components/schemas/Signature"}
+      responses: *changed
+components:
+  schemas:
+    Key: {type: [string, "null"], description: An Ed25519 public key in base64url}
+    Signature: {type: string, contentEncoding: base64}
+    Names: {type: array, items: {type: string}}
+    Card:
+      type: object
+      description: The card.json that waybill init writes
+      properties:
+        format: {type: integer}
+        member: {type: string}
+        member_key: {$ref: "#/components/schemas/Key"}
+        node: {type: string}
+        key: {$ref: "#/components/schemas/Key"}
+        mesh: {type: string}
+        consensus: {type: string}
+        follower: {type: boolean}
+        member_signature: {$ref: "#/components/schemas/Signature"}
+        node_signature: {$ref: "#/components/schemas/Signature"}
+    Genesis:
+      type: object
+      properties:
+        format: {type: integer}
+        network: {type: string}
+        time: {$ref: "#/components/schemas/Time"}
+        rules: {type: integer}
+        daily_bytes: {type: integer}
+        cards: {type: array, items: {$ref: "#/components/schemas/Card"}}
+    Vote:
+      type: object
+      description: One of admit and expel. The other fields appear in an open vote.
+      properties:
+        admit: {$ref: "#/components/schemas/Card"}
+        expel: {type: string}
+        voters: {$ref: "#/components/schemas/Names", readOnly: true}
+        needed: {type: integer, readOnly: true}
+        expires: {$ref: "#/components/schemas/Time", readOnly: true}
+    Model:
+      type: object
+      properties:
+        type: {type: string}
+        schema: {description: A JSON Schema for data}
+        initial: {type: string}
+        transitions:
+          type: array
+          items:
+            type: object
+            required: [from, to]
+            properties:
+              from: {type: string}
+              to: {type: string}
+              by: {$ref: "#/components/schemas/OneOrMoreAddressees"}
+              confirm_by: {$ref: "#/components/schemas/Addressee"}
+        member: {type: string, readOnly: true}
+        revision: {type: integer, readOnly: true}
+    Network:
+      type: object
+      required: [network, members, nodes, votes, expelled, actors, services, models]
+      properties:
+        network: {type: string}
+        members:
+          type: array
+          items:
+            type: object
+            properties: {name: {type: string}, key: {$ref: "#/components/schemas/Key"}, serial: {type: integer}}
+        nodes:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              member: {type: string}
+              key: {$ref: "#/components/schemas/Key"}
+              mesh: {type: string}
+              consensus: {type: string}
+              follower: {type: boolean}
+              ready: {type: boolean, description: It has caught up since it was added or rekeyed}
+              power: {type: integer, description: Above zero for a validator}
+        votes: {type: array, items: {$ref: "#/components/schemas/Vote"}}
+        expelled: {$ref: "#/components/schemas/Names"}
+        actors:
+          type: array
+          items:
+            type: object
+            properties:
+              actor: {type: string}
+              key: {$ref: "#/components/schemas/Key"}
+              services: {$ref: "#/components/schemas/Names"}
+              revoked: {type: boolean}
+        services:
+          type: array
+          items:
+            type: object
+            properties: {service: {$ref: "#/components/schemas/Addressee"}, actors: {$ref: "#/components/schemas/Names"}}
+        models: {type: array, items: {$ref: "#/components/schemas/Model"}}

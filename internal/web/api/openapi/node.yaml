@@ -1,0 +1,130 @@
+tags:
+  - {name: node, description: The node itself}
+paths:
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [node]
+      summary: Liveness, with or without peers and a quorum
+      security: []
+      responses:
+        "200":
+          description: The node serves
+          content: {application/json: {schema: {type: object, properties: {status: {const: ok}}}}}
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [node]
+      summary: Prometheus metrics
+      responses:
+        "200": {description: The metrics, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      operationId: getStatus
+      tags: [node]
+      summary: How the node is doing
+      responses:
+        "200": {description: Its status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/clients:
+    get:
+      operationId: listClients
+      tags: [node]
+      summary: As an admin, list the MQTT sessions by client id
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Client"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/clients/{id}:
+    delete:
+      operationId: endClient
+      tags: [node]
+      summary: As an admin, disconnect a client and discard its session
+      parameters:
+        - {name: id, in: path, required: true, description: The client id, schema: {type: string}}
+      responses:
+        "204": {description: It has ended}
+        default: {$ref: "#/components/responses/Problem"}
+components:
+  schemas:
+    Status:
+      type: object
+      required: [node, member, version, clients, ledger]
+      properties:
+        node: {type: string}
+        member: {type: string}
+        version: {type: string}
+        clients: {type: integer, description: Connected}
+        sessions: {type: integer}
+        subscriptions: {type: integer}
+        retained: {type: integer}
+        queued: {type: integer}
+        dropped: {type: integer}
+        disk_low: {type: boolean}
+        listeners: {type: array, items: {type: object, properties: {kind: {type: string}, address: {type: string}}}}
+        ledger: {$ref: "#/components/schemas/LedgerStatus"}
+        peers:
+          type: array
+          items:
+            type: object
+            properties:
+              node: {type: string}
+              connected: {type: boolean}
+              backlog: {type: integer}
+              messages_sent: {type: integer}
+              messages_received: {type: integer}
+    LedgerStatus:
+      type: object
+      required: [height, seq, app_hash, quorum]
+      properties:
+        network: {type: string}
+        height: {type: integer}
+        seq: {type: integer}
+        app_hash: {$ref: "#/components/schemas/Hash"}
+        quorum: {type: boolean, description: More than two thirds of the voting power is in reach}
+        catching_up: {type: boolean}
+        validator: {type: boolean}
+        listed: {type: boolean, description: The directory has this node with its present key}
+        members: {type: integer}
+        survives: {type: integer, description: How many members can fail or lie}
+        peers: {type: integer}
+        waiting: {type: integer, description: Ops on this node's disk that have not committed}
+        evidence:
+          description: Validators that signed two different votes at one height
+          type: array
+          items:
+            type: object
+            properties:
+              member: {type: string}
+              node: {type: string}
+              height: {type: integer}
+              time: {$ref: "#/components/schemas/Time"}
+        failure: {type: string, description: Why the ledger has stopped on this node}
+    Client:
+      type: object
+      properties:
+        client: {type: string}
+        user: {type: string}
+        connected: {type: boolean}
+        persistent: {type: boolean}
+        listener: {type: string}
+        remote: {type: string}
+        protocol: {type: string}
+        left: {$ref: "#/components/schemas/Time"}
+        subscriptions: {type: array, items: {type: object, properties: {filter: {type: string}, qos: {type: integer}}}}
+        subscription_count: {type: integer}
+        queued: {type: integer}
+        queued_bytes: {type: integer}
+        in_flight: {type: integer}
