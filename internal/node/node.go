@@ -14,6 +14,8 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/gateway"
+	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/web"
@@ -33,6 +35,7 @@ type Node struct {
 	settings *settings      // likewise
 	member   string
 	name     string
+	identity ledger.Identity
 	log      *slog.Logger
 
 	cache     *pebble.Cache
@@ -40,6 +43,8 @@ type Node struct {
 	auth      *auth.Guard
 	broker    *broker.Broker
 	seams     broker.Seams
+	ledger    *ledger.Ledger
+	gateway   *gateway.Gateway
 	web       *web.Server
 	metrics   *prometheus.Registry
 	listeners listeners
@@ -59,23 +64,26 @@ type Node struct {
 // Start returns a node that serves. It does not wait for peers or a quorum.
 func Start(opt Options) (*Node, error) {
 	n := &Node{
-		cfg: opt.Config, member: cmp.Or(opt.Member, "local"), name: cmp.Or(opt.Name, "local"),
+		cfg: opt.Config, member: opt.Member, name: opt.Name,
 		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
 	}
 	for _, step := range []func() error{
 		n.readSettings,
 		n.openBrokerStore, // its lock keeps a second process out of the whole directory
 		n.bindListeners,
+		n.loadIdentity,
 
 		// These may fill in n.seams and add routes.
 		n.openAuth,
 		n.openBroker,
 		n.openWeb,
 		n.openMetrics,
+		n.openLedger,
 
 		// From here on, parts may inject messages.
 		n.startBroker,
 		n.startSys,
+		n.startLedger,
 
 		n.acceptClients,
 	} {

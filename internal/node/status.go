@@ -3,6 +3,7 @@ package node
 import (
 	"net/http"
 
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -19,6 +20,7 @@ type Status struct {
 	Dropped       uint64           `json:"dropped"`
 	DiskLow       bool             `json:"disk_low"`
 	Listeners     []ListenerStatus `json:"listeners"`
+	Ledger        op.LedgerStatus  `json:"ledger"`
 }
 
 // ListenerStatus is one bound client listener.
