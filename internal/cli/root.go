@@ -37,6 +37,13 @@ func commands() []*cobra.Command {
 		statusCommand(),
 		passwdCommand(),
 		configCommand(),
+		testnetCommand(),
+		initCommand(),
+		networkCommand(),
+		assetCommand(),
+		actorCommand(),
+		modelCommand(),
+		verifyCommand(),
 		versionCommand(),
 	}
 }

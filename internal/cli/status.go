@@ -26,6 +26,7 @@ func statusCommand() *cobra.Command {
 		}
 		t := newTable(cmd.OutOrStdout())
 		brokerRows(t, &status)
+		ledgerRows(t, &status.Ledger)
 		return t.flush()
 	}
 	return cmd

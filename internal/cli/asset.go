@@ -1,0 +1,202 @@
+package cli
+
+// This file holds the commands that change an asset. Those that read are in assetread.go.
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/textfile"
+)
+
+func assetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "asset", Short: "Change, read and prove assets in the ledger"}
+	r := remoteFlags(cmd)
+	cmd.AddCommand(
+		r.opCommand(op.Create, "Create an asset, which you then hold", `order-17 --type order --state new --data '{"colour":"red"}'`),
+		r.opCommand(op.Update, "Change an asset's data, state or location", `order-17 --state painted --if-version 3`),
+		r.opCommand(op.Offer, "Offer an asset that you hold", `order-17 --to service:m2/painting --lease 30s`),
+		r.opCommand(op.Accept, "Accept an offer, and hold the asset", `order-17 --user paint1`),
+		r.opCommand(op.Decline, "Decline an offer, or an update that waits for you", `order-17 --message 'out of red'`),
+		r.opCommand(op.Withdraw, "End your offer, or the update that waits", `order-17`),
+		r.opCommand(op.Confirm, "Apply the update that waits for you", `order-17 --user inspector`),
+		r.opCommand(op.Reassign, "As an admin, give a stranded asset to another actor of your member", `order-17 --to m2/paint2`),
+		r.opCommand(op.Close, "Close an asset for good; its history stays", `order-17`),
+		r.assetGetCommand(), r.assetListCommand(), r.assetHistoryCommand(), r.assetWatchCommand(), r.assetReceiptCommand(),
+	)
+	return cmd
+}
+
+// fieldUsage describes the flag that sets a field of an op's body.
+func fieldUsage(field string) string {
+	return map[string]string{
+		"type":       "the asset's `type`, which picks its model",
+		"data":       "its data as `JSON`, or @FILE; an update merges it in, and null removes a field",
+		"state":      "its `state`",
+		"location":   "where it is, as `LAT,LON` or any other form; null clears it",
+		"confirm_by": "wait for this `addressee` to confirm",
+		"to":         "`addressees`, with commas: MEMBER/USER, MEMBER or service:MEMBER/NAME",
+		"expires":    "end the offer or the wait after this `duration`",
+		"lease":      "take the asset back if its new holder makes no update for this `duration`",
+		"op_id":      "an `id` that makes a retry safe for 24 hours",
+		"if_version": "only if the asset has this `version`",
+		"message":    "`text` or JSON to keep in the event",
+	}[field]
+}
+
+func flagOf(field string) string { return strings.ReplaceAll(field, "_", "-") }
+
+func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: string(name) + " ID [BODY]", Short: short, Args: cobra.RangeArgs(1, 2),
+		Long:    short + ".\nBODY is the op's JSON, @FILE, or - for standard input. Flags set its fields.",
+		Example: fmt.Sprintf("  waybill asset %s %s", name, example),
+	}
+	for _, field := range name.Fields() {
+		if field == "to" {
+			cmd.Flags().StringSlice("to", nil, fieldUsage(field))
+		} else {
+			cmd.Flags().String(flagOf(field), "", fieldUsage(field))
+		}
+	}
+	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
+	actor := cmd.Flags().String("as", "", "that `actor`, if several have the key")
+	asJSON, patience := jsonFlag(cmd), waitFlag(cmd)
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		if *actor != "" && *keyFile == "" {
+			return usagef("--as goes with --sign-with; without a key, name the user with --user")
+		}
+		ctx, stop := patience.context(cmd)
+		defer stop()
+		var event *op.Event
+		o, err := readOp(cmd, name, args)
+		if err == nil {
+			event, err = submitOp(ctx, c, o, *keyFile, op.Actor(*actor))
+		}
+		if *asJSON {
+			return printResult(cmd.OutOrStdout(), event, err)
+		}
+		if err == nil {
+			fmt.Fprintln(cmd.OutOrStdout(), harmless(fmt.Sprintf("%s is at version %d: %s by %s (event %d, block %d)",
+				event.Asset, event.Version, event.Op, event.Actor, event.Seq, event.Height)))
+		}
+		return err
+	})
+	return cmd
+}
+
+// readOp lays the flags over the body, and checks the whole as a node would.
+func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
+	body, err := readArgument(cmd, strings.Join(args[1:], ""))
+	if err != nil {
+		return op.Op{}, err
+	}
+	object, refusal := op.ParseObject([]byte(body))
+	if refusal != nil {
+		return op.Op{}, refusal
+	}
+	for _, field := range name.Fields() {
+		if !cmd.Flags().Changed(flagOf(field)) {
+			continue
+		}
+		value, err := fieldValue(cmd, field)
+		if err != nil {
+			return op.Op{}, err
+		}
+		value.Name, object = field, object.Without(field)
+		object.Items = append(object.Items, value)
+	}
+	o, refusal := op.FromObject(name, args[0], object)
+	if refusal != nil {
+		return o, refusal
+	}
+	return o, nil
+}
+
+func fieldValue(cmd *cobra.Command, field string) (canon.Value, error) {
+	text := cmd.Flag(flagOf(field)).Value.String()
+	switch field {
+	case "to":
+		addressees, _ := cmd.Flags().GetStringSlice("to")
+		list := canon.Value{Kind: canon.Array}
+		for _, to := range addressees {
+			list.Items = append(list.Items, canon.Value{Kind: canon.String, Text: strings.TrimSpace(to)})
+		}
+		return list, nil
+	case "if_version":
+		if _, err := strconv.ParseUint(text, 10, 64); err != nil {
+			return canon.Value{}, usagef("--if-version %s: it must be a whole number", text)
+		}
+		return canon.Value{Kind: canon.Number, Text: text}, nil
+	case "data":
+		text, err := readArgument(cmd, text)
+		if err != nil {
+			return canon.Value{}, err
+		}
+		value, err := canon.Parse([]byte(text), op.MaxDepth)
+		if err != nil {
+			return value, op.Refuse(op.Invalid, `--data must be JSON, such as '{"colour":"red"}': %v`, err)
+		}
+		return value, nil
+	case "message", "location":
+		if json.Valid([]byte(text)) {
+			return canon.Parse([]byte(text), op.MaxDepth)
+		}
+	}
+	return canon.Value{Kind: canon.String, Text: text}, nil
+}
+
+// readArgument is the text itself, unless that is @FILE, or - for standard input.
+func readArgument(cmd *cobra.Command, text string) (string, error) {
+	if path, ok := strings.CutPrefix(text, "@"); ok {
+		return textfile.Read(path, maxLedgerFile)
+	}
+	if text != "-" {
+		return text, nil
+	}
+	input, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxLedgerFile))
+	if err != nil {
+		return "", err
+	}
+	return textfile.Clean(input)
+}
+
+// submitOp finds the actor by its key, unless it is named.
+func submitOp(ctx context.Context, c *client.Client, o op.Op, keyFile string, actor op.Actor) (*op.Event, error) {
+	if keyFile == "" {
+		return c.Submit(ctx, o)
+	}
+	key, err := readPrivateKey(keyFile)
+	if err != nil {
+		return nil, err
+	}
+	network, err := c.Network(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var owners []op.Actor
+	for _, a := range network.Actors {
+		if a.Key != nil && *a.Key == op.PublicKeyOf(key) {
+			owners = append(owners, a.Actor)
+		}
+	}
+	switch {
+	case actor != "":
+	case len(owners) == 0:
+		return nil, op.Refuse(op.Unauthenticated, "no actor has the key in %[1]s: an admin registers it with 'waybill actor register USER --key %[1]s'", keyFile)
+	case len(owners) > 1:
+		return nil, usagef("%s all have the key in %s: name one with --as", joined(owners), keyFile)
+	default:
+		actor = owners[0]
+	}
+	return c.SubmitAs(ctx, op.Signer{Actor: actor, Key: key, Network: network.Network}, o)
+}

@@ -1,0 +1,230 @@
+package cli
+
+// This file holds the commands that read assets.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/web/call"
+)
+
+func (r *remote) assetGetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "get ID", Short: "Show an asset, now or as it was", Args: cobra.ExactArgs(1)}
+	asJSON := jsonFlag(cmd)
+	version := cmd.Flags().Uint64("version", 0, "as it was at this version")
+	atText := cmd.Flags().String("at", "", "as it was at this `time`, or this long ago")
+	cmd.MarkFlagsMutuallyExclusive("version", "at")
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		var asset *op.Asset
+		at, err := parseTime("at", *atText)
+		switch {
+		case err != nil:
+		case at.IsZero():
+			asset, err = c.AssetVersion(cmd.Context(), args[0], *version)
+		default:
+			asset, err = c.AssetAt(cmd.Context(), args[0], at)
+		}
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), asset)
+		}
+		return printAsset(cmd.OutOrStdout(), asset)
+	})
+	return cmd
+}
+
+func printAsset(w io.Writer, a *op.Asset) error {
+	table := newTable(w)
+	table.row("asset", a.Asset)
+	table.row("type", a.Type)
+	table.row("version", a.Version)
+	table.row("state", stateOf(a))
+	table.row("holder", a.Holder)
+	table.row("data", string(a.Data))
+	if a.Location != nil {
+		location, _ := a.Location.MarshalJSON() // It cannot fail.
+		table.row("location", string(location))
+	}
+	if a.Offer != nil {
+		table.row("offered to", joined(a.Offer.To)+until(a.Offer.Expires))
+	}
+	if a.Lease != nil {
+		table.row("leased from", string(a.Lease.From)+until(a.Lease.Expires))
+	}
+	if a.Pending != nil {
+		table.row("waits for", string(a.Pending.ConfirmBy)+" to confirm an update"+until(a.Pending.Expires))
+	}
+	table.row("created", a.Created)
+	table.row("updated", a.Updated)
+	return table.flush()
+}
+
+func stateOf(a *op.Asset) string {
+	if a.Closed {
+		return strings.TrimSpace(a.State + " (closed)")
+	}
+	return a.State
+}
+
+func until(t op.Time) string {
+	if t == 0 {
+		return ""
+	}
+	return ", until " + t.String()
+}
+
+// listFlags are those of a command that prints a list.
+type listFlags struct {
+	asJSON *bool
+	limit  *uint
+}
+
+func addListFlags(cmd *cobra.Command) listFlags {
+	return listFlags{jsonFlag(cmd), cmd.Flags().Uint("limit", 0, "print at most this many (default all)")}
+}
+
+// printList prints items as a table, or in the shape of the API's lists. cursor gives the next of one cut short.
+func printList[T any](w io.Writer, flags listFlags, items iter.Seq2[T, error], cursor func(*T) string, headings []string, cells func(*T) []any) error {
+	var all []T
+	next := ""
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		if *flags.limit > 0 && uint(len(all)) == *flags.limit {
+			next = cursor(&all[len(all)-1])
+			break
+		}
+		all = append(all, item)
+	}
+	if *flags.asJSON {
+		return printJSON(w, call.NewList(all, next))
+	}
+	table := newTable(w, headings...)
+	for i := range all {
+		table.row(cells(&all[i])...)
+	}
+	return table.flush()
+}
+
+func (r *remote) assetListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Short: "List assets, by id", Args: cobra.NoArgs,
+		Example: "  waybill asset list --type order --state painted --data colour=red",
+	}
+	var f client.Filter
+	list, flags := addListFlags(cmd), cmd.Flags()
+	flags.StringVar(&f.Type, "type", "", "only those of this `type`")
+	flags.StringVar(&f.State, "state", "", "only those in this `state`")
+	flags.StringVar((*string)(&f.Holder), "holder", "", "only those that this `actor` holds")
+	flags.StringVar((*string)(&f.OfferedTo), "offered-to", "", "only those on offer to this `addressee`")
+	flags.StringVar(&f.Within, "within", "", "only those inside this `fence`")
+	flags.StringVar(&f.Hash, "hash", "", "only the one that has the event with this `hash`")
+	flags.StringToStringVar(&f.Data, "data", nil, "only those whose data has this `FIELD=VALUE`")
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		return printList(cmd.OutOrStdout(), list, c.Assets(cmd.Context(), f), func(a *op.Asset) string { return a.Asset },
+			[]string{"ASSET", "TYPE", "STATE", "HOLDER", "VERSION", "WAITS FOR", "UPDATED"},
+			func(a *op.Asset) []any {
+				asked, _ := a.Asks()
+				return []any{a.Asset, a.Type, stateOf(a), a.Holder, a.Version, joined(asked), a.Updated}
+			})
+	})
+	return cmd
+}
+
+func (r *remote) assetHistoryCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "history ID", Short: "List an asset's events", Args: cobra.ExactArgs(1)}
+	list := addListFlags(cmd)
+	sinceText := cmd.Flags().String("since", "", "from this `time`, or this long ago")
+	untilText := cmd.Flags().String("until", "", "up to this `time`, or this long ago")
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		since, sinceErr := parseTime("since", *sinceText)
+		until, untilErr := parseTime("until", *untilText)
+		if err := errors.Join(sinceErr, untilErr); err != nil {
+			return err
+		}
+		return printList(cmd.OutOrStdout(), list, c.History(cmd.Context(), args[0], since, until),
+			func(e *op.Event) string { return fmt.Sprint(e.Seq) },
+			[]string{"VERSION", "TIME", "OP", "ACTOR", "SIGNED BY", "BODY"},
+			func(e *op.Event) []any { return []any{e.Version, e.Time, e.Op, e.Actor, e.SignedBy, string(e.Body)} })
+	})
+	return cmd
+}
+
+func (r *remote) assetWatchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "watch [ID]", Short: "Print events as they commit", Args: cobra.MaximumNArgs(1),
+		Long: "Prints events as they commit, one a line. If the node goes away, it waits and resumes with none missed.",
+	}
+	var w client.Watch
+	asJSON := jsonFlag(cmd)
+	cmd.Flags().StringVar(&w.Type, "type", "", "only those of assets of this `type`")
+	cmd.Flags().Uint64Var(&w.After, "after", 0, "start after the event with this `seq`; 0 is the beginning (default the latest)")
+	limit := cmd.Flags().Uint("limit", 0, "stop after this many")
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		status, err := c.Status(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if w.Asset = strings.Join(args, ""); !cmd.Flags().Changed("after") {
+			w.After = status.Ledger.Seq
+		}
+		warned := false
+		w.OnRetry = func(err error) {
+			if !warned {
+				fmt.Fprintf(cmd.ErrOrStderr(), "waybill: lost the node (%s); will resume when it is back\n", harmless(err.Error()))
+			}
+			warned = true
+		}
+		printed := uint(0)
+		for event, err := range c.Watch(cmd.Context(), w) {
+			if errors.Is(err, context.Canceled) {
+				break
+			}
+			if err == nil {
+				err = printEvent(cmd.OutOrStdout(), &event, *asJSON)
+			}
+			if warned, printed = false, printed+1; err != nil || printed == *limit {
+				return err
+			}
+		}
+		return nil
+	})
+	return cmd
+}
+
+func printEvent(w io.Writer, e *op.Event, asJSON bool) error {
+	if asJSON {
+		return printJSON(w, e)
+	}
+	_, err := fmt.Fprintln(w, harmless(fmt.Sprintf("%d  %s  %s v%d  %s by %s  %s", e.Seq, e.Time, e.Asset, e.Version, e.Op, e.Actor, e.Body)))
+	return err
+}
+
+func (r *remote) assetReceiptCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "receipt ID", Short: "Print the proof of an asset's state, of its absence, or of one event", Args: cobra.ExactArgs(1),
+		Example: "  waybill asset receipt order-17 --version 4 > receipt.json\n  waybill verify receipt.json --genesis genesis.json",
+	}
+	jsonFlag(cmd) // It prints JSON either way.
+	version := cmd.Flags().Uint64("version", 0, "prove the event that gave the asset this version")
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		proof, err := c.Receipt(cmd.Context(), args[0], *version)
+		if err != nil {
+			return err
+		}
+		return printJSON(cmd.OutOrStdout(), proof)
+	})
+	return cmd
+}

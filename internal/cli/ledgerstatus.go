@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/waybill-broker/waybill/client/op"
+)
+
+// ledgerRows is the ledger's part of the command status.
+func ledgerRows(t *table, s *op.LedgerStatus) {
+	t.row("network", s.Network+": "+survival(s.Members, s.Survives))
+	t.row("ledger", fmt.Sprintf("%s; block %d, %d events, hash %.16s", ledgerCondition(s), s.Height, s.Seq, s.AppHash))
+	switch {
+	case !s.Listed:
+		t.row("role", "not in the directory, as far as this node has caught up: it must be admitted, added or rekeyed; see 'waybill network --help'")
+	case s.Validator:
+		t.row("role", "validator")
+	default:
+		t.row("role", "follower")
+	}
+	if s.Waiting > 0 {
+		t.row("ops", fmt.Sprintf("%d on this node's disk, waiting to commit", s.Waiting))
+	}
+	for _, e := range s.Evidence {
+		t.row("evidence", fmt.Sprintf("%s/%s signed two different votes for block %d, at %s: rekey that node, or expel its member",
+			e.Member, e.Node, e.Height, e.Time))
+	}
+}
+
+func ledgerCondition(s *op.LedgerStatus) string {
+	switch {
+	case s.Failure != "":
+		return "stopped on this node: " + s.Failure
+	case s.CatchingUp:
+		return fmt.Sprintf("catching up, with %d peers in reach", s.Peers)
+	case !s.Quorum:
+		return fmt.Sprintf("no quorum, with %d peers in reach, so ops wait", s.Peers)
+	}
+	return "has a quorum"
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
+	"github.com/waybill-broker/waybill/internal/web/call"
+)
+
+func modelCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "model", Short: "Check, put and list process models"}
+	cmd.AddCommand(modelCheckCommand(), modelPutCommand(), modelListCommand())
+	return cmd
+}
+
+func readModel(path string) (op.Model, error) {
+	return readFile(path, func(file []byte) (op.Model, error) {
+		m, err := model.Read(file)
+		if err != nil {
+			return m, err
+		}
+		return m, model.Check(m)
+	})
+}
+
+func modelCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check FILE", Short: "Look for a bad schema and unreachable states, without a node", Args: cobra.ExactArgs(1),
+		Long: "Looks for a bad schema and unreachable states in a model, which is JSON or YAML. With --json it prints the model as it was read.",
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		m, err := readModel(args[0])
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), m)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "The model of %s is sound.\n", harmless(m.Type))
+		if len(m.Transitions) == 0 {
+			return nil
+		}
+		table := newTable(cmd.OutOrStdout(), "FROM", "TO", "BY", "CONFIRMED BY")
+		for _, t := range m.Transitions {
+			table.row(t.From, t.To, cmp.Or(joined(t.By), "the holder"), t.ConfirmBy)
+		}
+		return table.flush()
+	}
+	return cmd
+}
+
+func modelPutCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "put FILE", Short: "Set or revise the model of a type",
+		Long: "Sets or revises the model of a type. Assets that exist keep the revision that they were created under.",
+	}
+	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, path string) (string, error) {
+		m, err := readModel(path)
+		if err != nil {
+			return "", err
+		}
+		return "New assets of type " + m.Type + " now follow this model.", c.PutModel(ctx, m)
+	})
+}
+
+func modelListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the latest model of each type", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = remoteFlags(cmd).withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		network, err := c.Network(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), call.NewList(network.Models, ""))
+		}
+		table := newTable(cmd.OutOrStdout(), "TYPE", "REVISION", "MEMBER", "STATES")
+		for _, m := range network.Models {
+			table.row(m.Type, m.Revision, m.Member, joined(statesOf(m.Model)))
+		}
+		return table.flush()
+	})
+	return cmd
+}
+
+// statesOf lists the initial state, and then the others as the transitions name them.
+func statesOf(m op.Model) []string {
+	states := []string{m.Initial}
+	for _, t := range m.Transitions {
+		if !slices.Contains(states, t.To) {
+			states = append(states, t.To)
+		}
+	}
+	return states
+}

@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger"
+)
+
+func networkCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "network", Short: "Found or join a network, and change who is in it"}
+	cmd.AddCommand(
+		networkCreateCommand(), networkJoinCommand(), networkShowCommand(), networkAdmitCommand(), networkExpelCommand(),
+		nodeChangeCommand("add CARD", "Add a node to your member", addNode),
+		nodeChangeCommand("remove NODE", "Remove one of your member's nodes", removeNode),
+		nodeChangeCommand("rekey CARD", "Give one of your member's nodes a new key, address or role", rekeyNode),
+	)
+	return cmd
+}
+
+func networkCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "create CARD...", Short: "Print the genesis file of a new network", Args: cobra.MinimumNArgs(1),
+		Long:    "Prints the genesis file of a new network. Run it once and give every node the same file: each run makes another network.",
+		Example: "  waybill network create acme.json bolt.json cargo.json dock.json > genesis.json",
+	}
+	jsonFlag(cmd) // It prints JSON either way.
+	cmd.RunE = func(cmd *cobra.Command, paths []string) (err error) {
+		cards := make([]op.Card, len(paths))
+		for i, path := range paths {
+			if cards[i], err = readFile(path, op.ParseCard); err != nil {
+				return err
+			}
+		}
+		genesis, err := op.NewGenesis(cards, time.Now())
+		if err != nil {
+			return err
+		}
+		_, err = cmd.OutOrStdout().Write(genesis.File())
+		return err
+	}
+	return cmd
+}
+
+func networkJoinCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "join --genesis F", Short: "Tie a stopped node to a network", Args: cobra.NoArgs,
+		Long: "Ties a stopped node to a network. A node that ran alone keeps its sessions, retained messages and audit trail,\n" +
+			"and its own ledger moves to archive/. To give it new names or addresses, run 'waybill init' on it first.",
+	}
+	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
+	path := cmd.Flags().String("genesis", "", "the network's genesis `file`")
+	seeds := cmd.Flags().StringSlice("seed", nil, "any node's mesh `address`, in case those in the genesis file cannot be reached")
+	require(cmd, "genesis")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for _, seed := range *seeds {
+			if host, port, _ := net.SplitHostPort(seed); host == "" || port == "" {
+				return usagef("--seed %s: write HOST:PORT, such as hub.acme.example:7883", seed)
+			}
+		}
+		genesis, err := readFile(*path, op.ParseGenesis)
+		if err != nil {
+			return err
+		}
+		if err := ledger.Join(*dir, genesis, *seeds); err != nil {
+			return err
+		}
+		done := fmt.Sprintf("%[1]s now belongs to %[2]s. Start it with: waybill serve --dir %[1]s", *dir, genesis.Network)
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), op.Result{OK: true, Detail: done})
+		}
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), harmless(done))
+		return err
+	}
+	return cmd
+}
+
+func networkAdmitCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "admit CARD", Short: "Vote to admit a new member, with its first node"}
+	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, path string) (string, error) {
+		card, err := readFile(path, op.ParseCard)
+		if err != nil {
+			return "", err
+		}
+		return castVote(ctx, c, op.Vote{Admit: &card}, "Admitted "+card.Member+". Its node votes once it has joined and caught up.")
+	})
+}
+
+func networkExpelCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "expel MEMBER", Short: "Vote to expel a member"}
+	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, member string) (string, error) {
+		return castVote(ctx, c, op.Vote{Expel: member}, "Expelled "+member+".")
+	})
+}
+
+// castVote returns carried, unless the proposal is still open afterwards.
+func castVote(ctx context.Context, c *client.Client, vote op.Vote, carried string) (string, error) {
+	if err := c.Vote(ctx, vote); err != nil {
+		return "", err
+	}
+	network, err := c.Network(ctx)
+	if err != nil {
+		return "", fmt.Errorf("the vote was cast, but its count cannot be read: %w", err)
+	}
+	for _, open := range network.Votes {
+		if proposal(open.Vote) == proposal(vote) {
+			return fmt.Sprintf("Voted to %s. It has %d of the %d votes that it needs.", proposal(vote), len(open.Voters), open.Needed), nil
+		}
+	}
+	return carried, nil
+}
+
+// proposal names the key too, since two cards may claim the same names.
+func proposal(v op.Vote) string {
+	if v.Admit == nil {
+		return "expel " + v.Expel
+	}
+	return fmt.Sprintf("admit %s with node %s (key %.8s)", v.Admit.Member, v.Admit.Node, v.Admit.Key)
+}
+
+func nodeChangeCommand(use, short string, read func(arg string) (change op.NodeChange, done string, err error)) *cobra.Command {
+	cmd := &cobra.Command{Use: use + " --member-key F", Short: short}
+	path := cmd.Flags().String("member-key", "", "the member's key `file`; it signs here, and is not sent")
+	require(cmd, "member-key")
+	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, arg string) (string, error) {
+		key, err := readPrivateKey(*path)
+		if err != nil {
+			return "", err
+		}
+		change, done, err := read(arg)
+		if err != nil {
+			return "", err
+		}
+		return done, c.ChangeNode(ctx, key, change)
+	})
+}
+
+func addNode(path string) (op.NodeChange, string, error) {
+	card, err := readFile(path, op.ParseCard)
+	return op.NodeChange{Add: &card}, "Added " + card.Node + ". Tie it to the network with 'waybill network join', then start it.", err
+}
+
+func removeNode(name string) (op.NodeChange, string, error) {
+	return op.NodeChange{Remove: name}, "Removed " + name + ".", nil
+}
+
+func rekeyNode(path string) (op.NodeChange, string, error) {
+	card, err := readFile(path, op.ParseCard)
+	return op.NodeChange{Rekey: &card}, "The directory has the new card of " + card.Node + ". Restart that node if its key or listeners changed.", err
+}
+
+func networkShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show", Short: "List members, nodes and open votes", Args: cobra.NoArgs}
+	asJSON := jsonFlag(cmd)
+	asGenesis := cmd.Flags().Bool("genesis", false, "print the genesis file instead")
+	cmd.RunE = remoteFlags(cmd).withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		if *asGenesis {
+			genesis, err := c.Genesis(cmd.Context())
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(genesis.File())
+			}
+			return err
+		}
+		network, err := c.Network(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), network)
+		}
+		return printDirectory(cmd.OutOrStdout(), &network.Directory)
+	})
+	return cmd
+}
+
+func printDirectory(w io.Writer, d *op.Directory) error {
+	fmt.Fprintf(w, "Network %s: %s\n\n", harmless(d.Network), survival(len(d.Members), d.Survives()))
+	table := newTable(w, "MEMBER", "NODE", "ROLE", "MESH", "CONSENSUS", "KEY")
+	for _, member := range d.Members {
+		nodes := 0
+		for _, n := range d.Nodes {
+			if n.Member == member.Name {
+				table.row(n.Member, n.Name, role(n), n.Mesh, n.Consensus, n.Key)
+				nodes++
+			}
+		}
+		if nodes == 0 {
+			table.row(member.Name, "", "", "", "", "")
+		}
+	}
+	if err := table.flush(); err != nil {
+		return err
+	}
+	if len(d.Expelled) > 0 {
+		fmt.Fprintln(w, "\nExpelled:", harmless(joined(d.Expelled)))
+	}
+	if len(d.Votes) == 0 {
+		return nil
+	}
+	fmt.Fprintln(w)
+	table = newTable(w, "OPEN VOTE", "VOTED", "NEEDS", "EXPIRES")
+	for _, vote := range d.Votes {
+		table.row(proposal(vote.Vote), joined(vote.Voters), vote.Needed, vote.Expires)
+	}
+	return table.flush()
+}
+
+func role(n op.Node) string {
+	switch {
+	case n.Power > 0:
+		return "validator"
+	case n.Follower:
+		return "follower"
+	}
+	return "catching up"
+}
+
+func survival(members, survives int) string {
+	switch {
+	case members == 1:
+		return "1 member; it takes four to survive the loss of one"
+	case survives == 0:
+		return fmt.Sprintf("%d members; the ledger stops if any one fails, since it takes four that vote to survive one", members)
+	}
+	return fmt.Sprintf("%d members; the ledger survives %d of them failing or lying", members, survives)
+}

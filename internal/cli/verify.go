@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/textfile"
+)
+
+func verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "verify FILE --genesis F", Short: "Check a receipt or a signed audit export, offline", Args: cobra.ExactArgs(1),
+		Long: "Checks a receipt or a signed audit export against a network's genesis file, with no node, and names the signers.\n" +
+			"Take the genesis file from someone you trust: whoever writes it can prove anything.",
+		Example: "  waybill asset receipt order-17 > receipt.json\n  waybill verify receipt.json --genesis genesis.json",
+	}
+	asJSON := jsonFlag(cmd)
+	genesisPath := cmd.Flags().String("genesis", "", "the network's genesis `file`")
+	trustText := cmd.Flags().String("trust", "", "also demand this `HEIGHT:HASH`, printed by an earlier verify, which guards against keys that have left the network")
+	require(cmd, "genesis")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var trust receipt.Trust
+		if *trustText != "" {
+			if trust, err = receipt.ParseTrust(*trustText); err != nil {
+				return usagef("--trust: %v", err)
+			}
+		}
+		genesis, err := readFile(*genesisPath, op.ParseGenesis)
+		if err != nil {
+			return err
+		}
+		return verifyReceipt(cmd.OutOrStdout(), args[0], genesis, trust, *asJSON)
+	}
+	return cmd
+}
+
+func verifyReceipt(w io.Writer, path string, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
+	text, err := textfile.Read(path, receipt.MaxBytes)
+	if err != nil {
+		return err
+	}
+	r, err := receipt.Parse([]byte(text))
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	proven, err := receipt.Verify(r, genesis, trust)
+	if err != nil {
+		return fmt.Errorf("%s proves nothing: %w", path, err)
+	}
+	if asJSON {
+		return printJSON(w, proven)
+	}
+	table := newTable(w)
+	table.row("verified", claimOf(proven))
+	table.row("network", genesis.Network)
+	table.row("block", fmt.Sprintf("%d, at %s", proven.Height, proven.Time))
+	table.row("signed by", joined(proven.Signers))
+	table.row("for --trust", proven.Trust)
+	return table.flush()
+}
+
+func claimOf(p *receipt.Proven) string {
+	switch {
+	case p.Event != nil:
+		e := p.Event
+		return fmt.Sprintf("%s got version %d at %s: %s by %s, %s", e.Asset, e.Version, e.Time, e.Op, e.Actor, e.Body)
+	case p.State != nil:
+		a := p.State
+		return fmt.Sprintf("at this block %s had version %d, state %q, holder %s and data %s", a.Asset, a.Version, stateOf(a), a.Holder, a.Data)
+	case p.Anchor != nil:
+		a := p.Anchor
+		return fmt.Sprintf("%s/%s anchored entry %d of its audit trail at %s", a.Member, a.Node, a.Seq, a.Time)
+	}
+	return "at this block there was no asset " + p.Asset
+}

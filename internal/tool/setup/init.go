@@ -1,0 +1,170 @@
+// Package setup writes the directories of new nodes: their keys, cards and config files.
+package setup
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/node/config"
+)
+
+// Node is a node that is to be part of a network.
+type Node struct {
+	Dir    string
+	Member string
+	Name   string
+	// Advertise is HOST or HOST:PORT, where peers reach the mesh listener. Consensus is on the next port.
+	// Without a port, both come from the node's config.
+	Advertise string
+	MemberKey ed25519.PrivateKey // nil is the one in Dir, which is made if there is none
+	Follower  bool
+	NewKey    bool // replace the node's key, for a rekey
+}
+
+// Made is what Init did.
+type Made struct {
+	Card         op.Card
+	NewMemberKey bool
+	// Listen is set if the node's own config, which is never changed, does not listen where the card says.
+	// It is the lines that would.
+	Listen string
+}
+
+// Init makes what a directory lacks of keys and config, and writes its card.
+func Init(n Node) (Made, error) {
+	for _, refusal := range []*op.Refusal{op.CheckName("member", n.Member), op.CheckName("node", n.Name)} {
+		if refusal != nil {
+			return Made{}, errors.New(refusal.Detail)
+		}
+	}
+	cfg, err := config.Load(n.Dir, nil)
+	if err != nil {
+		return Made{}, err
+	}
+	peers, err := peerAddresses(n.Advertise, cfg.Listen)
+	if err != nil {
+		return Made{}, err
+	}
+	made := Made{NewMemberKey: n.MemberKey == nil && !exists(n.Dir, ledger.MemberKeyFile)}
+	if made.NewMemberKey && exists(n.Dir, ledger.CardFile) {
+		return Made{}, fmt.Errorf("%s belongs to a member whose key is not in it: name that key with --member-key", n.Dir)
+	}
+	if n.NewKey {
+		if err := retireKey(n.Dir); err != nil {
+			return Made{}, err
+		}
+	}
+	card := op.Card{Member: n.Member, Node: n.Name, Mesh: peers.at(peers.mesh), Consensus: peers.at(peers.consensus), Follower: n.Follower}
+	if made.Card, err = ledger.Init(n.Dir, card, n.MemberKey); err != nil {
+		return Made{}, err
+	}
+	if !exists(n.Dir, config.FileName) {
+		return made, writeConfig(n.Dir, fmt.Sprintf(nodeConfig, n.Name, n.Member, peers.listenLines()))
+	}
+	if !peers.servedBy(cfg.Listen.Mesh, peers.mesh) || !peers.servedBy(cfg.Listen.Consensus, peers.consensus) {
+		made.Listen = "listen:\n" + peers.listenLines()
+	}
+	return made, nil
+}
+
+// retireKey keeps the old key, which the node needs again if the rekey is called off.
+func retireKey(dir string) error {
+	path := filepath.Join(dir, ledger.NodeKeyFile)
+	err := os.Rename(path, path+".until-"+time.Now().UTC().Format("20060102T150405.000"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// peerPorts is where other nodes reach this one.
+type peerPorts struct {
+	host            string
+	mesh, consensus string
+}
+
+func peerAddresses(advertise string, listen config.Listen) (peerPorts, error) {
+	defaults := config.Default("").Listen
+	p := peerPorts{
+		host:      strings.Trim(advertise, "[]"),
+		mesh:      cmp.Or(fixedPort(listen.Mesh), fixedPort(defaults.Mesh)),
+		consensus: cmp.Or(fixedPort(listen.Consensus), fixedPort(defaults.Consensus)),
+	}
+	if host, port, err := net.SplitHostPort(advertise); err == nil {
+		number, err := strconv.Atoi(port)
+		if err != nil || number < 1 || number >= maxPort {
+			return p, fmt.Errorf("--advertise %s: write a host name or an address, and after it at most a port from 1 to %d", advertise, maxPort-1)
+		}
+		p = peerPorts{host, port, strconv.Itoa(number + 1)}
+	}
+	ip := net.ParseIP(p.host)
+	if p.host == "" || ip.IsUnspecified() || ip == nil && strings.ContainsAny(p.host, ":/@ ") {
+		return p, fmt.Errorf("--advertise %s: give the host name or address at which other nodes reach this one", advertise)
+	}
+	return p, nil
+}
+
+// fixedPort is "" for a listener that is off, or that picks its port.
+func fixedPort(address string) string {
+	_, port, _ := net.SplitHostPort(address)
+	return strings.TrimLeft(port, "0")
+}
+
+func (p peerPorts) at(port string) string { return net.JoinHostPort(p.host, port) }
+
+func (p peerPorts) loopback() bool { return config.Listener{Address: p.at(p.mesh)}.Loopback() }
+
+// listenLines open both listeners to all, unless the node is advertised on loopback.
+func (p peerPorts) listenLines() string {
+	if !p.loopback() {
+		p.host = "0.0.0.0"
+	}
+	return fmt.Sprintf("  mesh: %q\n  consensus: %q\n", p.at(p.mesh), p.at(p.consensus))
+}
+
+func (p peerPorts) servedBy(listener, port string) bool {
+	return fixedPort(listener) == port && (p.loopback() || !config.Listener{Address: listener}.Loopback())
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
+}
+
+func writeConfig(dir, text string) error {
+	return os.WriteFile(filepath.Join(dir, config.FileName), []byte(text), 0o644)
+}
+
+const nodeConfig = `# Node %s of member %s. 'waybill config check' checks this file.
+
+listen:
+  # Clients. An address other than loopback needs auth.password_file, or allow_anonymous.
+  mqtt: 127.0.0.1:1883
+  http: 127.0.0.1:8183
+  # Other nodes, which must prove a key from the network's directory. card.json tells them where these are.
+  # Let in TCP and UDP for mesh, and TCP for consensus.
+%s
+# auth:
+#   password_file: passwords   # written by 'waybill passwd'
+#   acl_file: acl
+#   admins: [admin]            # may vote, register actors and put models
+
+# No topic crosses to or from another member unless one side exports it and the other imports it.
+# The ledger is visible to every member.
+# mesh:
+#   export:
+#     - {topics: ["dock/#"], members: [acme]}
+#   import:
+#     - {topics: ["orders/#"], members: [acme]}
+`

@@ -1,0 +1,124 @@
+package setup
+
+import (
+	"cmp"
+	"crypto/ed25519"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger"
+)
+
+const (
+	// DefaultBasePort is the base port of a testnet that names none.
+	DefaultBasePort = 21000
+	// portsPerNode is the step from one node's ports to the next's.
+	portsPerNode = 10
+	maxPort      = 65535
+)
+
+// Testnet is a network of validators on loopback that share every topic and feed.
+type Testnet struct {
+	Dir      string
+	Nodes    int
+	Members  int // 0 gives each node its own
+	BasePort int
+}
+
+// TestNode is one node of a Testnet.
+type TestNode struct {
+	Node      string `json:"node"`
+	Member    string `json:"member"`
+	Dir       string `json:"dir"`
+	MQTT      string `json:"mqtt"`
+	HTTP      string `json:"http"`
+	Mesh      string `json:"mesh"`
+	Consensus string `json:"consensus"`
+}
+
+// Check refuses numbers that make no network.
+func (t Testnet) Check() error {
+	switch members := t.members(); {
+	case t.Nodes < 1 || t.Nodes > op.MaxNodes:
+		return fmt.Errorf("--nodes must be from 1 to %d", op.MaxNodes)
+	case members < 1 || members > t.Nodes:
+		return fmt.Errorf("--members must be from 1 to the number of nodes, %d", t.Nodes)
+	case t.Nodes > members*op.MaxValidatorsPerMember:
+		return fmt.Errorf("a member has at most %d validators: raise --members", op.MaxValidatorsPerMember)
+	case t.BasePort < 0 || t.BasePort > maxPort-portsPerNode*t.Nodes-3:
+		return fmt.Errorf("--base-port must be from 0 to %d for this many nodes", maxPort-portsPerNode*t.Nodes-3)
+	}
+	return nil
+}
+
+func (t Testnet) members() int { return cmp.Or(t.Members, t.Nodes) }
+
+// node lays out node i, counting from 1.
+func (t Testnet) node(i int) TestNode {
+	name := "n" + strconv.Itoa(i)
+	address := func(offset int) string { return "127.0.0.1:" + strconv.Itoa(t.BasePort+portsPerNode*i+offset) }
+	return TestNode{
+		Node: name, Member: "m" + strconv.Itoa((i-1)%t.members()+1), Dir: filepath.Join(t.Dir, name),
+		MQTT: address(0), HTTP: address(1), Mesh: address(2), Consensus: address(3),
+	}
+}
+
+// Write makes the nodes' directories and the genesis file. It overwrites nothing.
+// Each member's key is in the directory of its first node.
+func (t Testnet) Write() ([]TestNode, error) {
+	if err := t.Check(); err != nil {
+		return nil, err
+	}
+	nodes := make([]TestNode, t.Nodes)
+	for i := range nodes {
+		if nodes[i] = t.node(i + 1); exists(t.Dir, nodes[i].Node) || exists(t.Dir, ledger.GenesisFile) {
+			return nil, fmt.Errorf("%s already holds a network or a node: remove it, or choose another --dir", t.Dir)
+		}
+	}
+	cards, memberKeys := make([]op.Card, len(nodes)), map[string]ed25519.PrivateKey{}
+	for i, n := range nodes {
+		var err error
+		if cards[i], err = n.write(memberKeys); err != nil {
+			return nil, err
+		}
+	}
+	genesis, err := op.NewGenesis(cards, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range nodes {
+		if err := ledger.Join(n.Dir, genesis, nil); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, os.WriteFile(filepath.Join(t.Dir, ledger.GenesisFile), genesis.File(), 0o644)
+}
+
+// write adds the member's key to memberKeys if it makes one.
+func (n TestNode) write(memberKeys map[string]ed25519.PrivateKey) (op.Card, error) {
+	card, err := ledger.Init(n.Dir, op.Card{Member: n.Member, Node: n.Node, Mesh: n.Mesh, Consensus: n.Consensus}, memberKeys[n.Member])
+	if err == nil && memberKeys[n.Member] == nil {
+		memberKeys[n.Member], err = ledger.ReadKey(filepath.Join(n.Dir, ledger.MemberKeyFile))
+	}
+	if err != nil {
+		return card, err
+	}
+	return card, writeConfig(n.Dir, fmt.Sprintf(testnetConfig, n.Node, n.Member, n.MQTT, n.HTTP, n.Mesh, n.Consensus))
+}
+
+const testnetConfig = `# Node %s of member %s, in a network for trying things out.
+listen:
+  mqtt: %s
+  http: %s
+  mesh: %s
+  consensus: %s
+mesh:
+  export:
+    - {topics: ["#", "$feed/#"], members: ["*"]}
+  import:
+    - {topics: ["#", "$feed/#"], members: ["*"]}
+`
