@@ -35,7 +35,7 @@ func Suite() rig.Suite {
 	for _, row := range rows() {
 		suite.Loads = append(suite.Loads, row.name)
 	}
-	suite.Loads = append(suite.Loads, "reconnect", "outbox")
+	suite.Loads = append(suite.Loads, "reconnect", "outbox", "outbox4")
 	return suite
 }
 

@@ -18,7 +18,7 @@ import (
 
 const (
 	interests = 10_000
-	backlog   = 1_000_000
+	million   = 1_000_000
 	patience  = time.Minute
 )
 
@@ -33,7 +33,11 @@ func outages(ctx context.Context, r *rig.Rig) error {
 	for _, l := range []struct {
 		name string
 		run  func(*outage, context.Context) error
-	}{{"reconnect", (*outage).reconnect}, {"outbox", (*outage).drain}} {
+	}{
+		{"reconnect", (*outage).reconnect},
+		{"outbox", func(o *outage, ctx context.Context) error { return o.drain(ctx, million) }},
+		{"outbox4", func(o *outage, ctx context.Context) error { return o.drain(ctx, 4*million) }},
+	} {
 		if !r.Wants(l.name) {
 			continue
 		}
@@ -125,7 +129,7 @@ type stage struct {
 	live   load.Result
 }
 
-func (o *outage) drain(ctx context.Context) error {
+func (o *outage) drain(ctx context.Context, backlog int) error {
 	if err := scale.Await(o.nodes[1].MQTT); err != nil {
 		return err
 	}
@@ -154,7 +158,7 @@ func (o *outage) drain(ctx context.Context) error {
 		return err
 	}
 	o.Printf("A backlog of %s messages reaches a returning peer's disk in **%.1f s**, each once and in order. The sender's memory, "+
-		"and the delay of QoS 1 to a third node meanwhile, in the worst quarter of a second:", rig.Count(backlog), took.Seconds())
+		"and the delay of QoS 1 to a third node meanwhile, in the worst quarter of a second:", rig.Count(float64(backlog)), took.Seconds())
 	var table [][]string
 	for _, s := range []stage{waiting, draining} {
 		table = append(table, []string{s.title, fmt.Sprint(s.memory>>20, " MiB"), rig.Delay(s.live.P50), rig.Delay(s.live.P99)})
@@ -173,7 +177,7 @@ func (o *outage) watch(ctx context.Context, live *load.Generator, title string, 
 }
 
 func (o *outage) watchDrain(ctx context.Context, live *load.Generator) (worst stage, err error) {
-	for left := backlog; left > 0; {
+	for left := 1; left > 0; {
 		s, err := o.watch(ctx, live, "While it drains", time.Second/4)
 		if err != nil {
 			return worst, err

@@ -28,7 +28,11 @@ const (
 	logWindow  = 1024
 	// keeperQueue has room for the credit of two logs, and then some. Beyond it the reader waits.
 	keeperQueue = 4 * logWindow
+	// maxRecords bounds how long one frame keeps the store's lock. An entry of ours is cut well before.
+	maxRecords = 1 << 17
 )
+
+var errCrowded = fmt.Errorf("an oversized frame: it holds over %d records", maxRecords)
 
 // channel is one link to a peer.
 type channel struct {
@@ -222,7 +226,12 @@ func (c *channel) acknowledge(want *aop.Want) error {
 // disown ends our want-log or outbox, of which the peer has shown a history that we do not know.
 func (p *peer) disown(tx *store.Tx, id siglog.ID) {
 	if l := p.outbox.Oldest(); l != nil && l.ID() == id {
-		p.lose(causeRestored, p.outbox.Abandon(tx, l))
+		// An epoch of an earlier run has had nothing added since the backup, so the peer has all of it.
+		if l.Open(tx) {
+			p.lose(causeRestored, p.outbox.Abandon(tx, l))
+		} else {
+			p.outbox.Abandon(tx, l)
+		}
 	} else if p.told.Log().ID() == id {
 		p.beginTelling(tx)
 	} else {

@@ -31,6 +31,8 @@ const (
 	crossing = 2 * time.Second
 	// barred is how long a peer gets no link after breaking the protocol.
 	barred = 5 * time.Second
+	// maxAccepted bounds the connections that one peer can have open to us, its link among them.
+	maxAccepted = 8
 )
 
 // Why we end a link, where the peer is not at fault.
@@ -50,6 +52,7 @@ type dialling struct {
 	trouble     atomic.Pointer[string]   // why there is no link
 	ports       atomic.Pointer[[]string] // where else the peer has said that it can be reached
 	barredUntil atomic.Int64             // in mqtt.Millis
+	accepted    atomic.Int32
 
 	attaching sync.Mutex // guards what follows, and the replacing of peer.channel
 	stopDial  context.CancelFunc
@@ -245,9 +248,15 @@ func (m *Mesh) serve() {
 
 // accept keeps its goroutine for the life of the link, so that the port outlasts the farewell.
 func (m *Mesh) accept(conn *link.Conn) {
-	switch p := m.peerWithKey(conn.Key); {
-	case p == nil:
+	p := m.peerWithKey(conn.Key)
+	if p == nil {
 		conn.Close(errRemoved.Error())
+		return
+	}
+	defer p.accepted.Add(-1)
+	switch {
+	case p.accepted.Add(1) > maxAccepted:
+		conn.Close("too many connections at once")
 	case conn.Purpose == link.Seed:
 		m.answerSeed(conn)
 	default:

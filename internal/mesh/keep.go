@@ -52,6 +52,9 @@ func (c *channel) keepOne(body aop.Body) error {
 	case *aop.Fork:
 		c.mesh.update(func(tx *store.Tx) { c.forked(tx, b) })
 	case *aop.Entry:
+		if b.Entry.Count > maxRecords {
+			return errCrowded
+		}
 		if b.Log.Name == c.theirLog(kindWants) {
 			return c.keepWants(b)
 		}

@@ -203,7 +203,9 @@ func (m *Mesh) SetRules(rules policy.Rules) {
 		m.rules, m.terms = rules, map[string]*policy.Terms{}
 		for _, p := range m.allPeers() {
 			p.terms.Store(m.termsFor(p.Member))
-			p.reviewRetained(tx)
+			if p.reviewRetained(tx); p.linked != nil {
+				p.lose(mqtt.CauseForbidden, p.linked.withholdLive(p.terms.Load()))
+			}
 		}
 		m.router.Reask()
 		m.feeds.SetRules(tx, rules)

@@ -262,6 +262,21 @@ func TestAFullOutboxSlowsAndThenSheds(t *testing.T) {
 	sub.Expect("t", "shed") // A retained value is made up for.
 }
 
+func TestALowDiskRefusesNewWorkAndLosesNone(t *testing.T) {
+	a, b, _ := plan(t, "m1", "m2").start()
+	sub, pub := b.subscriber("t", 1), a.client()
+	b.fillDisk(true)
+	pub.Publish("t", "waits", 1)
+	a.fillDisk(true)
+	if reason, err := pub.Send(&paho.Publish{Topic: "t", QoS: 1}); err != nil || reason != 0x97 {
+		t.Fatalf("%#x, %v", reason, err)
+	}
+	pub.Publish("t", "live", 0)
+	sub.Expect("t", "live")
+	b.fillDisk(false)
+	sub.Expect("t", "waits")
+}
+
 func TestAnUnwantedMessageWritesNothing(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m2").start()
 	b.subscriber("wanted", 0)

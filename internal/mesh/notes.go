@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -83,6 +84,20 @@ func (c *channel) sendLive(parcel []byte, after uint64) bool {
 	*content = record.AppendBytes(*content, parcel)
 	n.bytes += len(*content)
 	return true
+}
+
+// withholdLive takes what new terms forbid out of the live messages that wait, and counts it.
+func (c *channel) withholdLive(terms *policy.Terms) (count uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, n := range c.notes.queue {
+		if n.content[0] == noteMessages {
+			kept, withheld := withhold(n.content[1:], terms)
+			c.notes.queue[i].content = append(n.content[:1], kept...)
+			c.notes.bytes, count = c.notes.bytes-len(n.content[1:])+len(kept), count+withheld
+		}
+	}
+	return count
 }
 
 // sendNote queues a note, and reports whether there was room.

@@ -257,8 +257,10 @@ func (p *peer) drop(tx *store.Tx) {
 
 // lose counts messages that the peer was owed and will not get. The next tick logs them.
 func (p *peer) lose(cause mqtt.Cause, messages uint64) {
-	p.lost[cause] += messages
-	p.dropped.Add(messages)
+	if messages > 0 {
+		p.lost[cause] += messages
+		p.dropped.Add(messages)
+	}
 }
 
 func (p *peer) tick(tx *store.Tx) {
@@ -284,6 +286,6 @@ func remedy(cause mqtt.Cause) string {
 	case mqtt.CauseForbidden:
 		return "none: the sharing rules changed while they waited"
 	default:
-		return "none: the peer holds a later history of our outbox, as after a restore, and has most of them"
+		return "none: the peer holds a later history of our outbox, as after a restore from a snapshot of memory"
 	}
 }

@@ -30,7 +30,10 @@ func (p *peer) receive(tx *store.Tx, parcels []byte, live bool) error {
 	parcel.Message = m
 	var count uint64
 	defer func() { p.received.Add(count) }()
-	for r := record.NewReader(parcels); r.Len() > 0; {
+	for r, n := record.NewReader(parcels), 0; r.Len() > 0; n++ {
+		if n == maxRecords {
+			return errCrowded
+		}
 		m.Topic = in.theirs
 		if err := parcel.Decode(r.Bytes()); err != nil {
 			return err

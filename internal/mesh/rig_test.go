@@ -11,6 +11,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -34,15 +35,16 @@ type network struct {
 
 type site struct {
 	*Mesh
-	net     *network
-	options Options
-	fs      *vfs.MemFS
-	broker  *broker.Broker
-	clients net.Listener
-	serving sync.WaitGroup
-	logged  lockedBuffer
-	cutFrom map[string]bool
-	hidden  bool // the directory has no address for it
+	net      *network
+	options  Options
+	fs       *vfs.MemFS
+	broker   *broker.Broker
+	clients  net.Listener
+	serving  sync.WaitGroup
+	logged   lockedBuffer
+	diskFull atomic.Bool
+	cutFrom  map[string]bool
+	hidden   bool // the directory has no address for it
 }
 
 func sharing(topics ...string) []policy.Rule {
@@ -104,7 +106,7 @@ func (n *network) directory() (nodes []Node) {
 
 func (s *site) start() {
 	t := s.net.t
-	st, err := store.Open("data", store.Options{FS: s.fs})
+	st, err := store.Open("data", store.Options{FS: gaugedFS{s.fs, &s.diskFull}, DiskReserve: 1})
 	harness.Check(t, err)
 	s.broker, err = broker.New(broker.Options{Store: st, Limits: broker.DefaultLimits(), Log: s.options.Log})
 	harness.Check(t, err)
@@ -253,6 +255,23 @@ func (s *site) awaitRetained(want string) {
 func (s *site) awaitLog(text string) {
 	s.net.t.Helper()
 	harness.Eventually(s.net.t, "the log to say "+text, func() bool { return strings.Contains(s.logged.String(), text) })
+}
+
+type gaugedFS struct {
+	vfs.FS
+	full *atomic.Bool
+}
+
+func (g gaugedFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	if g.full.Load() {
+		return vfs.DiskUsage{TotalBytes: 1 << 40, UsedBytes: 1 << 40}, nil
+	}
+	return vfs.DiskUsage{TotalBytes: 1 << 40, AvailBytes: 1 << 40}, nil
+}
+
+func (s *site) fillDisk(full bool) {
+	s.diskFull.Store(full)
+	harness.Eventually(s.net.t, "the disk to be looked at", func() bool { return s.store.DiskLow() == full })
 }
 
 type lockedBuffer struct {

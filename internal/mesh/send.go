@@ -4,6 +4,7 @@ package mesh
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/logstore"
@@ -12,7 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/siglog"
+	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -152,37 +153,34 @@ func (c *channel) readPieces(request aop.Request, terms *policy.Terms) ([]piece,
 		if kind != kindWants {
 			pieces[i].sent = entries[i].Count
 		}
-		if kind == kindOutbox && !terms.SendsAll() {
-			pieces[i].withhold(request.Log, &entries[i], terms)
+		if kind != kindOutbox || terms.SendsAll() {
+			continue
+		}
+		if kept, withheld := withhold(entries[i].Body, terms); withheld > 0 {
+			pieces[i] = piece{&aop.Excerpt{Log: request.Log, Seal: entries[i].Seal, Kept: kept}, entries[i].Count - withheld, withheld}
 		}
 	}
 	return pieces, err
 }
 
-// withhold turns an entry into an excerpt if the rules have come to forbid any of its messages.
-func (p *piece) withhold(id siglog.ID, e *siglog.Entry, terms *policy.Terms) {
+// withhold takes those parcels, each behind its length, that the rules have come to forbid out of a list of ours.
+// It counts them, and returns the list itself if there are none.
+func withhold(parcels []byte, terms *policy.Terms) (kept []byte, withheld uint64) {
 	parcel := outbox.Parcel{Message: new(mqtt.Message)}
 	var passed string
-	allowed := func(rec []byte) bool {
-		if parcel.Decode(rec) != nil || parcel.Message.Topic != passed && !terms.Sends(parcel.Message.Topic) {
-			return false
-		}
-		passed = parcel.Message.Topic
-		return true
-	}
-	for _, rec := range e.All() {
-		if !allowed(rec) {
-			p.withheld++
-		}
-	}
-	if p.withheld == 0 {
-		return
-	}
-	excerpt := &aop.Excerpt{Log: id, Seal: e.Seal}
-	for _, rec := range e.All() {
-		if allowed(rec) {
-			excerpt.Kept = siglog.AppendRecord(excerpt.Kept, rec)
+	for r := record.NewReader(parcels); r.Len() > 0; {
+		start := len(parcels) - r.Len()
+		rec := r.Bytes()
+		if parcel.Decode(rec) == nil && (parcel.Message.Topic == passed || terms.Sends(parcel.Message.Topic)) {
+			if passed = parcel.Message.Topic; withheld > 0 {
+				kept = record.AppendBytes(kept, rec)
+			}
+		} else if withheld++; withheld == 1 {
+			kept = slices.Clone(parcels[:start])
 		}
 	}
-	p.body, p.sent = excerpt, p.sent-p.withheld
+	if withheld == 0 {
+		return parcels, 0
+	}
+	return kept, withheld
 }

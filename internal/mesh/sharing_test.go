@@ -1,11 +1,15 @@
 package mesh
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mesh/wantlog"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -51,5 +55,21 @@ func TestRulesAreCheckedAgainWhenABacklogIsSent(t *testing.T) {
 	b.awaitLog("not imported from m1")
 	if status := b.peer(a); status.MessagesReceived != 3 || status.MessagesMissed != 0 {
 		t.Fatalf("%+v", status)
+	}
+}
+
+func TestWithholdKeepsTheRestInOrder(t *testing.T) {
+	list := func(names ...string) (b []byte) {
+		for _, name := range names {
+			b = record.AppendBytes(b, (&outbox.Parcel{Message: &mqtt.Message{Topic: name}}).Append(nil))
+		}
+		return b
+	}
+	c := &channel{}
+	c.notes.add(append([]byte{noteMessages}, list("a/1", "b", "a/2", "b", "a/2")...), 0)
+	want := append([]byte{noteMessages}, list("a/1", "a/2", "a/2")...)
+	withheld := c.withholdLive(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2"))
+	if withheld != 2 || !bytes.Equal(c.notes.queue[0].content, want) || c.notes.bytes != noteCost+len(want) {
+		t.Fatalf("%d withheld, leaving %+v", withheld, c.notes)
 	}
 }

@@ -33,9 +33,6 @@ func Whole(head siglog.Seal) bool { return head.Meta == whole }
 
 // Facts decodes an entry.
 func Facts(e *siglog.Entry) ([]Fact, error) {
-	if e.Count > maxFacts {
-		return nil, route.ErrTooMuch
-	}
 	if err := e.CheckRecords(); err != nil {
 		return nil, err
 	}
