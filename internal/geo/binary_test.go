@@ -60,6 +60,6 @@ func FuzzDecode(f *testing.F) {
 			t.Fatalf("the index and %v disagree", fence)
 		}
 		fence.Intersects(fence)
-		fence.Cover(4, 10)
+		fence.Cover()
 	})
 }

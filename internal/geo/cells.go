@@ -4,13 +4,27 @@ package geo
 
 import "github.com/golang/geo/s2"
 
-// Cover is a set of cells, none finer than maxLevel, that holds the fence. It has at most maxCells, or six if the
-// fence spans the faces of the cube.
-func (f *Fence) Cover(maxCells, maxLevel int) s2.CellUnion {
-	coverer := s2.RegionCoverer{MaxLevel: maxLevel, LevelMod: 1, MaxCells: maxCells}
-	if f == nil {
-		return coverer.Covering(s2.FullCap())
+// Cells and Cover use every third level of S2, from cells of about 1,000 km to those of 35 m. Keys on disk depend on it.
+const (
+	coarsestCell, cellStep, finestCell = 3, 3, 18
+	// coverCells is the aim for a cover. One of a whole continent has more, up to the 384 of the coarsest level.
+	coverCells = 48
+)
+
+// Cells are the cells to list a place under. If a fence contains the place, one of them is in its Cover.
+func (p *Place) Cells() (cells []s2.CellID) {
+	if p != nil {
+		finest := p.Cell(finestCell)
+		for level := coarsestCell; level <= finestCell; level += cellStep {
+			cells = append(cells, finest.Parent(level))
+		}
 	}
+	return cells
+}
+
+// Cover is a few cells that do not overlap, and together hold a fence that is not nil.
+func (f *Fence) Cover() []s2.CellID {
+	coverer := s2.RegionCoverer{MinLevel: coarsestCell, LevelMod: cellStep, MaxLevel: finestCell, MaxCells: coverCells}
 	return coverer.Covering(region{f})
 }
 

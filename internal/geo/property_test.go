@@ -103,13 +103,14 @@ func TestSummariesMissNoPlace(t *testing.T) {
 	eachWorld(func(w world) {
 		for range 12 {
 			f, g := w.fence(), w.fence()
-			cover := f.Cover(8, 24)
+			cover := f.Cover()
 			for range 40 {
 				p := w.place()
 				if !f.Contains(p) {
 					continue
 				}
-				if !cover.ContainsPoint(p.Point()) || !f.Bound().ContainsPoint(p.Point()) {
+				covered := slices.ContainsFunc(p.Cells(), func(c s2.CellID) bool { return slices.Contains(cover, c) })
+				if !covered || !f.Bound().ContainsPoint(p.Point()) {
 					t.Fatalf("a summary of %v lacks %v", f, p)
 				}
 				if g.Contains(p) && (!f.Intersects(g) || !g.Intersects(f)) {
