@@ -2,10 +2,15 @@ package test
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -48,4 +53,91 @@ func TestRobotsThatKnowNoFencesAreFencedAcrossACrash(t *testing.T) {
 	}
 	harness.Dial(t, n.MQTT, robot).Expect("alarm", "map:hall,29,8")
 	harness.Dial(t, n.MQTT, screen).Expect(stateTopic, state(20, "hall"))
+}
+
+// assetsWithin follows the pages of a list to their end.
+func assetsWithin(n *harness.Node, fence string) (ids []string) {
+	for after := ""; ; {
+		var page struct {
+			Items []op.Asset
+			Next  *string
+		}
+		n.Get("/v1/assets?limit=20&within="+url.QueryEscape(fence)+after, &page)
+		for _, item := range page.Items {
+			ids = append(ids, item.Asset)
+		}
+		if page.Next == nil {
+			return ids
+		}
+		after = "&after=" + *page.Next
+	}
+}
+
+func TestAssetsAreFoundAndHeardByWhereTheyAre(t *testing.T) {
+	t.Parallel()
+	n := harness.New(t)
+	n.WriteFile("waybill.yaml", warehouse)
+	n.Start()
+	const dock = "$geo/in/zone:dock/"
+	live := harness.Dial(t, n.MQTT, harness.Login{ID: "live"}).Subscribe(dock+"$asset/+/events", 1)
+	commitOp(t, n, "ann", op.Create, "nowhere", `{}`)
+	commitOp(t, n, "ann", op.Create, "above", `{"location":"map:mezzanine,5,5"}`)
+	commitOp(t, n, "ann", op.Create, "pallet", `{"location":"map:hall,25,5"}`)
+	commitOp(t, n, "ann", op.Update, "pallet", `{"location":"map:hall,20,5"}`)
+	commitOp(t, n, "ann", op.Update, "above", `{"location":{"lat":48.13705,"lon":11.57505,"level":1}}`)
+	expectVersion(t, live, dock+"$asset/pallet/events", "pallet", 2)
+	for _, filter := range []string{"$from/1/" + dock + "$asset/+/events", dock + "$asset/+/state"} {
+		late := harness.Dial(t, n.MQTT, harness.Login{}).Subscribe(filter, 1)
+		expectVersion(t, late, strings.Replace(filter, "+", "pallet", 1), "pallet", 2)
+	}
+	mustEqual(t, assetsWithin(n, "zone:dock"), []string{"pallet"})
+	mustEqual(t, assetsWithin(n, "circle:48.137,11.575,30"), []string{"above", "pallet"})
+	commitOp(t, n, "ann", op.Update, "pallet", `{"location":null}`)
+	mustEqual(t, assetsWithin(n, "circle:48.137,11.575,30"), []string{"above"})
+
+	live.Subscribe("$reply/live", 1)
+	for topic, body := range map[string]string{"$asset/x/create": `{"location":"120,50"}`, dock + "$asset/x/create": `{}`} {
+		_, _ = live.Send(&paho.Publish{Topic: topic, Payload: []byte(body), QoS: 1}) // The result has the refusal too.
+		expectResult(t, live, op.Invalid)
+	}
+}
+
+func TestWithinAgreesWithAScan(t *testing.T) {
+	t.Parallel()
+	n, random := harness.Start(t), rand.New(rand.NewPCG(6, 2))
+	scales := []float64{0.0003, 0.03, 3, 80} // in degrees, around a point of the antimeridian
+	spot := func(scale float64) string {
+		return fmt.Sprintf("%.6f,%.6f", scale*(random.Float64()-0.5), float64(1-2*random.IntN(2))*(180-scale*random.Float64()/2))
+	}
+	var places [200]*geo.Place
+	for _, name := range []op.Name{op.Create, op.Update} {
+		var ops []string
+		for i := range places {
+			at := spot(scales[random.IntN(len(scales))])
+			places[i], _ = new(geo.Atlas).Place(at)
+			ops = append(ops, fmt.Sprintf(`{"op":%q,"asset":"a%03d","location":%q}`, name, i, at))
+		}
+		mustEqual(t, n.Do("POST", "/v1/ops?wait=1m", "["+strings.Join(ops, ",")+"]", nil), 200)
+	}
+	found := 0
+	for i := range 24 {
+		scale := scales[i%len(scales)]
+		text := fmt.Sprintf("circle:%s,%f", spot(scale), scale*60e3*random.Float64())
+		if i >= 20 {
+			text = fmt.Sprintf("POLYGON((%f 0,-180 %f,%f %f))", 180-scale/2, scale/2, scale/3-180, -scale/2)
+		}
+		fence, err := new(geo.Atlas).Fence(text)
+		harness.Check(t, err)
+		var want []string
+		for id, place := range places {
+			if fence.Contains(place) {
+				want = append(want, fmt.Sprintf("a%03d", id))
+			}
+		}
+		mustEqual(t, assetsWithin(n, text), want)
+		found += len(want)
+	}
+	if found < len(places) {
+		t.Errorf("%d assets say little about the index", found)
+	}
 }

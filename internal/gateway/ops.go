@@ -50,6 +50,9 @@ func (g *Gateway) prepare(m *mqtt.Message, to returnAddress) (ledger.Prepared, *
 	if m.Retain {
 		refusal = op.Refuse(op.Invalid, "an op cannot be retained: publish it without the retain flag")
 	}
+	if m.Fence != nil {
+		refusal = op.Refuse(op.Invalid, "an op cannot be fenced, since every member sees the ledger: publish it without a fence")
+	}
 	return prepared, refusal
 }
 

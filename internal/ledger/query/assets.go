@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
@@ -56,9 +57,10 @@ type Filter struct {
 	OfferedTo           string            // an addressee of its open offer, as that names it
 	Hash                string            // of one of its events
 	Data                map[string]string // a dotted path, and the text of the scalar there or of one in the list there
+	Within              *geo.Fence
 }
 
-// source yields the first id that is not below from.
+// source yields the first id that is not below from. From one call to the next, from never falls.
 type source func(from string) (id string, found bool)
 
 // Assets lists assets' latest records by id. The cursors are ids.
@@ -77,7 +79,7 @@ func Assets(v state.View, f Filter, page Page) (List, error) {
 			return p.List, nil
 		}
 		r, err := Asset(v, id)
-		if err != nil || !p.offer(r, id, f.matchesData(r)) {
+		if err != nil || !p.offer(r, id, f.Within.Contains(Place(&r)) && f.matchesData(r)) {
 			return p.List, err
 		}
 		from = id + "\x00"
@@ -110,6 +112,9 @@ func (f Filter) sources(v state.View) (sources []source, err error) {
 	for path, text := range f.Data {
 		sources = append(sources, listed(v, state.ByData.Term(state.Field(path, text)).Key(), state.Wide.Term("").Key()))
 	}
+	if f.Within != nil {
+		sources = append(sources, around(v, f.Within))
+	}
 	if f.Hash != "" {
 		var hash op.Hash
 		if err := hash.UnmarshalText([]byte(f.Hash)); err != nil {
@@ -124,17 +129,24 @@ func (f Filter) sources(v state.View) (sources []source, err error) {
 	return sources, nil
 }
 
-// listed is the source of the ids that follow any of these prefixes in a key.
+// listed is the source of the ids that follow any of these prefixes in a key. It reads a list again only once it has
+// passed the id that it last found there.
 func listed(v state.View, prefixes ...row.Key) source {
+	heads, started := make([]string, len(prefixes)), false // "" is the end of a list
 	return func(from string) (id string, found bool) {
-		for _, prefix := range prefixes {
-			v.Scan(prefix, []byte(from), func(rest, _ []byte) bool {
-				if !found || string(rest) < id {
-					id, found = string(rest), true
-				}
-				return false
-			})
+		for i, prefix := range prefixes {
+			if !started || heads[i] != "" && heads[i] < from {
+				heads[i] = ""
+				v.Scan(prefix, []byte(from), func(rest, _ []byte) bool {
+					heads[i] = string(rest)
+					return false
+				})
+			}
+			if heads[i] != "" && (!found || heads[i] < id) {
+				id, found = heads[i], true
+			}
 		}
+		started = true
 		return id, found
 	}
 }

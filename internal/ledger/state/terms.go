@@ -33,6 +33,7 @@ const (
 	ByHolder  Facet = 'h'
 	ByOffered Facet = 'o'
 	ByData    Facet = 'd' // its value is a Field
+	ByCell    Facet = 'c' // see CellTerm
 	Wide      Facet = 'w' // its value is empty
 )
 
@@ -114,6 +115,7 @@ func (b *Batch) index(c *machine.Change) {
 
 	dataChanged := c.Before == nil || !bytes.Equal(c.Before.Data, c.After.Data)
 	before, after := terms(c.Before, dataChanged), terms(c.After, dataChanged)
+	before, after = append(before, cellTerms(c.Before, c.After)...), append(after, cellTerms(c.After, c.Before)...)
 	for _, term := range before {
 		if !slices.Contains(after, term) {
 			b.Delete(term.Key().Text(id))

@@ -70,7 +70,7 @@ func (l *Ledger) listAssets(w http.ResponseWriter, r *http.Request, caller *call
 	given := r.URL.Query()
 	filter := query.Filter{
 		Type: given.Get("type"), State: given.Get("state"), Holder: given.Get("holder"),
-		OfferedTo: given.Get("offered_to"), Hash: given.Get("hash"), Data: map[string]string{},
+		OfferedTo: given.Get("offered_to"), Hash: given.Get("hash"), Data: map[string]string{}, Within: within,
 	}
 	for name := range given {
 		if field, ok := strings.CutPrefix(name, dataPrefix); ok {
@@ -78,7 +78,7 @@ func (l *Ledger) listAssets(w http.ResponseWriter, r *http.Request, caller *call
 		}
 	}
 	list, err := l.Ledger.Assets(filter, query.Page{After: page.After, Limit: page.Limit, Keep: func(record *query.Record) bool {
-		return caller.CanRead(gateway.StateTopic(record.Asset)) && within.Contains(query.Place(record))
+		return caller.CanRead(gateway.StateTopic(record.Asset))
 	}})
 	if err != nil {
 		return err
