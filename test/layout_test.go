@@ -107,7 +107,7 @@ func TestPurePackagesArePure(t *testing.T) {
 			return
 		}
 		ours, internal := strings.CutPrefix(imported, module)
-		if imported == "net" || withinAny(imported, world) || internal && !withinAny(ours, pure+" client/op") {
+		if imported == "net" || withinAny(imported, world) || internal && !withinAny(ours, pure+" client/op client/receipt") {
 			t.Errorf("%s is pure, and imports %s", name, imported)
 		}
 		for node := range ast.Preorder(file) {
