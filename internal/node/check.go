@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
@@ -13,6 +14,7 @@ type settings struct {
 	tls    *tls.Config // nil without a certificate
 	policy *auth.Policy
 	geo    geoSettings
+	rules  policy.Rules
 }
 
 // Check finds all that is wrong with a config and the files that it names, and changes nothing.
@@ -23,14 +25,16 @@ func Check(cfg *config.Config) (*auth.Policy, error) {
 
 func settingsOf(cfg *config.Config) (*settings, error) {
 	s := &settings{}
-	var tlsErr, authErr, geoErr error
+	var tlsErr, authErr, geoErr, rulesErr error
 	s.tls, tlsErr = readTLS(cfg)
 	s.policy, authErr = readPolicy(cfg, s.tls)
 	s.geo, geoErr = readGeo(cfg)
+	s.rules, rulesErr = readRules(cfg)
 	return s, errors.Join(
 		tlsErr,
 		authErr,
 		geoErr,
+		rulesErr,
 	)
 }
 

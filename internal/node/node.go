@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/web"
@@ -42,6 +43,7 @@ type Node struct {
 	store     *store.Store // the broker's
 	auth      *auth.Guard
 	broker    *broker.Broker
+	mesh      *mesh.Mesh
 	seams     broker.Seams
 	ledger    *ledger.Ledger
 	gateway   *gateway.Gateway
@@ -79,9 +81,11 @@ func Start(opt Options) (*Node, error) {
 		n.openWeb,
 		n.openMetrics,
 		n.openLedger,
+		n.openMesh,
 
 		// From here on, parts may inject messages.
 		n.startBroker,
+		n.startMesh,
 		n.startSys,
 		n.startLedger,
 

@@ -47,6 +47,7 @@ func needRestart(old, now *config.Config) (keys []string) {
 	note("geo", reflect.DeepEqual(old.Geo, now.Geo))
 	note("mesh.routing", old.Mesh.Routing == now.Mesh.Routing)
 	note("mesh.transport", old.Mesh.Transport == now.Mesh.Transport)
+	note("mesh.advertise", reflect.DeepEqual(old.Mesh.Advertise, now.Mesh.Advertise))
 	note("audit", reflect.DeepEqual(old.Audit, now.Audit))
 	note("log", old.Log == now.Log)
 	return keys

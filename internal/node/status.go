@@ -4,23 +4,25 @@ import (
 	"net/http"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
 // Status is the answer to GET /v1/status.
 type Status struct {
-	Node          string           `json:"node"`
-	Member        string           `json:"member"`
-	Version       string           `json:"version"`
-	Clients       int              `json:"clients"`
-	Sessions      int              `json:"sessions"`
-	Subscriptions int              `json:"subscriptions"`
-	Retained      int              `json:"retained"`
-	Queued        int64            `json:"queued"`
-	Dropped       uint64           `json:"dropped"`
-	DiskLow       bool             `json:"disk_low"`
-	Listeners     []ListenerStatus `json:"listeners"`
-	Ledger        op.LedgerStatus  `json:"ledger"`
+	Node          string            `json:"node"`
+	Member        string            `json:"member"`
+	Version       string            `json:"version"`
+	Clients       int               `json:"clients"`
+	Sessions      int               `json:"sessions"`
+	Subscriptions int               `json:"subscriptions"`
+	Retained      int               `json:"retained"`
+	Queued        int64             `json:"queued"`
+	Dropped       uint64            `json:"dropped"`
+	DiskLow       bool              `json:"disk_low"`
+	Listeners     []ListenerStatus  `json:"listeners"`
+	Peers         []mesh.PeerStatus `json:"peers"`
+	Ledger        op.LedgerStatus   `json:"ledger"`
 }
 
 // ListenerStatus is one bound client listener.

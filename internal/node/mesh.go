@@ -1,0 +1,122 @@
+package node
+
+// This file wires the mesh. What it needs of the ledger is in directory.go.
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/waybill-broker/waybill/internal/mesh"
+	"github.com/waybill-broker/waybill/internal/mesh/link"
+	"github.com/waybill-broker/waybill/internal/mesh/policy"
+	"github.com/waybill-broker/waybill/internal/mesh/route"
+	"github.com/waybill-broker/waybill/internal/node/config"
+)
+
+// readRules reports each bad rule with its line.
+func readRules(cfg *config.Config) (policy.Rules, error) {
+	rules := policy.Rules{Local: cfg.Mesh.Local}
+	var errs []error
+	check := func(list string, i int, err error) {
+		if err != nil {
+			errs = append(errs, cfg.Errorf(config.Item(list, i), "%w", err))
+		}
+	}
+	for i, export := range cfg.Mesh.Export {
+		rules.Export = append(rules.Export, policy.Rule{Topics: export.Topics, Members: trimmed(export.Members)})
+		check("mesh.export", i, rules.Export[i].Check())
+	}
+	for i, im := range cfg.Mesh.Import {
+		rules.Import = append(rules.Import, policy.Rule{Topics: im.Topics, Members: trimmed(im.Members), Prefix: im.Prefix})
+		check("mesh.import", i, rules.Import[i].Check())
+	}
+	for i, filter := range rules.Local {
+		check("mesh.local", i, policy.CheckFilter(filter))
+	}
+	if err := rules.CheckSize(); err != nil {
+		errs = append(errs, cfg.Errorf("mesh", "%w", err))
+	}
+	return rules, errors.Join(errs...)
+}
+
+func trimmed(names []string) (clean []string) {
+	for _, name := range names {
+		clean = append(clean, strings.TrimSpace(name))
+	}
+	return clean
+}
+
+func (n *Node) openMesh() error {
+	mode, err := route.ParseMode(n.cfg.Mesh.Routing)
+	if err != nil {
+		return n.cfg.Errorf("mesh.routing", "%w", err)
+	}
+	n.mesh, err = mesh.Open(mesh.Options{
+		Store: n.store, Broker: n.broker, Log: n.log,
+		Network: n.identity.Genesis.Network, Name: n.name, Member: n.member, Key: n.identity.Key,
+		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
+		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area,
+		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
+		Seed: n.answerSeed,
+	})
+	if errors.Is(err, mesh.ErrListen) {
+		return n.cfg.Errorf("listen.mesh", "%w; stop what uses the port, or choose another", err)
+	}
+	if err != nil {
+		return err
+	}
+	n.onStop(n.closeMesh) // for a start that fails before startMesh
+	n.seams.Forwarder, n.seams.Handlers[policy.FeedRoot] = n.mesh, n.mesh.Feeds()
+	n.seams.Tracker = n.mesh
+	n.seams.Watch(n.mesh)
+	n.onStatus(func(s *Status) { s.Peers = n.mesh.Peers() })
+	n.metrics.MustRegister(metricSource(n.meshMetrics))
+	n.onReload(func(cfg *config.Config) (func(), error) {
+		rules, err := readRules(cfg)
+		return func() {
+			n.mesh.SetRules(rules)
+			n.warnOfStrangers(rules)
+		}, err
+	})
+	n.warnOfStrangers(n.settings.rules)
+	if _, err := n.shareDirectory(); err != nil {
+		return fmt.Errorf("cannot read what is stored about the peers: %w", err)
+	}
+	return nil
+}
+
+// startMesh has the links closed before the broker, so that nothing is injected into one that has stopped.
+func (n *Node) startMesh() error {
+	n.mesh.Start()
+	n.onStop(n.closeMesh)
+	n.run(n.followDirectory)
+	n.run(n.askSeeds)
+	return nil
+}
+
+func (n *Node) closeMesh() error {
+	n.mesh.Close()
+	return nil
+}
+
+func (n *Node) meshMetrics(s scrape) {
+	for _, p := range n.mesh.Peers() {
+		peer := []string{"peer", p.Node, "member", p.Member}
+		s.gauge("peer_connected", "Whether the link to the peer is up.", oneIf(p.Connected), peer...)
+		s.gauge("peer_interests", "Interests that the peer has announced.", float64(p.Interests), peer...)
+		s.gauge("peer_backlog_messages", "Messages that the peer has not acknowledged.", float64(p.Backlog), peer...)
+		s.gauge("peer_backlog_bytes", "Bytes that the peer has not acknowledged.", float64(p.BacklogBytes), peer...)
+		s.gauge("peer_lag_seconds", "The age of the oldest message that the peer has not acknowledged.", p.LagSeconds, peer...)
+		s.counter("peer_messages_sent_total", "Messages sent to the peer.", p.MessagesSent, peer...)
+		s.counter("peer_messages_received_total", "Messages received from the peer.", p.MessagesReceived, peer...)
+		s.counter("peer_messages_dropped_total", "Messages that the peer was owed and will not get.", p.MessagesDropped, peer...)
+		s.counter("peer_messages_missed_total", "Messages that the peer no longer held for this node.", p.MessagesMissed, peer...)
+		s.counter("peer_sent_bytes_total", "Bytes sent to the peer, before encryption.", p.BytesSent, peer...)
+		s.counter("peer_received_bytes_total", "Bytes received from the peer, after decryption.", p.BytesReceived, peer...)
+		s.counter("peer_refusals_total", "The peer's breaches of the protocol.", p.Refusals, peer...)
+	}
+	feeds, bytes := n.mesh.FeedSize()
+	s.gauge("feeds", "Feeds that this node holds.", float64(feeds))
+	s.gauge("feed_bytes", "Bytes of the feeds that this node holds.", float64(bytes))
+}
