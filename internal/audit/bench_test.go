@@ -17,7 +17,7 @@ func BenchmarkObserve(b *testing.B) {
 		qos                           byte
 	}{{"pairs0", 10, 64, 1, 0}, {"pairs1", 10, 64, 1, 1}, {"fanout", 1, 64, 100, 0}, {"fanin", 1000, 1, 1, 1}} {
 		b.Run(load.name, func(b *testing.B) {
-			s, err := store.Open(b.TempDir(), store.Options{})
+			s, err := store.Open(b.TempDir(), store.Options{LargeValues: true})
 			must(b, err)
 			r, err := Open(Options{Store: s, Node: "n1", Key: testKey(1)})
 			must(b, err)

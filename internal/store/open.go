@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,6 +29,7 @@ type Options struct {
 	FS          vfs.FS        // nil is the operating system's
 	Cache       *pebble.Cache // shared between a node's stores; nil gives this one its own
 	DiskReserve int64         // DiskLow is true below this many free bytes; 0 turns the check off
+	LargeValues bool          // it is mostly large values that never change, which compactions should then not copy
 	Log         *slog.Logger  // nil discards
 }
 
@@ -111,6 +113,9 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 			DataCorruption: func(info pebble.DataCorruptionInfo) { log.background(Damaged(info.Path, info.Details)) },
 		},
 	}
+	if opt.LargeValues {
+		options.Experimental.ValueSeparationPolicy = largeValuePolicy
+	}
 	db, err = pebble.Open(dir, options)
 	if pebble.IsCorruptionError(err) {
 		return nil, Damaged(dir, err)
@@ -119,6 +124,12 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 		return nil, fmt.Errorf("cannot open %s: %w; check the disk and the directory's owner, or restore a backup", dir, err)
 	}
 	return db, nil
+}
+
+func largeValuePolicy() pebble.ValueSeparationPolicy {
+	return pebble.ValueSeparationPolicy{
+		Enabled: true, MinimumSize: 4 << 10, MaxBlobReferenceDepth: 1 << 10, RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.2,
+	}
 }
 
 // checkFormat stamps a new store with FormatVersion, as four big-endian bytes, and refuses a newer one.

@@ -4,7 +4,6 @@ package trail
 
 import (
 	"bytes"
-	"crypto/aes"
 	"encoding/binary"
 	"slices"
 	"unsafe"
@@ -47,7 +46,6 @@ type row struct {
 // Builder gathers one block.
 type Builder struct {
 	key     *DigestKey
-	block   [aes.BlockSize]byte
 	records int
 
 	open, written row // the row that is growing, and the one before
@@ -63,7 +61,7 @@ type Builder struct {
 	recipients    []mqtt.Recipient
 	hops          []mqtt.Hop
 
-	clients, shapes, audiences, rows, sizes, digests []byte
+	clients, shapes, audiences, rows, sizes, hashes []byte
 
 	idRanges         map[mqtt.MessageID]struct{}
 	terms            []Term
@@ -100,7 +98,7 @@ func (b *Builder) Add(a *mqtt.Action) {
 				flags |= flagRetain
 			}
 			b.sizes = binary.AppendUvarint(b.sizes, uint64(len(m.Payload)))
-			b.digests = binary.BigEndian.AppendUint64(b.digests, b.key.sum(m.Payload, &b.block))
+			b.hashes = b.key.appendHash(b.hashes, m.Payload)
 		}
 		if ids := (mqtt.MessageID{Run: id.Run, N: id.N / idsPerTerm}); ids != b.lastIDs {
 			b.lastIDs, b.idRanges[ids] = ids, struct{}{}
@@ -205,8 +203,9 @@ func (b *Builder) findClient(c *mqtt.Client) uint64 {
 
 func (b *Builder) sameAudience(known *audience, a *mqtt.Action) bool {
 	kept := b.recipients[known.recipients:known.recipientsEnd]
-	return (bytes.Equal(memoryOf(kept), memoryOf(a.Recipients)) || slices.Equal(kept, a.Recipients)) &&
-		slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops)
+	return len(kept) == len(a.Recipients) && known.hopsEnd-known.hops == len(a.Hops) &&
+		(bytes.Equal(memoryOf(kept), memoryOf(a.Recipients)) || slices.Equal(kept, a.Recipients)) &&
+		(len(a.Hops) == 0 || slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops))
 }
 
 // memoryOf lets a long list be compared at the speed of memory. Equal bytes are equal recipients, though not the other way round.
@@ -260,13 +259,13 @@ func (b *Builder) Finish(codec *Codec, node string) Finished {
 		plain = record.AppendBytes(plain, part)
 	}
 	packed := codec.encoder.EncodeAll(plain, nil)
-	body := append(make([]byte, 0, 16+len(packed)+len(b.digests)), version)
+	body := append(make([]byte, 0, 16+len(packed)+len(b.hashes)/2), version)
 	for ids := range b.idRanges {
 		b.terms = append(b.terms, MessageTerm(mqtt.MessageID{Run: ids.Run, N: ids.N * idsPerTerm}))
 	}
 	slices.Sort(b.terms)
 	done := Finished{
-		Body: append(record.AppendBytes(body, packed), b.digests...), Records: uint64(b.records),
+		Body: b.key.appendDigests(record.AppendBytes(body, packed), b.hashes), Records: uint64(b.records),
 		Earliest: b.earliest, Latest: b.latest, Terms: slices.Compact(b.terms),
 	}
 	b.reset()
@@ -282,6 +281,6 @@ func (b *Builder) reset() {
 	*b = Builder{
 		key: b.key, clientIndex: b.clientIndex, shapeIndex: b.shapeIndex, audienceIndex: b.audienceIndex, idRanges: b.idRanges,
 		recipients: b.recipients[:0], hops: b.hops[:0], clients: b.clients[:0], shapes: b.shapes[:0],
-		audiences: b.audiences[:0], rows: b.rows[:0], sizes: b.sizes[:0], digests: b.digests[:0],
+		audiences: b.audiences[:0], rows: b.rows[:0], sizes: b.sizes[:0], hashes: b.hashes[:0],
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
 	"math/bits"
 
 	"github.com/minio/highwayhash"
@@ -22,7 +22,7 @@ const (
 // DigestKey keys the digests of payloads, so that the trail alone lets nobody test a guess at one.
 //
 // A short payload is digested as in UMAC: the universal hash NH, here over 64-bit words with the length as the first
-// pair, and then AES. A longer one is digested by HighwayHash.
+// pair, and then AES. For a longer one, HighwayHash takes the place of NH.
 type DigestKey struct {
 	nh      [1 + shortPayload/16][2]uint64
 	cipher  cipher.Block
@@ -46,20 +46,21 @@ func NewDigestKey(secret []byte) (*DigestKey, error) {
 
 // Digest is what a record shows for this payload.
 func (k *DigestKey) Digest(payload []byte) string {
-	return fmt.Sprintf("%016x", k.sum(payload, new([aes.BlockSize]byte)))
+	return hex.EncodeToString(k.appendDigests(nil, k.appendHash(nil, payload)))
 }
 
-// sum takes its working space from the caller, since all that is passed to a cipher escapes.
-func (k *DigestKey) sum(payload []byte, block *[aes.BlockSize]byte) uint64 {
+// appendHash does the first half of a digest, and appends 16 bytes that must stay secret.
+func (k *DigestKey) appendHash(hashes, payload []byte) []byte {
 	if len(payload) > shortPayload {
-		return highwayhash.Sum64(payload, k.highway)
+		hash := highwayhash.Sum128(payload, k.highway)
+		return append(hashes, hash[:]...)
 	}
 	high, low := bits.Mul64(uint64(len(payload))+k.nh[0][0], k.nh[0][1])
+	var tail [16]byte
 	for i := 1; len(payload) > 0; i++ {
-		if len(payload) < len(block) {
-			clear(block[:])
-			copy(block[:], payload)
-			payload = block[:]
+		if len(payload) < len(tail) {
+			copy(tail[:], payload)
+			payload = tail[:]
 		}
 		h, l := bits.Mul64(binary.LittleEndian.Uint64(payload)+k.nh[i][0], binary.LittleEndian.Uint64(payload[8:])+k.nh[i][1])
 		var carry uint64
@@ -67,8 +68,14 @@ func (k *DigestKey) sum(payload []byte, block *[aes.BlockSize]byte) uint64 {
 		high, _ = bits.Add64(high, h, carry)
 		payload = payload[16:]
 	}
-	binary.LittleEndian.PutUint64(block[:], low)
-	binary.LittleEndian.PutUint64(block[8:], high)
-	k.cipher.Encrypt(block[:], block[:])
-	return binary.BigEndian.Uint64(block[:])
+	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(hashes, low), high)
+}
+
+// appendDigests does the second half for many hashes, which it overwrites. In one loop they overlap in the processor.
+func (k *DigestKey) appendDigests(digests, hashes []byte) []byte {
+	for ; len(hashes) > 0; hashes = hashes[aes.BlockSize:] {
+		k.cipher.Encrypt(hashes, hashes)
+		digests = binary.LittleEndian.AppendUint64(digests, binary.LittleEndian.Uint64(hashes))
+	}
+	return digests
 }
