@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/waybill-broker/waybill/bench/audit"
 	"github.com/waybill-broker/waybill/bench/broker"
 	"github.com/waybill-broker/waybill/bench/fence"
 	"github.com/waybill-broker/waybill/bench/mesh"
@@ -15,5 +16,6 @@ func suites() []rig.Suite {
 		scale.Suite(),
 		fence.Suite(),
 		mesh.Suite(),
+		audit.Suite(),
 	}
 }

@@ -81,3 +81,19 @@ func onOwnTopics(address string, n int) []load.Endpoint {
 	}
 	return clients
 }
+
+// Load is one of this suite's loads, for others to run.
+type Load struct {
+	Name, Title string
+	Spec        func(address string) load.Spec
+}
+
+// RateLoads lists the loads that are measured in messages a second.
+func RateLoads() (loads []Load) {
+	for _, row := range rows() {
+		if row.unit == deliveries {
+			loads = append(loads, Load{row.name, row.title, row.spec})
+		}
+	}
+	return loads
+}

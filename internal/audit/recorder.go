@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,7 +62,7 @@ type Recorder struct {
 	mu       sync.Mutex // taken after the broker's lock, and held for no I/O
 	open     *trail.Builder
 	waiting  []*trail.Builder
-	spare    *trail.Builder
+	spare    []*trail.Builder
 	flood    flood
 	room     sync.Cond
 	closed   bool
@@ -176,7 +177,9 @@ func (r *Recorder) add(a *mqtt.Action) {
 
 func (r *Recorder) rotate() {
 	r.waiting = append(r.waiting, r.open)
-	if r.open, r.spare = r.spare, nil; r.open == nil {
+	if last := len(r.spare) - 1; last >= 0 {
+		r.open, r.spare = r.spare[last], r.spare[:last]
+	} else {
 		r.open = trail.NewBuilder(r.key)
 	}
 	r.behind.Store(len(r.waiting) > maxWaiting)
@@ -278,6 +281,8 @@ func (r *Recorder) writeAll(urgent bool) {
 	}
 	if r.open.Len() > 0 {
 		r.rotate()
+	} else {
+		r.spare = nil // A quiet node gives back the memory of a burst.
 	}
 	r.mu.Unlock()
 	r.writeWaiting()
@@ -298,7 +303,7 @@ func (r *Recorder) writeWaiting() {
 			}
 		})
 		r.mu.Lock()
-		r.spare, r.waiting = builders[0], append([]*trail.Builder(nil), r.waiting[len(builders):]...)
+		r.spare, r.waiting = append(r.spare, builders...), slices.Clone(r.waiting[len(builders):])
 		r.behind.Store(len(r.waiting) > maxWaiting)
 		r.room.Broadcast()
 		r.mu.Unlock()
