@@ -1,7 +1,7 @@
 // Package audit records what a node does in a signed log, and finds it again.
 //
-// Observe only adds to a block in memory. One goroutine packs, signs and indexes each block when it is full or a
-// second old, and trims the oldest.
+// Observe only adds to a block in memory. One goroutine packs, signs and indexes the blocks, syncs them at least
+// once a second, and trims the oldest.
 package audit
 
 import (
@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +27,7 @@ const (
 	// flushInterval is the longest that a record stays in memory, and so about what a crash can cost.
 	flushInterval = time.Second
 	// maxWaiting is how many full blocks may wait for the disk before publishers are slowed.
-	maxWaiting = 4
+	maxWaiting = 8
 	logName    = "audit"
 )
 
@@ -59,20 +58,24 @@ type Recorder struct {
 	logs  *logstore.Logs
 	log   *logstore.Log
 
-	mu       sync.Mutex // taken after the broker's lock, and held for no I/O
-	open     *trail.Builder
-	waiting  []*trail.Builder
-	spare    []*trail.Builder
-	flood    flood
-	room     sync.Cond
-	closed   bool
-	behind   atomic.Bool
-	news     atomic.Bool // there are records that deserve an anchor
-	exports  atomic.Int32
-	size     atomic.Uint64
-	recent   recentBlocks
-	index    indexWriter // the writer's
-	retainer retainer    // the writer's
+	mu      sync.Mutex // taken after the broker's lock, and held for no I/O
+	open    *trail.Builder
+	waiting []*trail.Builder
+	spare   []*trail.Builder
+	flood   flood
+	room    sync.Cond
+	closed  bool
+	behind  atomic.Bool
+	news    atomic.Bool // there are records that deserve an anchor
+	exports atomic.Int32
+	size    atomic.Uint64
+	recent  recentBlocks
+
+	// The writer's own.
+	packed      []trail.Finished
+	packedBytes int
+	index       indexWriter
+	retainer    retainer
 
 	wake    chan struct{}
 	flushes chan chan struct{}
@@ -242,79 +245,4 @@ func (r *Recorder) Close() error {
 		state = stateUnanchored
 	}
 	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { tx.Set(key(keyState), []byte(state)) })
-}
-
-// write runs until Close, or until the store fails, which stops the node.
-func (r *Recorder) write() {
-	defer close(r.stopped)
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.closed = true
-		r.room.Broadcast()
-	}()
-	ticker := time.NewTicker(flushInterval)
-	defer ticker.Stop()
-	for r.opt.Store.Err() == nil {
-		select {
-		case <-r.wake:
-			r.writeWaiting()
-		case <-ticker.C:
-			r.writeAll(false)
-		case done := <-r.flushes:
-			r.writeAll(true)
-			close(done)
-		case <-r.stop:
-			r.reportTrimmed()
-			r.note(trail.Stopped, 0, "")
-			r.writeAll(true)
-			return
-		}
-	}
-}
-
-// writeAll also writes the block that is not full. Unless urgent, a flood's counts wait for their interval.
-func (r *Recorder) writeAll(urgent bool) {
-	r.mu.Lock()
-	if now := r.now(); urgent || now >= r.flood.due {
-		r.addFolded(now)
-	}
-	if r.open.Len() > 0 {
-		r.rotate()
-	} else {
-		r.spare = nil // A quiet node gives back the memory of a burst.
-	}
-	r.mu.Unlock()
-	r.writeWaiting()
-}
-
-func (r *Recorder) writeWaiting() {
-	r.mu.Lock()
-	builders := r.waiting
-	r.mu.Unlock()
-	if len(builders) > 0 {
-		blocks := make([]trail.Finished, len(builders))
-		for i, b := range builders {
-			blocks[i] = b.Finish(r.codec, r.opt.Node)
-		}
-		_ = r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { // The caller asks the store for its error.
-			for i := range blocks {
-				r.append(tx, &blocks[i])
-			}
-		})
-		r.mu.Lock()
-		r.spare, r.waiting = append(r.spare, builders...), slices.Clone(r.waiting[len(builders):])
-		r.behind.Store(len(r.waiting) > maxWaiting)
-		r.room.Broadcast()
-		r.mu.Unlock()
-	}
-	if err := r.retain(); err != nil && !r.retainer.failing {
-		r.retainer.failing = true
-		r.opt.Log.Error("cannot trim the audit trail, which may now grow past audit.max_size", "error", err)
-	}
-}
-
-func (r *Recorder) append(tx *store.Tx, block *trail.Finished) {
-	seal := r.log.AppendEntry(tx, block.Records, block.Body)
-	r.index.add(tx, r.log.ID().Epoch, &seal, block)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,7 +14,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/store"
 )
 
 func notes(reason mqtt.Cause) query.Filter {
@@ -98,27 +98,38 @@ func TestFloodOfRefusedLoginsIsCountedAndPushesNothingOut(t *testing.T) {
 }
 
 func TestPublishersWaitWhileTheTrailIsBehind(t *testing.T) {
-	r := newRig(t)
-	const total = (maxWaiting + 2) * trail.MaxRecords
-	passed := make(chan struct{})
-	r.opt.Store.Update(func(*store.Tx) { // The writer cannot get in.
+	synctest.Test(t, func(t *testing.T) {
+		const total = (maxWaiting + 1) * trail.MaxRecords
+		slow := make(chan struct{})
+		var stalled atomic.Bool
+		r := newRig(t, func(o *Options) {
+			o.Now = func() time.Time { // Only the writer asks from now on.
+				if stalled.Load() {
+					<-slow
+				}
+				return time.Unix(1, 0)
+			}
+		})
+		stalled.Store(true)
+		go r.flush()
+		synctest.Wait()
 		for range total {
-			r.publish(nil, "t")
+			r.Observe(&mqtt.Action{Kind: mqtt.Subscribe})
 		}
+		var passed atomic.Bool
 		go func() {
-			defer close(passed)
 			r.Throttle()
+			passed.Store(true)
 		}()
-		select {
-		case <-passed:
+		if synctest.Wait(); passed.Load() {
 			t.Error("a publisher was not held")
-		case <-time.After(20 * time.Millisecond):
+		}
+		close(slow)
+		r.flush()
+		if synctest.Wait(); !passed.Load() || r.Head().Records != 1+total {
+			t.Errorf("%d records were written", r.Head().Records)
 		}
 	})
-	<-passed
-	if r.flush(); r.Head().Records != 1+total {
-		t.Errorf("%d records were written", r.Head().Records)
-	}
 }
 
 // countingLedger tells of each anchor.

@@ -106,7 +106,8 @@ func (b *Builder) Add(a *mqtt.Action) {
 	}
 	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
 	if s := &b.lastShape; a.Door != nil || s.kind != a.Kind || s.client != a.Client || s.run != id.Run || s.flags != flags ||
-		s.qos != a.QoS || s.count != a.Discarded || s.topic != a.Topic || s.origin != origin || s.cause != a.Cause || s.detail != a.Detail {
+		s.qos != a.QoS || s.count != a.Discarded || differ(s.topic, a.Topic) || differ(s.origin, origin) || differ(s.cause, a.Cause) ||
+		differ(s.detail, a.Detail) {
 		*s = shape{a.Client, id.Run, a.Discarded, a.Kind, flags, a.QoS, a.Topic, origin, a.Detail, a.Cause}
 		next.shape = b.findShape(a.Door)
 	}
@@ -122,6 +123,11 @@ func (b *Builder) Add(a *mqtt.Action) {
 		b.open = next
 	}
 	b.records++
+}
+
+// differ is !=, without a call for texts that are empty or the very same.
+func differ[T ~string](a, b T) bool {
+	return len(a) != len(b) || len(a) > 0 && unsafe.StringData(string(a)) != unsafe.StringData(string(b)) && a != b
 }
 
 func (b *Builder) closeRow() {

@@ -1,0 +1,100 @@
+package audit
+
+// This file is the goroutine that takes blocks to the disk.
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/audit/trail"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// commitBytes is how much is gathered for one sync. On a single core each sync stalls the broker too.
+const commitBytes = 2 << 20
+
+// write runs until Close, or until the store fails, which stops the node.
+func (r *Recorder) write() {
+	defer close(r.stopped)
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.closed = true
+		r.room.Broadcast()
+	}()
+	ticker := time.NewTicker(flushInterval)
+	defer ticker.Stop()
+	for r.opt.Store.Err() == nil {
+		select {
+		case <-r.wake:
+			if r.pack(); r.packedBytes >= commitBytes {
+				r.commit()
+			}
+		case <-ticker.C:
+			r.writeAll(false)
+		case done := <-r.flushes:
+			r.writeAll(true)
+			close(done)
+		case <-r.stop:
+			r.reportTrimmed()
+			r.note(trail.Stopped, 0, "")
+			r.writeAll(true)
+			return
+		}
+	}
+}
+
+// writeAll also writes the block that is not full. Unless urgent, a flood's counts wait for their interval.
+func (r *Recorder) writeAll(urgent bool) {
+	now := r.now()
+	r.mu.Lock()
+	if urgent || now >= r.flood.due {
+		r.addFolded(now)
+	}
+	if r.open.Len() > 0 {
+		r.rotate()
+	} else {
+		r.spare = nil // A quiet node gives back the memory of a burst.
+	}
+	r.mu.Unlock()
+	r.pack()
+	r.commit()
+}
+
+// pack finishes the blocks that wait, while they are still in the processor's cache.
+func (r *Recorder) pack() {
+	r.mu.Lock()
+	builders := r.waiting
+	r.mu.Unlock()
+	for _, b := range builders {
+		block := b.Finish(r.codec, r.opt.Node)
+		r.packed, r.packedBytes = append(r.packed, block), r.packedBytes+len(block.Body)+keyCost*len(block.Terms)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.spare, r.waiting = append(r.spare, builders...), slices.Clone(r.waiting[len(builders):])
+	r.behind.Store(len(r.waiting) > maxWaiting)
+	r.room.Broadcast()
+}
+
+// commit signs and syncs what has been packed, and makes room for it.
+func (r *Recorder) commit() {
+	if len(r.packed) > 0 {
+		_ = r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { // write asks the store for its error.
+			for i := range r.packed {
+				r.append(tx, &r.packed[i])
+			}
+		})
+		r.packed, r.packedBytes = nil, 0
+	}
+	if err := r.retain(); err != nil && !r.retainer.failing {
+		r.retainer.failing = true
+		r.opt.Log.Error("cannot trim the audit trail, which may now grow past audit.max_size", "error", err)
+	}
+}
+
+func (r *Recorder) append(tx *store.Tx, block *trail.Finished) {
+	seal := r.log.AppendEntry(tx, block.Records, block.Body)
+	r.index.add(tx, r.log.ID().Epoch, &seal, block)
+}
