@@ -68,20 +68,20 @@ func (l *Ledger) Models() ([]op.ModelInfo, error) {
 	return state.Read(l.state, func(v state.View) ([]op.ModelInfo, error) { return query.Models(v), nil })
 }
 
-// Anchors lists the last anchor of each epoch of a node's audit log.
-func (l *Ledger) Anchors(node string) ([]op.Anchored, error) {
-	return state.Read(l.state, func(v state.View) ([]op.Anchored, error) { return query.Anchors(v, node), nil })
+// Anchors lists at most limit of a node's anchors, in order, from the one after a place.
+func (l *Ledger) Anchors(node string, after op.Anchor, limit int) ([]op.Anchored, error) {
+	return state.Read(l.state, func(v state.View) ([]op.Anchored, error) { return query.Anchors(v, node, after, limit), nil })
 }
 
-// LastAnchor is the last anchor of one epoch of a node's audit log.
-func (l *Ledger) LastAnchor(node string, epoch uint64) (op.Anchored, bool, error) {
+// LastAnchor is the last anchor of a node's audit log, or zero.
+func (l *Ledger) LastAnchor(node string) (op.Anchored, error) {
 	last, err := state.Read(l.state, func(v state.View) (*op.Anchored, error) {
-		return row.GetJSON[op.Anchored](v, row.AnchorTips.Key().Name(node).Number(epoch)), nil
+		return row.GetJSON[op.Anchored](v, row.AnchorTips.Key().Name(node)), nil
 	})
 	if last == nil {
-		return op.Anchored{}, false, err
+		return op.Anchored{}, err
 	}
-	return *last, true, nil
+	return *last, nil
 }
 
 // StateReceipt proves an asset's present state, or that there is no such asset.

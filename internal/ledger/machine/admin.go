@@ -186,16 +186,20 @@ func (r *run) putModel(member, assetType string, m op.Model) *op.Refusal {
 }
 
 func (r *run) anchor(node *op.Node, a op.Anchor) *op.Refusal {
-	key, tipKey := row.Anchors.Key().Name(node.Name).Number(a.Epoch).Number(a.Seq), row.AnchorTips.Key().Name(node.Name).Number(a.Epoch)
+	key, tipKey := row.Anchors.Key().Name(node.Name).Number(a.Epoch).Number(a.Seq), row.AnchorTips.Key().Name(node.Name)
 	if first := row.GetJSON[op.Anchored](r.w, key); first != nil && first.Anchor == a {
 		return nil
 	}
-	if tip := row.GetJSON[op.Anchored](r.w, tipKey); tip != nil && tip.Seq >= a.Seq {
-		return op.Refuse(op.VersionConflict, "%s has anchored this log up to entry %d already", node.Name, tip.Seq)
+	var before op.Hash
+	if tip := row.GetJSON[op.Anchored](r.w, tipKey); tip != nil {
+		if tip.Compare(a) >= 0 {
+			return op.Refuse(op.VersionConflict, "%s has anchored entry %d of epoch %d already", node.Name, tip.Seq, tip.Epoch)
+		}
+		before = tip.Chain(tip.Before)
 	}
 	// All its strings are plain ASCII, so this JSON is canonical.
 	value := row.SetJSON(r.w, key, op.Anchored{
-		Member: node.Member, Node: node.Name, Key: node.Key, Anchor: a, Height: r.State.Height, Time: r.State.Time,
+		Member: node.Member, Node: node.Name, Key: node.Key, Anchor: a, Before: before, Height: r.State.Height, Time: r.State.Time,
 	})
 	r.w.Set(tipKey, value)
 	r.work += len(value)

@@ -31,9 +31,18 @@ func Models(v state.View) []op.ModelInfo {
 	return all[op.ModelInfo](v, row.Models.Key(), func(rest []byte) bool { return row.Number(rest[len(rest)-8:]) == 0 })
 }
 
-// Anchors lists the last anchor of each epoch of a node's log.
-func Anchors(v state.View, node string) []op.Anchored {
-	return all[op.Anchored](v, row.AnchorTips.Key().Name(node), func([]byte) bool { return true })
+// Anchors lists at most limit of a node's anchors, in order, from the one after a place.
+func Anchors(v state.View, node string, after op.Anchor, limit int) (list []op.Anchored) {
+	prefix := row.Anchors.Key().Name(node)
+	v.Scan(prefix, row.Key{}.Number(after.Epoch).Number(after.Seq+1), func(rest, value []byte) bool {
+		var a op.Anchored
+		if err := json.Unmarshal(value, &a); err != nil {
+			v.Fail(prefix.Bytes(rest), err)
+		}
+		list = append(list, a)
+		return len(list) < limit
+	})
+	return list
 }
 
 func all[T any](v state.View, prefix row.Key, keep func(rest []byte) bool) []T {

@@ -25,7 +25,7 @@ const (
 	Actors     Table = 'u' // actor: JSON
 	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
 	Anchors    Table = 'k' // node, epoch, seq: JSON
-	AnchorTips Table = 'j' // node, epoch: JSON of the latest
+	AnchorTips Table = 'j' // node: JSON of the latest
 	Pages      Table = 't' // depth, path: a page of the tree
 	LogNodes   Table = 'l' // level, index: a hash in the event log
 	Handovers  Table = 'b' // height: the header at that height names new validators
