@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -55,12 +56,12 @@ func byCause(counts map[mqtt.Cause]uint64) (list []Count) {
 	return list
 }
 
-// Sessions lists up to limit sessions, in the order of their client ids, from the first after the given one.
-func (b *Broker) Sessions(after string, limit int) (list []SessionInfo) {
+// Sessions lists up to limit sessions whose client ids start with prefix, in order, from the first after the given id.
+func (b *Broker) Sessions(prefix, after string, limit int) (list []SessionInfo) {
 	var ids []string
 	b.store.Update(func(*store.Tx) {
 		for id := range b.sessions {
-			if id > after {
+			if id > after && strings.HasPrefix(id, prefix) {
 				ids = append(ids, id)
 			}
 		}

@@ -109,8 +109,9 @@ func TestSessionsEnd(t *testing.T) {
 		r.connect("pub").publish("t", "x", 1)
 		time.Sleep(40 * time.Second)
 		r.cutPower()
-		same(t, len(r.Sessions("", 10)), 4)
-		same(t, r.Sessions("expires", 1)[0].Client.ID, "removed")
+		same(t, len(r.Sessions("", "", 10)), 4)
+		same(t, r.Sessions("", "expires", 1)[0].Client.ID, "removed")
+		same(t, len(r.Sessions("st", "", 10)), 1)
 
 		time.Sleep(21 * time.Second)
 		r.connect("cleaned").disconnect()

@@ -56,7 +56,7 @@ func (n *Node) listClients(w http.ResponseWriter, r *http.Request, _ *call.Calle
 	if err != nil {
 		return err
 	}
-	sessions, next := n.broker.Sessions(page.After, page.Limit+1), ""
+	sessions, next := n.broker.Sessions(r.URL.Query().Get("prefix"), page.After, page.Limit+1), ""
 	if len(sessions) > page.Limit {
 		sessions, next = sessions[:page.Limit], sessions[page.Limit-1].Client.ID
 	}

@@ -1,6 +1,8 @@
 package retain
 
 import (
+	"iter"
+
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
@@ -29,3 +31,6 @@ func (it *item) fenceSize() int {
 	}
 	return fencedOverhead + it.fenced.Fence().Size()
 }
+
+// Fenced yields every message that has a fence, expired or not. They must not be changed.
+func (s *Set) Fenced() iter.Seq[*mqtt.Message] { return s.fenced.All() }
