@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/web/console"
 )
 
 // settings is what a config comes to once its files are read and its texts parsed.
@@ -15,6 +16,7 @@ type settings struct {
 	policy *auth.Policy
 	geo    geoSettings
 	rules  policy.Rules
+	tiles  console.Tiles
 }
 
 // Check finds all that is wrong with a config and the files that it names, and changes nothing.
@@ -25,16 +27,18 @@ func Check(cfg *config.Config) (*auth.Policy, error) {
 
 func settingsOf(cfg *config.Config) (*settings, error) {
 	s := &settings{}
-	var tlsErr, authErr, geoErr, rulesErr error
+	var tlsErr, authErr, geoErr, rulesErr, tilesErr error
 	s.tls, tlsErr = readTLS(cfg)
 	s.policy, authErr = readPolicy(cfg, s.tls)
 	s.geo, geoErr = readGeo(cfg)
 	s.rules, rulesErr = readRules(cfg)
+	s.tiles, tilesErr = readTiles(cfg)
 	return s, errors.Join(
 		tlsErr,
 		authErr,
 		geoErr,
 		rulesErr,
+		tilesErr,
 	)
 }
 

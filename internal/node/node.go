@@ -82,6 +82,7 @@ func Start(opt Options) (*Node, error) {
 		n.openMetrics,
 		n.openLedger,
 		n.openMesh,
+		n.openConsole,
 
 		// From here on, parts may inject messages.
 		n.startBroker,

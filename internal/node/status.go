@@ -10,19 +10,29 @@ import (
 
 // Status is the answer to GET /v1/status.
 type Status struct {
-	Node          string            `json:"node"`
-	Member        string            `json:"member"`
-	Version       string            `json:"version"`
-	Clients       int               `json:"clients"`
-	Sessions      int               `json:"sessions"`
-	Subscriptions int               `json:"subscriptions"`
-	Retained      int               `json:"retained"`
-	Queued        int64             `json:"queued"`
-	Dropped       uint64            `json:"dropped"`
-	DiskLow       bool              `json:"disk_low"`
-	Listeners     []ListenerStatus  `json:"listeners"`
-	Peers         []mesh.PeerStatus `json:"peers"`
-	Ledger        op.LedgerStatus   `json:"ledger"`
+	Node             string            `json:"node"`
+	Member           string            `json:"member"`
+	Version          string            `json:"version"`
+	Clients          int               `json:"clients"`
+	Sessions         int               `json:"sessions"`
+	Subscriptions    int               `json:"subscriptions"`
+	Retained         int               `json:"retained"`
+	Queued           int64             `json:"queued"`
+	Dropped          uint64            `json:"dropped"`
+	Drops            []Drop            `json:"drops"`
+	QueuedBytes      int64             `json:"queued_bytes"`
+	MessagesReceived uint64            `json:"messages_received"`
+	MessagesSent     uint64            `json:"messages_sent"`
+	DiskLow          bool              `json:"disk_low"`
+	Listeners        []ListenerStatus  `json:"listeners"`
+	Peers            []mesh.PeerStatus `json:"peers"`
+	Ledger           op.LedgerStatus   `json:"ledger"`
+}
+
+// Drop counts the deliveries that were not made for one cause.
+type Drop struct {
+	Cause string `json:"cause"`
+	Count uint64 `json:"count"`
 }
 
 // ListenerStatus is one bound client listener.
@@ -41,6 +51,10 @@ func (n *Node) Status() Status {
 		Node: n.name, Member: n.member, Version: Version(),
 		Clients: stats.Clients, Sessions: stats.Sessions, Subscriptions: stats.Subscriptions,
 		Retained: stats.Retained, Queued: stats.Queued, Dropped: total(stats.Dropped), DiskLow: n.store.DiskLow(),
+		Drops: []Drop{}, QueuedBytes: stats.QueuedBytes, MessagesReceived: stats.MessagesReceived, MessagesSent: stats.MessagesSent,
+	}
+	for _, c := range stats.Dropped {
+		status.Drops = append(status.Drops, Drop{c.Cause, c.N})
 	}
 	for _, l := range n.listeners.bound {
 		status.Listeners = append(status.Listeners, ListenerStatus{string(l.Kind), l.address()})

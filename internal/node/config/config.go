@@ -16,17 +16,24 @@ const FileName = "waybill.yaml"
 
 // Config is every setting of a node.
 type Config struct {
-	Listen Listen `yaml:"listen"`
-	TLS    TLS    `yaml:"tls"`
-	Auth   Auth   `yaml:"auth"`
-	Limits Limits `yaml:"limits"`
-	Geo    Geo    `yaml:"geo"`
-	Mesh   Mesh   `yaml:"mesh"`
-	Audit  Audit  `yaml:"audit"`
-	Log    Log    `yaml:"log"`
+	Listen  Listen  `yaml:"listen"`
+	TLS     TLS     `yaml:"tls"`
+	Auth    Auth    `yaml:"auth"`
+	Limits  Limits  `yaml:"limits"`
+	Geo     Geo     `yaml:"geo"`
+	Mesh    Mesh    `yaml:"mesh"`
+	Audit   Audit   `yaml:"audit"`
+	Console Console `yaml:"console"`
+	Log     Log     `yaml:"log"`
 
 	Dir    string            // the node's directory
 	places map[string]string // where each key was set
+}
+
+// Console gives the map images to lie under it. With none, the console asks nothing of any other host.
+type Console struct {
+	Tiles       string `yaml:"tiles"`
+	Attribution string `yaml:"attribution"`
 }
 
 // Listen holds the addresses. An empty one is off.

@@ -1,0 +1,148 @@
+// The shapes of views, and of the parts of the API's answers that the console reads. /openapi.json has them in full.
+
+/**
+ * @typedef {object} View
+ * @property {HTMLElement[]} parts its heading first
+ * @property {(status: Status, readings: Reading[]) => void | Promise<void>} [refresh] called each second
+ * @property {() => void} [close]
+ *
+ * @typedef {(at: {me: Me, subject: string, query: Record<string, string>}) => View} ViewMaker
+ * @typedef {{at: number, status: Status}} Reading at is in seconds
+ */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string | null}} List
+ */
+
+/**
+ * @typedef {{user: string, admin: boolean, auditor: boolean, needs_password: boolean}} Me
+ *
+ * @typedef {object} Status
+ * @property {string} node
+ * @property {string} member
+ * @property {string} version
+ * @property {number} clients
+ * @property {number} sessions
+ * @property {number} subscriptions
+ * @property {number} retained
+ * @property {number} messages_received
+ * @property {number} messages_sent
+ * @property {number} queued
+ * @property {number} queued_bytes
+ * @property {number} dropped
+ * @property {{cause: string, count: number}[]} drops
+ * @property {boolean} disk_low
+ * @property {{kind: string, address: string}[]} listeners
+ * @property {Ledger} ledger
+ * @property {Peer[]} peers
+ *
+ * @typedef {object} Ledger
+ * @property {number} height
+ * @property {number} seq
+ * @property {string} app_hash
+ * @property {boolean} quorum
+ * @property {boolean} catching_up
+ * @property {boolean} validator
+ * @property {number} members
+ * @property {number} survives
+ * @property {number} waiting
+ * @property {{member: string, node: string, height: number}[]} evidence
+ * @property {string} [failure]
+ *
+ * @typedef {{node: string, connected: boolean, backlog: number, messages_sent: number, messages_received: number}} Peer
+ *
+ * @typedef {object} Session
+ * @property {string} client
+ * @property {string} user
+ * @property {boolean} connected
+ * @property {boolean} persistent
+ * @property {string} [remote]
+ * @property {string} [protocol]
+ * @property {string} [left]
+ * @property {{filter: string, qos: number}[]} subscriptions
+ * @property {number} subscription_count
+ * @property {number} queued
+ * @property {number} queued_bytes
+ * @property {number} in_flight
+ */
+
+/**
+ * @typedef {object} Network
+ * @property {string} network
+ * @property {{name: string}[]} members
+ * @property {NetworkNode[]} nodes
+ * @property {{admit?: {member: string}, expel?: string, voters: string[], needed: number, expires: string}[]} votes
+ * @property {{service: string, actors: string[]}[]} services
+ * @property {Model[]} models
+ *
+ * @typedef {{name: string, member: string, mesh: string, follower: boolean, power: number}} NetworkNode
+ * @typedef {{type: string, revision: number, initial?: string, transitions?: Transition[]}} Model
+ * @typedef {{from: string, to: string, by?: string | string[], confirm_by?: string}} Transition
+ *
+ * @typedef {object} Asset
+ * @property {string} asset
+ * @property {string} type
+ * @property {number} version
+ * @property {string} state
+ * @property {boolean} closed
+ * @property {string} holder
+ * @property {unknown} data
+ * @property {Place | null} location
+ * @property {{to: string[]} | null} offer
+ * @property {{expires: string} | null} lease
+ * @property {{confirm_by: string, state?: string} | null} pending
+ * @property {string} created
+ * @property {string} updated
+ * @property {number} [model]
+ *
+ * @typedef {{version: number, time: string, op: string, actor: string, body: {message?: unknown}}} AssetEvent
+ */
+
+/**
+ * @typedef {{lat: number, lon: number, level?: number}} Place
+ * @typedef {{name: string, rings: [lon: number, lat: number][][], level?: number}} Shape
+ * @typedef {Place & {name: string, rotation: number}} IndoorMap
+ *
+ * @typedef {object} Survey
+ * @property {string} tiles
+ * @property {string} attribution
+ * @property {IndoorMap[]} maps
+ * @property {Shape[]} areas
+ * @property {Shape[]} zones
+ * @property {Shape[]} subscription_fences
+ * @property {Shape[]} message_fences
+ * @property {(Place & {client: string, connected: boolean})[]} clients
+ * @property {boolean} truncated
+ */
+
+/**
+ * @typedef {object} AuditRecord
+ * @property {string} time
+ * @property {string} action
+ * @property {string} outcome
+ * @property {string} reason
+ * @property {string} [detail]
+ * @property {string} client
+ * @property {string} user
+ * @property {string} topic
+ * @property {number} [qos]
+ * @property {number} [size]
+ * @property {string} [message]
+ * @property {string} [origin]
+ * @property {Recipient[]} [recipients]
+ * @property {{node: string, outcome: string, reason?: string}[]} [peers]
+ *
+ * @typedef {{client: string, user: string, group?: string, outcome: string, reason?: string}} Recipient
+ * @typedef {{answers: Answer[], unanswered: {node: string, reason: string}[]}} Trace
+ *
+ * @typedef {object} Answer
+ * @property {string} member
+ * @property {string} node
+ * @property {boolean} known
+ * @property {boolean} disclosed
+ * @property {Record<string, number> | null} outcomes
+ * @property {AuditRecord[] | null} records
+ */
+
+export {};

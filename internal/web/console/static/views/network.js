@@ -1,0 +1,93 @@
+// Members and their nodes, this node's links to them, and open votes.
+
+import { get } from '../lib/api.js';
+import { html, show, svg } from '../lib/dom.js';
+import { count, cut, plural } from '../lib/format.js';
+import { badge, card, code, empty, heading, inset, key, soft, table, time } from '../lib/parts.js';
+import { survival } from './overview.js';
+
+/** @import { Network, NetworkNode, Peer, Status, ViewMaker } from '../lib/types.js' */
+/** @typedef {NetworkNode & {own: boolean, peer?: Peer}} Row */
+
+const mostDrawn = 16; // nodes; the table lists them all
+
+/** @type {ViewMaker} */
+export function network() {
+  const top = html('div', {}, heading('Network', '')), body = html('div', { class: 'stack' });
+  return {
+    parts: [top, body],
+    async refresh(status) {
+      /** @type {Network} */
+      const net = await get('v1/network');
+      const rows = rowsOf(net, status);
+      show(top, heading('Network', `${plural(net.members.length, 'member')} and ${plural(rows.length, 'node')}. ${survival(status.ledger)}`));
+      show(body,
+        card('Nodes', nodeTable(rows), code(net.network)),
+        html('div', { class: 'columns' },
+          card('Links from this node',
+            rows.length > 1 ? inset(linkDiagram(rows)) : empty('This node is alone', 'Four members make a ledger that survives the loss of one. Try it on this machine:', 'waybill testnet --dir net --nodes 4'),
+            rows.length > 1 && html('span', {}, key('Linked', 'good'), key('Not linked', 'bad'))),
+          html('div', { class: 'stack' }, votesCard(net), servicesCard(net))));
+    },
+  };
+}
+
+/**
+ * @param {Network} net
+ * @param {Status} status
+ * @returns {Row[]} this node first
+ */
+function rowsOf(net, status) {
+  const peers = new Map(status.peers.map((peer) => [peer.node, peer]));
+  return net.nodes.map((node) => ({ ...node, own: node.name === status.node, peer: peers.get(node.name) })).sort((a, b) => Number(b.own) - Number(a.own));
+}
+
+/** @param {Row[]} rows */
+function nodeTable(rows) {
+  const power = rows.reduce((sum, row) => sum + row.power, 0);
+  return table(rows, [
+    ['Node', (row) => html('strong', {}, row.name)],
+    ['Member', (row) => row.member],
+    ['Link', (row) => (row.own ? badge('This node', 'accent') : row.peer?.connected ? badge('Linked', 'good') : badge('Not linked', 'bad'))],
+    ['Role', (row) => (row.power ? ['Validator ', soft(`${Math.round((100 * row.power) / power)}% of the power`)] : row.follower ? 'Follower' : 'Catching up')],
+    ['Address', (row) => (row.mesh ? code(row.mesh) : soft('Dials out only'))],
+    ['Backlog', ({ peer }) => peer && count(peer.backlog), 'number'],
+    ['Sent', ({ peer }) => peer && count(peer.messages_sent), 'number'],
+    ['Received', ({ peer }) => peer && count(peer.messages_received), 'number'],
+  ]);
+}
+
+/** @param {Row[]} all */
+function linkDiagram(all) {
+  const rows = all.slice(0, mostDrawn), radius = rows.length > 9 ? 22 : 30;
+  const placed = rows.map((row, i) => {
+    const turn = 2 * Math.PI * ((i - 1) / (rows.length - 1)) + Math.PI / (rows.length > 3 ? 2 : 1), far = i === 0 ? 0 : 1;
+    return { row, x: far * 170 * Math.cos(turn), y: -far * 110 * Math.sin(turn), tone: row.own ? 'accent' : row.peer?.connected ? 'good' : 'bad' };
+  });
+  const bottom = Math.max(...placed.map(({ y }) => y)) + radius + 24, top = Math.min(...placed.map(({ y }) => y)) - radius - 4;
+  return svg('svg', { class: 'diagram', viewBox: `-230 ${top} 460 ${bottom - top}`, width: 460, role: 'img', 'aria-label': 'The links of the table above' },
+    placed.slice(1).map(({ x, y, tone }) => svg('path', { class: `edge ${tone} ${tone === 'bad' ? 'broken' : ''}`, d: `M0 0L${x} ${y}` })),
+    placed.map(({ row, x, y, tone }) => svg('g', { class: tone },
+      svg('title', {}, `${row.member} / ${row.name}`),
+      svg('circle', { cx: x, cy: y, r: radius }),
+      svg('text', { x, y: y - 6 }, cut(row.name, 9)),
+      svg('text', { class: 'soft', x, y: y + 8 }, cut(row.member, 9)),
+      Boolean(row.peer?.backlog) && svg('text', { class: 'soft', x, y: y + radius + 11 }, `${count(row.peer?.backlog ?? 0)} waiting`))));
+}
+
+/** @param {Network} net */
+function votesCard({ votes }) {
+  return card('Open votes', votes.length
+    ? table(votes, [
+      ['Question', (vote) => (vote.admit ? `Admit ${vote.admit.member}` : `Expel ${vote.expel}`), 'text'],
+      ['In favour', (vote) => [`${vote.voters.length} of ${vote.needed} `, soft(vote.voters.join(', '))], 'text'],
+      ['Lapses', (vote) => time(vote.expires), 'number']])
+    : empty('No vote is open', 'Members vote to admit or expel a member.', 'waybill network admit CARD'));
+}
+
+/** @param {Network} net */
+function servicesCard({ services }) {
+  return services.length > 0 && card('Services', table(services, [
+    ['Service', ({ service }) => code(service), 'text'],
+    ['Offered by', ({ actors }) => cut(actors.join(', '), 200), 'text']]));
+}
