@@ -14,7 +14,6 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/gateway"
-	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -63,13 +62,13 @@ func (l *Ledger) getAsset(w http.ResponseWriter, r *http.Request, caller *call.C
 
 func (l *Ledger) listAssets(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 	page, pageErr := call.PageOf(r)
-	within, withinErr := l.within(r)
+	within, withinErr := call.Within(r, l.Atlas)
 	if err := cmp.Or(pageErr, withinErr); err != nil {
 		return err
 	}
 	given := r.URL.Query()
 	filter := query.Filter{
-		Type: given.Get("type"), State: given.Get("state"), Holder: given.Get("holder"),
+		IDPrefix: given.Get("prefix"), Type: given.Get("type"), State: given.Get("state"), Holder: given.Get("holder"),
 		OfferedTo: given.Get("offered_to"), Hash: given.Get("hash"), Data: map[string]string{}, Within: within,
 	}
 	for name := range given {
@@ -84,21 +83,6 @@ func (l *Ledger) listAssets(w http.ResponseWriter, r *http.Request, caller *call
 		return err
 	}
 	return writeList(w, list, func(record query.Record) []byte { return record.State })
-}
-
-// within reads that parameter. It is nil, which holds everything, if it was not given.
-func (l *Ledger) within(r *http.Request) (*geo.Fence, error) {
-	if !r.URL.Query().Has("within") {
-		return nil, nil
-	}
-	fence, err := l.Atlas.Fence(r.URL.Query().Get("within"))
-	if err != nil {
-		return nil, op.Refuse(op.Invalid, "within: %v", err)
-	}
-	if fence.Moves() {
-		return nil, op.Refuse(op.Invalid, "within: a request has no location to be near; write circle:LAT,LON,METRES")
-	}
-	return fence, nil
 }
 
 func writeList(w http.ResponseWriter, list query.List, part func(query.Record) []byte) error {

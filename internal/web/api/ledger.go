@@ -35,7 +35,7 @@ func (l *Ledger) Routes() []call.Route {
 		route("GET /v1/ops/{op_id}", call.User, l.getResult, "wait", "actor"),
 
 		route("GET /v1/assets", call.User, l.listAssets,
-			"type", "state", "holder", "offered_to", "within", "hash", dataPrefix+"FIELD", "limit", "after"),
+			"prefix", "type", "state", "holder", "offered_to", "within", "hash", dataPrefix+"FIELD", "limit", "after"),
 		route("GET /v1/assets/{id}", call.User, l.getAsset, "version", "at"),
 		route("GET /v1/assets/{id}/events", call.User, l.getHistory, "since", "until", "limit", "after"),
 		route("GET /v1/assets/{id}/receipt", call.User, l.getReceipt, "version", "wait"),

@@ -70,6 +70,7 @@ paths:
       summary: The assets that match every filter, by id
       description: Those whose $asset/ID/state the caller may not read are left out.
       parameters:
+        - {name: prefix, in: query, description: The id starts with this, schema: {type: string}}
         - {name: type, in: query, schema: {type: string}}
         - {name: state, in: query, schema: {type: string}}
         - {name: holder, in: query, schema: {type: string}}

@@ -33,6 +33,7 @@ paths:
       tags: [node]
       summary: As an admin, list the MQTT sessions by client id
       parameters:
+        - {name: prefix, in: query, description: The client id starts with this, schema: {type: string}}
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
       responses:
@@ -71,7 +72,11 @@ components:
         subscriptions: {type: integer}
         retained: {type: integer}
         queued: {type: integer}
+        queued_bytes: {type: integer}
+        messages_received: {type: integer}
+        messages_sent: {type: integer}
         dropped: {type: integer}
+        drops: {type: array, items: {type: object, properties: {cause: {type: string}, count: {type: integer}}}}
         disk_low: {type: boolean}
         listeners: {type: array, items: {type: object, properties: {kind: {type: string}, address: {type: string}}}}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
