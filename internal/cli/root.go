@@ -31,6 +31,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		demoCommand(),
 		probeCommand(),
 		simCommand(),
 		serveCommand(),

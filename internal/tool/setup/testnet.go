@@ -27,6 +27,8 @@ type Testnet struct {
 	Nodes    int
 	Members  int // 0 gives each node its own
 	BasePort int
+	// MemberNames, if set, has one for each member, in place of m1 and so on.
+	MemberNames []string
 }
 
 // TestNode is one node of a Testnet.
@@ -61,8 +63,12 @@ func (t Testnet) members() int { return cmp.Or(t.Members, t.Nodes) }
 func (t Testnet) node(i int) TestNode {
 	name := "n" + strconv.Itoa(i)
 	address := func(offset int) string { return "127.0.0.1:" + strconv.Itoa(t.BasePort+portsPerNode*i+offset) }
+	member := "m" + strconv.Itoa((i-1)%t.members()+1)
+	if t.MemberNames != nil {
+		member = t.MemberNames[(i-1)%t.members()]
+	}
 	return TestNode{
-		Node: name, Member: "m" + strconv.Itoa((i-1)%t.members()+1), Dir: filepath.Join(t.Dir, name),
+		Node: name, Member: member, Dir: filepath.Join(t.Dir, name),
 		MQTT: address(0), HTTP: address(1), Mesh: address(2), Consensus: address(3),
 	}
 }
