@@ -10,9 +10,9 @@ import (
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
-// orderModel is saved as a Windows editor might.
-const orderModel = "\ufefftype: order\r\nschema: {required: [colour]}\r\ninitial: new\r\ntransitions:\r\n" +
-	"  - {from: new, to: painted, by: \"service:local/paint\", confirm_by: local/inspector}\r\n"
+// orderModel has the slips of a file that was pasted into a Windows editor.
+const orderModel = "\ufefftype:\u00a0'order '\r\nschema: {required: [colour]}\r\ninitial: new\r\ntransitions:\r\n" +
+	"\t- {from: new, to: painted, by: \"service:local/paint\", confirm_by: local/inspector}\r\n"
 
 func TestAnOrdersWayByCommandLine(t *testing.T) {
 	t.Parallel()

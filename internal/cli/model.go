@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
+	"github.com/waybill-broker/waybill/internal/textfile"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -22,9 +24,14 @@ func modelCommand() *cobra.Command {
 
 func readModel(path string) (op.Model, error) {
 	return readFile(path, func(file []byte) (op.Model, error) {
-		m, err := model.Read(file)
+		m, err := model.Read([]byte(textfile.YAMLSpaces(string(file))))
 		if err != nil {
 			return m, err
+		}
+		// With a stray space, a type would match no asset and say nothing.
+		m.Type, m.Initial = strings.TrimSpace(m.Type), strings.TrimSpace(m.Initial)
+		for i, t := range m.Transitions {
+			m.Transitions[i].From, m.Transitions[i].To = strings.TrimSpace(t.From), strings.TrimSpace(t.To)
 		}
 		return m, model.Check(m)
 	})

@@ -12,6 +12,8 @@ import (
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
+
+	"github.com/waybill-broker/waybill/internal/textfile"
 )
 
 // maxDepth is several times that of a GeoJSON multipolygon in a fence rule. maxValues counts through aliases.
@@ -80,16 +82,13 @@ func parseYAML(text string, place func(line int) string) (*value, error) {
 	return root, nil
 }
 
-// prepare turns the tabs and no-break spaces that YAML forbids in indentation into spaces, and refuses nesting that
-// would cost the parser dearly.
+// prepare mends stray spaces, and refuses nesting that would cost the parser dearly.
 func prepare(text string, place func(line int) string) (string, error) {
 	var out strings.Builder
-	indents := strings.NewReplacer("\t", indentStep(text), "\u00a0", " ")
-	separators := strings.NewReplacer("\t", " ", ":\u00a0", ": ", "-\u00a0", "- ", ",\u00a0", ", ")
 	number, depth := 0, 0
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(textfile.YAMLSpaces(text)) {
 		number++
-		body := strings.TrimLeft(line, " \t\u00a0")
+		body := strings.TrimLeft(line, " ")
 		if strings.HasPrefix(body, "#") {
 			out.WriteByte('\n')
 			continue
@@ -108,21 +107,9 @@ func prepare(text string, place func(line int) string) (string, error) {
 				return "", fmt.Errorf("%s: brackets nest more than %d deep: close them", place(number), maxDepth)
 			}
 		}
-		out.WriteString(indents.Replace(line[:len(line)-len(body)]))
-		out.WriteString(strings.TrimRight(separators.Replace(body), " \u00a0\n"))
-		out.WriteByte('\n')
+		out.WriteString(line)
 	}
 	return out.String(), nil
-}
-
-// indentStep is what a tab stands for: the file's first indentation by spaces.
-func indentStep(text string) string {
-	for line := range strings.Lines(text) {
-		if body := strings.TrimLeft(line, " "); body != line && body != "" && !strings.ContainsAny(body[:1], "#\t\n") {
-			return line[:min(len(line)-len(body), 8)]
-		}
-	}
-	return "  "
 }
 
 func (r *reducer) reduce(node ast.Node, depth int) (*value, error) {

@@ -1,0 +1,28 @@
+package textfile
+
+import "strings"
+
+// YAMLSpaces turns the tabs and no-break spaces that YAML forbids in indentation, or takes for text after a
+// separator, into spaces. Lines keep their numbers.
+func YAMLSpaces(text string) string {
+	var out strings.Builder
+	indents := strings.NewReplacer("\t", indentStep(text), "\u00a0", " ")
+	separators := strings.NewReplacer("\t", " ", ":\u00a0", ": ", "-\u00a0", "- ", ",\u00a0", ", ")
+	for line := range strings.Lines(text) {
+		body := strings.TrimLeft(line, " \t\u00a0")
+		out.WriteString(indents.Replace(line[:len(line)-len(body)]))
+		out.WriteString(strings.TrimRight(separators.Replace(body), " \u00a0\n"))
+		out.WriteByte('\n')
+	}
+	return out.String()
+}
+
+// indentStep is what a tab stands for: the file's first indentation by spaces.
+func indentStep(text string) string {
+	for line := range strings.Lines(text) {
+		if body := strings.TrimLeft(line, " "); body != line && body != "" && !strings.ContainsAny(body[:1], "#\t\n") {
+			return line[:min(len(line)-len(body), 8)]
+		}
+	}
+	return "  "
+}
