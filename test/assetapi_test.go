@@ -104,8 +104,10 @@ func TestOpsByHTTP(t *testing.T) {
 	c.expect("GET /v1/network", "", 200, `"service":"service:local/haul"`, `"type":"crate"`)
 	signer, err := actingAs(c.Node, "").Signer(patient(t), "local/robot", key)
 	harness.Check(t, err)
+	expires := time.Now().Add(time.Hour)
 	sign := func(name op.Name, opID string) string {
-		token, err := signer.Sign(op.Op{Op: name, Asset: "a", Body: op.Body{OpID: opID}}, time.Now().Add(time.Hour))
+		expires = expires.Add(time.Minute)
+		token, err := signer.Sign(op.Op{Op: name, Asset: "a", Body: op.Body{OpID: opID}}, expires)
 		harness.Check(t, err)
 		return token
 	}
@@ -117,6 +119,7 @@ func TestOpsByHTTP(t *testing.T) {
 	}
 	mustEqual(t, codes, []op.Code{"", op.Invalid, "", op.NotHolder, op.ModelViolation, op.Invalid})
 	c.expect("GET /v1/ops/s1?actor=local/robot", "", 200, `"op":"accept"`)
+	c.post("/v1/assets/a/accept", sign(op.Accept, "s1"), 200, `"version":3`) // A retry may be signed afresh.
 	c.expect("GET /v1/assets/a", "", 200, `"holder":"local/robot"`)
 	c.post("/v1/assets/a/close", sign(op.Update, "s2"), 400)
 	c.expect("DELETE /v1/actors/robot?wait=100s", "", 200)

@@ -68,7 +68,9 @@ func TestOpsByMQTT(t *testing.T) {
 	for _, filter := range []string{"$asset/a/event", "$asset/a", "$inbox/local", "$from/1/$asset/a/state", "$from/1/$inbox/#"} {
 		mustEqual(t, ann.TrySubscribe(filter, 1), 0x8F)
 	}
-	mustEqual(t, ledgerOf(n).Seq, 2)
+	var metrics string
+	n.Get("/metrics", &metrics)
+	mustEqual(t, strings.Contains(metrics, "\nwaybill_ledger_events_total 2\n"), true)
 	expectSilence(events)
 }
 

@@ -44,7 +44,7 @@ func fieldUsage(field string) string {
 		"state":      "its `state`",
 		"location":   "where it is, as `LAT,LON` or any other form; null clears it",
 		"confirm_by": "wait for this `addressee` to confirm",
-		"to":         "`addressees`, with commas: MEMBER/USER, MEMBER or service:MEMBER/NAME",
+		"to":         "to `whom`: MEMBER/USER; an offer also takes MEMBER and service:MEMBER/NAME, and several with commas",
 		"expires":    "end the offer or the wait after this `duration`",
 		"lease":      "take the asset back if its new holder makes no update for this `duration`",
 		"op_id":      "an `id` that makes a retry safe for 24 hours",

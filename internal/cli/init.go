@@ -45,6 +45,9 @@ func initCommand() *cobra.Command {
 			fmt.Fprintf(cmd.ErrOrStderr(), "%s was left as it is, and does not listen where the card says. Unless a proxy or NAT joins the two, set:\n%s",
 				harmless(filepath.Join(n.Dir, config.FileName)), made.Listen)
 		}
+		if made.Renamed {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Its present network knows this node by other names. Run 'waybill network join' before you start it again, or its ops will not commit.")
+		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), made.Card)
 		}

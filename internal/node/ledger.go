@@ -38,6 +38,7 @@ func (n *Node) openLedger() (err error) {
 	}
 	n.onStop(n.ledger.Close)
 	n.onStatus(func(s *Status) { s.Ledger = n.ledger.Status() })
+	n.metrics.MustRegister(metricSource(n.ledgerMetrics))
 	n.web.Handle((&api.Ledger{Ledger: n.ledger, Atlas: n.settings.geo.Atlas}).Routes()...)
 	n.web.Handle(api.OpenAPIRoute(Version()))
 
@@ -56,6 +57,20 @@ func (n *Node) startLedger() error {
 	if err := n.ledger.Start(); err != nil {
 		return err
 	}
+	if status := n.ledger.Status(); !status.Listed {
+		n.log.Warn("the directory, as far as this node has it, lacks this node's name and key: its ops wait until it has "+
+			"been admitted, added or rekeyed, and has caught up", "network", status.Network)
+	}
 	n.run(n.gateway.Run)
 	return nil
+}
+
+func (n *Node) ledgerMetrics(s scrape) {
+	status := n.ledger.Status()
+	s.gauge("ledger_height", "The last block on this node.", float64(status.Height))
+	s.counter("ledger_events_total", "Events in the ledger.", status.Seq)
+	s.gauge("ledger_waiting_ops", "Ops on this node's disk that have not committed.", float64(status.Waiting))
+	s.gauge("ledger_quorum", "1 while more than two thirds of the voting power is in reach.", oneIf(status.Quorum))
+	s.gauge("ledger_failed", "1 if the ledger has stopped on this node.", oneIf(status.Failure != ""))
+	s.gauge("ledger_evidence", "Records of validators that signed two different votes.", float64(len(status.Evidence)))
 }

@@ -36,6 +36,8 @@ type Node struct {
 type Made struct {
 	Card         op.Card
 	NewMemberKey bool
+	// Renamed is set if the node had other names in the network that it is tied to, where it now cannot act.
+	Renamed bool
 	// Listen is set if the node's own config, which is never changed, does not listen where the card says.
 	// It is the lines that would.
 	Listen string
@@ -59,6 +61,10 @@ func Init(n Node) (Made, error) {
 	made := Made{NewMemberKey: n.MemberKey == nil && !exists(n.Dir, ledger.MemberKeyFile)}
 	if made.NewMemberKey && exists(n.Dir, ledger.CardFile) {
 		return Made{}, fmt.Errorf("%s belongs to a member whose key is not in it: name that key with --member-key", n.Dir)
+	}
+	if before, err := os.ReadFile(filepath.Join(n.Dir, ledger.CardFile)); err == nil && exists(n.Dir, ledger.GenesisFile) {
+		old, err := op.ParseCard(before)
+		made.Renamed = err == nil && (old.Member != n.Member || old.Node != n.Name)
 	}
 	if n.NewKey {
 		if err := retireKey(n.Dir); err != nil {
