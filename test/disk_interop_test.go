@@ -17,7 +17,7 @@ import (
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
-// smallDisk is a node on a tmpfs of its own, which needs root, with one session that is away.
+// smallDisk is a node on a tmpfs of its own, which needs root, with a backlog for one session that is away.
 type smallDisk struct {
 	*harness.Node
 	t     *testing.T
@@ -37,6 +37,7 @@ func newSmallDisk(t *testing.T, reserve string) *smallDisk {
 	})
 	d.Start()
 	harness.Dial(t, d.MQTT, harness.Login{ID: "away", Persistent: true}).Subscribe("kept", 1).Close()
+	d.publishWithRoom()
 	return d
 }
 
@@ -66,11 +67,15 @@ func (d *smallDisk) publish(count int) (reason byte, err error) {
 	return 0, nil
 }
 
+func (d *smallDisk) publishWithRoom() {
+	if reason, err := d.publish(20); reason != 0 || err != nil {
+		d.t.Fatalf("with room on the disk, a publish got %#x and %v", reason, err)
+	}
+}
+
 // drain expects every acknowledged message, in order. One that was not acknowledged may be there besides.
 func (d *smallDisk) drain() {
-	if reason, err := d.publish(5); reason != 0 || err != nil {
-		d.t.Fatalf("with room again, a publish got %#x and %v", reason, err)
-	}
+	d.publishWithRoom()
 	c := harness.Dial(d.t, d.MQTT, harness.Login{ID: "away", Persistent: true})
 	for next := uint64(0); next < d.acked; {
 		if got := binary.BigEndian.Uint64(c.Next().Payload); got == next {
@@ -93,7 +98,7 @@ func TestInteropALowDiskRefusesDurableWorkAndRecovers(t *testing.T) {
 	t.Parallel()
 	d := newSmallDisk(t, "64MiB")
 	free := d.fill(72 << 20)
-	if reason, err := d.publish(5000); reason != 0x97 || d.acked == 0 {
+	if reason, err := d.publish(5000); reason != 0x97 {
 		t.Fatalf("after %d messages, a publish got %#x and %v", d.acked, reason, err)
 	}
 	d.awaitLow(true)
@@ -111,7 +116,7 @@ func TestInteropAFullDiskStopsTheNodeAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	d := newSmallDisk(t, "0")
 	free := d.fill(8 << 20)
-	if reason, err := d.publish(5000); err == nil || d.acked == 0 {
+	if reason, err := d.publish(5000); err == nil {
 		t.Fatalf("after %d messages, a publish got %#x", d.acked, reason)
 	}
 	if status := d.Wait(); status != 1 {
