@@ -35,6 +35,7 @@ type Head struct {
 
 // Open opens the state of a network.
 func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
+	opt.Filters = true
 	db, err := store.Open(dir, opt)
 	if err != nil {
 		return nil, err
