@@ -1,0 +1,165 @@
+package machine_test
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
+)
+
+func codes(verdicts []row.Verdict) (list []op.Code) {
+	for _, v := range verdicts {
+		list = append(list, v.Code)
+	}
+	return list
+}
+
+func TestOnlyTheNextOpsAreTaken(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	sign := func(first uint64, ids ...string) []byte {
+		pack := c.pack("n1")
+		pack.First = first
+		for _, id := range ids {
+			e := entry(op.Create, id, "")
+			pack.Entries = append(pack.Entries, e.Append(nil))
+		}
+		return pack.Sign(c.genesis.Network, keyOf("n1"))
+	}
+	var made []string
+	effects := c.block(sign(3, "c"), sign(1, "a", "b"), sign(1, "a", "b"), sign(2, "b", "c"), sign(5, "e"))
+	for _, change := range effects.Changes {
+		made = append(made, change.After.Asset)
+	}
+	if fmt.Sprint(made) != "[a b c]" || !effects.Taken[len(effects.Taken)-1].Short {
+		t.Errorf("made %v from %+v", made, effects.Taken)
+	}
+}
+
+func TestBlocksThatDoNothingKeepTheHash(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	c.do("n1", entry(op.Create, "a", `{"op_id":"1"}`))
+	before, next := c.hash(), c.pack("n1", entry(op.Close, "a", ""))
+	c.now = c.now.Add(op.Duration(48 * time.Hour))
+	c.block(c.blocks[0].Txs[0], next.Sign(c.genesis.Network, keyOf("n2")), next.Sign("elsewhere", keyOf("n1")), nil, machine.Tick(1))
+	if c.hash() != before {
+		t.Error("the hash changed")
+	}
+	rows := read(c, func(v state.View) (n int, _ error) {
+		for _, table := range []row.Table{row.Retries, row.RetrySweep} {
+			v.Scan(table.Key(), nil, func(_, _ []byte) bool { n++; return true })
+		}
+		return n, nil
+	})
+	if rows != 0 {
+		t.Errorf("%d rows are left of an op_id that is two days old", rows)
+	}
+}
+
+func TestAForgedSignatureSpoilsNoOtherInItsBatch(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	c.do("n1", c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	signed := func(key, id string) machine.Entry {
+		return c.entryOf("jws:m1/ann:"+key+":1h", op.Create, id, `{"op_id":"`+id+`"}`)
+	}
+	got := codes(c.do("n1", signed("ann", "a"), signed("eve", "b"), signed("ann", "c"),
+		c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(eve)}`)), signed("ann", "d"), signed("eve", "e")))
+	if want := []op.Code{"", op.Unauthenticated, "", "", op.Unauthenticated, ""}; fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestCaps(t *testing.T) {
+	genesis := fourMembers()
+	genesis.DailyBytes = 500_000
+	c := newChain(genesis)
+	defer c.close()
+	field := func(name string) string { return fmt.Sprintf(`{"data":{%q:%q}}`, name, strings.Repeat("x", 60_000)) }
+	got := codes(c.do("n1", entry(op.Create, "a", field("1")), entry(op.Update, "a", field("2")), entry(op.Update, "a", field("3")),
+		entry(op.Update, "a", strings.Repeat(" ", op.MaxBodyBytes+1)), entry(op.Create, "b", ""),
+		c.entryOf("admin", op.CastVote, "", `{"expel":"m4"}`)))
+	if want := []op.Code{"", "", op.TooLarge, op.TooLarge, op.Overloaded, ""}; fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
+		t.Errorf("got %q", got)
+	}
+	other := c.do("n2", entry(op.Create, "c", ""))[0]
+	c.now = c.now.Add(op.Duration(24 * time.Hour))
+	if nextDay := c.do("n1", entry(op.Create, "b", ""))[0]; other.Code != "" || nextDay.Code != "" {
+		t.Errorf("another member got %+v, and the next day %+v", other, nextDay)
+	}
+}
+
+func TestABlockStopsWhenItHasDoneEnough(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	entries := []machine.Entry{entry(op.Create, "a", fmt.Sprintf(`{"data":%q}`, strings.Repeat("x", 60_000)))}
+	for len(entries) < machine.MaxPackOps {
+		entries = append(entries, entry(op.Update, "a", ""))
+	}
+	tx := c.pack("n1", entries...).Sign(c.genesis.Network, keyOf("n1"))
+	if first := c.block(tx).Taken[0]; !first.Short || len(first.Verdicts) == len(entries) {
+		t.Fatalf("one block took %d ops of 60 KB", len(first.Verdicts))
+	}
+	if c.block(tx); c.Head().Commitment.Seq != machine.MaxPackOps {
+		t.Errorf("two blocks took %d", c.Head().Commitment.Seq)
+	}
+}
+
+func TestAnOffenceNamesItsNode(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	key := op.PublicKeyOf(keyOf("n3"))
+	address := sha256.Sum256(key[:])
+	c.apply(machine.Block{Height: 1, Time: c.now, Offences: []machine.Offence{{Address: [20]byte(address[:]), Height: 7}}})
+	if c.crash(); fmt.Sprint(c.Head().Evidence) != fmt.Sprint([]op.Evidence{{Member: "m3", Node: "n3", Height: 7}}) {
+		t.Errorf("evidence: %+v", c.Head().Evidence)
+	}
+}
+
+func TestGoldenRows(t *testing.T) {
+	r := row.Record{Version: 2, Time: 3, Asset: "a", Type: "t", Location: &op.Location{Lat: 1, Lon: -1}, Asks: []op.Addressee{"m"}, Event: []byte("e"), State: []byte("s")}
+	retry := row.Retry{Until: 1, Digest: op.Hash{2}, Verdict: row.Verdict{Seq: 3, Code: "c", Detail: "d", OpID: "o"}}
+	for want, got := range map[string][]byte{
+		"020301610174010000000000000001ffffffffffffffff01016d016573": r.Encode(),
+		"0102" + strings.Repeat("00", 31) + "0301630164016f":         retry.Encode(),
+		"01748101": machine.Tick(129),
+	} {
+		if hex.EncodeToString(got) != want {
+			t.Errorf("got %x, want %s", got, want)
+		}
+	}
+}
+
+// FuzzEntry gives the machine whatever a member's node might sign, and whatever a proposer might add.
+func FuzzEntry(f *testing.F) {
+	c := newChain(fourMembers())
+	defer c.close()
+	c.do("n1", entry(op.Create, "a", ""), c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	f.Add(c.blocks[0].Txs[0])
+	for _, e := range []machine.Entry{
+		entry(op.Update, "a", `{"data":{"a":[1]},"confirm_by":"m2"}`), entry(op.Offer, "a", `{"to":["m2"],"lease":"1s"}`),
+		c.entryOf("jws:m1/ann:ann:1h", op.Create, "b", `{"op_id":"1"}`),
+		c.entryOf("admin", op.PutModel, "t", `{"schema":{"items":{"$ref":"#"}},"initial":"a","transitions":[{"from":"a","to":"b"}]}`),
+		c.entryOf("admin", op.CastVote, "", expand(`{"admit":CARD(m5,n5,n5)}`)), c.entryOf("u", op.ChangeNode, "m1", `{"member":"m1","serial":1,"remove":"n1"}`),
+	} {
+		f.Add(e.Append(nil))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = row.DecodeRecord(1, data)
+		pack := c.pack("n1")
+		pack.Entries = [][]byte{data}
+		block := machine.Block{Height: 2, Time: c.now, Txs: [][]byte{bytes.Clone(data), pack.Sign(c.genesis.Network, keyOf("n1"))}}
+		if first, second := must(c.Apply(block)), must(c.Apply(block)); first.State.Commitment.Hash() != second.State.Commitment.Hash() {
+			t.Error("one block gave two hashes")
+		}
+	})
+}

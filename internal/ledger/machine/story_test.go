@@ -1,0 +1,162 @@
+package machine_test
+
+// The stories in testdata have a step on each line:
+//
+//	NODE USER OP SUBJECT [BODY] => ok | CODE [part of the detail]    a user named admin is one
+//	NODE jws:ACTOR:KEY:EXPIRY OP SUBJECT BODY => ...                 signed with the key of that name
+//	wait DURATION => the events of the block after it
+//	asset ID => part of its JSON
+//	power => each node's share of its member's power, then the open votes
+//
+// In a body, KEY(NAME) is a public key and CARD(MEMBER,NODE,KEY) a card. The subject of a node op names the key
+// that signs it.
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/query"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
+)
+
+var (
+	update = flag.Bool("update", false, "record testdata/blocks.golden again, which changes the rules")
+	macro  = regexp.MustCompile(`(KEY|CARD)\(([^)]*)\)`)
+)
+
+func stories() []string { return must(filepath.Glob("testdata/*.txt")) }
+
+func TestStories(t *testing.T) {
+	for _, path := range stories() {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			c := newChain(fourMembers())
+			defer c.close()
+			c.tell(t, path)
+		})
+	}
+}
+
+func (c *chain) tell(t *testing.T, path string) {
+	for i, line := range strings.Split(string(must(os.ReadFile(path))), "\n") {
+		if step, want, found := strings.Cut(strings.TrimSpace(line), " => "); found && line[0] != '#' {
+			got := c.step(strings.SplitN(step, " ", 5))
+			first, rest, _ := strings.Cut(want, " ")
+			if matches := strings.HasPrefix(got, first+" ") && strings.Contains(got, rest); !matches && got != want &&
+				(!strings.HasPrefix(step, "asset") || !strings.Contains(got, want)) {
+				t.Fatalf("%s:%d: %s\n got %s\nwant %s", path, i+1, step, got, want)
+			}
+		}
+	}
+}
+
+func (c *chain) step(words []string) string {
+	switch words[0] {
+	case "wait":
+		c.now = c.now.Add(op.Duration(must(time.ParseDuration(words[1]))))
+		var events []string
+		for _, change := range c.block().Changes {
+			events = append(events, string(change.Event.Op))
+		}
+		return "[" + strings.Join(events, ",") + "]"
+	case "asset":
+		return string(read(c, func(v state.View) (query.Record, error) { return query.Asset(v, words[1]) }).State)
+	case "power":
+		var parts []string
+		for _, node := range c.Head().Directory.Nodes {
+			parts = append(parts, fmt.Sprint(node.Name, "=", float64(node.Power)/op.MemberPower))
+		}
+		for _, vote := range c.Head().Directory.Votes {
+			parts = append(parts, fmt.Sprint("vote=", len(vote.Voters), "/", vote.Needed))
+		}
+		return strings.Join(parts, ",")
+	}
+	verdict := c.do(words[0], c.entryOf(words[1], op.Name(words[2]), words[3], expand(append(words, "")[4])))[0]
+	if verdict.Code == "" {
+		return fmt.Sprint("ok seq=", verdict.Seq, ";")
+	}
+	return string(verdict.Code) + " " + verdict.Detail
+}
+
+func expand(body string) string {
+	return macro.ReplaceAllStringFunc(body, func(call string) string {
+		args := strings.Split(macro.FindStringSubmatch(call)[2], ",")
+		if len(args) == 1 {
+			return `"` + op.PublicKeyOf(keyOf(args[0])).String() + `"`
+		}
+		return string(must(json.Marshal(cardOf(args[0], args[1], args[2]))))
+	})
+}
+
+func (c *chain) entryOf(user string, name op.Name, subject, body string) machine.Entry {
+	if parts := strings.Split(user, ":"); parts[0] == "jws" {
+		signer := op.Signer{Actor: op.Actor(parts[1]), Key: keyOf(parts[2]), Network: append(parts, c.genesis.Network)[4]}
+		o := op.Op{Op: name, Asset: subject, Body: must(op.Decode[op.Body]([]byte(body)))}
+		return machine.Entry{Body: []byte(must(signer.Sign(o, c.now.Std().Add(must(time.ParseDuration(parts[3]))))))}
+	}
+	if name == op.ChangeNode {
+		change := must(op.Decode[op.NodeChange]([]byte(body)))
+		change.Network = c.genesis.Network
+		body = string(must(json.Marshal(change.Sign(keyOf(subject)))))
+	}
+	e := machine.Entry{Admin: user == "admin", Op: name, Subject: subject, User: user, Body: []byte(body)}
+	if strings.Contains(body, `"location":"dock"`) {
+		e.Location = &op.Location{Lat: 52_520_000_001, Lon: -500_000_000, Level: -1, HasLevel: true}
+	}
+	return e
+}
+
+// TestGoldenBlocks replays recorded blocks. If it fails, this release would fork from the last.
+// Each line is a block's height, time, app hash and transactions. Height 1 starts a new run.
+func TestGoldenBlocks(t *testing.T) {
+	const path = "testdata/blocks.golden"
+	if *update {
+		check(os.WriteFile(path, record(t), 0o600))
+	}
+	c := newChain(fourMembers())
+	defer func() { c.close() }()
+	for i, line := range strings.Split(strings.TrimSpace(string(must(os.ReadFile(path)))), "\n") {
+		var block machine.Block
+		var want string
+		must(fmt.Sscan(line, &block.Height, &block.Time, &want))
+		for _, tx := range strings.Fields(line)[3:] {
+			block.Txs = append(block.Txs, must(base64.StdEncoding.DecodeString(tx)))
+		}
+		if block.Height == 1 {
+			c.close()
+			c = newChain(fourMembers())
+		}
+		if c.apply(block); c.hash().String() != want {
+			t.Fatalf("%s:%d: the app hash is %s", path, i+1, c.hash())
+		}
+	}
+}
+
+func record(t *testing.T) []byte {
+	var golden bytes.Buffer
+	for _, path := range stories() {
+		told, again := newChain(fourMembers()), newChain(fourMembers())
+		told.tell(t, path)
+		for _, block := range told.blocks {
+			again.apply(block)
+			fmt.Fprintf(&golden, "%d %d %s", block.Height, int64(block.Time), again.hash())
+			for _, tx := range block.Txs {
+				golden.WriteString(" " + base64.StdEncoding.EncodeToString(tx))
+			}
+			golden.WriteString("\n")
+		}
+		told.close()
+		again.close()
+	}
+	return golden.Bytes()
+}
