@@ -4,6 +4,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/audit"
 	"github.com/waybill-broker/waybill/bench/broker"
 	"github.com/waybill-broker/waybill/bench/fence"
+	"github.com/waybill-broker/waybill/bench/ledger"
 	"github.com/waybill-broker/waybill/bench/mesh"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
@@ -15,6 +16,7 @@ func suites() []rig.Suite {
 		broker.Suite(),
 		scale.Suite(),
 		fence.Suite(),
+		ledger.Suite(),
 		mesh.Suite(),
 		audit.Suite(),
 	}
