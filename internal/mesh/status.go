@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -71,4 +72,15 @@ func (p *peer) status(tx *store.Tx) PeerStatus {
 func (m *Mesh) FeedSize() (feeds int, bytes uint64) {
 	m.store.Update(func(tx *store.Tx) { feeds, bytes = m.feeds.Size(tx) })
 	return feeds, bytes
+}
+
+// Areas calls visit for each peer that has announced an area. It holds the store's lock meanwhile.
+func (m *Mesh) Areas(visit func(member, node string, area *geo.Fence)) {
+	m.store.Update(func(*store.Tx) {
+		for _, p := range m.allPeers() {
+			if area := p.route.Area(); area != nil {
+				visit(p.route.Member, p.route.Node, area)
+			}
+		}
+	})
 }

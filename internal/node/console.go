@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/web/console"
 )
@@ -34,5 +35,9 @@ func (n *Node) openConsole() error {
 }
 
 func (n *Node) areas() []broker.NamedFence {
-	return []broker.NamedFence{{Name: n.member + "/" + n.name, Fence: n.settings.geo.area}}
+	areas := []broker.NamedFence{{Name: n.member + "/" + n.name, Fence: n.settings.geo.area}}
+	n.mesh.Areas(func(member, node string, area *geo.Fence) {
+		areas = append(areas, broker.NamedFence{Name: member + "/" + node, Fence: area})
+	})
+	return areas
 }

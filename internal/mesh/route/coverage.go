@@ -33,6 +33,9 @@ func fenceOf(area Area) *geo.Fence {
 	return fence
 }
 
+// Area is the one that the peer has announced, or nil.
+func (p *Peer) Area() *geo.Fence { return fenceOf(p.coverage.area) }
+
 // coverage is where a peer's clients can be.
 type coverage struct {
 	area  Area
