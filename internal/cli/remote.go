@@ -103,6 +103,9 @@ func (r *remote) tlsConfig() (*tls.Config, error) {
 	return config, nil
 }
 
+// rawBody is a body that is sent as it is.
+type rawBody []byte
+
 // call sends body as JSON, unless it is nil, and decodes the answer into result, unless that is nil.
 func (e *endpoint) call(ctx context.Context, method, path string, body, result any) error {
 	answer, err := e.open(ctx, method, path, body)
@@ -122,7 +125,9 @@ func (e *endpoint) call(ctx context.Context, method, path string, body, result a
 // open returns the body of a successful answer. A refusal is a *call.Problem.
 func (e *endpoint) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
 	var encoded bytes.Buffer
-	if body != nil {
+	if raw, ok := body.(rawBody); ok {
+		encoded.Write(raw)
+	} else if body != nil {
 		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
 			return nil, err
 		}

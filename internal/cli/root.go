@@ -45,6 +45,7 @@ func commands() []*cobra.Command {
 		actorCommand(),
 		modelCommand(),
 		verifyCommand(),
+		auditCommand(),
 		versionCommand(),
 	}
 }

@@ -33,13 +33,13 @@ func verifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return verifyReceipt(cmd.OutOrStdout(), args[0], genesis, trust, *asJSON)
+		return verifyFile(cmd.OutOrStdout(), args[0], genesis, trust, *asJSON)
 	}
 	return cmd
 }
 
-func verifyReceipt(w io.Writer, path string, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
-	text, err := textfile.Read(path, receipt.MaxBytes)
+func verifyReceipt(w io.Writer, path string, file io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
+	text, err := textfile.ReadFrom(file, path, receipt.MaxBytes)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (c *channel) keep() error {
 				return blame(err)
 			}
 		}
-		c.mesh.store.Throttle()
+		c.mesh.throttle()
 	}
 }
 

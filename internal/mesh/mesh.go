@@ -76,6 +76,8 @@ type Options struct {
 
 	// Answer, if set, replies to a peer's Ask. It runs on a goroutine of its own.
 	Answer func(ctx context.Context, from Node, question []byte) ([]byte, error)
+	// Throttle, if set, is called without the lock after a peer's messages, and may wait to slow that peer.
+	Throttle func()
 	// Seed, if set, replies to QuerySeed from a node of the directory.
 	Seed func() []byte
 }
@@ -270,5 +272,11 @@ func (s signal) raise() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+func (m *Mesh) throttle() {
+	if m.store.Throttle(); m.opt.Throttle != nil {
+		m.opt.Throttle()
 	}
 }

@@ -115,7 +115,7 @@ func (c *channel) receiveNote(content []byte) (err error) {
 	switch kind := r.Byte(); kind {
 	case noteMessages:
 		c.mesh.update(func(tx *store.Tx) { err = c.peer.receive(tx, r.Rest(), true) })
-		c.mesh.store.Throttle()
+		c.mesh.throttle()
 	case noteQuestion:
 		c.answer(r.Uvarint(), r.Rest())
 	case noteAnswer, noteFailure:

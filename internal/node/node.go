@@ -50,6 +50,7 @@ type Node struct {
 	web       *web.Server
 	metrics   *prometheus.Registry
 	listeners listeners
+	audit     auditPart
 
 	brokerClosed sync.Once
 
@@ -81,6 +82,7 @@ func Start(opt Options) (*Node, error) {
 		n.openWeb,
 		n.openMetrics,
 		n.openLedger,
+		n.openAudit,
 		n.openMesh,
 		n.openConsole,
 

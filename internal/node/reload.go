@@ -48,7 +48,9 @@ func needRestart(old, now *config.Config) (keys []string) {
 	note("mesh.routing", old.Mesh.Routing == now.Mesh.Routing)
 	note("mesh.transport", old.Mesh.Transport == now.Mesh.Transport)
 	note("mesh.advertise", reflect.DeepEqual(old.Mesh.Advertise, now.Mesh.Advertise))
-	note("audit", reflect.DeepEqual(old.Audit, now.Audit))
+	kept := now.Audit
+	kept.Disclose = old.Audit.Disclose // A reload applies it.
+	note("audit", reflect.DeepEqual(old.Audit, kept))
 	note("log", old.Log == now.Log)
 	return keys
 }

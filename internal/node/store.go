@@ -25,7 +25,7 @@ func (n *Node) openBrokerStore() (err error) {
 // openStore opens a store in the node's directory. The node fails if a write to it does.
 func (n *Node) openStore(name string) (*store.Store, error) {
 	s, err := store.Open(filepath.Join(n.cfg.Dir, name), store.Options{
-		Cache: n.cache, DiskReserve: int64(n.cfg.Limits.DiskReserve), Log: n.log,
+		Cache: n.cache, DiskReserve: int64(n.cfg.Limits.DiskReserve), LargeValues: name == auditStore, Log: n.log,
 	})
 	if err != nil {
 		return nil, err

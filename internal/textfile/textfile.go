@@ -21,6 +21,11 @@ func Read(path string, limit int64) (string, error) {
 		return "", err
 	}
 	defer f.Close()
+	return ReadFrom(f, path, limit)
+}
+
+// ReadFrom is Read for a file that is open already.
+func ReadFrom(f io.Reader, path string, limit int64) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if err != nil {
 		return "", err
