@@ -86,8 +86,21 @@ components:
             type: object
             properties:
               node: {type: string}
+              member: {type: string}
               connected: {type: boolean}
-              backlog: {type: integer}
+              transport: {enum: [tcp, quic], description: Only while connected}
+              address: {type: string, description: Its mesh address in the directory}
+              problem: {type: string, description: Why it is not connected}
+              routing: {enum: [both, events, subscriptions]}
+              interests: {type: integer}
+              backlog: {type: integer, description: Messages that it has not acknowledged}
+              backlog_bytes: {type: integer}
+              lag_seconds: {type: number, description: The age of the oldest of those}
+              messages_dropped: {type: integer}
+              messages_missed: {type: integer}
+              bytes_sent: {type: integer}
+              bytes_received: {type: integer}
+              refusals: {type: integer}
               messages_sent: {type: integer}
               messages_received: {type: integer}
     LedgerStatus:
