@@ -49,7 +49,7 @@ func run(ctx context.Context, r *rig.Rig) error {
 	r.Printf("One topic with fenced subscriptions at a constant density, dealt to %d connections: nine in ten are circles of "+
 		"%.0f to %.0f m, the rest polygons. A publish comes from a random place, at QoS 0. A move is a message on `$geo/location` "+
 		"that takes a `near:` fence to a random place. Both are the node's whole CPU time on one core, from the socket to the "+
-		"deliveries and the audit trail. The scan and the index only find the fences, in the benchmark's own process.",
+		"deliveries. The scan and the index only find the fences, in the benchmark's own process.",
 		subscribers, minRadius, maxRadius)
 	var rows [][]string
 	var first time.Duration
