@@ -94,7 +94,7 @@ func New(opt Options) (*Broker, error) {
 		store: opt.Store, limits: opt.Limits, access: opt.Access, log: opt.Log,
 		diskReaders: make(chan struct{}, maxDiskReaders),
 		sessions:    map[string]*clientSession{}, groups: map[string]*group{},
-		queues: queue.NewSet(opt.Store, opt.Limits.SessionQueue), system: retain.InMemory(),
+		queues: queue.NewSet(opt.Store, opt.Limits.SessionQueue), system: retain.InMemory(systemBytes),
 		counters: newCounters(), notes: newNotes(),
 		geo: geoState{Geo: opt.Geo, fences: map[string]*geo.Fence{}},
 	}

@@ -34,6 +34,7 @@ type client struct {
 	dirty     bool   // it is in pendingOutput.dirty
 	heldUntil uint64 // a commit, while it is in pendingOutput.held
 	acks      *heldAcks
+	bridge    bool // see packet.Connect
 	closed    bool
 	moved     bool // since it was last considered for a redirect
 }

@@ -62,7 +62,7 @@ func (b *Broker) Serve(nc net.Conn, door mqtt.Door) {
 	if h.refusal == nil {
 		h.grant, h.refusal = b.access.Login(b.ctx, mqtt.Login{Door: door, User: h.User, Password: h.Password})
 	}
-	c := &client{broker: b, peer: h.Peer(), door: door, valid: h.grant.Valid}
+	c := &client{broker: b, peer: h.Peer(), door: door, valid: h.grant.Valid, bridge: h.Bridge}
 	c.conn = b.hub.New(nc, c)
 	b.store.Update(func(tx *store.Tx) {
 		b.tick()

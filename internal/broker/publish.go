@@ -10,7 +10,10 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-const systemLevel = "$SYS"
+const (
+	systemLevel = "$SYS"
+	systemBytes = 64 << 20 // of its values
+)
 
 // publish takes a message or a will from a client of this node through all of its steps. Every check comes before
 // anything is staged. Afterwards b.route.Full has the queues that the publisher must wait for.
@@ -35,7 +38,7 @@ func (b *Broker) take(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt
 		}
 	}
 	if m.Topic != s.writable {
-		if refusal = checkWrite(s.rights, m.Topic); refusal != nil {
+		if refusal = checkWrite(s.who, s.rights, m.Topic); refusal != nil {
 			return refusal
 		}
 		s.writable = m.Topic
@@ -63,8 +66,8 @@ func (b *Broker) take(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt
 }
 
 // checkWrite says why a client may not publish to a plain topic.
-func checkWrite(rights mqtt.Rights, name string) *mqtt.Refusal {
-	if level, _, _ := topic.Next(name); level == systemLevel || level == replyLevel {
+func checkWrite(who *mqtt.Client, rights mqtt.Rights, name string) *mqtt.Refusal {
+	if level, _, _ := topic.Next(name); level == systemLevel && name != bridgeStateTopic(who.ID) || level == replyLevel {
 		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "only the broker publishes under %s", level)
 	}
 	if rights != nil && !rights.CanWrite(name) {
@@ -78,6 +81,9 @@ func checkWrite(rights mqtt.Rights, name string) *mqtt.Refusal {
 func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt.ActionKind) *mqtt.Refusal {
 	if m.Topic == LocationTopic {
 		return b.takeLocation(tx, s, m)
+	}
+	if strings.HasPrefix(m.Topic, systemLevel+"/") {
+		return b.takeBridgeState(tx, s, m)
 	}
 	if m.Place == nil && m.Fence == nil && b.geo.Rules.Empty() {
 		m.Place = s.Place

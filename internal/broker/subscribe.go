@@ -19,6 +19,9 @@ func (c *client) onSubscribe(tx *store.Tx, f packet.Frame) error {
 			ack.Reasons[i] = b.unsubscribe(tx, s, filter.Text)
 			continue
 		}
+		if c.bridge {
+			filter.Options |= bridgeOptions(filter.Text)
+		}
 		refusal := b.subscribe(tx, s, filter, &p.Props)
 		switch {
 		case refusal == nil:

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -24,10 +25,10 @@ func (b *Broker) checkWill(who *mqtt.Client, w *packet.Will) *mqtt.Refusal {
 	m := mqtt.Message{Topic: w.Topic, Props: w.Props.Carried}
 	_, refusal := b.readPublishPrefixes(&m)
 	if refusal == nil {
-		refusal = checkWrite(b.access.Rights(who), m.Topic)
+		refusal = checkWrite(who, b.access.Rights(who), m.Topic)
 	}
 	if refusal != nil {
-		refusal.Detail = "the will is refused: " + refusal.Detail
+		refusal.Detail = fmt.Sprintf("the will on %.200q is refused: %s", w.Topic, refusal.Detail)
 	}
 	return refusal
 }

@@ -54,15 +54,15 @@ type Set struct {
 	swept     string       // where the next Sweep starts
 }
 
-// InMemory makes a Set that is not stored and has no limit.
-func InMemory() *Set {
-	return &Set{tree: btree.NewG(treeDegree, func(a, b item) bool { return a.topic < b.topic })}
+// InMemory makes a Set that is not stored, and is full at limit bytes.
+func InMemory(limit int64) *Set {
+	return &Set{limit: limit, tree: btree.NewG(treeDegree, func(a, b item) bool { return a.topic < b.topic })}
 }
 
 // Open reads the stored messages. The set is full at limit bytes.
 func Open(st *store.Store, limit int64) (*Set, error) {
-	s := InMemory()
-	s.durable, s.limit = true, limit
+	s := InMemory(limit)
+	s.durable = true
 	var m mqtt.Message
 	return s, st.ScanPrefix(store.Retained.Key(), func(key, value []byte) (bool, error) {
 		if err := m.Decode(value); err != nil {

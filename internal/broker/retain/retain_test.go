@@ -23,7 +23,7 @@ func TestScanAgreesWithAWalkOfEveryTopic(t *testing.T) {
 		}
 		return strings.Join(parts, "/")
 	}
-	set, twin, found := InMemory(), map[string]bool{}, 0
+	set, twin, found := InMemory(1<<30), map[string]bool{}, 0
 	for range 4000 {
 		if name := join(levels); name != "" {
 			m := mqtt.Message{Topic: name, Payload: []byte("x")[:r.IntN(2)], Stamp: r.Uint64N(2)}
@@ -63,7 +63,7 @@ func TestScanAgreesWithAWalkOfEveryTopic(t *testing.T) {
 }
 
 func TestScanJumpsOverBranchesThatCannotMatch(t *testing.T) {
-	set := InMemory()
+	set := InMemory(1 << 30)
 	for i := range 10 * scanItems {
 		set.Put(nil, &mqtt.Message{Topic: fmt.Sprintf("site%d/readings/%d", i%3, i), Payload: []byte("x")}, 0)
 	}

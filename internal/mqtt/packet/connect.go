@@ -9,6 +9,7 @@ import (
 // Connect is a CONNECT packet (section 3.1).
 type Connect struct {
 	Version    Version
+	Bridge     bool // it is a Mosquitto that bridges to this node
 	CleanStart bool
 	KeepAlive  uint16
 	Props      Properties
@@ -69,8 +70,11 @@ func (c *Connect) Decode(f Frame) error {
 }
 
 func (c *Connect) decodeVersion(r *reader) {
-	// Mosquitto's bridges set the top bit to ask for its own extensions, and connect again without it when refused.
+	const bridgeBit = 0x80 // Mosquitto's, from before MQTT 5 had options for the same
 	name, level := string(r.binary()), Version(r.byte())
+	if level == V31|bridgeBit || level == V311|bridgeBit {
+		c.Bridge, level = true, level&^bridgeBit
+	}
 	switch {
 	case name == "MQTT" && (level == V311 || level == V5), name == "MQIsdp" && level == V31:
 		c.Version = level

@@ -3,14 +3,20 @@ package packet
 // Options are a subscription's options, as the byte of section 3.8.3.1.
 type Options byte
 
+// The options that a bridge needs, so that its messages do not come back and retained ones stay so.
+const (
+	OptionNoLocal           Options = 0x04
+	OptionRetainAsPublished Options = 0x08
+)
+
 // QoS is the highest QoS at which to deliver.
 func (o Options) QoS() byte { return byte(o & 3) }
 
 // NoLocal reports whether the client's own messages are kept from it.
-func (o Options) NoLocal() bool { return o&0x04 != 0 }
+func (o Options) NoLocal() bool { return o&OptionNoLocal != 0 }
 
 // RetainAsPublished reports whether live messages keep their RETAIN flag.
-func (o Options) RetainAsPublished() bool { return o&0x08 != 0 }
+func (o Options) RetainAsPublished() bool { return o&OptionRetainAsPublished != 0 }
 
 // WantsRetained reports whether retained messages are sent, given whether the subscription existed before.
 func (o Options) WantsRetained(existed bool) bool { return o>>4 == 0 || o>>4 == 1 && !existed }
