@@ -83,8 +83,6 @@ func (b *Broker) checkConnect(tx *store.Tx, h *hello, who *mqtt.Client) *mqtt.Re
 	switch {
 	case b.stopping:
 		return mqtt.Refuse(packet.ServerUnavailable, mqtt.CauseShutdown, "the node is stopping")
-	case h.grant.Valid != nil && !h.grant.Valid():
-		return mqtt.Refuse(packet.ServerBusy, mqtt.CauseOverloaded, "the passwords changed during the login; connect again")
 	case h.Props.HasAuthMethod():
 		return mqtt.Refuse(packet.BadAuthenticationMethod, mqtt.CauseUnauthenticated,
 			"enhanced authentication is not offered; use a password or a client certificate")
