@@ -57,6 +57,7 @@ type Broker struct {
 	stopping    bool
 	clock       time.Time   // read once each time the lock is taken
 	now         mqtt.Millis // the same moment
+	scansLeft   int         // retained topics that replays may still look at before the lock is let go
 	lastID      mqtt.MessageID
 	connections int
 
@@ -161,7 +162,7 @@ func (b *Broker) update(f func(*store.Tx)) {
 
 func (b *Broker) tick() {
 	b.clock = time.Now()
-	b.now = mqtt.MillisOf(b.clock)
+	b.now, b.scansLeft = mqtt.MillisOf(b.clock), retain.ScanItems
 }
 
 // readDisk calls read without the lock once this commit is written, and then apply with the lock.

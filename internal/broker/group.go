@@ -16,6 +16,7 @@ import (
 //
 //	'g' name  ->  the id of its queue (uvarint)
 type group struct {
+	listed       // among the groups of its filter
 	name, filter string
 	members      share.Ring[*subscription]
 	online       int

@@ -186,3 +186,34 @@ func TestALowDiskRefusesDurableWorkAndDeliveryGoesOn(t *testing.T) {
 		away.take("kept", "after")
 	})
 }
+
+func TestManyFiltersSearchTheRetainedMessagesALittleAtATime(t *testing.T) {
+	r := newRig(t, func(r *rig) { r.piped = true }) // A pipe keeps the two packets in one read.
+	for i := range 3000 {
+		r.inject(mqtt.Message{Topic: fmt.Sprint(i, "/status"), Payload: []byte("x"), Retain: true})
+	}
+	p := r.connect("p")
+	filters := []packets.SubOptions{{Topic: "+/a"}, {Topic: "+/b"}, {Topic: "+/c"}, {Topic: "6/status"}, {Topic: "7/status"}}
+	p.send(&packets.Subscribe{PacketID: 1, Subscriptions: filters},
+		&packets.Unsubscribe{PacketID: 2, Topics: []string{"6/status"}, Properties: &packets.Properties{}})
+	expect[*packets.Suback](p)
+	expect[*packets.Unsuback](p)
+	p.take("7/status", "x")
+	p.expectNothing()
+}
+
+func TestGroupsOfOneFilterEndInAnyOrder(t *testing.T) {
+	r := newRig(t)
+	p, pub := r.connect("p"), r.connect("pub")
+	for _, group := range "abcd" {
+		p.subscribe("$share/"+string(group)+"/t", 0)
+	}
+	for i, group := range "adcb" {
+		p.subscribe("$share/"+string(group)+"/t", 0).unsubscribe("$share/" + string(group) + "/t")
+		pub.publish("t", "x", 0)
+		for range 3 - i {
+			p.take("t", "x")
+		}
+		p.expectNothing()
+	}
+}

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"slices"
-
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -24,6 +22,19 @@ type subscribers struct {
 	space  *space
 }
 
+// listed is a place in a list without order, which makes it quick to leave however long the list is.
+type listed struct{ indexedAt int }
+
+func (l *listed) moveTo(at int) { l.indexedAt = at }
+
+func removeAt[T interface{ moveTo(int) }](list []T, at int) []T {
+	last := len(list) - 1
+	list[at] = list[last]
+	list[at].moveTo(at)
+	clear(list[last:])
+	return list[:last]
+}
+
 func (x *index) add(sub *subscription) {
 	at := x.filters.Ensure(sub.interest.Filter)
 	if !at.file(sub) {
@@ -35,22 +46,20 @@ func (x *index) add(sub *subscription) {
 func (x *index) remove(sub *subscription) {
 	at := x.filters.Get(sub.interest.Filter)
 	if !sub.unfile() {
-		last := len(at.plain) - 1
-		at.plain[last].indexedAt, at.plain[sub.indexedAt] = sub.indexedAt, at.plain[last]
-		at.plain[last], at.plain = nil, at.plain[:last]
+		at.plain = removeAt(at.plain, sub.indexedAt)
 	}
 	x.tidy(sub.interest.Filter, at)
 }
 
 func (x *index) addGroup(g *group) {
 	at := x.filters.Ensure(g.filter)
-	at.groups = append(at.groups, g)
+	g.indexedAt, at.groups = len(at.groups), append(at.groups, g)
 	x.version++
 }
 
 func (x *index) removeGroup(g *group) {
 	if at := x.filters.Get(g.filter); at != nil {
-		at.groups = slices.DeleteFunc(at.groups, func(other *group) bool { return other == g })
+		at.groups = removeAt(at.groups, g.indexedAt)
 		x.tidy(g.filter, at)
 	}
 }

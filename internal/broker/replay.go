@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,23 +51,48 @@ func (b *Broker) chooseReplay(tx *store.Tx, sub, old *subscription) *mqtt.Refusa
 	return nil
 }
 
-// pumpReplays gives each of a session's replays a turn.
+// pumpReplays gives a session's replays their turns, while its client has room.
 func (b *Broker) pumpReplays(tx *store.Tx, s *clientSession) {
-	unfinished := s.replays[:0]
-	for _, sub := range s.replays {
-		if sub.reading == nil && b.hasRoom(s) {
-			if sub.handler == nil {
-				b.replayRetained(tx, sub)
-			} else {
-				b.replayHistory(tx, sub)
-			}
-		}
-		if sub.Cursor != nil {
-			unfinished = append(unfinished, sub)
+	if s.yielded {
+		return
+	}
+	turns := 0
+	for ; turns < len(s.replays) && b.scansLeft > 0 && b.hasRoom(s); turns++ {
+		switch sub := s.replays[turns]; {
+		case sub.reading != nil || sub.replayed():
+		case sub.handler == nil:
+			b.replayRetained(tx, sub)
+		default:
+			b.replayHistory(tx, sub)
 		}
 	}
-	clear(s.replays[len(unfinished):])
-	s.replays = unfinished
+	unfinished := slices.DeleteFunc(s.replays[:turns], (*subscription).replayed)
+	s.replays = slices.Delete(s.replays, len(unfinished), turns)
+	if b.scansLeft <= 0 && len(s.replays) > 0 {
+		b.yield(s)
+	}
+}
+
+func (sub *subscription) replayed() bool { return sub.Cursor == nil }
+
+// yield lets others have the lock before a session's replays go on.
+func (b *Broker) yield(s *clientSession) {
+	s.yielded = true
+	time.AfterFunc(0, func() {
+		b.update(func(tx *store.Tx) {
+			if s.yielded = false; s.client != nil {
+				b.pump(tx, s)
+			}
+		})
+	})
+}
+
+// endReplay stops a subscription's replay. It leaves the session's list later, with many others at once.
+func (sub *subscription) endReplay() {
+	sub.Cursor, sub.reading = nil, nil
+	if s := sub.session; len(s.replays) > 2*len(s.subscriptions) {
+		s.replays = slices.DeleteFunc(s.replays, (*subscription).replayed)
+	}
 }
 
 // replayRetained reads each value at the moment that it is sent, and only while nothing is queued before it. So a
@@ -76,7 +102,8 @@ func (b *Broker) replayRetained(tx *store.Tx, sub *subscription) {
 	if strings.HasPrefix(sub.interest.Filter, systemLevel+"/") {
 		set = b.system
 	}
-	next, more := set.Scan(sub.interest.Filter, string(sub.Cursor), b.now, func(m *mqtt.Message) bool {
+	b.scansLeft-- // A search that finds nothing takes time too.
+	next, more := set.Scan(sub.interest.Filter, string(sub.Cursor), b.now, &b.scansLeft, func(m *mqtt.Message) bool {
 		if !b.hasRoom(s) {
 			return false
 		}
@@ -85,9 +112,6 @@ func (b *Broker) replayRetained(tx *store.Tx, sub *subscription) {
 	})
 	if sub.Cursor = nil; more {
 		sub.Cursor = append([]byte{}, next...)
-		if b.hasRoom(s) {
-			b.pauseReplay(sub, 0) // It has had the lock for long enough.
-		}
 	}
 	sub.save(tx)
 }

@@ -30,7 +30,8 @@ type clientSession struct {
 
 	subscriptions map[string]*subscription // by the filter as it was subscribed
 	shared        []*subscription
-	replays       []*subscription // those with a cursor, in turn
+	replays       []*subscription // those with a cursor, in turn, and some whose replay has ended
+	yielded       bool            // its replays wait for the lock to come round again
 
 	geo *sessionGeo
 

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,6 +17,7 @@ const subscriptionOverhead = 320
 // subscription is one filter of one session.
 type subscription struct {
 	session.Subscription
+	listed   // among the subscribers of its filter or, if it is shared, in its session
 	session  *clientSession
 	interest mqtt.Interest
 	text     string // the filter as it was subscribed
@@ -26,7 +26,6 @@ type subscription struct {
 	handler  Handler // of its topics, if they have one
 
 	identifier [1]uint32 // backs identifiers
-	indexedAt  int       // its place among the subscribers of its filter
 	madeIn     uint64    // the session's connection on which it was last subscribed
 	reading    *replayRead
 	geo        *subscriptionGeo
@@ -110,7 +109,7 @@ func (s *clientSession) addSubscription(sub *subscription) {
 	}
 	s.subscriptions[sub.text] = sub
 	if sub.interest.Group != "" {
-		s.shared = append(s.shared, sub)
+		sub.indexedAt, s.shared = len(s.shared), append(s.shared, sub)
 	}
 	if sub.Cursor != nil {
 		s.replays = append(s.replays, sub)
@@ -148,14 +147,11 @@ func (b *Broker) removeSubscription(tx *store.Tx, sub *subscription) {
 // delist undoes enlist, and what addSubscription added to the session's lists.
 func (b *Broker) delist(tx *store.Tx, sub *subscription) {
 	s := sub.session
-	isThis := func(other *subscription) bool { return other == sub }
-	if sub.Cursor != nil {
-		s.replays, sub.reading = slices.DeleteFunc(s.replays, isThis), nil
-	}
+	sub.endReplay()
 	if sub.group == nil {
 		b.index.remove(sub)
 	} else {
-		s.shared = slices.DeleteFunc(s.shared, isThis)
+		s.shared = removeAt(s.shared, sub.indexedAt)
 		b.quit(tx, sub)
 	}
 	sub.stopFollowing()

@@ -15,7 +15,7 @@ func (s *Set) Held(topic string) *mqtt.Message {
 
 // ScanHeld is Scan for all that Held shows.
 func (s *Set) ScanHeld(from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool) {
-	left := scanItems
+	left := ScanItems
 	s.tree.AscendGreaterOrEqual(item{topic: from}, func(it item) bool {
 		left--
 		next, more = it.topic, left < 0 || !visit(s.lend(&it))

@@ -44,7 +44,7 @@ func TestScanAgreesWithAWalkOfEveryTopic(t *testing.T) {
 		}
 		slices.Sort(want)
 		for from, more := "", true; more; {
-			from, more = set.Scan(filter, from, 0, func(m *mqtt.Message) bool {
+			from, more = set.Scan(filter, from, 0, new(ScanItems), func(m *mqtt.Message) bool {
 				if r.IntN(5) == 0 {
 					return false
 				}
@@ -64,12 +64,12 @@ func TestScanAgreesWithAWalkOfEveryTopic(t *testing.T) {
 
 func TestScanJumpsOverBranchesThatCannotMatch(t *testing.T) {
 	set := InMemory(1 << 30)
-	for i := range 10 * scanItems {
+	for i := range 10 * ScanItems {
 		set.Put(nil, &mqtt.Message{Topic: fmt.Sprintf("site%d/readings/%d", i%3, i), Payload: []byte("x")}, 0)
 	}
 	set.Put(nil, &mqtt.Message{Topic: "site2/status", Payload: []byte("x")}, 0)
 	found := 0
-	if _, more := set.Scan("+/status", "", 0, func(*mqtt.Message) bool { found++; return true }); more || found != 1 {
+	if _, more := set.Scan("+/status", "", 0, new(ScanItems), func(*mqtt.Message) bool { found++; return true }); more || found != 1 {
 		t.Fatalf("found %d, more %v", found, more)
 	}
 }

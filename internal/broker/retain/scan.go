@@ -7,19 +7,18 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
-// scanItems is how many topics one Scan looks at, which bounds how long it keeps the lock.
-const scanItems = 4096
+// ScanItems is how many topics to look at before the lock is let go.
+const ScanItems = 4096
 
 // Scan visits the messages that match a filter, in topic order from the topic from on, until visit declines one or
-// it has looked at enough for one call. If more is set, call it again with next. Start with "".
+// it has looked at *left topics, which it counts down. If more is set, call it again with next. Start with "".
 // The visit must not change the set. The message is on loan, but its bytes never change.
-func (s *Set) Scan(filter, from string, now mqtt.Millis, visit func(*mqtt.Message) (taken bool)) (next string, more bool) {
+func (s *Set) Scan(filter, from string, now mqtt.Millis, left *int, visit func(*mqtt.Message) (taken bool)) (next string, more bool) {
 	var m mqtt.Message
-	left := scanItems
 	for seek, ok := max(from, literalStart(filter)), true; ok && !more; {
 		ok = false
 		s.tree.AscendGreaterOrEqual(item{topic: seek}, func(it item) bool {
-			if left--; left < 0 {
+			if *left--; *left < 0 {
 				next, more = it.topic, true
 				return false
 			}
