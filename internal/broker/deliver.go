@@ -45,6 +45,9 @@ func (b *Broker) deliver(tx *store.Tx, s *clientSession, terms *session.Terms, o
 		if !s.queue.Gauge.Admits(b.now) {
 			return mqtt.Dropped, mqtt.CauseQueueFull
 		}
+		if s.queue.WouldWrite() && b.commitFull(tx) {
+			return mqtt.Dropped, mqtt.CauseOverloaded
+		}
 		return b.enqueue(tx, s, terms, out)
 	}
 	switch c := s.client; {
@@ -57,6 +60,9 @@ func (b *Broker) deliver(tx *store.Tx, s *clientSession, terms *session.Terms, o
 	}
 	return mqtt.Sent, ""
 }
+
+// commitFull is the last bound on a batch, for wills and injected messages, which cannot be refused.
+func (b *Broker) commitFull(tx *store.Tx) bool { return tx.Staged() > 2*b.limits.Copies }
 
 // enqueue adds a QoS 1 or 2 message to a session's queue, and sends it at once if nothing is in its way.
 func (b *Broker) enqueue(tx *store.Tx, s *clientSession, terms *session.Terms, out *outgoing) (outcome mqtt.Outcome, cause mqtt.Cause) {

@@ -151,6 +151,9 @@ func (b *Broker) pushShared(tx *store.Tx, g *group, out *outgoing) mqtt.Recipien
 	if !g.queue.Gauge.Admits(b.now) {
 		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseQueueFull, QoS: out.qos}
 	}
+	if b.commitFull(tx) {
+		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseOverloaded, QoS: out.qos}
+	}
 	g.queue.Push(tx, b.encodeEntry(&session.Terms{Group: g.name}, out), g.online > 0, b.now)
 	b.notePressure(g.queue)
 	return mqtt.Recipient{Group: g.name, Outcome: mqtt.Queued, QoS: out.qos}

@@ -33,6 +33,7 @@ type Limits struct {
 	ReceiveMaximum    uint16        // unacknowledged QoS 1 and 2 messages from one MQTT 5 client
 	TopicAliasMaximum uint16        // aliases in each direction of a connection
 	SessionQueue      int64         // bytes queued for one session or shared subscription
+	Copies            int64         // bytes of one message in all the queues that it enters; at most 1 GiB
 	Retained          int64         // bytes of all retained messages
 	Connections       int           // open connections, logged in or not
 	Sessions          int           // sessions, connected or not
@@ -49,6 +50,7 @@ func DefaultLimits() Limits {
 		ReceiveMaximum:    1024,
 		TopicAliasMaximum: 64,
 		SessionQueue:      1 << 30,
+		Copies:            1 << 30,
 		Retained:          1 << 30,
 		Connections:       1_000_000,
 		Sessions:          1_000_000,

@@ -104,6 +104,11 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 	if tx.DiskLow() && kind != mqtt.Will && b.wouldWrite(s, p, m) {
 		return refuseDiskLow()
 	}
+	if m.QoS > 0 && kind != mqtt.Will && tx.Staged()+copySize(m)*int64(len(p.targets)+len(p.groups)) > b.limits.Copies {
+		if refusal := b.checkCopies(tx, p, m); refusal != nil {
+			return refusal
+		}
+	}
 	if m.Retain && !b.retained.Admits(m) {
 		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
 			"the retained messages have reached %d bytes; clear some, or raise limits.retained", b.limits.Retained)
@@ -122,6 +127,28 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 		b.retained.Put(tx, m, b.now)
 	}
 	b.fanOut(tx, p, m)
+	return nil
+}
+
+// copySize is about what a message takes in one queue.
+func copySize(m *mqtt.Message) int64 { return int64(len(m.Topic) + len(m.Props) + len(m.Payload)) }
+
+// checkCopies says why the copies that a message needs, one in each queue, do not fit into this commit.
+func (b *Broker) checkCopies(tx *store.Tx, p *plan, m *mqtt.Message) *mqtt.Refusal {
+	copies := int64(len(p.groups))
+	for i := range p.targets {
+		if t := &p.targets[i]; t.QoS > 0 && !t.denied && (t.session.durable() || !b.hasRoom(t.session)) {
+			copies++
+		}
+	}
+	switch size := copies * copySize(m); {
+	case size > b.limits.Copies:
+		return mqtt.Refuse(packet.ImplementationError, mqtt.CauseTooLarge,
+			"%d queues would each store this message, which is over %d bytes in all; split it, or send it retained at QoS 0",
+			copies, b.limits.Copies)
+	case size > 0 && tx.Staged()+size > b.limits.Copies:
+		return mqtt.Refuse(packet.ServerBusy, mqtt.CauseOverloaded, "too much is waiting for the disk; try again shortly")
+	}
 	return nil
 }
 

@@ -64,7 +64,7 @@ func (s *Store) stage(stage func(*Tx), unlocked []func()) []func() {
 		tx.announced = true
 		s.wakeCommitter()
 	}
-	if tx.batch.Len()+tx.deferredBytes > maxStagedBytes {
+	if tx.Staged() > maxStagedBytes {
 		s.crowded.Store(true)
 	}
 	unlocked = append(unlocked, tx.afterUpdate...)

@@ -60,6 +60,9 @@ func (tx *Tx) Commit() uint64 { return tx.commit }
 // owes something to the disk and its acknowledgement must wait for the sync.
 func (tx *Tx) Writes() uint64 { return tx.writes }
 
+// Staged is about the size of this batch, in bytes. Pebble panics at 4 GiB.
+func (tx *Tx) Staged() int64 { return int64(tx.batch.Len()) + int64(tx.deferredBytes) }
+
 // DiskLow reports whether free space is below the reserve. New durable work must then be refused.
 func (tx *Tx) DiskLow() bool { return tx.store.DiskLow() }
 

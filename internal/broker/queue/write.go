@@ -14,9 +14,10 @@ func (q *Queue) write(tx *store.Tx, rec []byte) {
 		q.schedule(tx)
 	}
 	q.unwritten = record.AppendBytes(q.unwritten, rec)
-	tx.Defer(len(rec))
 	if len(q.unwritten) >= valueBytes {
 		q.writeRecords(tx)
+	} else {
+		tx.Defer(len(rec))
 	}
 }
 
