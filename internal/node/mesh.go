@@ -56,7 +56,7 @@ func (n *Node) openMesh() error {
 		Store: n.store, Broker: n.broker, Log: n.log,
 		Network: n.identity.Genesis.Network, Name: n.name, Member: n.member, Key: n.identity.Key,
 		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
-		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area,
+		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Doors: n.doors(),
 		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
 		Seed: n.answerSeed, Answer: n.audit.answer, Throttle: n.audit.throttle,
 	})

@@ -85,6 +85,7 @@ func Start(opt Options) (*Node, error) {
 		n.openAudit,
 		n.openMesh,
 		n.openConsole,
+		n.openRedirect,
 
 		// From here on, parts may inject messages.
 		n.startBroker,
