@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -40,6 +41,8 @@ type agvPosition struct {
 	Initialized bool    `json:"positionInitialized"`
 }
 
+func centimetres(metres float64) float64 { return math.Round(metres*100) / 100 }
+
 // robot fetches an order's battery from the racks to the picker. It knows nothing of fences: the node reads its
 // position from its state messages.
 func robot(i int) station {
@@ -49,7 +52,7 @@ func robot(i int) station {
 		state: "supplied", leaves: inHall(point{33, 23}), next: offerTo("carmaker/picker"),
 		work: func(ctx context.Context, d *device, _ string) error {
 			report := func(p point) {
-				state, _ := json.Marshal(vda5050State{d.name, time.Now().UTC(), agvPosition{p.a, p.b, "hall", true}}) // It always encodes.
+				state, _ := json.Marshal(vda5050State{d.name, time.Now().UTC(), agvPosition{centimetres(p.a), centimetres(p.b), "hall", true}}) // It always encodes.
 				d.mqtt.Publish("uagv/v2/demo/"+d.name+"/state", 0, false, state)
 			}
 			if err := travel(ctx, home, rack, 1500*time.Millisecond, report); err != nil {

@@ -53,7 +53,6 @@ const causes = new Map([
   ['offline', 'The subscriber was away, and QoS 0 is not kept.'],
   ['rejected', 'The subscriber answered with a failure code.'],
   ['session_ended', 'The subscriber’s session ended while it waited.'],
-  ['sharing_rule', 'The sharing rules keep this topic from that member.'],
 ]);
 
 /**

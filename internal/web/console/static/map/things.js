@@ -4,7 +4,7 @@ import { svg } from '../lib/dom.js';
 import { cut } from '../lib/format.js';
 import { link } from '../lib/parts.js';
 import { extent } from './camera.js';
-import { wrap } from './plane.js';
+import { outdoors, wrap } from './plane.js';
 
 /** @import { Asset, Shape, Survey } from '../lib/types.js' */
 /** @import { Camera } from './camera.js' */
@@ -62,7 +62,7 @@ export function things(camera, survey, assets) {
     return svg('a', { class: tone, href, tabindex: -1 },
       svg('title', {}, name),
       svg('path', { class: 'mark', d, transform: `translate(${x.toFixed(1)} ${y.toFixed(1)})` }),
-      labels.place(name, [[x + 10, y + 4], [x + 10, y + 4 + lineHeight]]));
+      tone !== 'plain' && labels.place(name, [[x + 10, y + 4], [x + 10, y + 4 - lineHeight], [x + 10, y + 4 + lineHeight]]));
   }
 
   /**
@@ -80,16 +80,18 @@ export function things(camera, survey, assets) {
       right - left > 30 && !style.includes('area') && labels.place(shape.name, [[(left + right - width) / 2, top - 5]], 'name'));
   }
 
-  const nodes = survey.areas.map((area) => {
+  const areas = plane === outdoors ? survey.areas : [];
+  const nodes = areas.map((area) => {
     const ring = ringsOn(plane, area)[0] ?? [], [left, right] = extent(ring.map(([x]) => x)), [top, bottom] = extent(ring.map(([, y]) => y));
     return marker({ name: area.name, href: link('network'), tone: 'good', d: 'M0-9L9 0L0 9L-9 0z' }, [(left + right) / 2, (top + bottom) / 2]);
   });
   const clients = survey.clients.filter(({ level }) => plane.shows(level)).map((c) =>
     marker({ name: c.client, href: link('clients', '', { prefix: c.client }), tone: c.connected ? 'second' : 'plain', d: 'M-6 0a6 6 0 1012 0 6 6 0 10-12 0' }, plane.point(c)));
-  const held = assets.map(({ asset, location: at, closed }) =>
-    at && plane.shows(at.level) && marker({ name: asset, href: link('assets', asset), tone: closed ? 'plain' : 'accent', d: 'M-5-5h10v10h-10z' }, plane.point(at)));
+  // The open ones are drawn last, and so lie on top.
+  const held = assets.toSorted((a, b) => Number(b.closed) - Number(a.closed)).map(({ asset, location: at, closed }) =>
+    at && plane.shows(at.level) && marker({ name: asset, href: link('assets', asset), tone: closed ? 'plain' : 'warn', d: 'M0 0L-6-10a7 7 0 1112 0z' }, plane.point(at)));
   const shapes = [
-    ...survey.areas.map((shape) => outline(shape, 'good area')),
+    ...areas.map((shape) => outline(shape, 'good area')),
     ...survey.zones.map((shape) => outline(shape, 'plain')),
     ...survey.message_fences.map((shape) => outline(shape, 'bad')),
     ...survey.subscription_fences.map((shape) => outline(shape, 'second')),

@@ -33,7 +33,7 @@ export function map({ me, query }) {
     const drawn = backdrop(camera, survey.tiles), step = gridStep(camera);
     show(under, drawn);
     show(over, things(camera, survey, assets.items));
-    show(legend, key('Nodes', 'good'), key('Assets', 'accent'), key('Zones', 'plain'),
+    show(legend, key('Nodes', 'good'), key('Assets', 'warn'), key('Zones', 'plain'),
       me.admin && [key('Clients and their fences', 'second'), key('Fenced retained messages', 'bad')],
       drawn[0]?.tagName === 'path' && soft(`· Grid ${step < 1000 ? `${step} m` : `${count(step / 1000)} km`}`),
       survey.tiles && survey.attribution && soft(`· ${survey.attribution}`));
@@ -58,13 +58,14 @@ export function map({ me, query }) {
 
   function fit() {
     if (!survey) return;
-    const { plane } = camera, places = [...survey.clients, ...assets.items.flatMap(({ location: at }) => at ?? [])];
+    const { plane } = camera;
+    /** @type {(thing: {level?: number}) => boolean} */
+    const belongs = ({ level }) => plane === outdoors || (level !== undefined && plane.shows(level));
     const points = [
-      ...places.filter(({ level }) => plane.shows(level)).map(plane.point),
-      ...[...survey.zones, ...survey.areas].filter(({ level }) => plane.shows(level)).flatMap((shape) => ringsOn(plane, shape).flat()),
-    ];
-    const near = plane === outdoors ? points : points.filter((point) => Math.hypot(...point) < site);
-    if (near.length) camera.fit(near, plane === outdoors ? 2000 : 20);
+      ...[...survey.clients, ...assets.items.flatMap(({ location: at }) => at ?? [])].filter(belongs).map(plane.point),
+      ...[...survey.zones, ...survey.areas].filter(belongs).flatMap((shape) => ringsOn(plane, shape).flat()),
+    ].filter((point) => plane === outdoors || Math.hypot(...point) < site);
+    if (points.length) camera.fit(points, plane === outdoors ? 2000 : 20);
     else camera.look(plane === outdoors ? [0.5, 0.42] : [0, 0], plane === outdoors ? equator : 100);
   }
 

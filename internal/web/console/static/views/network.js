@@ -2,7 +2,7 @@
 
 import { get } from '../lib/api.js';
 import { html, show, svg } from '../lib/dom.js';
-import { count, cut, plural } from '../lib/format.js';
+import { count, cut } from '../lib/format.js';
 import { badge, card, code, empty, heading, inset, key, soft, table, time } from '../lib/parts.js';
 import { survival } from './overview.js';
 
@@ -20,7 +20,7 @@ export function network() {
       /** @type {Network} */
       const net = await get('v1/network');
       const rows = rowsOf(net, status);
-      show(top, heading('Network', `${plural(net.members.length, 'member')} and ${plural(rows.length, 'node')}. ${survival(status.ledger)}`));
+      show(top, heading('Network', survival(status.ledger)));
       show(body,
         card('Nodes', nodeTable(rows), code(net.network)),
         html('div', { class: 'columns' },

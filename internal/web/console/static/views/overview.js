@@ -76,7 +76,7 @@ function ledgerCard(ledger) {
 
 /** @param {Ledger} ledger */
 export function survival({ members, survives }) {
-  if (survives > 0) return `Any ${count(survives)} of its ${members} members can fail or lie, and the ledger goes on, the same for all the others.`;
+  if (survives > 0) return `Any ${count(survives)} of the ${members} members can fail or lie, and the ledger goes on, the same for all the others.`;
   return `With ${plural(members, 'member')}, the ledger depends on ${members === 1 ? 'it' : 'every one'}. It takes four members to survive the loss of one.`;
 }
 

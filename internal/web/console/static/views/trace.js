@@ -12,6 +12,12 @@ import { badge, card, code, empty, facts, heading, inset, link, soft, time } fro
 const mostRecipients = 50; // drawn for each node; those that missed the message come first
 const interval = 3000; // milliseconds; each refresh asks the peers
 
+/** What the causes mean that read differently of a peer than of a subscriber. */
+const hopCauses = new Map([
+  ['forbidden', 'The sharing rules keep this topic from that node.'],
+  ['offline', 'The link was down, and QoS 0 is not kept.'],
+]);
+
 /** @type {ViewMaker} */
 export function trace({ subject: id }) {
   const body = html('div', { class: 'columns lopsided' });
@@ -93,7 +99,7 @@ function nodeStop(answer, way, first) {
  * @param {Trace} way
  */
 function hopStop({ node, reason: cause }, way) {
-  if (cause) return stop('warn', [name(node), badge('Not forwarded', 'warn')], reason(cause));
+  if (cause) return stop('warn', [name(node), badge('Not forwarded', 'warn')], hopCauses.get(cause) ?? reason(cause));
   const answer = way.answers.find((a) => a.node === node);
   if (answer) return nodeStop(answer, way, false);
   return stop('warn', [name(node), badge('Forwarded', 'second'), ' ', badge('No answer', 'warn')], way.unanswered.find((a) => a.node === node)?.reason ?? '');
