@@ -136,7 +136,7 @@ func TestPropertiesReachTheSubscriber(t *testing.T) {
 	})
 	for _, sub := range []*peer{live, r.connect("away", persistent)} {
 		p := sub.take("ask", "?").Properties
-		same(t, fmt.Sprint(p.ResponseTopic, p.CorrelationData, p.ContentType, *p.PayloadFormat, p.User), "answer[0 1]text/plain1 [{k 2} {k 1}]")
+		same(t, fmt.Sprintf("%s%v%s%d %v", p.ResponseTopic, p.CorrelationData, p.ContentType, *p.PayloadFormat, p.User), "answer[0 1]text/plain1 [{k 2} {k 1}]")
 	}
 	r.inject(mqtt.Message{Topic: "ask", Origin: "acme/n2"})
 	same(t, fmt.Sprint(live.take("ask", "").Properties.User), "[{origin acme/n2}]")

@@ -44,5 +44,5 @@ func (b *Broker) publishWill(tx *store.Tx, s *clientSession) {
 	if will.HasTTL {
 		m.Expires = b.after(will.TTL)
 	}
-	b.publish(tx, s, m, mqtt.Will)
+	_ = b.publish(tx, s, m, mqtt.Will) // A refusal is logged and audited. There is no client to tell.
 }

@@ -43,7 +43,7 @@ function route() {
   if (!me) return;
 
   view?.close?.();
-  const decoded = new URLSearchParams(`=${subject}`).get('') ?? ''; // Unlike decodeURIComponent, this takes any text.
+  const decoded = decode(subject);
   const make = (decoded && section?.one) || section?.list || notFound;
   view = { ...make({ me, subject: decoded, query: Object.fromEntries(new URLSearchParams(query)) }), trouble: html('div', { role: 'alert', hidden: true }) };
   const focused = document.activeElement?.getAttribute('name');
@@ -51,6 +51,15 @@ function route() {
   const again = [...byId('view').querySelectorAll('input')].find(({ name }) => name === focused);
   (again ?? byId('view')).focus({ preventScroll: true });
   wake();
+}
+
+/** @param {string} text part of an address that someone may have typed, with a bare % */
+function decode(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
 }
 
 /** @type {ViewMaker} */
