@@ -46,7 +46,7 @@ func askAudit[T any](t *testing.T, n *harness.Node, args ...string) []T {
 func trailOf(n *harness.Node, filter string) (all []trail.Record) {
 	for after := ""; ; {
 		var page call.List[trail.Record]
-		n.Get("/v1/audit/records?limit=50&"+filter+"&after="+after, &page)
+		n.Get("/v1/audit/records?limit=10&"+filter+"&after="+after, &page)
 		if all = append(all, page.Items...); page.Next == nil {
 			return all
 		}
@@ -104,6 +104,9 @@ func TestAuditAnswersThePapersQuestions(t *testing.T) {
 	n := wardDay(t)
 	reading := trailOf(n, "action=publish&topic=/temp")[0]
 	mustEqual(t, reading.Client, "Device1")
+	backwards := trailOf(n, "order=newest")
+	slices.Reverse(backwards)
+	mustEqual(t, backwards, trailOf(n, ""))
 	mustEqual(t, tallies(askAudit[query.Tally](t, n, "who", reading.Message)), "Device2:1 ")
 	mustEqual(t, tallies(askAudit[query.Tally](t, n, "who", "patients/#", "--since", "1h")), "desk:2 "+hostileName+":1 ")
 	mustEqual(t, tallies(askAudit[query.Tally](t, n, "who", "--payload", n.WriteFile("payload", "asleep"))), "desk:1 ")

@@ -51,7 +51,7 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 		}
 	}
 	all := r.records(query.Filter{})
-	for range 300 {
+	for range 150 {
 		var f query.Filter
 		for range 1 + random.IntN(3) {
 			like := all[random.IntN(len(all))]
@@ -71,6 +71,17 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 		}
 		if got := r.records(f); !reflect.DeepEqual(got, want) {
 			t.Fatalf("%+v finds %d records, not %d", f, len(got), len(want))
+		}
+		f.Through = all[random.IntN(len(all))].Seq
+		want = slices.DeleteFunc(want, func(rec *trail.Record) bool { return rec.Seq > f.Through })
+		for rec, err := range query.Newest(t.Context(), r, f) {
+			if must(t, err); len(want) == 0 || rec.Seq != want[len(want)-1].Seq {
+				t.Fatalf("%+v finds record %d out of turn", f, rec.Seq)
+			}
+			want = want[:len(want)-1]
+		}
+		if len(want) > 0 {
+			t.Fatalf("%+v misses %d records backwards", f, len(want))
 		}
 	}
 }

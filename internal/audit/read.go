@@ -20,7 +20,7 @@ const summariesAtOnce = 64
 // errEnough ends a search whose caller wants no more.
 var errEnough = errors.New("enough")
 
-// span is the records after one, up to and including another. It does not cut through an entry at its end.
+// span is the records after one, up to and including another.
 type span struct{ after, last uint64 }
 
 // Blocks makes the trail a query.Source. It sees what is on disk: call Flush first.
@@ -49,6 +49,9 @@ func (r *Recorder) search(ctx context.Context, scope query.Scope, visit func(*su
 		until = mqtt.MillisOf(scope.Until)
 	}
 	spans := []span{{scope.After, r.Head().Records}}
+	if scope.Through != 0 {
+		spans[0].last = min(spans[0].last, scope.Through)
+	}
 	var err error
 	if spans[0].after >= spans[0].last {
 		return nil

@@ -51,6 +51,7 @@ func auditFilterFlags(cmd *cobra.Command, r *remote, more ...string) *auditFilte
 		"outcome":   "`done` or refused",
 		"reason":    "with this `reason`, such as forbidden",
 		"after":     "after the record with this `seq`",
+		"order":     "`oldest` first, or newest",
 		"min":       "leave out those with a lower `count`",
 	}
 	for _, name := range append([]string{"since", "until", "client", "by"}, more...) {

@@ -86,7 +86,7 @@ func auditRecordsCommand(r *remote) *cobra.Command {
 		route: "records", none: "There is no such record.", rows: recordRow,
 		headings: []string{"SEQ", "TIME", "ACTION", "OUTCOME", "REASON", "CLIENT", "USER", "TOPIC", "MESSAGE", "DETAIL"},
 	}
-	return l.command(&cobra.Command{Use: "records", Short: "List the records of the trail"}, r, recordFilters()...)
+	return l.command(&cobra.Command{Use: "records", Short: "List the records of the trail"}, r, append(recordFilters(), "order")...)
 }
 
 func recordFilters() []string {

@@ -57,7 +57,7 @@ func (n *Node) openAudit() error {
 			return err
 		}
 	}
-	api := &auditapi.API{Recorder: part.recorder, NetworkID: n.identity.Genesis.Network, Ledger: part, Network: part}
+	api := &auditapi.API{Recorder: part.recorder, NetworkID: n.identity.Genesis.Network, Ledger: part, Network: part, Log: n.log}
 	n.web.Handle(api.Routes()...)
 	return nil
 }

@@ -12,21 +12,21 @@ import (
 
 // Filter selects records. A zero field selects all.
 type Filter struct {
-	Actions      []trail.Action // none is all but trail.Delivery
-	Outcome      trail.Outcome
-	Reason       mqtt.Cause
-	Topic        string // a filter
-	Client, User string // who acted
-	Recipient    string // a client id
-	Message      mqtt.MessageID
-	Digest       string
-	Since, Until time.Time // inclusive
-	After        uint64    // a record's Seq
+	Actions        []trail.Action // none is all but trail.Delivery
+	Outcome        trail.Outcome
+	Reason         mqtt.Cause
+	Topic          string // a filter
+	Client, User   string // who acted
+	Recipient      string // a client id
+	Message        mqtt.MessageID
+	Digest         string
+	Since, Until   time.Time // inclusive
+	After, Through uint64    // records' Seq
 }
 
 // scope is the part of the trail that can hold an answer, going by the narrowest term.
 func (f *Filter) scope() Scope {
-	s := Scope{After: f.After, Since: f.Since, Until: f.Until}
+	s := Scope{After: f.After, Through: f.Through, Since: f.Since, Until: f.Until}
 	switch {
 	case !f.Message.IsZero():
 		s.Terms = []trail.Term{trail.MessageTerm(f.Message)}
@@ -59,6 +59,9 @@ func (f *Filter) within(run *trail.Run) (from, to uint64) {
 			return 0, 0
 		}
 		from, to = max(from, offset), offset+1
+	}
+	if f.Through != 0 {
+		to = min(to, f.Through+1-min(run.Seq, f.Through+1))
 	}
 	if from >= to || !f.passesShared(run.Like) || !during(run.Time, f.Since, f.Until) {
 		return 0, 0

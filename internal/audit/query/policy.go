@@ -51,7 +51,7 @@ func ParsePolicy(data []byte) (*Policy, error) {
 		return nil, errors.New("the policy is nested too deeply: " + policyExample)
 	}
 	var p Policy
-	if err := yaml.UnmarshalWithOptions([]byte(strings.ReplaceAll(text, "\t", "  ")), &p, yaml.Strict()); err != nil {
+	if err := yaml.UnmarshalWithOptions([]byte(strings.NewReplacer("\t", "  ", ":\u00a0", ": ").Replace(text)), &p, yaml.Strict()); err != nil {
 		return nil, fmt.Errorf("%s; the keys of a rule are name, topics, users, clients, nodes and members: %s",
 			yaml.FormatError(err, false, false), policyExample)
 	}

@@ -14,11 +14,12 @@ const (
 	maxBatch   = 1 << 15
 )
 
-// Scope is a part of a trail: the blocks with a record past After, in the time, and with any of the terms, if it has some.
+// Scope is a part of a trail: the blocks with a record between the numbers and the times, and with any of the terms.
+// A zero field sets no bound.
 type Scope struct {
-	After        uint64
-	Since, Until time.Time
-	Terms        []trail.Term
+	After, Through uint64
+	Since, Until   time.Time
+	Terms          []trail.Term
 }
 
 // Source is a trail.

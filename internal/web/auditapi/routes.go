@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strconv"
@@ -27,6 +28,7 @@ type API struct {
 	NetworkID string
 	Ledger    audit.Ledger
 	Network   audit.Network
+	Log       *slog.Logger
 }
 
 // Routes lists the routes.
@@ -43,8 +45,8 @@ func (a *API) Routes() []call.Route {
 		}}
 	}
 	return []call.Route{
-		route("GET /v1/audit/records", a.list(query.Records)),
-		route("GET /v1/audit/undelivered", a.list(query.Undelivered)),
+		route("GET /v1/audit/records", a.records),
+		route("GET /v1/audit/undelivered", a.undelivered),
 		route("GET /v1/audit/who", a.tally(query.Who)),
 		route("GET /v1/audit/denied", a.tally(query.Denied)),
 		route("GET /v1/audit/dropouts", a.tally(query.Dropouts)),
@@ -57,14 +59,32 @@ func (a *API) Routes() []call.Route {
 	}
 }
 
-func (a *API) list(ask func(context.Context, query.Source, query.Filter) iter.Seq2[*trail.Record, error]) func(http.ResponseWriter, *http.Request) error {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		f, page, err := pagedFilterOf(r)
-		if err != nil {
-			return err
-		}
-		return writePage(w, page, ask(r.Context(), a.Recorder, f), func(r *trail.Record) *trail.Record { return r })
+func itself(r *trail.Record) *trail.Record { return r }
+
+func (a *API) records(w http.ResponseWriter, r *http.Request) error {
+	f, page, err := pagedFilterOf(r, "order")
+	if err != nil {
+		return err
 	}
+	switch order := r.URL.Query().Get("order"); order {
+	case "", "oldest":
+		return writePage(w, page, query.Records(r.Context(), a.Recorder, f), itself)
+	case "newest":
+		if f.Through = a.Recorder.Head().Records; f.After != 0 {
+			f.After, f.Through = 0, min(f.Through, f.After-1)
+		}
+		return writePage(w, page, query.Newest(r.Context(), a.Recorder, f), itself)
+	default:
+		return call.Refuse("invalid", "order is %q: it must be oldest or newest", order)
+	}
+}
+
+func (a *API) undelivered(w http.ResponseWriter, r *http.Request) error {
+	f, page, err := pagedFilterOf(r)
+	if err != nil {
+		return err
+	}
+	return writePage(w, page, query.Undelivered(r.Context(), a.Recorder, f), itself)
 }
 
 func writePage[T any](w http.ResponseWriter, page call.Page, all iter.Seq2[T, error], recordOf func(T) *trail.Record) error {

@@ -38,11 +38,12 @@ func (b *body) Write(p []byte) (int, error) {
 }
 
 // send answers with what write writes. If that fails part way, the connection is cut, so that no caller takes the part for the whole.
-func send(w http.ResponseWriter, mediaType string, write func(io.Writer) error) error {
+func (a *API) send(w http.ResponseWriter, mediaType string, write func(io.Writer) error) error {
 	w.Header().Set("Content-Type", mediaType)
 	b := &body{ResponseWriter: w}
 	err := write(b)
 	if err != nil && b.begun {
+		a.Log.Info("an answer from the audit trail was cut off", "cause", err)
 		panic(http.ErrAbortHandler)
 	}
 	return err
@@ -73,7 +74,7 @@ func (a *API) exportSigned(w http.ResponseWriter, r *http.Request) error {
 	if len(r.URL.Query()) > 1 {
 		return call.Refuse("invalid", "a signed export is the whole trail: leave out the filters, or choose another format")
 	}
-	err := send(w, "application/octet-stream", func(out io.Writer) error { return a.Recorder.Export(r.Context(), a.Ledger, out) })
+	err := a.send(w, "application/octet-stream", func(out io.Writer) error { return a.Recorder.Export(r.Context(), a.Ledger, out) })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return call.Refuse("unavailable", "the ledger has not signed the last anchor yet: try again once it has a quorum")
 	}
@@ -89,7 +90,7 @@ func (a *API) sendRDF(w http.ResponseWriter, r *http.Request, traces func(*prov.
 	if format.MediaType() == "" {
 		return call.Refuse("invalid", "format is %q: it must be turtle, jsonld or nquads; or signed, for an export", format)
 	}
-	return send(w, format.MediaType(), func(out io.Writer) error {
+	return a.send(w, format.MediaType(), func(out io.Writer) error {
 		rdf := prov.NewWriter(out, format, a.NetworkID)
 		rdf.Plans()
 		if err := traces(rdf); err != nil {
@@ -109,7 +110,7 @@ func (a *API) stream(w http.ResponseWriter, r *http.Request) error {
 		f.After = a.Recorder.Head().Records
 	}
 	if r.Header.Get("Upgrade") == "" {
-		return send(w, "application/x-ndjson", func(out io.Writer) error {
+		return a.send(w, "application/x-ndjson", func(out io.Writer) error {
 			return a.follow(r.Context(), f, func(line []byte) error {
 				_, err := out.Write(append(line, '\n'))
 				return err

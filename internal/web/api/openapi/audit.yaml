@@ -10,6 +10,7 @@ paths:
         - $ref: "#/components/parameters/auditFilter"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
+        - {name: order, in: query, schema: {enum: [oldest, newest], default: oldest}}
       responses:
         "200": {$ref: "#/components/responses/AuditRecords"}
         default: {$ref: "#/components/responses/Problem"}
