@@ -14,6 +14,7 @@ import (
 
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -229,4 +230,24 @@ func TestSharingRulesFollowAReloadAndPeersAreReported(t *testing.T) {
 	if want := `waybill_peer_backlog_messages{member="m2",peer="n2"} 1`; !strings.Contains(metrics, want) {
 		t.Errorf("the metrics lack %s", want)
 	}
+}
+
+// The genesis file names only the founder, so without the seed the newcomer would know of nobody who is running.
+func TestANewcomerJoinsThroughASeedWhileTheFounderIsAway(t *testing.T) {
+	t.Parallel()
+	founder := harness.Start(t, "--member", "m1", "--node", "n1")
+	g := &growth{t: t, genesis: founder.WriteFile("founding.json", founder.Run("network", "show", "--genesis").Expect(t, 0).Stdout), first: founder}
+	seed, newcomer := harness.New(t), harness.New(t)
+	key := []string{"--member-key", memberKeyOf(founder)}
+	for name, n := range map[string]*harness.Node{"n2": newcomer, "n3": seed} {
+		g.run(founder, "Added "+name, append([]string{"network", "add", initNode(t, n, "m1", name, append(key, "--follower")...)}, key...)...)
+	}
+	g.join(seed)
+	commitOp(t, seed, "ann", op.Create, "caught-up", `{}`)
+	founder.Stop()
+
+	g.first = seed
+	g.join(newcomer)
+	harness.Dial(t, seed.MQTT, harness.Login{}).Retain("welcome", "from n3")
+	harness.Dial(t, newcomer.MQTT, harness.Login{}).Subscribe("welcome", 1).Expect("welcome", "from n3")
 }

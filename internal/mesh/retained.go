@@ -98,7 +98,8 @@ func (c *channel) scanRetained(tx *store.Tx) {
 	if p.state.scanned || p.heard.log == nil || !hasRoom() || tx.DiskLow() {
 		return
 	}
-	terms, at, more := p.terms.Load(), now(), false
+	terms, at := p.terms.Load(), now()
+	var more bool
 	p.scanned, more = c.mesh.opt.Broker.ScanRetained(tx, p.scanned, func(m *mqtt.Message) bool {
 		if !hasRoom() {
 			return false
