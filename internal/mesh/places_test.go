@@ -36,7 +36,7 @@ func TestRoamingClientsGetTheSameFromThreeNodesAsFromOne(t *testing.T) {
 		{one, []route.Mode{route.Both, route.Subscriptions, route.Events}, 3},
 		{three, []route.Mode{route.Both, route.Subscriptions, route.Events}, 0},
 	} {
-		t.Run(fmt.Sprint(c.members, c.modes), func(t *testing.T) {
+		t.Run(fmt.Sprintf("%v %v", c.members, c.modes), func(t *testing.T) {
 			spread, lone := plan(t, c.members...).inAreas(c.modes...), planAnother(t, "m1")
 			spread.start()
 			lone.start()
