@@ -87,7 +87,7 @@ func TestOpsByHTTP(t *testing.T) {
 		{"b/update", ``, 404, op.NotFound},
 		{"a/update", `{"state":"x","state":"y"}`, 400, op.Invalid},
 		{"a/update", `{"data":` + strings.Repeat("[", 1000), 400, op.Invalid},
-		{"a/update", strings.Repeat(" ", 1<<17), 413, op.TooLarge},
+		{"a/update", strings.Repeat(" ", op.MaxBodyBytes+1), 413, op.TooLarge},
 		{"ann/revoke", ``, 400, op.Invalid},
 		{"a%2Fb/create", ``, 400, op.Invalid},
 	} {
