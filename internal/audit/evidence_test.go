@@ -124,3 +124,27 @@ func FuzzVerify(f *testing.F) {
 		}
 	})
 }
+
+// The forger passes the anchor of its first story off as that of a trimmed entry, though no record is trimmed.
+func TestARewrittenTrailFailsWhereverItsOldAnchorStands(t *testing.T) {
+	ledger := newLedger()
+	must(t, newRig(t).story("a").anchor(t.Context(), ledger))
+	forger := newRig(t, func(o *Options) { o.Anchored = ledger.anchors[0].Anchor }).story("X")
+	must(t, forger.anchor(t.Context(), ledger))
+	receipt, err := ledger.Receipt(t.Context(), op.Anchor{})
+	must(t, err)
+	entries, _, err := forger.log.Read(0, 100, exportChunk)
+	must(t, err)
+	var file bytes.Buffer
+	w := evidence.NewWriter(&file, receipt)
+	w.Epoch(forger.log.ID())
+	for i := range entries {
+		w.Entry(&entries[i])
+	}
+	w.Anchor(&ledger.anchors[0])
+	w.Anchor(&ledger.anchors[1])
+	must(t, w.Close(testKey(1)))
+	if report, err := verify(file.Bytes()); !errors.Is(err, evidence.ErrMissing) {
+		t.Errorf("%+v: %v", report, err)
+	}
+}

@@ -44,6 +44,7 @@ type verifier struct {
 
 	anchor  *op.Anchored // the last one read
 	matched bool         // it names an entry that is held
+	earlier bool         // one named a place before the first entry held
 	missing error        // the first that named an entry which is not
 }
 
@@ -158,9 +159,6 @@ func (v *verifier) takeEntry(content []byte) error {
 	if err != nil {
 		return err
 	}
-	if e.First() == 1 && v.anchor != nil {
-		v.missing = fmt.Errorf("%w: an earlier trail was anchored, and this one starts again from record 1", ErrMissing)
-	}
 	v.head = e.Position
 	v.count(block)
 	return nil
@@ -197,6 +195,7 @@ func (v *verifier) takeAnchor(content []byte) error {
 		return fmt.Errorf("%w: the export leaves out an anchor", ErrRewritten)
 	}
 	here := a.Epoch == v.id.Epoch && a.Seq == v.head.Seq
+	v.earlier = v.earlier || trimmed
 	switch v.anchor, v.matched = &a, here && !trimmed; {
 	case here && a.Hash != op.Hash(v.head.Hash):
 		return fmt.Errorf("%w: a record after %d, up to %d, has been changed, removed or moved",
@@ -211,6 +210,9 @@ func (v *verifier) takeAnchor(content []byte) error {
 }
 
 func (v *verifier) finish(signature []byte) (*Report, error) {
+	if v.earlier && v.report.Trimmed == 0 {
+		v.missing = fmt.Errorf("%w: an earlier trail was anchored, and this one starts again from record 1", ErrMissing)
+	}
 	last := &v.report.Anchor
 	switch {
 	case len(v.report.Epochs) == 0 || !ed25519.Verify(v.id.Producer[:], v.sum.Sum([]byte(endDomain)), signature):
