@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -97,7 +98,7 @@ type Trace struct {
 // asked first. network may be nil.
 func (r *Recorder) Trace(ctx context.Context, network Network, id mqtt.MessageID) (*Trace, error) {
 	q := question{Version: traceVersion, Message: id.String(), Nonce: rand.Text()}
-	own, err := r.state(ctx, Peer{Name: r.opt.Node, Member: r.opt.Member}, id, q.Nonce)
+	own, err := r.state(ctx, Peer{Name: r.opt.Node, Member: r.opt.Member}, id, q.Nonce, math.MaxInt)
 	if err != nil {
 		return nil, err
 	}
@@ -196,17 +197,13 @@ func (r *Recorder) Answer(ctx context.Context, from Peer, disclose []string, enc
 	if err != nil {
 		return nil, err
 	}
-	s, err := r.state(ctx, from, id, q.Nonce)
+	room := 0
+	if from.Member == r.opt.Member || slices.Contains(disclose, from.Member) || slices.Contains(disclose, "*") {
+		room = maxNamed
+	}
+	s, err := r.state(ctx, from, id, q.Nonce, room)
 	if err != nil {
 		return nil, err
-	}
-	named, err := json.Marshal(s.Records)
-	if err != nil {
-		return nil, err
-	}
-	allowed := from.Member == r.opt.Member || slices.Contains(disclose, from.Member) || slices.Contains(disclose, "*")
-	if !allowed || len(named) > maxNamed {
-		s.Disclosed, s.Records = false, []*trail.Record{}
 	}
 	proof, err := r.sign(s)
 	if err != nil {
@@ -215,11 +212,11 @@ func (r *Recorder) Answer(ctx context.Context, from Peer, disclose []string, enc
 	return json.Marshal(proof)
 }
 
-// state gathers all that the asker's member may hear of.
-func (r *Recorder) state(ctx context.Context, asker Peer, id mqtt.MessageID, nonce string) (*Statement, error) {
+// state gathers all that the asker's member may hear of. It names the records only if their JSON fits in room bytes.
+func (r *Recorder) state(ctx context.Context, asker Peer, id mqtt.MessageID, nonce string, room int) (*Statement, error) {
 	s := &Statement{
 		Version: traceVersion, Network: r.opt.Network, Member: r.opt.Member, Node: r.opt.Node, Message: id.String(),
-		AskedBy: asker.Name, Nonce: nonce, Time: r.now().Time(), Disclosed: true,
+		AskedBy: asker.Name, Nonce: nonce, Time: r.now().Time(), Disclosed: room > 0,
 		Outcomes: map[trail.Outcome]int{}, Records: []*trail.Record{},
 	}
 	if id.IsZero() { // As a filter it would select every record.
@@ -236,9 +233,19 @@ func (r *Recorder) state(ctx context.Context, asker Peer, id mqtt.MessageID, non
 		if asker.Name != r.opt.Node && cmp.Or(origin, r.opt.Member) != asker.Member {
 			continue
 		}
-		s.Known, s.Records, s.Count = true, append(s.Records, rec), s.Count+len(rec.Recipients)
+		s.Known, s.Count = true, s.Count+len(rec.Recipients)
 		for _, to := range rec.Recipients {
 			s.Outcomes[to.Outcome]++
+		}
+		if !s.Disclosed {
+			continue
+		}
+		named, err := json.Marshal(rec)
+		if err != nil {
+			return nil, err
+		}
+		if room, s.Records = room-len(named)-1, append(s.Records, rec); room < 0 {
+			s.Disclosed, s.Records = false, []*trail.Record{}
 		}
 	}
 	return s, nil

@@ -83,3 +83,19 @@ func TestTraceTellsEachMemberOnlyWhatItMayHear(t *testing.T) {
 	net.tamper = func(b []byte) []byte { return bytes.Replace(b, []byte(`"signed":"ey`), []byte(`"signed":"ez`), 1) }
 	expect(traced("n1"), "n1:1:true 3")
 }
+
+// A peer chooses its messages' ids, so it can give one to any number of them.
+func TestAnAnswerHoldsBoundedRecords(t *testing.T) {
+	r, id := newRig(t), mqtt.MessageID{Run: 5, N: 1}
+	const copies = 100
+	for range copies {
+		r.see(mqtt.Action{
+			Kind: mqtt.Publish, Topic: "t", Message: &mqtt.Message{ID: id, Origin: "m2/n2"},
+			Recipients: []mqtt.Recipient{{Client: &mqtt.Client{ID: "c"}, Outcome: mqtt.Sent}},
+		})
+	}
+	s, err := r.state(t.Context(), Peer{Name: "n2", Member: "m2"}, id, "", 1000)
+	if err != nil || s.Disclosed || len(s.Records) != 0 || s.Count != copies {
+		t.Errorf("%+v: %v", s, err)
+	}
+}
