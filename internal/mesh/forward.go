@@ -56,7 +56,12 @@ func (m *Mesh) Forward(tx *store.Tx, message *mqtt.Message, plan *mqtt.Route) *m
 	}
 	for _, target := range targets {
 		p := m.routed[target.Peer]
-		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(tx, outbox.Parcel{Message: message, Groups: target.Groups})})
+		parcel := outbox.Parcel{Message: message, Groups: target.Groups}
+		if !parcel.FitGroups() {
+			p.lose(mqtt.CauseLimit, 1)
+			plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: mqtt.CauseLimit})
+		}
+		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(tx, parcel)})
 	}
 	return nil
 }

@@ -283,6 +283,8 @@ func remedy(cause mqtt.Cause) string {
 	switch cause {
 	case mqtt.CauseQueueFull:
 		return "mend the link, publish less, or raise limits.outbox"
+	case mqtt.CauseLimit:
+		return "only some of the peer's shared subscriptions got them; it needs fewer on one topic, or shorter names"
 	case mqtt.CauseForbidden:
 		return "none: the sharing rules changed while they waited"
 	default:

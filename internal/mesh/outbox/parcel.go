@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
@@ -28,10 +29,32 @@ const (
 	kindValue   = 2
 	// maxGroups keeps a parcel's groups from taking much more memory than its bytes.
 	maxGroups = 1 << 20
+	// maxGroupBytes keeps a parcel within a frame, whatever the peer has subscribed to.
+	maxGroupBytes = 512 << 10
 )
 
 // Size is what counts towards MaxMessage.
 func Size(m *mqtt.Message) int { return len(m.Topic) + len(m.Props) + len(m.Payload) }
+
+// FitGroups leaves out the groups with the longest names if there is no room for all, and reports whether there was.
+func (p *Parcel) FitGroups() (all bool) {
+	if fitting(p.Groups) == len(p.Groups) {
+		return true
+	}
+	slices.SortFunc(p.Groups, func(a, b string) int { return len(a) - len(b) })
+	p.Groups = p.Groups[:fitting(p.Groups)]
+	return false
+}
+
+func fitting(groups []string) int {
+	room := maxGroupBytes
+	for i, group := range groups {
+		if room -= len(group) + 1; room < 0 {
+			return i
+		}
+	}
+	return len(groups)
+}
 
 // Append appends the encoded parcel to b.
 func (p *Parcel) Append(b []byte) []byte {
