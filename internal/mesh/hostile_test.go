@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/wantlog"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -63,13 +64,14 @@ func (r *rogue) read() {
 	})
 }
 
-func await[B aop.Body](r *rogue) {
+func await[B aop.Body](r *rogue) (none B) {
 	for body := range r.heard {
-		if _, ok := body.(B); ok {
-			return
+		if b, ok := body.(B); ok {
+			return b
 		}
 	}
 	r.t.Fatal("the link has closed")
+	return none
 }
 
 // send drops errors, since the victim may close the link at any moment.
@@ -147,6 +149,7 @@ func TestABreachOfTheProtocolClosesTheLink(t *testing.T) {
 			e := r.mail(start)
 			r.send(&aop.Have{Log: e.Log, Head: e.Entry.Seal})
 		},
+		"above QoS 0":         func(r *rogue) { r.send(live(mqtt.Message{Topic: "open/x", QoS: 1})) },
 		"record is malformed": func(r *rogue) { r.send(&aop.Note{Content: []byte{noteMessages, 3, 9, 9, 9}}) },
 	} {
 		t.Run(reason, func(t *testing.T) {
@@ -203,4 +206,44 @@ func TestAForkIsQuarantinedWithItsProof(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A key of zeros takes signatures that anyone can make.
+func TestAFeedOfANodeOutsideTheDirectoryIsNotWanted(t *testing.T) {
+	besiege(t, func(r *rogue, victim *site) {
+		sub, readers := victim.client().Subscribe("$feed/#", 0), siglog.Readers([]string{"m1"})
+		id := siglog.ID{Network: "test", Name: "$feed/nobody/a", Epoch: 1}
+		var forged siglog.Entry
+		for n := byte(0); forged.Verify(id) != nil; n++ {
+			forged = siglog.Sign(r.key, id, siglog.Position{}, readers, 1, []byte{1, n})
+			forged.Signature = [ed25519.SignatureSize]byte{1}
+		}
+		genuine := r.entry("$feed/n3/a", siglog.Position{}, readers, (&mqtt.Message{Payload: []byte("x")}).Append(nil))
+		r.send(&aop.Have{Log: id, Head: forged.Seal}, &aop.Have{Log: genuine.Log, Head: genuine.Entry.Seal})
+		if want := await[*aop.Want](r); want.Log != genuine.Log {
+			t.Fatalf("%s is wanted", want.Log.Name)
+		}
+		r.send(genuine)
+		sub.Expect("$feed/n3/a/1", "x")
+	})
+}
+
+func live(messages ...mqtt.Message) *aop.Note {
+	content := []byte{noteMessages}
+	for _, m := range messages {
+		content = record.AppendBytes(content, (&outbox.Parcel{Message: &m}).Append(nil))
+	}
+	return &aop.Note{Content: content}
+}
+
+func TestTheLiveLinkStoresNothingOnALowDisk(t *testing.T) {
+	besiege(t, func(r *rogue, victim *site) {
+		sub := victim.client().Subscribe("open/last", 0)
+		victim.fillDisk(true)
+		r.send(live(mqtt.Message{Topic: "open/x", Retain: true, Payload: []byte("x")}, mqtt.Message{Topic: "open/last", Payload: []byte("y")}))
+		if sub.Expect("open/last", "y"); victim.retained() != "" {
+			t.Errorf("it retains %s", victim.retained())
+		}
+		victim.fillDisk(false)
+	})
 }

@@ -3,6 +3,8 @@ package mesh
 // This file is the way in for a peer's messages.
 
 import (
+	"errors"
+
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -11,6 +13,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
 )
+
+// errLiveQoS keeps a peer from filling sessions' queues by a way that a low disk does not stop.
+var errLiveQoS = errors.New("it sent a message above QoS 0 outside its outbox")
 
 // receiving is working space, so that a message allocates nothing.
 type receiving struct {
@@ -37,6 +42,9 @@ func (p *peer) receive(tx *store.Tx, parcels []byte, live bool) error {
 		m.Topic = in.theirs
 		if err := parcel.Decode(r.Bytes()); err != nil {
 			return err
+		}
+		if live && m.QoS > 0 {
+			return errLiveQoS
 		}
 		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
 			count++

@@ -65,8 +65,8 @@ func (m *Mesh) takesRetained(tx *store.Tx, parcel *outbox.Parcel, live bool) boo
 		// Nobody here needs to hear of the end of a value that never arrived.
 		message.Audience.SharedOnly = len(message.Payload) == 0 && (held == nil || len(held.Payload) == 0)
 		return message.Supersedes(held)
-	case live: // Its twin in the outbox may have overtaken it.
-		return message.Supersedes(held) || held.Origin != message.Origin
+	case live: // Its twin in the outbox may have overtaken it, and otherwise waits there until the disk has room.
+		return !tx.DiskLow() && (message.Supersedes(held) || held.Origin != message.Origin)
 	}
 	return true
 }

@@ -69,9 +69,10 @@ func (fs *Feeds) Review(_ *store.Tx, p *Peer) {
 
 // offer shows a producer its own feed whatever the rules, so that it learns if it has been restored.
 func (fs *Feeds) offer(f *feed, p *Peer) {
-	may := len(f.epochs) > 0 && p.Wants(f.topic) && p.Terms().Sends(f.topic) && f.names(p.Member)
+	may := len(f.epochs) > 0 && p.Wants(f.topic) && p.Terms().Sends(f.topic)
 	for _, l := range f.epochs {
-		if id, held := l.ID(), l.Durable(); (may || id.Producer == p.Key) && id.Network == fs.opt.Network && held.Fork == nil {
+		id, held := l.ID(), l.Durable() // Before the readers are read: a sync may bring a seal that strikes the peer off.
+		if (may && f.names(p.Member) || id.Producer == p.Key) && id.Network == fs.opt.Network && held.Fork == nil {
 			p.Link.Offer(id, held.Base.Seq, held.Head)
 		} else {
 			p.Link.Withdraw(id)
@@ -141,7 +142,8 @@ func (fs *Feeds) note(tx *store.Tx, p *Peer, have *aop.Have) error {
 func (fs *Feeds) heed(tx *store.Tx, p *Peer, id siglog.ID, a announcement) *feed {
 	node, _ := nodeOf(id.Name)
 	_, imported := p.Terms().Takes(id.Name)
-	if a.namesUs && imported && fs.directory[node].Key == id.Producer && node != fs.opt.Self.Node && fs.hasRoom(id.Name, node) {
+	producer, listed := fs.directory[node]
+	if a.namesUs && imported && listed && producer.Key == id.Producer && node != fs.opt.Self.Node && fs.hasRoom(id.Name, node) {
 		f := fs.ensure(id.Name, node)
 		if f.offers[id] == nil {
 			f.offers[id] = &aop.Sources{}
