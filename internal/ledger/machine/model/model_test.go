@@ -39,6 +39,39 @@ func TestCheckRefusesBadSchemas(t *testing.T) {
 	}
 }
 
+// Left to the validator, the first two divide by zero, and the others compile or not as the order of a map falls.
+func TestSchemasThatWouldStopOrSplitTheLedgerAreRefused(t *testing.T) {
+	const draft7 = `"$schema":"http://json-schema.org/draft-07/schema#"`
+	for _, schema := range []string{
+		`{"$ref":"#/additionalItems","additionalItems":{"multipleOf":0}}`,
+		`{"$ref":"#k","additionalItems":{"$anchor":"k","multipleOf":0}}`,
+		`{"properties":{"a":{"$ref":"#/x"},"b":{"not":{"$ref":"urn:k"}}},"x":{"$id":"urn:k"}}`,
+		`{"properties":{"a":{"$ref":"#%2Fx"},"b":{"not":{"$ref":"urn:k"}}},"x":{"$id":"urn:k"}}`,
+		`{` + draft7 + `,"properties":{"a":{"$ref":"#/$defs/x"},"b":{"not":{"$ref":"urn:k"}}},"$defs":{"x":{"$id":"urn:k"}}}`,
+		`{"not":{"$id":"urn:n",` + draft7 + `,"properties":{"a":{"$ref":"#/$defs/x"},"b":{"not":{"$ref":"urn:k"}}},"$defs":{"x":{"$id":"urn:k"}}}}`,
+	} {
+		const tries = 100
+		taken := 0
+		for range tries {
+			if Check(op.Model{Type: "t", Schema: []byte(schema)}) == nil {
+				taken++
+			}
+		}
+		if taken > 0 {
+			t.Errorf("%s was taken %d times in %d", schema, taken, tries)
+		}
+	}
+	for _, schema := range []string{
+		`{"properties":{"additionalItems":{"const":{"$ref":"#/x"}},"b":{"$ref":"#/properties/additionalItems"}}}`,
+		`{"items":{"$ref":"#k"},"not":{"$ref":"#/$defs/a%20b/anyOf/0"},"$defs":{"a b":{"$anchor":"k","anyOf":[{}]}}}`,
+		`{` + draft7 + `,"items":[{}],"additionalItems":{"$ref":"#/definitions/a"},"definitions":{"a":{}}}`,
+	} {
+		if err := Check(op.Model{Type: "t", Schema: []byte(schema)}); err != nil {
+			t.Errorf("%s: %v", schema, err)
+		}
+	}
+}
+
 func TestValidate(t *testing.T) {
 	for _, c := range []struct{ schema, data, want string }{
 		{`{"$id":"urn:example:order","properties":{"parts":{"items":{"$ref":"#"}},"n":{"type":"integer"}}}`, `{"parts":[{"n":1},{"n":1.5}]}`, "model_violation: data.parts.1.n"},

@@ -80,6 +80,9 @@ func compileSchema(text []byte) (*schema, *op.Refusal) {
 	if values, plain := measure(source); values > maxSchemaValues || !plain {
 		return nil, op.Refuse(op.Invalid, "the schema is too costly to check: it may have %d values, and no extreme numbers", maxSchemaValues)
 	}
+	if err := checkReferences(source); err != nil {
+		return nil, op.Refuse(op.Invalid, "bad schema: %v", err)
+	}
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(noLoader{})
@@ -115,8 +118,8 @@ func confine(s *jsonschema.Schema, seen map[*jsonschema.Schema]bool) error {
 	switch {
 	case !strings.HasPrefix(s.Location, schemaURL+"#"):
 		return errors.New("a schema may refer only to itself")
-	case s.DynamicRef != nil || s.RecursiveRef != nil:
-		return errors.New("use $ref in place of $dynamicRef and $recursiveRef")
+	case s.MultipleOf != nil && s.MultipleOf.Sign() <= 0: // The validator would divide by it.
+		return errors.New("multipleOf must be above zero")
 	case budget < 0:
 		return errors.New("it is too costly to check: its references loop or multiply")
 	}
