@@ -133,7 +133,7 @@ type run struct {
 	latest  map[string]uint64 // revisions, by type
 	leaves  map[op.Hash]receipt.Leaf
 	events  [][]byte
-	retries []byte    // the keys of the op_ids first seen in this block
+	retries []byte    // the keys of the op_ids that this block remembers
 	rest    hash.Hash // over what Commitment.Rest will cover; nil while there is nothing
 	work    int
 }

@@ -79,6 +79,21 @@ func TestAForgedSignatureSpoilsNoOtherInItsBatch(t *testing.T) {
 	}
 }
 
+func TestAnOpSignedAgainCannotBeReplayedOnceItsFirstDayIsOver(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	c.do("n1", c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	signed := func(name op.Name, body string) machine.Entry { return c.entryOf("jws:m1/ann:ann:24h", name, "a", body) }
+	c.do("n1", signed(op.Create, `{"op_id":"1"}`), signed(op.Update, `{"op_id":"2"}`))
+	c.now = c.now.Add(op.Duration(23 * time.Hour))
+	retry, conflict := signed(op.Update, `{"op_id":"2"}`), signed(op.Close, `{"op_id":"1"}`)
+	first := c.do("n1", retry, conflict)
+	c.now = c.now.Add(op.Duration(2 * time.Hour))
+	if replayed := c.do("n2", retry, conflict); fmt.Sprint(replayed) != fmt.Sprint(first) || c.Head().Commitment.Seq != 2 {
+		t.Errorf("first %+v, then %+v", first, replayed)
+	}
+}
+
 func TestCaps(t *testing.T) {
 	genesis := fourMembers()
 	genesis.DailyBytes = 500_000

@@ -109,7 +109,12 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 	var digest op.Hash
 	if j.OpID != "" {
 		key, digest = row.RetryKey(j.Actor, j.OpID), op.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), body)
-		if first, found := row.GetRetry(r.w, key, r.State.Time); found && first.Digest == digest {
+		first, found := row.GetRetry(r.w, key, r.State.Time)
+		if found && j.signed != nil && j.signed.Expires > first.Until {
+			first.Until = j.signed.Expires // or anyone could replay this later signature once the op_id was forgotten
+			r.remember(key, first)
+		}
+		if found && first.Digest == digest {
 			return first.Verdict
 		} else if found {
 			return verdict(j.OpID, 0, op.Refuse(op.OpIDConflict, "%s used this op_id for another op within the last day: choose a new one", j.Actor))
@@ -126,10 +131,15 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 	}
 	v := verdict(j.OpID, seq, refusal)
 	if key != nil {
-		r.w.Set(key, row.Retry{Until: r.State.Time.Add(retryTime), Digest: digest, Verdict: v}.Encode())
-		r.retries = append(r.retries, key...)
+		r.remember(key, row.Retry{Until: r.State.Time.Add(retryTime), Digest: digest, Verdict: v})
 	}
 	return v
+}
+
+// remember keeps an op_id for at most retryTime from now.
+func (r *run) remember(key row.Key, retry row.Retry) {
+	r.w.Set(key, retry.Encode())
+	r.retries = append(r.retries, key...)
 }
 
 func verdict(opID string, seq uint64, refusal *op.Refusal) row.Verdict {
