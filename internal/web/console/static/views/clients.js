@@ -31,7 +31,7 @@ export function clients({ me, query }) {
 /** @param {Session[]} items */
 function sessionTable(items) {
   return table(items, [
-    ['Client', (s) => [html('a', { href: link('messages', '', { client: s.client }), title: 'Its messages' }, cut(s.client, 120)), html('div', {}, soft(s.user || 'anonymous'))], 'text'],
+    ['Client', (s) => [html('a', { href: link('messages', '', { client: s.client }), title: 'Its messages' }, cut(s.client, 120)), s.user !== s.client && html('div', {}, soft(s.user || 'anonymous'))], 'text'],
     ['Connection', (s) => [
       s.connected ? badge('Connected', 'good') : badge('Away', 'warn'), ' ', s.persistent && badge('Persistent'),
       html('div', {}, s.left ? soft('since ', time(s.left)) : soft(`MQTT ${s.protocol} from ${s.remote}`))]],

@@ -74,7 +74,7 @@ const reason = (cause, detail) => [cause && (explain(cause) || `${cause}.`), det
 /** @param {AuditRecord} record */
 function publisher({ action, client, user, origin }) {
   if (!client) return [name(origin ?? 'The node itself'), soft('sent it')];
-  return [name(client), soft(`${action === 'will' ? 'left it as its will' : 'published it'}, as ${user || 'anonymous'}`)];
+  return [name(client), soft(`${action === 'will' ? 'left it as its will' : 'published it'}${user === client ? '' : `, as ${user || 'anonymous'}`}`)];
 }
 
 /**
@@ -114,7 +114,7 @@ function recipientStops({ records }) {
   const rank = (r) => ['bad', 'warn', 'good'].indexOf(toneOf(r.outcome));
   const all = (records ?? []).flatMap(({ recipients = [] }) => recipients).sort((a, b) => rank(a) - rank(b));
   const stops = all.slice(0, mostRecipients).map((r) =>
-    stop(toneOf(r.outcome), [name(r.client || r.group || ''), r.user && soft(`${r.user} `), badge(r.outcome, toneOf(r.outcome))],
+    stop(toneOf(r.outcome), [name(r.client || r.group || ''), r.user !== r.client && soft(`${r.user} `), badge(r.outcome, toneOf(r.outcome))],
       r.outcome === 'queued' ? 'It waits for the subscriber to connect, or to have room.' : reason(r.reason)));
   return all.length > mostRecipients ? [...stops, stop('plain', [soft(`and ${count(all.length - mostRecipients)} more`)], '')] : stops;
 }
