@@ -16,8 +16,8 @@ import (
 const (
 	stockPackage = "github.com/waybill-broker/waybill/bench/ledger/stock"
 	// minRun is long enough for several of the baseline's blocks, which take over a second each.
-	minRun    = 5 * time.Second
-	busy      = 4000 // ops on their way; the baseline's mempool holds 5,000
+	minRun    = 8 * time.Second
+	busy      = 5000 // ops on their way, as many as the baseline's mempool holds
 	burstOps  = 100_000
 	wholeSpan = 65535 // as many as MQTT has packet ids
 )
@@ -55,7 +55,7 @@ func measureStock(ctx context.Context, r *rig.Rig) (b baseline, err error) {
 	if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, stockPackage).CombinedOutput(); err != nil {
 		return b, fmt.Errorf("build the baseline, in a checkout: %w: %s", err, output)
 	}
-	output, err := exec.CommandContext(ctx, program, "-dir", dir, "-duration", (2 * max(minRun, r.Duration)).String()).CombinedOutput()
+	output, err := exec.CommandContext(ctx, program, "-dir", dir, "-duration", max(minRun, r.Duration).String()).CombinedOutput()
 	if err == nil {
 		_, err = fmt.Sscan(string(output), &b.p50, &b.p99, &b.rate)
 	}
@@ -71,26 +71,18 @@ func compare(ctx context.Context, r *rig.Rig) error {
 		return err
 	}
 	r.Logf("stock: %+v", stock)
-	n, err := startNetwork(ctx, r)
-	if err != nil {
-		return err
-	}
-	defer n.Stop()
-	signed, err := n.signedCreates(ctx)
-	if err != nil {
-		return err
-	}
 	var results [4]load.Result
-	for i, l := range []struct {
-		ops    func() compose
-		window int
-	}{{creates, 1}, {creates, busy}, {signed, busy}, {creates, 1}} {
-		if i == len(results)-1 {
-			n.Network[3].Kill()
+	for i, t := range []trial{{window: 1}, {window: busy}, {window: busy, signed: true}, {window: 1, oneDown: true}} {
+		var runs []load.Result
+		for range r.Runs {
+			result, err := t.run(ctx, r)
+			if err != nil {
+				return err
+			}
+			r.Logf("%+v: %s/s", t, rig.Count(result.Rate()))
+			runs = append(runs, result)
 		}
-		if results[i], err = n.median(ctx, r, l.ops, l.window); err != nil {
-			return err
-		}
+		results[i] = rig.Median(runs, load.Result.Rate)
 	}
 	quiet, vouched, byActor, degraded := results[0], results[1], results[2], results[3]
 	ratio := func(ours, theirs float64) string { return fmt.Sprintf("%.2f", ours/theirs) }
@@ -103,25 +95,35 @@ func compare(ctx context.Context, r *rig.Rig) error {
 	return nil
 }
 
-// median runs a load from n1 to n3 several times.
-func (n network) median(ctx context.Context, r *rig.Rig, ops func() compose, window int) (load.Result, error) {
-	var runs []load.Result
-	for range r.Runs {
-		err := n.drive(ctx, ops(), window, func(g *load.Generator) error {
-			_, err := g.Run(ctx, time.Second)
-			if err == nil {
-				var result load.Result
-				result, err = g.Run(ctx, max(minRun, r.Duration))
-				runs = append(runs, result)
-				r.Logf("window %d: %s/s, p50 %s, p99 %s", window, rig.Count(result.Rate()), rig.Delay(result.P50), rig.Delay(result.P99))
-			}
-			return err
-		})
-		if err != nil {
-			return load.Result{}, err
+// trial is a load of creates from n1 to n3, on a fresh network.
+type trial struct {
+	window          int
+	signed, oneDown bool
+}
+
+func (t trial) run(ctx context.Context, r *rig.Rig) (result load.Result, err error) {
+	n, err := startNetwork(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	defer n.Stop()
+	ops := createsOf("order")
+	if t.signed {
+		if ops, err = n.signedCreates(ctx); err != nil {
+			return result, err
 		}
 	}
-	return rig.Median(runs, load.Result.Rate), nil
+	err = n.drive(ctx, ops, t.window, func(g *load.Generator) error {
+		if t.oneDown {
+			n.Network[3].Kill()
+		}
+		if _, err := g.Run(ctx, time.Second); err != nil {
+			return err
+		}
+		result, err = g.Run(ctx, max(minRun, r.Duration))
+		return err
+	})
+	return result, err
 }
 
 // burst has one client send as fast as MQTT lets it. The generator fails if an event is missing or out of order.
@@ -133,7 +135,7 @@ func burst(ctx context.Context, r *rig.Rig) error {
 	defer n.Stop()
 	var took time.Duration
 	var memory []int64
-	err = n.drive(ctx, creates(), wholeSpan, func(g *load.Generator) error {
+	err = n.drive(ctx, createsOf("order"), wholeSpan, func(g *load.Generator) error {
 		for count := int64(0); count < burstOps; {
 			result, err := g.Run(ctx, 100*time.Millisecond)
 			if err != nil {

@@ -5,7 +5,6 @@ package ledger
 import (
 	"context"
 	"crypto/ed25519"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -53,10 +52,8 @@ func createsOf(prefix string) compose {
 	}
 }
 
-func creates() compose { return createsOf(rand.Text()[:6]) }
-
 // signedCreates registers an actor's key. The load signs as it goes, on the same cores as the validators.
-func (n network) signedCreates(ctx context.Context) (func() compose, error) {
+func (n network) signedCreates(ctx context.Context) (compose, error) {
 	_, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
@@ -66,14 +63,11 @@ func (n network) signedCreates(ctx context.Context) (func() compose, error) {
 	}
 	status, err := statusOf(ctx, n.from)
 	signer := op.Signer{Actor: "m1/signer", Key: key, Network: status.Network}
-	return func() compose {
-		prefix := rand.Text()[:6]
-		return func(_ int, n uint64, stamp string) (string, string) {
-			o := op.Op{Op: op.Create, Asset: fmt.Sprint(prefix, "-", n), Body: order(n, stamp)}
-			o.OpID = o.Asset
-			token, _ := signer.Sign(o, time.Now().Add(time.Hour)) // It fails only without an op_id.
-			return "$asset/" + o.Asset + "/create", token
-		}
+	return func(_ int, n uint64, stamp string) (string, string) {
+		o := op.Op{Op: op.Create, Asset: fmt.Sprint("order-", n), Body: order(n, stamp)}
+		o.OpID = o.Asset
+		token, _ := signer.Sign(o, time.Now().Add(time.Hour)) // It fails only without an op_id.
+		return "$asset/" + o.Asset + "/create", token
 	}, err
 }
 

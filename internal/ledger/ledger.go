@@ -14,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/comet"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
@@ -41,8 +39,7 @@ type Options struct {
 	// Locate resolves the JSON value of an op's location. It is quick and does not wait. nil refuses locations.
 	Locate func(location []byte) (op.Location, error)
 
-	JournalLimit int64         // in bytes; 0 is 256 MiB
-	Cache        *pebble.Cache // nil gives the ledger its own
+	JournalLimit int64 // in bytes; 0 is 256 MiB
 	DiskReserve  int64
 	Log          *slog.Logger // nil discards
 
@@ -69,7 +66,8 @@ func Open(opt Options) (*Ledger, error) {
 	id, dir := opt.Identity, filepath.Join(opt.Dir, DataDir)
 	l := &Ledger{opt: opt}
 	var err error
-	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{Cache: opt.Cache, DiskReserve: opt.DiskReserve, Log: opt.Log}, id.Genesis)
+	// The store has a cache of its own: every op reads it, and a backlog passing through a shared one would empty that.
+	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{DiskReserve: opt.DiskReserve, Log: opt.Log}, id.Genesis)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// cacheSize is shared by all stores. Pebble counts their memtables against it.
+// cacheSize is shared by all stores but the ledger's. Pebble counts their memtables against it.
 const cacheSize = 128 << 20
 
 func (n *Node) openBrokerStore() (err error) {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -25,15 +24,13 @@ var (
 
 const memTableSize = 16 << 20
 
-const filterBitsPerKey = 10
-
 // Options configure Open. The zero value opens a directory on disk.
 type Options struct {
 	FS          vfs.FS        // nil is the operating system's
 	Cache       *pebble.Cache // shared between a node's stores; nil gives this one its own
 	DiskReserve int64         // DiskLow is true below this many free bytes; 0 turns the check off
 	LargeValues bool          // it is mostly large values that never change, which compactions should then not copy
-	Filters     bool          // keep Bloom filters, for a store that is mostly read by key
+	Scattered   bool          // it only grows, and is read and written by key all over its range
 	Log         *slog.Logger  // nil discards
 }
 
@@ -120,8 +117,8 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 	if opt.LargeValues {
 		options.Experimental.ValueSeparationPolicy = largeValuePolicy
 	}
-	if opt.Filters {
-		options.Levels[0].FilterPolicy = bloom.FilterPolicy(filterBitsPerKey) // The levels below follow the first.
+	if opt.Scattered {
+		tuneForScatteredKeys(options)
 	}
 	db, err = pebble.Open(dir, options)
 	if pebble.IsCorruptionError(err) {

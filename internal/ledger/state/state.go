@@ -15,6 +15,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
+// txBytesPerChange is a guess that spares a batch's map most of its growing.
+const txBytesPerChange = 24
+
 // Store is the ledger's state. One goroutine at a time calls Apply and Commit; any may read.
 type Store struct {
 	db      *store.Store
@@ -35,7 +38,7 @@ type Head struct {
 
 // Open opens the state of a network.
 func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
-	opt.Filters = true
+	opt.Scattered = true
 	db, err := store.Open(dir, opt)
 	if err != nil {
 		return nil, err
@@ -90,7 +93,11 @@ func (s *Store) NextOp(node string, epoch uint64) (uint64, error) {
 
 // Apply runs the next block. Nothing changes until the batch is committed.
 func (s *Store) Apply(block machine.Block) (*Batch, error) {
-	b := &Batch{reader: reader{source: s.db.DB()}, changes: map[string][]byte{}}
+	size := 0
+	for _, tx := range block.Txs {
+		size += len(tx)
+	}
+	b := &Batch{reader: reader{source: s.db.DB()}, changes: make(map[string][]byte, size/txBytesPerChange)}
 	b.Effects = s.machine.Apply(b, s.Head().State, block)
 	for i := range b.Changes {
 		b.index(&b.Changes[i])

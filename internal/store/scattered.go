@@ -1,0 +1,17 @@
+package store
+
+import (
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+)
+
+// tuneForScatteredKeys makes compactions rare. Each flush of such a store overlaps all that is below it, so by
+// default Pebble would rewrite a whole level for every two flushes. Bloom filters keep reads cheap in spite of the
+// deeper first level.
+func tuneForScatteredKeys(options *pebble.Options) {
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // bits a key; the levels below follow the first
+	options.MemTableSize = 32 << 20
+	options.L0CompactionThreshold = 10
+	options.LBaseMaxBytes = 256 << 20
+	options.CacheSize = 128 << 20 // used if it is given no cache; the memtables count against it
+}
