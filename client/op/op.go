@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -290,26 +289,4 @@ func WithOpID(body []byte, opID string) []byte {
 		return body
 	}
 	return object.With("op_id", opID).JSON()
-}
-
-// Decode reads JSON into a struct, and refuses unknown and repeated fields.
-func Decode[T any](data []byte) (T, error) {
-	var into T
-	value, err := canon.Parse(data, 2*MaxDepth)
-	if err != nil {
-		return into, err
-	}
-	if value.Kind != canon.Object {
-		return into, errors.New("it must be a JSON object")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(value.JSON()))
-	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&into)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return into, errors.New(wrong.Field + " cannot be a JSON " + wrong.Value)
-	}
-	if err != nil {
-		return into, errors.New(strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return into, nil
 }
