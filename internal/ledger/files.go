@@ -128,6 +128,7 @@ func found(dir string, card op.Card) error {
 }
 
 // Join ties a stopped node to a network. The ledger of another network is archived, and all else stays.
+// If the node has been in this network before, it gets that ledger back.
 func Join(dir string, genesis op.Genesis, seeds []string) error {
 	if !exists(filepath.Join(dir, CardFile)) {
 		return fmt.Errorf("%s has no %s: run waybill init first", dir, CardFile)
@@ -154,7 +155,23 @@ func Join(dir string, genesis op.Genesis, seeds []string) error {
 	if err := writeFile(filepath.Join(dir, SeedsFile), []byte(strings.Join(append(seeds[:len(seeds):len(seeds)], ""), "\n")), 0o644); err != nil {
 		return err
 	}
-	return writeFile(genesisPath, genesis.File(), 0o644)
+	if err := writeFile(genesisPath, genesis.File(), 0o644); err != nil {
+		return err
+	}
+	return unarchive(dir, genesis)
+}
+
+// unarchive keeps a validator from voting again without the record of its votes.
+func unarchive(dir string, genesis op.Genesis) error {
+	place := filepath.Join(dir, ArchiveDir, genesis.Network)
+	if exists(filepath.Join(dir, DataDir)) || !exists(filepath.Join(place, DataDir)) {
+		return nil
+	}
+	archived, err := readFile(filepath.Join(place, GenesisFile), op.ParseGenesis)
+	if err != nil || archived.Hash() != genesis.Hash() {
+		return err
+	}
+	return os.Rename(filepath.Join(place, DataDir), filepath.Join(dir, DataDir))
 }
 
 func archive(dir string, old op.Genesis) error {

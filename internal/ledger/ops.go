@@ -41,7 +41,7 @@ type Prepared struct {
 	item submit.Item
 }
 
-// Prepare checks all of an op that needs no state, and resolves its location. It does no I/O.
+// Prepare checks all of an op that needs no stored state, and resolves its location. It does no I/O.
 // With a refusal, OpID is still set if it could be read.
 func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 	entry := machine.Entry{Admin: r.Admin, Op: r.Op, Subject: r.Subject, User: cmp.Or(r.User, "anonymous"), Body: r.Body}
@@ -62,6 +62,9 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 	}
 	if cmp.Or(r.Op, p.Op) != p.Op || cmp.Or(r.Subject, p.Subject) != p.Subject {
 		return p, op.Refuse(op.Invalid, "the JWS is signed for %s of %s: send it as that", p.Op, canon.Quote(p.Subject))
+	}
+	if refusal := q.CheckOrder(l.state.Head().Directory); refusal != nil {
+		return p, refusal
 	}
 	if signed && q.Actor != op.Actor(member+"/"+entry.User) {
 		entry.User, entry.Admin = "", false // The ledger need not know who carried it.

@@ -3,6 +3,7 @@ package machine
 import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/directory"
 )
 
 // Request is an entry that has been read, and checked as far as it can be without the ledger's state.
@@ -51,6 +52,15 @@ func ReadEntry(entry []byte, member string) (Request, *op.Refusal) {
 		refusal = op.Refuse(op.Invalid, "the node did not resolve the op's location")
 	}
 	return q, refusal
+}
+
+// CheckOrder refuses a change of nodes that its member did not sign. Any user may carry one, and the day's cap does
+// not hold it back, so its node checks this before it spends the member's bytes on it.
+func (q *Request) CheckOrder(d *op.Directory) *op.Refusal {
+	if q.Op.Op != op.ChangeNode {
+		return nil
+	}
+	return decoded(q.object.Without("op_id").JSON(), func(c op.NodeChange) *op.Refusal { return directory.Authenticate(d, c) })
 }
 
 // HasPlace reports whether the op gives a location that its node must resolve.

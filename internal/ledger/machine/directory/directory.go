@@ -10,16 +10,25 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
+// Authenticate refuses an order that its member did not sign.
+func Authenticate(d *op.Directory, c op.NodeChange) *op.Refusal {
+	switch member := d.Member(c.Member); {
+	case member == nil:
+		return noMember(c.Member)
+	case c.Network != d.Network || !member.Key.Verify(c.Message(), c.Signature):
+		return op.Refuse(op.Unauthenticated, "the change is not signed for this network by the key of member %s", c.Member)
+	}
+	return nil
+}
+
 // Change applies an order that a member signed with its own key.
 func Change(before *op.Directory, c op.NodeChange) (*op.Directory, *op.Refusal) {
+	if refusal := Authenticate(before, c); refusal != nil {
+		return nil, refusal
+	}
 	d := clone(before)
 	member := d.Member(c.Member)
-	switch {
-	case member == nil:
-		return nil, noMember(c.Member)
-	case c.Network != d.Network || !member.Key.Verify(c.Message(), c.Signature):
-		return nil, op.Refuse(op.Unauthenticated, "the change is not signed for this network by the key of member %s", c.Member)
-	case c.Serial != member.Serial+1:
+	if c.Serial != member.Serial+1 {
 		return nil, op.Refuse(op.VersionConflict, "the next change of %s has serial %d, not %d: sign it again", c.Member, member.Serial+1, c.Serial)
 	}
 	member.Serial++
