@@ -13,5 +13,5 @@ func tuneForScatteredKeys(options *pebble.Options) {
 	options.MemTableSize = 32 << 20
 	options.L0CompactionThreshold = 10
 	options.LBaseMaxBytes = 256 << 20
-	options.CacheSize = 128 << 20 // used if it is given no cache; the memtables count against it
+	options.CacheSize = 256 << 20 // used if it is given no cache; the memtables count against it
 }

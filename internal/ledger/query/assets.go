@@ -129,24 +129,47 @@ func (f Filter) sources(v state.View) (sources []source, err error) {
 	return sources, nil
 }
 
-// listed is the source of the ids that follow any of these prefixes in a key. It reads a list again only once it has
-// passed the id that it last found there.
+// maxReadAhead is the most ids that one scan of an index takes.
+const maxReadAhead = 64
+
+// idList reads the ids that follow one prefix in a key.
+type idList struct {
+	prefix row.Key
+	ahead  []string
+	asked  int  // for how many the last scan was
+	ended  bool // there are none after ahead
+}
+
+// first is the first id that is not below from, or "". Opening a scan costs a seek in every level of the store, so
+// each takes twice as many ids as the last.
+func (l *idList) first(v state.View, from string) string {
+	skipped, _ := slices.BinarySearch(l.ahead, from)
+	if l.ahead = l.ahead[skipped:]; len(l.ahead) == 0 && !l.ended {
+		l.asked = min(max(8, 2*l.asked), maxReadAhead)
+		v.Scan(l.prefix, []byte(from), func(rest, _ []byte) bool {
+			l.ahead = append(l.ahead, string(rest))
+			return len(l.ahead) < l.asked
+		})
+		l.ended = len(l.ahead) < l.asked
+	}
+	if len(l.ahead) == 0 {
+		return ""
+	}
+	return l.ahead[0]
+}
+
+// listed is the source of the ids that follow any of these prefixes in a key.
 func listed(v state.View, prefixes ...row.Key) source {
-	heads, started := make([]string, len(prefixes)), false // "" is the end of a list
+	lists := make([]idList, len(prefixes))
+	for i, prefix := range prefixes {
+		lists[i].prefix = prefix
+	}
 	return func(from string) (id string, found bool) {
-		for i, prefix := range prefixes {
-			if !started || heads[i] != "" && heads[i] < from {
-				heads[i] = ""
-				v.Scan(prefix, []byte(from), func(rest, _ []byte) bool {
-					heads[i] = string(rest)
-					return false
-				})
-			}
-			if heads[i] != "" && (!found || heads[i] < id) {
-				id, found = heads[i], true
+		for i := range lists {
+			if head := lists[i].first(v, from); head != "" && (!found || head < id) {
+				id, found = head, true
 			}
 		}
-		started = true
 		return id, found
 	}
 }
