@@ -15,6 +15,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
@@ -42,6 +43,7 @@ const (
 type Broker struct {
 	store  *store.Store
 	limits Limits
+	copies int64
 	access Access
 	log    *slog.Logger
 	hub    *conn.Hub
@@ -92,7 +94,7 @@ type Broker struct {
 // New reads the stored sessions and messages.
 func New(opt Options) (*Broker, error) {
 	b := &Broker{
-		store: opt.Store, limits: opt.Limits, access: opt.Access, log: opt.Log,
+		store: opt.Store, limits: opt.Limits, copies: cmp.Or(opt.Copies, maxCopies), access: opt.Access, log: opt.Log,
 		diskReaders: make(chan struct{}, maxDiskReaders),
 		sessions:    map[string]*clientSession{}, groups: map[string]*group{},
 		queues: queue.NewSet(opt.Store, opt.Limits.SessionQueue), system: retain.InMemory(systemBytes),

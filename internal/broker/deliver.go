@@ -62,7 +62,7 @@ func (b *Broker) deliver(tx *store.Tx, s *clientSession, terms *session.Terms, o
 }
 
 // commitFull is the last bound on a batch, for wills and injected messages, which cannot be refused.
-func (b *Broker) commitFull(tx *store.Tx) bool { return tx.Staged() > 2*b.limits.Copies }
+func (b *Broker) commitFull(tx *store.Tx) bool { return tx.Staged() > 2*b.copies }
 
 // enqueue adds a QoS 1 or 2 message to a session's queue, and sends it at once if nothing is in its way.
 func (b *Broker) enqueue(tx *store.Tx, s *clientSession, terms *session.Terms, out *outgoing) (outcome mqtt.Outcome, cause mqtt.Cause) {

@@ -7,6 +7,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
+// maxCopies keeps a commit well inside the 4 GiB that Pebble can write as one batch, so it is no setting.
+const maxCopies = 1 << 30
+
 // Options configure New.
 type Options struct {
 	Store  *store.Store
@@ -14,6 +17,8 @@ type Options struct {
 	Access Access // nil takes every user name as claimed, and allows everything
 	Geo    Geo
 	Log    *slog.Logger // nil discards
+	// Copies bounds the bytes of one message in all the queues that it enters. 0 is maxCopies.
+	Copies int64
 }
 
 // Seams are the parts that Start plugs in. Each is optional.
@@ -33,7 +38,6 @@ type Limits struct {
 	ReceiveMaximum    uint16        // unacknowledged QoS 1 and 2 messages from one MQTT 5 client
 	TopicAliasMaximum uint16        // aliases in each direction of a connection
 	SessionQueue      int64         // bytes queued for one session or shared subscription
-	Copies            int64         // bytes of one message in all the queues that it enters; at most 1 GiB
 	Retained          int64         // bytes of all retained messages
 	Connections       int           // open connections, logged in or not
 	Sessions          int           // sessions, connected or not
@@ -50,7 +54,6 @@ func DefaultLimits() Limits {
 		ReceiveMaximum:    1024,
 		TopicAliasMaximum: 64,
 		SessionQueue:      1 << 30,
-		Copies:            1 << 30,
 		Retained:          1 << 30,
 		Connections:       1_000_000,
 		Sessions:          1_000_000,

@@ -219,7 +219,7 @@ func TestGroupsOfOneFilterEndInAnyOrder(t *testing.T) {
 }
 
 func TestTheCopiesOfOneMessageAreBounded(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Limits.Copies = 100_000 })
+	r := newRig(t, func(r *rig) { r.options.Copies = 100_000 })
 	for i := range 5 {
 		r.connect(fmt.Sprint(i), persistent).subscribe("kept", 1).disconnect()
 	}

@@ -104,7 +104,7 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 	if tx.DiskLow() && kind != mqtt.Will && b.wouldWrite(s, p, m) {
 		return refuseDiskLow()
 	}
-	if m.QoS > 0 && kind != mqtt.Will && tx.Staged()+copySize(m)*int64(len(p.targets)+len(p.groups)) > b.limits.Copies {
+	if m.QoS > 0 && kind != mqtt.Will && tx.Staged()+copySize(m)*int64(len(p.targets)+len(p.groups)) > b.copies {
 		if refusal := b.checkCopies(tx, p, m); refusal != nil {
 			return refusal
 		}
@@ -142,11 +142,11 @@ func (b *Broker) checkCopies(tx *store.Tx, p *plan, m *mqtt.Message) *mqtt.Refus
 		}
 	}
 	switch size := copies * copySize(m); {
-	case size > b.limits.Copies:
+	case size > b.copies:
 		return mqtt.Refuse(packet.ImplementationError, mqtt.CauseTooLarge,
 			"%d queues would each store this message, which is over %d bytes in all; split it, or send it retained at QoS 0",
-			copies, b.limits.Copies)
-	case size > 0 && tx.Staged()+size > b.limits.Copies:
+			copies, b.copies)
+	case size > 0 && tx.Staged()+size > b.copies:
 		return mqtt.Refuse(packet.ServerBusy, mqtt.CauseOverloaded, "too much is waiting for the disk; try again shortly")
 	}
 	return nil
