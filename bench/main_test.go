@@ -25,8 +25,14 @@ func TestBadArgumentsAreRefusedBeforeAnythingRuns(t *testing.T) {
 }
 
 func TestALoadChoosesItsSuite(t *testing.T) {
-	chosen, err := choose(nil, []string{"pairs0"})
-	if err != nil || len(chosen) != 1 || chosen[0].Name != "broker" {
-		t.Errorf("got %v, %v", chosen, err)
+	for load, want := range map[string]string{"idle": "broker ", "pairs0": "broker audit "} {
+		chosen, err := choose(nil, []string{load})
+		got := ""
+		for _, suite := range chosen {
+			got += suite.Name + " "
+		}
+		if err != nil || got != want {
+			t.Errorf("%s: got %q, %v", load, got, err)
+		}
 	}
 }
