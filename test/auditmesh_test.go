@@ -149,3 +149,16 @@ func TestTraceCrossesMembersAndNamesOnlyWithConsent(t *testing.T) {
 	b.Set("audit.disclose=[m1]").Start()
 	harness.Eventually(t, "the peer to name its recipient", func() bool { return strings.Contains(a.Run("audit", "trace", id).Stdout, "their-robot") })
 }
+
+func TestTheTrailFollowsARetainedValueToANewPeer(t *testing.T) {
+	t.Parallel()
+	a, b := twoMembers(t)
+	a.Start()
+	harness.Dial(t, a.MQTT, harness.Login{}).Retain("dock", "open")
+	b.Start()
+	harness.Dial(t, b.MQTT, harness.Login{}).Subscribe("dock", 1).Expect("dock", "open")
+	id := trailOf(a, "action=publish&topic=dock")[0].Message
+	mustEqual(t, trailOf(a, "action=forward&topic=dock")[0].Message, id)
+	a.Run("audit", "who", id).Expect(t, 0, "n2")
+	a.Run("audit", "trace", id).Expect(t, 0, "to peer", "m2/n2")
+}

@@ -119,7 +119,7 @@ func (r *Recorder) Trace(ctx context.Context, network Network, id mqtt.MessageID
 			}
 		}
 	}
-	for range 2 { // A node forwards only its own clients' messages, so no way is longer.
+	for range 2 { // Only a feed's record can go further, from relay to relay.
 		var wg sync.WaitGroup
 		var mu sync.Mutex
 		for _, node := range next {

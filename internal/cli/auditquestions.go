@@ -65,8 +65,12 @@ func auditUndeliveredCommand(r *remote) *cobra.Command {
 	l := auditList[trail.Record]{
 		route: "undelivered", headings: []string{"TIME", "MESSAGE", "FROM", "TOPIC", "TO", "WHY"}, none: "Every message was delivered in full.",
 		rows: func(t *table, rec *trail.Record) {
+			message := rec.Message
+			if message == "" && rec.Count > 0 {
+				message = fmt.Sprint("count ", rec.Count)
+			}
 			for _, s := range query.Shortfalls(rec) {
-				t.row(auditTime(rec.Time), rec.Message, publisherOf(rec), rec.Topic, s.To, s.Reason)
+				t.row(auditTime(rec.Time), message, publisherOf(rec), rec.Topic, s.To, s.Reason)
 			}
 		},
 	}

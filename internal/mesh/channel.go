@@ -228,7 +228,9 @@ func (p *peer) disown(tx *store.Tx, id siglog.ID) {
 	if l := p.outbox.Oldest(); l != nil && l.ID() == id {
 		// An epoch of an earlier run has had nothing added since the backup, so the peer has all of it.
 		if l.Open(tx) {
-			p.lose(causeRestored, p.outbox.Abandon(tx, l))
+			lost := p.outbox.Abandon(tx, l)
+			p.lose(causeRestored, lost)
+			p.reportCount(causeRestored, lost)
 		} else {
 			p.outbox.Abandon(tx, l)
 		}

@@ -11,8 +11,11 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// causeRestored is for the messages of an outbox that was given up. See peer.disown.
-const causeRestored mqtt.Cause = "restored"
+// Why the messages of an outbox were given up.
+const (
+	causeRestored mqtt.Cause = "restored"     // see peer.disown
+	causeRemoved  mqtt.Cause = "peer_removed" // see peer.drop
+)
 
 // forwarding is the message in hand, and working space.
 type forwarding struct {

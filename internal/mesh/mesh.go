@@ -53,6 +53,12 @@ type Broker interface {
 	ScanRetained(tx *store.Tx, from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool)
 }
 
+// Observer is the audit trail.
+type Observer interface {
+	// Observe does not wait. It is called with or without the store's lock.
+	Observe(action *mqtt.Action)
+}
+
 // Options configure Open.
 type Options struct {
 	Store  *store.Store // the broker's
@@ -76,7 +82,9 @@ type Options struct {
 
 	// Answer, if set, replies to a peer's Ask. It runs on a goroutine of its own.
 	Answer func(ctx context.Context, from Node, question []byte) ([]byte, error)
-	// Throttle, if set, is called without the lock after a peer's messages, and may wait to slow that peer.
+	// Observer, if set, is told of what goes to a peer, or is dropped on its way, later than it was published.
+	Observer Observer
+	// Throttle, if set, is called without the lock after messages from or for a peer, and may wait to slow that peer.
 	Throttle func()
 	// Seed, if set, replies to QuerySeed from a node of the directory.
 	Seed func() []byte
@@ -206,7 +214,7 @@ func (m *Mesh) SetRules(rules policy.Rules) {
 		for _, p := range m.allPeers() {
 			p.terms.Store(m.termsFor(p.Member))
 			if p.reviewRetained(tx); p.linked != nil {
-				p.lose(mqtt.CauseForbidden, p.linked.withholdLive(p.terms.Load()))
+				p.loseWithheld(p.linked.withholdLive(p.terms.Load()))
 			}
 		}
 		m.router.Reask()
@@ -276,7 +284,12 @@ func (s signal) raise() {
 }
 
 func (m *Mesh) throttle() {
-	if m.store.Throttle(); m.opt.Throttle != nil {
+	m.store.Throttle()
+	m.awaitObserver()
+}
+
+func (m *Mesh) awaitObserver() {
+	if m.opt.Throttle != nil {
 		m.opt.Throttle()
 	}
 }

@@ -86,18 +86,20 @@ func (c *channel) sendLive(parcel []byte, after uint64) bool {
 	return true
 }
 
-// withholdLive takes what new terms forbid out of the live messages that wait, and counts it.
-func (c *channel) withholdLive(terms *policy.Terms) (count uint64) {
+// withholdLive takes what new terms forbid out of the live messages that wait, and returns those parcels.
+func (c *channel) withholdLive(terms *policy.Terms) (all [][]byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, n := range c.notes.queue {
-		if n.content[0] == noteMessages {
-			kept, withheld := withhold(n.content[1:], terms)
-			c.notes.queue[i].content = append(n.content[:1], kept...)
-			c.notes.bytes, count = c.notes.bytes-len(n.content[1:])+len(kept), count+withheld
+		if n.content[0] != noteMessages {
+			continue
+		}
+		if kept, withheld := withhold(n.content[1:], terms); len(withheld) > 0 {
+			c.notes.queue[i].content = append([]byte{noteMessages}, kept...)
+			c.notes.bytes, all = c.notes.bytes-len(n.content[1:])+len(kept), append(all, withheld...)
 		}
 	}
-	return count
+	return all
 }
 
 // sendNote queues a note, and reports whether there was room.

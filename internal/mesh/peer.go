@@ -243,6 +243,7 @@ func (p *peer) enter(f func()) {
 // drop forgets a peer whose goroutines have ended.
 func (p *peer) drop(tx *store.Tx) {
 	backlog, _ := p.outbox.Backlog(tx)
+	p.reportCount(causeRemoved, backlog)
 	p.mesh.router.RemovePeer(p.route)
 	delete(p.mesh.routed, p.route)
 	p.outbox.Drop(tx)

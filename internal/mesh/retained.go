@@ -98,7 +98,7 @@ func (c *channel) scanRetained(tx *store.Tx) {
 	if p.state.scanned || p.heard.log == nil || !hasRoom() || tx.DiskLow() {
 		return
 	}
-	terms, at := p.terms.Load(), now()
+	terms, at, report := p.terms.Load(), now(), p.reporter("")
 	var more bool
 	p.scanned, more = c.mesh.opt.Broker.ScanRetained(tx, p.scanned, func(m *mqtt.Message) bool {
 		if !hasRoom() {
@@ -107,6 +107,7 @@ func (c *channel) scanRetained(tx *store.Tx) {
 		if m.Origin == "" && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && outbox.Size(m) <= outbox.MaxMessage {
 			f.parcel = (&outbox.Parcel{Message: m, Value: true}).Append(f.parcel[:0])
 			p.outbox.Put(tx, f.parcel, at)
+			report(m)
 		}
 		return true
 	})

@@ -100,10 +100,11 @@ func (c *channel) offerOwnLogs() {
 	}
 }
 
-// piece is something to push, with the number of messages that it carries and that were taken out of it.
+// piece is something to push, with the number of messages that it carries, and the parcels that were taken out of it.
 type piece struct {
-	body           aop.Body
-	sent, withheld uint64
+	body     aop.Body
+	sent     uint64
+	withheld [][]byte
 }
 
 func (c *channel) sendEntries(request aop.Request) error {
@@ -112,8 +113,9 @@ func (c *channel) sendEntries(request aop.Request) error {
 	if err != nil {
 		return err
 	}
-	var frames [][]byte
-	var withheld uint64
+	var frames, withheld [][]byte
+	var records []*aop.Entry
+	isFeed := policy.IsFeed(request.Log.Name)
 	c.mu.Lock()
 	c.offerOwnLogs() // An epoch that was dropped meanwhile reads as a gap.
 	for _, p := range pieces {
@@ -121,14 +123,19 @@ func (c *channel) sendEntries(request aop.Request) error {
 			break
 		}
 		if frame := c.session.Push(p.body); frame != nil {
-			frames, withheld = append(frames, frame), withheld+p.withheld
+			frames, withheld = append(frames, frame), append(withheld, p.withheld...)
 			c.peer.sent.Add(p.sent)
+			if e, ok := p.body.(*aop.Entry); ok && isFeed {
+				records = append(records, e)
+			}
 		}
 	}
 	c.mu.Unlock()
-	if withheld > 0 {
-		c.mesh.update(func(*store.Tx) { c.peer.lose(mqtt.CauseForbidden, withheld) })
+	if len(withheld) > 0 {
+		c.mesh.update(func(*store.Tx) { c.peer.loseWithheld(withheld) })
+		c.mesh.awaitObserver()
 	}
+	c.peer.reportFeed(request.Log.Name, records)
 	return c.send(link.Data, frames)
 }
 
@@ -156,31 +163,31 @@ func (c *channel) readPieces(request aop.Request, terms *policy.Terms) ([]piece,
 		if kind != kindOutbox || terms.SendsAll() {
 			continue
 		}
-		if kept, withheld := withhold(entries[i].Body, terms); withheld > 0 {
-			pieces[i] = piece{&aop.Excerpt{Log: request.Log, Seal: entries[i].Seal, Kept: kept}, entries[i].Count - withheld, withheld}
+		if kept, withheld := withhold(entries[i].Body, terms); len(withheld) > 0 {
+			pieces[i] = piece{&aop.Excerpt{Log: request.Log, Seal: entries[i].Seal, Kept: kept}, entries[i].Count - uint64(len(withheld)), withheld}
 		}
 	}
 	return pieces, err
 }
 
 // withhold takes those parcels, each behind its length, that the rules have come to forbid out of a list of ours.
-// It counts them, and returns the list itself if there are none.
-func withhold(parcels []byte, terms *policy.Terms) (kept []byte, withheld uint64) {
+// If there are none, kept is the list itself.
+func withhold(parcels []byte, terms *policy.Terms) (kept []byte, withheld [][]byte) {
 	parcel := outbox.Parcel{Message: new(mqtt.Message)}
 	var passed string
 	for r := record.NewReader(parcels); r.Len() > 0; {
 		start := len(parcels) - r.Len()
 		rec := r.Bytes()
 		if parcel.Decode(rec) == nil && (parcel.Message.Topic == passed || terms.Sends(parcel.Message.Topic)) {
-			if passed = parcel.Message.Topic; withheld > 0 {
+			if passed = parcel.Message.Topic; len(withheld) > 0 {
 				kept = record.AppendBytes(kept, rec)
 			}
-		} else if withheld++; withheld == 1 {
+		} else if withheld = append(withheld, rec); len(withheld) == 1 {
 			kept = slices.Clone(parcels[:start])
 		}
 	}
-	if withheld == 0 {
-		return parcels, 0
+	if len(withheld) == 0 {
+		return parcels, nil
 	}
 	return kept, withheld
 }

@@ -68,7 +68,7 @@ func TestWithholdKeepsTheRestInOrder(t *testing.T) {
 	c := &channel{}
 	c.notes.add(append([]byte{noteMessages}, list("a/1", "b", "a/2", "b", "a/2")...), 0)
 	want := append([]byte{noteMessages}, list("a/1", "a/2", "a/2")...)
-	withheld := c.withholdLive(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2"))
+	withheld := len(c.withholdLive(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2")))
 	if withheld != 2 || !bytes.Equal(c.notes.queue[0].content, want) || c.notes.bytes != noteCost+len(want) {
 		t.Fatalf("%d withheld, leaving %+v", withheld, c.notes)
 	}

@@ -17,6 +17,9 @@ const (
 	Replay
 	// SessionEnd loses whatever was still queued for Client, or for the group in Topic: Discarded.
 	SessionEnd
+	// Forward is an earlier message going to a peer, or dropped on its way there: Topic, QoS, Message, Hops.
+	// Where the messages are not at hand, it has only Hops and Discarded.
+	Forward
 )
 
 // Action is one thing that the broker did or refused. It is on loan, as a Message is.

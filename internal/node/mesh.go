@@ -58,7 +58,7 @@ func (n *Node) openMesh() error {
 		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
 		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Doors: n.doors(),
 		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
-		Seed: n.answerSeed, Answer: n.audit.answer, Throttle: n.audit.throttle,
+		Seed: n.answerSeed, Answer: n.audit.answer, Throttle: n.audit.throttle, Observer: n.seams.Observer,
 	})
 	if errors.Is(err, mesh.ErrListen) {
 		return n.cfg.Errorf("listen.mesh", "%w; stop what uses the port, or choose another", err)

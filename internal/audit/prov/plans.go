@@ -28,6 +28,7 @@ func plans() []plan {
 		{trail.Replay, "Give a stored message to a new subscription.", "wb:Event", "wb:Replay", topicName, ""},
 		{trail.Delivery, "Take a message a step further with one recipient.", "wb:Event", "wb:Deliver", topicName, ""},
 		{trail.SessionEnd, "Discard what a session or a shared subscription was still owed.", "wb:Event", "wb:EndSession", topicFilter, ""},
+		{trail.Forward, "Give a stored message to a peer.", "wb:Event", "wb:Forward", topicName, ""},
 		{trail.HTTP, "Answer an HTTP call.", "wb:Event", "wb:AnswerCall", "", ""},
 		{trail.Admin, "Do what an admin asks.", "wb:Event", "wb:Administer", "", ""},
 		{trail.Note, "Keep the audit trail.", "wb:Event", "wb:KeepTrail", "", ""},

@@ -89,7 +89,7 @@ func (t *tracer) result(sender name) {
 	if r.Reason != "" {
 		t.entity("reason", generated, text("prov:value", r.Reason))
 	}
-	if r.Message == "" {
+	if r.Message == "" && len(r.Hops) == 0 {
 		t.entity("target", generated, link("prov:value", sender))
 		t.entity("result", generated)
 		return

@@ -12,6 +12,7 @@ func (w *Writer) vocabulary() {
 		{"wb:Event", "p-plan:Variable", "Something other than a control packet that starts an action."},
 		{"wb:PublishWill", "m-plan:Publish", "Publishing the will of a client that has gone."},
 		{"wb:Replay", "m-plan:Publish", "Giving a retained or stored message to a new subscription."},
+		{"wb:Forward", "m-plan:Publish", "Giving a stored message to a peer, or dropping it on its way there."},
 		{"wb:Deliver", action, "Sending a queued message, or hearing that it has arrived."},
 		{"wb:EndSession", action, "Discarding what a session or a shared subscription was still owed."},
 		{"wb:AnswerCall", action, "Answering an HTTP call."},

@@ -93,7 +93,7 @@ func during(t mqtt.Millis, since, until time.Time) bool {
 // messages narrows a filter that names no action to those that send a message.
 func (f Filter) messages() Filter {
 	if len(f.Actions) == 0 {
-		f.Actions = []trail.Action{trail.Publish, trail.Will, trail.Replay}
+		f.Actions = []trail.Action{trail.Publish, trail.Will, trail.Replay, trail.Forward}
 	}
 	return f
 }

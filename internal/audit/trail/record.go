@@ -20,6 +20,7 @@ const (
 	Delivery    Action = "delivery"    // news of an earlier message; lists fold it into that message's recipients
 	Replay      Action = "replay"      // a retained or stored message going to a new subscription
 	SessionEnd  Action = "session_end" // Count messages were lost with a session or a group
+	Forward     Action = "forward"     // an earlier message going to a peer or dropped on its way; or Count dropped
 	HTTP        Action = "http"        // a refused call
 	Admin       Action = "admin"
 	Note        Action = "trail" // the trail about itself
@@ -42,22 +43,22 @@ const (
 
 // Actions lists every action.
 func Actions() []Action {
-	return []Action{Connect, Disconnect, Subscribe, Unsubscribe, Publish, Will, Delivery, Replay, SessionEnd, HTTP, Admin, Note}
+	return []Action{Connect, Disconnect, Subscribe, Unsubscribe, Publish, Will, Delivery, Replay, SessionEnd, Forward, HTTP, Admin, Note}
 }
 
 // actionOf is "" for an unknown kind. The numbers are part of the format.
 func actionOf(kind mqtt.ActionKind) Action {
 	switch {
-	case kind >= mqtt.Connect && kind <= mqtt.SessionEnd:
+	case kind >= mqtt.Connect && kind <= mqtt.Forward:
 		return Actions()[kind-mqtt.Connect]
 	case kind >= KindHTTP && kind <= KindNote:
-		return Actions()[kind-KindHTTP+mqtt.SessionEnd]
+		return Actions()[kind-KindHTTP+mqtt.Forward]
 	}
 	return ""
 }
 
-// Carries reports whether a record of this action sends a message to its recipients.
-func (a Action) Carries() bool { return a == Publish || a == Will || a == Replay }
+// Carries reports whether a record of this action sends a message to its recipients and peers.
+func (a Action) Carries() bool { return a == Publish || a == Will || a == Replay || a == Forward }
 
 // Outcome is what became of an action, of a message with one recipient, or of a message with one peer.
 type Outcome string

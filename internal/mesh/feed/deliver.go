@@ -154,6 +154,12 @@ func (fs *Feeds) origin(f *feed) string {
 	return fs.directory[f.node].Member + "/" + f.node
 }
 
+// Origin is that of the messages of the feed with this topic.
+func (fs *Feeds) Origin(_ *store.Tx, name string) string {
+	node, _ := nodeOf(name)
+	return fs.origin(&feed{node: node})
+}
+
 // decode makes m the message for a record, which it points into.
 func decode(m *mqtt.Message, feed, origin string, number uint64, rec []byte) error {
 	if err := m.Decode(rec); err != nil {

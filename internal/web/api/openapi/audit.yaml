@@ -184,7 +184,7 @@ components:
         seq: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
         node: {type: string}
-        action: {enum: [connect, disconnect, subscribe, unsubscribe, publish, will, delivery, replay, session_end, http, admin, trail]}
+        action: {enum: [connect, disconnect, subscribe, unsubscribe, publish, will, delivery, replay, session_end, forward, http, admin, trail]}
         outcome: {enum: [done, refused]}
         reason: {type: string}
         detail: {type: string}
