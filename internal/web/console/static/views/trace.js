@@ -48,7 +48,7 @@ export function trace({ subject: id }) {
 }
 
 /**
- * The record of the message's coming to a node. Any others are of its being replayed.
+ * The record of the message's coming to a node. Any others are of its being replayed or forwarded later.
  * @param {Answer} answer
  */
 const arrival = ({ records }) => records?.find(({ action }) => action === 'publish' || action === 'will');
@@ -88,9 +88,11 @@ function nodeStop(answer, way, first) {
   if (!answer.known) return stop('warn', [title, badge('Has not got it', 'warn')], 'It is still on its way, was lost with the link at QoS 0, or is past that node’s trail.');
   if (record?.outcome === 'refused') return stop('bad', [title, badge('Refused', 'bad')], reason(record.reason, record.detail));
 
-  const hops = first ? (record?.peers ?? []).map((hop) => hopStop(hop, way)) : [];
+  // A later record can add a peer, or say that the copy for one was dropped.
+  const latest = new Map((answer.records ?? []).flatMap(({ peers = [] }) => peers.map((hop) => [hop.node, hop])));
+  const hops = first ? [...latest.values()].map((hop) => hopStop(hop, way)) : [];
   const onward = [...(answer.disclosed ? recipientStops(answer) : countStops(answer)), ...hops];
-  if (record?.reason) return stop('warn', [title, badge('Went no further', 'warn')], reason(record.reason, record.detail), onward);
+  if (record?.reason && !hops.length) return stop('warn', [title, badge('Went no further', 'warn')], reason(record.reason, record.detail), onward);
   return stop('accent', [title, badge(first ? 'Took it' : 'Received it', 'accent')], onward.length ? '' : 'It reached no subscriber there.', onward);
 }
 
