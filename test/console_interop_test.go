@@ -62,7 +62,7 @@ func TestInteropConsoleShowsTheDemo(t *testing.T) {
 	var files []string
 	for _, name := range []string{"order-1.receipt.json", "genesis.json"} {
 		files = append(files, filepath.Join(t.TempDir(), name))
-		_, body := fetch(t, b.eval("document.querySelector('a[download=%q]').href", name))
+		_, _, body := fetch(t, b.eval("document.querySelector('a[download=%q]').href", name))
 		harness.Check(t, os.WriteFile(files[len(files)-1], []byte(body), 0o600))
 	}
 	harness.Run(t, "verify", files[0], "--genesis", files[1]).Expect(t, 0, "order-1")

@@ -15,7 +15,7 @@ import (
 )
 
 // fetch gets an address, which may hold a user and a password.
-func fetch(t *testing.T, address string) (*http.Response, string) {
+func fetch(t *testing.T, address string) (status int, policy, text string) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
 	harness.Check(t, err)
@@ -24,7 +24,7 @@ func fetch(t *testing.T, address string) (*http.Response, string) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	harness.Check(t, err)
-	return response, string(body)
+	return response.StatusCode, response.Header.Get("Content-Security-Policy"), string(body)
 }
 
 func TestTheConsoleNeedsALoginAndShowsClientsToAdminsOnly(t *testing.T) {
@@ -41,12 +41,12 @@ func TestTheConsoleNeedsALoginAndShowsClientsToAdminsOnly(t *testing.T) {
 	as := func(user string) string { return strings.Replace(n.URL, "//", "//"+user+":secret@", 1) }
 
 	for _, path := range []string{"/", "/console/main.js", "/v1/map"} {
-		if response, _ := fetch(t, n.URL+path); response.StatusCode != http.StatusUnauthorized {
-			t.Errorf("%s without a login: %s", path, response.Status)
+		if status, _, _ := fetch(t, n.URL+path); status != http.StatusUnauthorized {
+			t.Errorf("%s without a login: %d", path, status)
 		}
 	}
-	response, page := fetch(t, as("driver")+"/")
-	if policy := response.Header.Get("Content-Security-Policy"); !strings.HasPrefix(policy, "default-src 'none'") ||
+	_, policy, page := fetch(t, as("driver")+"/")
+	if !strings.HasPrefix(policy, "default-src 'none'") ||
 		strings.Contains(policy, "unsafe") || !strings.Contains(page, "console/main.js") {
 		t.Errorf("the page has the policy %q:\n%s", policy, page)
 	}
@@ -56,7 +56,7 @@ func TestTheConsoleNeedsALoginAndShowsClientsToAdminsOnly(t *testing.T) {
 		as("driver") + "/v1/map":                   "1 0 0 0",
 	} {
 		var m console.Map
-		_, body := fetch(t, address)
+		_, _, body := fetch(t, address)
 		harness.Check(t, json.Unmarshal([]byte(body), &m))
 		if got := fmt.Sprint(len(m.Zones), len(m.Clients), len(m.SubscriptionFences), len(m.MessageFences)); got != want {
 			t.Errorf("%s has %s zones, clients and fences of each kind, want %s", address, got, want)

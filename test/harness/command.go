@@ -8,9 +8,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -19,7 +22,10 @@ import (
 // Patience is how long anything may take before a test gives up on it. It allows for a badly overloaded machine.
 const Patience = 2 * time.Minute
 
-const childVariable = "WAYBILL_TEST_CHILD"
+const (
+	childVariable = "WAYBILL_TEST_CHILD"
+	leastParallel = 4
+)
 
 // Main is the whole of a TestMain. program is the command line's entry point.
 func Main(m *testing.M, program func() int) {
@@ -27,6 +33,10 @@ func Main(m *testing.M, program func() int) {
 		os.Exit(program())
 	}
 	if err := errors.Join(os.Setenv(childVariable, "1"), os.Unsetenv("WAYBILL_PASSWORD")); err != nil {
+		panic(err)
+	}
+	// The tests mostly wait for their nodes, so more can run than there are cores. A -parallel flag overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(leastParallel, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())

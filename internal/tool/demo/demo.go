@@ -67,7 +67,7 @@ func Run(ctx context.Context, opt Options) (summary Summary, err error) {
 	if f.network, err = startNetwork(dir, opt.BasePort); err != nil {
 		return summary, err
 	}
-	defer func() { err = errors.Join(err, f.network.stop()) }()
+	defer func() { err = errors.Join(err, f.stop()) }()
 	f.summary.Console = f.sites[carmaker].api.URL + "/"
 	f.say("A carmaker, a paint shop, a haulier and an inspector each run a validator. None of them is in charge.")
 	f.say("Watch it in the console: %s", f.summary.Console)
