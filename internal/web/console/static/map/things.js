@@ -12,6 +12,7 @@ import { outdoors, wrap } from './plane.js';
 
 const letter = 6.6; // pixels, about
 const lineHeight = 15;
+const crowd = 100; // clients and open assets in view, from which their names show only under the pointer
 
 /**
  * A shape's rings on a plane, unbroken where they cross the antimeridian.
@@ -51,6 +52,7 @@ class Labels {
  */
 export function things(camera, survey, assets) {
   const { plane } = camera, labels = new Labels();
+  const crowded = survey.clients.length + assets.filter(({ closed }) => !closed).length > crowd;
 
   /**
    * @param {{name: string, href: string, tone: string, d: string}} mark d is its figure, around 0,0
@@ -62,7 +64,7 @@ export function things(camera, survey, assets) {
     return svg('a', { class: tone, href, tabindex: -1 },
       svg('title', {}, name),
       svg('path', { class: 'mark', d, transform: `translate(${x.toFixed(1)} ${y.toFixed(1)})` }),
-      tone !== 'plain' && labels.place(name, [[x + 10, y + 4], [x + 10, y + 4 - lineHeight], [x + 10, y + 4 + lineHeight]]));
+      (tone === 'good' || (tone !== 'plain' && !crowded)) && labels.place(name, [[x + 10, y + 4], [x + 10, y + 4 - lineHeight], [x + 10, y + 4 + lineHeight]]));
   }
 
   /**
