@@ -45,6 +45,7 @@ func (c *client) acknowledge(tx *store.Tx, ack packet.Ack, full []*mqtt.Gauge) e
 			c.writeAck(tx, ack)
 			return nil
 		}
+		c.broker.tick() // A peer's gauge may have read the clock later than we did, and our patience must not end before its.
 		c.acks = &heldAcks{since: c.broker.now}
 		c.broker.watchPressure(c)
 	}
