@@ -79,6 +79,7 @@ func (b *Broker) enqueue(tx *store.Tx, s *clientSession, terms *session.Terms, o
 	} else {
 		q.Push(tx, b.encodeEntry(terms, out), s.client != nil, b.now)
 		outcome = mqtt.Queued
+		b.startSweep(tx, s)
 	}
 	b.notePressure(q)
 	return outcome, cause

@@ -59,7 +59,7 @@ func (c *client) leave(tx *store.Tx, cause mqtt.Cause, detail string) {
 		b.endSession(tx, s, "the session ended with its connection")
 		return
 	}
-	s.Left = b.now
+	s.Left, s.sweepAt = b.now, 0
 	if s.durable() {
 		s.queue.Rewind()
 		s.window.Rewind()

@@ -51,14 +51,24 @@ func (b *Broker) pumpQueue(tx *store.Tx, s *clientSession) (drained bool) {
 			b.progressed(&e.Message, &mqtt.Recipient{Client: s.who, Group: e.Group, Outcome: outcome, Cause: cause, QoS: e.QoS})
 		}
 	}
-	b.prefetch(tx, q, func(tx *store.Tx, err error) {
-		if err != nil {
+	b.refill(tx, s)
+	return q.Waiting() == 0
+}
+
+// refill reads more of a session's queue if that is due, for its client or else for a sweep.
+func (b *Broker) refill(tx *store.Tx, s *clientSession) {
+	b.prefetch(tx, s.queue, func(tx *store.Tx, err error) {
+		switch {
+		case s.client == nil && err != nil: // The client is told when it returns.
+			b.endSweep(tx, s, never)
+		case s.client == nil:
+			b.sweep(tx, s)
+		case err != nil:
 			b.failQueue(tx, s, err)
-		} else {
+		default:
 			b.pump(tx, s)
 		}
 	})
-	return q.Waiting() == 0
 }
 
 // prefetch reads more of a queue if that is due, and calls loaded unless the queue is rewound or deleted first.

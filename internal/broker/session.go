@@ -38,7 +38,8 @@ type clientSession struct {
 	planned     uint64 // the last plan that it was in, and where
 	plannedAt   int
 	connections uint64
-	timer       *time.Timer // for its will and its expiry
+	timer       *time.Timer // for its will, its expiry and its next sweep
+	sweepAt     mqtt.Millis // while it is away: nothing at the front of its queue expires before this
 	saved       bool        // it has a Header in the store
 	ended       bool
 }
@@ -94,7 +95,8 @@ func (s *clientSession) stopTimer() {
 
 func (b *Broker) after(seconds uint32) mqtt.Millis { return b.now + 1000*mqtt.Millis(seconds) }
 
-// checkDeadlines publishes the will and ends the session of a client that is away, when their times have come.
+// checkDeadlines publishes the will, sweeps the queue and ends the session of a client that is away, when their times
+// have come.
 func (b *Broker) checkDeadlines(tx *store.Tx, s *clientSession) {
 	s.stopTimer()
 	next := s.Left + 1000*mqtt.Millis(s.Expiry)
@@ -110,7 +112,12 @@ func (b *Broker) checkDeadlines(tx *store.Tx, s *clientSession) {
 			s.save(tx)
 		}
 	}
-	if s.Will != nil || s.Expiry != session.NeverExpires {
+	b.startSweep(tx, s)
+	sweeps := s.sweepAt > b.now && s.sweepAt != never
+	if sweeps {
+		next = min(next, s.sweepAt)
+	}
+	if s.Will != nil || sweeps || s.Expiry != session.NeverExpires {
 		s.timer = time.AfterFunc(time.Duration(next-b.now)*time.Millisecond, func() {
 			b.update(func(tx *store.Tx) {
 				if s.client == nil && !s.ended {

@@ -23,6 +23,9 @@ type Gauge struct {
 // Used is the number of bytes in the queue.
 func (g *Gauge) Used() int64 { return g.used }
 
+// Full reports whether the queue has reached its limit.
+func (g *Gauge) Full() bool { return g.fullSince != 0 }
+
 // Admits reports whether the queue takes another message.
 func (g *Gauge) Admits(now Millis) bool {
 	return g.fullSince == 0 || g.Holds(now) && g.used < g.Limit+Headroom
