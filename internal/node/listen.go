@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/descriptors"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
@@ -86,7 +87,7 @@ func (n *Node) cannotListen(key, address string, err error) error {
 func (n *Node) acceptClients() error {
 	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
 	for _, l := range n.listeners.bound {
-		socket, door := l.socket, l.Door()
+		socket, door := n.guard(l), l.Door()
 		if l.Kind.TLS() {
 			socket = tls.NewListener(socket, secure)
 		}
@@ -105,6 +106,23 @@ func (n *Node) acceptClients() error {
 		return nil
 	})
 	return nil
+}
+
+// guard turns clients away before the process runs out of file descriptors, and says so once a minute.
+func (n *Node) guard(l *listener) net.Listener {
+	use := descriptors.MQTT
+	if l.Kind == config.HTTP || l.Kind == config.HTTPS {
+		use = descriptors.API
+	}
+	var refused int
+	var said time.Time
+	return use.Guard(l.socket, func() {
+		if refused++; time.Since(said) >= time.Minute {
+			n.log.Warn("refusing connections, to keep file descriptors for the stores: raise the limit (ulimit -n, LimitNOFILE)",
+				"listener", l.Kind, "refused", refused)
+			said = time.Now()
+		}
+	})
 }
 
 func (n *Node) accept(ctx context.Context, socket net.Listener, door mqtt.Door) {

@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/waybill-broker/waybill/internal/descriptors"
 )
 
 const (
@@ -60,6 +62,10 @@ func (ps *pollers) adopt(c *Conn, nc net.Conn) transport {
 	}
 	fd := -1
 	if raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) }) != nil || err != nil {
+		return nil
+	}
+	if !descriptors.MQTT.Spares(uintptr(fd)) {
+		_ = unix.Close(fd)
 		return nil
 	}
 	_ = tcp.Close()
