@@ -61,7 +61,7 @@ type Builder struct {
 	recipients    []mqtt.Recipient
 	hops          []mqtt.Hop
 
-	clients, shapes, audiences, rows, sizes, hashes []byte
+	clients, shapes, audiences, rows, sizes, digests []byte
 
 	idRanges         map[mqtt.MessageID]struct{}
 	terms            []Term
@@ -98,7 +98,7 @@ func (b *Builder) Add(a *mqtt.Action) {
 				flags |= flagRetain
 			}
 			b.sizes = binary.AppendUvarint(b.sizes, uint64(len(m.Payload)))
-			b.hashes = b.key.appendHash(b.hashes, m.Payload)
+			b.digests = b.key.appendDigest(b.digests, m.Payload)
 		}
 		if ids := (mqtt.MessageID{Run: id.Run, N: id.N / idsPerTerm}); ids != b.lastIDs {
 			b.lastIDs, b.idRanges[ids] = ids, struct{}{}
@@ -265,13 +265,13 @@ func (b *Builder) Finish(codec *Codec, node string) Finished {
 		plain = record.AppendBytes(plain, part)
 	}
 	packed := codec.encoder.EncodeAll(plain, nil)
-	body := append(make([]byte, 0, 16+len(packed)+len(b.hashes)/2), version)
+	body := append(make([]byte, 0, 16+len(packed)+len(b.digests)), version)
 	for ids := range b.idRanges {
 		b.terms = append(b.terms, MessageTerm(mqtt.MessageID{Run: ids.Run, N: ids.N * idsPerTerm}))
 	}
 	slices.Sort(b.terms)
 	done := Finished{
-		Body: b.key.appendDigests(record.AppendBytes(body, packed), b.hashes), Records: uint64(b.records),
+		Body: append(record.AppendBytes(body, packed), b.digests...), Records: uint64(b.records),
 		Earliest: b.earliest, Latest: b.latest, Terms: slices.Compact(b.terms),
 	}
 	b.reset()
@@ -287,6 +287,6 @@ func (b *Builder) reset() {
 	*b = Builder{
 		key: b.key, clientIndex: b.clientIndex, shapeIndex: b.shapeIndex, audienceIndex: b.audienceIndex, idRanges: b.idRanges,
 		recipients: b.recipients[:0], hops: b.hops[:0], clients: b.clients[:0], shapes: b.shapes[:0],
-		audiences: b.audiences[:0], rows: b.rows[:0], sizes: b.sizes[:0], hashes: b.hashes[:0],
+		audiences: b.audiences[:0], rows: b.rows[:0], sizes: b.sizes[:0], digests: b.digests[:0],
 	}
 }

@@ -36,7 +36,7 @@ func newKey(t testing.TB, secret string) *DigestKey {
 func TestDigestDependsOnTheKeyTheLengthAndEveryByte(t *testing.T) {
 	seen := map[string]bool{}
 	for _, key := range []*DigestKey{newKey(t, "a"), newKey(t, "b")} {
-		for size := range shortPayload + 20 {
+		for size := range 200 {
 			for changed := -1; changed < size; changed += 1 + size/64 {
 				payload := make([]byte, size)
 				if changed >= 0 {
@@ -185,8 +185,8 @@ func TestGoldenBytes(t *testing.T) {
 	done := sample(t, codec)
 	plain, digests := unpacked(t, codec, done.Body)
 	if got := hex.EncodeToString(slices.Concat(done.Body[:1], plain, digests)); got != "01026e310d0370756203616e6e03737562002b0100000100000000000000000000000000046d71747400050401010000"+
-		"00000000000009000001740000000d000001020201000001026e32000b0000d00f00010101020202020606e24cf756a4"+
-		"a859f8e24cf756a4a859f8" {
+		"00000000000009000001740000000d000001020201000001026e32000b0000d00f000101010202020206064705915c69"+
+		"9f2b8e4705915c699f2b8e" {
 		t.Errorf("block is %s", got)
 	}
 	if got := fmt.Sprintf("%016x%016x", ClientTerm("pub"), MessageTerm(mqtt.MessageID{Run: 9, N: 1})); got != "af026b7783c1a682800eaff02cb74565" {
