@@ -54,6 +54,7 @@ func command() *cobra.Command {
 	flags.IntSliceVar(&options.Cores, "cores", []int{1, 2}, "cores for the broker: a table for each count")
 	flags.IntVar(&options.Runs, "runs", 3, "runs to take the median of")
 	flags.DurationVar(&options.Duration, "duration", 2*time.Second, "length of a run")
+	flags.DurationVar(&options.SoakTime, "soak-time", 30*time.Minute, "length of the soak suite")
 	flags.StringVar(&options.Binary, "waybill", "", "a prebuilt waybill `program`, in place of this checkout")
 	flags.StringArrayVar(&options.Sets, "set", nil, "`KEY=VALUE` for Waybill's config; may be repeated")
 	flags.StringVar(&options.Profile, "cpu-profile", "", "write a CPU profile of Waybill's last run to this `file`")
@@ -63,7 +64,11 @@ func command() *cobra.Command {
 func catalogue() string {
 	var lines []string
 	for _, suite := range suites() {
-		lines = append(lines, fmt.Sprintf("  %-8s %s", suite.Name, strings.Join(suite.Loads, ", ")))
+		line := fmt.Sprintf("  %-8s %s", suite.Name, strings.Join(suite.Loads, ", "))
+		if suite.Apart {
+			line = strings.TrimRight(line, " ") + " (only when it is named)"
+		}
+		lines = append(lines, line)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -78,7 +83,7 @@ func choose(names, loads []string) ([]rig.Suite, error) {
 	}
 	chosen = slices.DeleteFunc(chosen, func(s rig.Suite) bool {
 		hasLoad := slices.ContainsFunc(loads, func(load string) bool { return slices.Contains(s.Loads, load) })
-		return len(names) > 0 && !slices.Contains(names, s.Name) || len(loads) > 0 && !hasLoad
+		return (len(names) > 0 || s.Apart) && !slices.Contains(names, s.Name) || len(loads) > 0 && !hasLoad
 	})
 	for _, load := range loads {
 		if !slices.ContainsFunc(chosen, func(s rig.Suite) bool { return slices.Contains(s.Loads, load) }) {
@@ -89,8 +94,8 @@ func choose(names, loads []string) ([]rig.Suite, error) {
 }
 
 func check(options rig.Options) error {
-	if options.Runs < 1 || options.Duration <= 0 || len(options.Cores) == 0 || slices.Min(options.Cores) < 1 {
-		return errors.New("--runs, --duration and --cores must be above zero")
+	if options.Runs < 1 || options.Duration <= 0 || options.SoakTime <= 0 || len(options.Cores) == 0 || slices.Min(options.Cores) < 1 {
+		return errors.New("--runs, --duration, --soak-time and --cores must be above zero")
 	}
 	for _, choice := range options.Brokers {
 		if err := rig.CheckBroker(choice); err != nil {

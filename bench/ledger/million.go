@@ -101,7 +101,7 @@ func (g *growth) queryCost(ctx context.Context) (time.Duration, error) {
 	times := make([]time.Duration, queries)
 	for i := range times {
 		start := time.Now()
-		if _, err := call(ctx, g.from, http.MethodGet, fmt.Sprintf("/v1/assets?limit=50&data.lot=%d", rand.IntN(1000)), ""); err != nil {
+		if _, err := g.from.Call(ctx, http.MethodGet, fmt.Sprintf("/v1/assets?limit=50&data.lot=%d", rand.IntN(1000)), ""); err != nil {
 			return 0, err
 		}
 		times[i] = time.Since(start)

@@ -7,9 +7,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/bench/load"
@@ -58,7 +56,7 @@ func (n network) signedCreates(ctx context.Context) (compose, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := call(ctx, n.from, http.MethodPut, "/v1/actors/signer", fmt.Sprintf(`{"key":%q}`, op.PublicKeyOf(key))); err != nil {
+	if _, err := n.from.Call(ctx, http.MethodPut, "/v1/actors/signer", fmt.Sprintf(`{"key":%q}`, op.PublicKeyOf(key))); err != nil {
 		return nil, err
 	}
 	status, err := statusOf(ctx, n.from)
@@ -111,27 +109,9 @@ func (n network) settle(ctx context.Context) error {
 
 func statusOf(ctx context.Context, s *rig.Server) (op.LedgerStatus, error) {
 	var status struct{ Ledger op.LedgerStatus }
-	body, err := call(ctx, s, http.MethodGet, "/v1/status", "")
+	body, err := s.Call(ctx, http.MethodGet, "/v1/status", "")
 	if err == nil {
 		err = json.Unmarshal(body, &status)
 	}
 	return status.Ledger, err
-}
-
-func call(ctx context.Context, s *rig.Server, method, path, body string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+s.HTTP+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
-	}
-	return answer, err
 }

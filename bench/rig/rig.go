@@ -18,6 +18,7 @@ import (
 type Suite struct {
 	Name  string
 	Loads []string // the names that --loads may choose from
+	Apart bool     // it runs only when it is named
 	Run   func(context.Context, *Rig) error
 }
 
@@ -28,6 +29,7 @@ type Options struct {
 	Cores    []int         // a run of the broker's loads for each count
 	Runs     int           // a figure is the median of this many
 	Duration time.Duration // of one run
+	SoakTime time.Duration // of the soak suite
 	Binary   string        // a prebuilt waybill; empty builds this checkout
 	Sets     []string      // KEY=VALUE, for every Waybill node
 	Profile  string        // a file for the CPU profile of the last Waybill node started

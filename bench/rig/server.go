@@ -98,6 +98,9 @@ func (s *Server) Memory() (int64, error) {
 	return residentBytes(s.cmd.Process.Pid)
 }
 
+// ResidentBytes is the resident set of any process.
+func ResidentBytes(pid int) (int64, error) { return residentBytes(pid) }
+
 // freeAddress returns a loopback address that nothing listens on.
 func freeAddress(ctx context.Context) (*net.TCPAddr, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", anyPort)

@@ -93,3 +93,6 @@ func cpuModel() string {
 	}
 	return "unknown processor"
 }
+
+// allocatedBytes includes what was reserved beyond a file's end.
+func allocatedBytes(info os.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Blocks * 512 }

@@ -58,3 +58,6 @@ func Delay(d time.Duration) string {
 
 // Percent writes a share, such as a Sample's CPU use.
 func Percent(share float64) string { return fmt.Sprintf("%.0f%%", share*100) }
+
+// MiB writes a number of bytes.
+func MiB(bytes float64) string { return fmt.Sprintf("%.1f MiB", bytes/(1<<20)) }
