@@ -141,6 +141,9 @@ func Join(dir string, genesis op.Genesis, seeds []string) error {
 		if errors.Is(err, store.ErrLocked) {
 			return fmt.Errorf("the node in %s is running: stop it first", dir)
 		}
+		if errors.Is(err, store.ErrTooNew) {
+			return err
+		}
 	}
 	genesisPath := filepath.Join(dir, GenesisFile)
 	if exists(genesisPath) {

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,9 +9,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
-
-// FormatVersion covers every key and value in a store. It only rises, and a binary refuses a newer one.
-const FormatVersion = 1
 
 // Errors of Open. ErrDamaged also comes from reads.
 var (
@@ -52,7 +47,7 @@ func Open(dir string, opt Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkTally(dir, lock, opt); err != nil {
+	if err := inspect(dir, lock, opt); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	db, err := openPebble(dir, lock, opt, false)
@@ -72,10 +67,29 @@ func Open(dir string, opt Options) (*Store, error) {
 	s.room.L = &s.mu
 	s.checkDisk()
 	go s.commitLoop()
-	if err := s.checkFormat(); err != nil {
+	if err := s.stampFormat(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// inspect refuses a newer store, or one that lacks writes, without changing anything on disk.
+func inspect(dir string, lock *pebble.Lock, opt Options) error {
+	if err := checkPebbleFormat(opt.FS, dir); err != nil {
+		return err
+	}
+	noted := notedCount(opt.FS, dir)
+	db, err := openPebble(dir, lock, opt, true)
+	if err != nil {
+		if noted == 0 {
+			return nil // There is no store yet, or a crash cut its making short.
+		}
+		return err
+	}
+	if _, err = storedFormat(db, dir); err == nil {
+		err = checkTally(db, dir, noted, opt)
+	}
+	return errors.Join(err, db.Close())
 }
 
 // lockDir creates dir so that it survives a power cut, and takes its lock.
@@ -104,7 +118,7 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 	log := pebbleLog{opt.Log.With("store", dir)}
 	options := &pebble.Options{
 		FS: opt.FS, Cache: opt.Cache, Lock: lock, Logger: log, ReadOnly: readOnly,
-		FormatMajorVersion:          pebble.FormatValueSeparation, // named, so that a newer Pebble changes nothing unasked
+		FormatMajorVersion:          pebbleFormat,
 		MemTableSize:                memTableSize,
 		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       48,
@@ -134,24 +148,4 @@ func largeValuePolicy() pebble.ValueSeparationPolicy {
 	return pebble.ValueSeparationPolicy{
 		Enabled: true, MinimumSize: 4 << 10, MaxBlobReferenceDepth: 1 << 10, RewriteMinimumAge: time.Minute, TargetGarbageRatio: 0.2,
 	}
-}
-
-// checkFormat stamps a new store with FormatVersion, as four big-endian bytes, and refuses a newer one.
-func (s *Store) checkFormat() error {
-	key := prefixFormat.Key("format")
-	value, found, err := s.Get(key)
-	switch {
-	case err != nil:
-		return err
-	case !found:
-		return s.UpdateSync(context.Background(), func(tx *Tx) {
-			tx.Set(key, binary.BigEndian.AppendUint32(nil, FormatVersion))
-		})
-	case len(value) != 4:
-		return Damaged(s.dir, errors.New("its format version is unreadable"))
-	case binary.BigEndian.Uint32(value) > FormatVersion:
-		return fmt.Errorf("%s was %w (format %d; this one reads up to %d): upgrade this binary",
-			s.dir, ErrTooNew, binary.BigEndian.Uint32(value), FormatVersion)
-	}
-	return nil
 }

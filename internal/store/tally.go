@@ -78,18 +78,10 @@ func notedCount(fs vfs.FS, dir string) uint64 {
 	return binary.BigEndian.Uint64(b[:])
 }
 
-// checkTally looks for missing writes without changing anything on disk.
-func checkTally(dir string, lock *pebble.Lock, opt Options) error {
-	noted := notedCount(opt.FS, dir)
-	if noted == 0 {
-		return nil
-	}
-	db, err := openPebble(dir, lock, opt, true)
-	if err != nil {
-		return err
-	}
+// checkTally looks for missing writes.
+func checkTally(db *pebble.DB, dir string, noted uint64, opt Options) error {
 	stored, err := storedCount(db)
-	if err = errors.Join(err, db.Close()); err != nil {
+	if err != nil {
 		return Damaged(dir, err)
 	}
 	switch {
