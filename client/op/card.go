@@ -3,7 +3,6 @@ package op
 import (
 	"crypto/ed25519"
 	"encoding/json"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -43,8 +42,8 @@ func (c Card) Message() []byte {
 
 // Check refuses a card that is malformed or was changed after it was signed.
 func (c Card) Check() *Refusal {
-	if c.Format != Format {
-		return Refuse(Invalid, "the card has format %d, and this release reads format %d", c.Format, Format)
+	if err := CheckFormat("the card", c.Format, Format); err != nil {
+		return Refuse(Invalid, "%v", err)
 	}
 	for _, refusal := range []*Refusal{
 		CheckName("member", c.Member), CheckName("node", c.Node), checkAddress(c.Mesh), checkAddress(c.Consensus),
@@ -75,9 +74,12 @@ func checkAddress(address string) *Refusal {
 
 // ParseCard reads and checks a card file.
 func ParseCard(file []byte) (Card, error) {
-	card, err := Decode[Card](file)
+	card, err := DecodeFile[Card](file, "the card", Format, "it is not a card, such as the card.json that waybill init writes")
+	if err == nil {
+		err = CheckFormat("the card", card.Format, Format)
+	}
 	if err != nil {
-		return card, fmt.Errorf("it is not a card, such as the card.json that waybill init writes: %w", err)
+		return card, err
 	}
 	if refusal := card.Check(); refusal != nil {
 		return card, refusal

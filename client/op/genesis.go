@@ -36,9 +36,9 @@ func NewGenesis(cards []Card, now time.Time) (Genesis, error) {
 
 // ParseGenesis reads and checks a genesis file.
 func ParseGenesis(file []byte) (Genesis, error) {
-	g, err := Decode[Genesis](file)
+	g, err := DecodeFile[Genesis](file, "the genesis file", Format, "it is not a genesis file, such as waybill network create prints")
 	if err != nil {
-		return g, fmt.Errorf("it is not a genesis file, such as waybill network create prints: %w", err)
+		return g, err
 	}
 	_, err = g.Directory()
 	return g, err
@@ -59,10 +59,14 @@ func (g Genesis) Hash() Hash {
 // Directory checks the genesis file and returns the directory that the network starts with.
 func (g Genesis) Directory() (*Directory, error) {
 	const maxNetworkBytes = 50 // CometBFT's limit
+	if err := CheckFormat("the genesis file", g.Format, Format); err != nil {
+		return nil, err
+	}
 	switch {
-	case g.Format != Format || g.Rules != Rules:
-		return nil, fmt.Errorf("the genesis file has format %d and rules %d, and this release knows %d and %d: use the release that made it",
-			g.Format, g.Rules, Format, Rules)
+	case g.Rules > Rules:
+		return nil, fmt.Errorf("the genesis file was %w (rules %d; this one runs up to %d): upgrade this binary", ErrTooNew, g.Rules, Rules)
+	case g.Rules < 1:
+		return nil, errors.New("the genesis file names no rules: get it again from its source")
 	case CheckName("network", g.Network) != nil || len(g.Network) > maxNetworkBytes:
 		return nil, fmt.Errorf("the genesis file's network must be 1 to %d letters, digits, '-', '_' or '.'", maxNetworkBytes)
 	case g.Time <= 0 || g.DailyBytes == 0:

@@ -53,9 +53,9 @@ func Parse(file []byte) (*Receipt, error) {
 	if len(file) > MaxBytes {
 		return nil, fmt.Errorf("it is not a receipt: it has more than %d bytes", MaxBytes)
 	}
-	r, err := op.Decode[Receipt](file)
+	r, err := op.DecodeFile[Receipt](file, "the receipt", Format, "it is not a receipt")
 	if err != nil {
-		return nil, fmt.Errorf("it is not a receipt: %w", err)
+		return nil, err
 	}
 	return &r, nil
 }

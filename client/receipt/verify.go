@@ -17,8 +17,8 @@ var errAltered = errors.New("what the receipt says is not what the validators si
 
 // Verify checks a receipt against a genesis file and, unless it is zero, a trusted point.
 func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
-	if r.Format != Format {
-		return nil, fmt.Errorf("the receipt has format %d, and this release reads format %d", r.Format, Format)
+	if err := op.CheckFormat("the receipt", r.Format, Format); err != nil {
+		return nil, err
 	}
 	if r.Network != genesis.Network {
 		return nil, fmt.Errorf("the receipt is from the network %s, and the genesis file is that of %s", canon.Quote(r.Network), genesis.Network)

@@ -18,6 +18,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"hash"
 	"io"
 
@@ -28,7 +29,8 @@ import (
 const (
 	// Heading is what the file starts with in every version.
 	Heading = "waybill audit trail "
-	magic   = Heading + "1\n"
+	// Format follows it, and then a line feed.
+	Format = 1
 
 	endDomain = "waybill audit export\x00"
 	maxFrame  = 256 << 20
@@ -53,7 +55,7 @@ type Writer struct {
 // NewWriter starts an export. receipt is nil if nothing has been anchored.
 func NewWriter(out io.Writer, receipt []byte) *Writer {
 	w := &Writer{out: bufio.NewWriter(out), sum: sha256.New()}
-	_, w.err = w.out.WriteString(magic)
+	_, w.err = fmt.Fprintf(w.out, "%s%d\n", Heading, Format)
 	if receipt != nil {
 		w.frame(frameReceipt, receipt)
 	}

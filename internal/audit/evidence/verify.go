@@ -57,10 +57,9 @@ func Verify(file io.Reader, prove func(receipt []byte) (Proof, error)) (*Report,
 	}
 	v := &verifier{codec: codec, prove: prove, sum: sha256.New(), report: Report{Crashes: []Crash{}}}
 	in := bufio.NewReader(file)
-	if heading, _ := in.Peek(len(magic)); string(heading) != magic {
-		return nil, ErrUnknownFile
+	if err := readHeading(in); err != nil {
+		return nil, err
 	}
-	_, _ = in.Discard(len(magic)) // It has been read.
 	var content bytes.Buffer
 	for before := byte(0); ; {
 		kind, err := readFrame(in, &content)
@@ -80,6 +79,15 @@ func Verify(file io.Reader, prove func(receipt []byte) (Proof, error)) (*Report,
 		}
 		before = kind
 	}
+}
+
+func readHeading(in *bufio.Reader) error {
+	line, _ := in.ReadSlice('\n')
+	var format int
+	if _, err := fmt.Sscanf(string(line), Heading+"%d", &format); err != nil || string(line) != fmt.Sprintf("%s%d\n", Heading, format) {
+		return ErrUnknownFile
+	}
+	return op.CheckFormat("the export", format, Format)
 }
 
 // readFrame lets content grow only as far as there are bytes to fill it.

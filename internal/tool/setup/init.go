@@ -62,9 +62,12 @@ func Init(n Node) (Made, error) {
 	if made.NewMemberKey && exists(n.Dir, ledger.CardFile) {
 		return Made{}, fmt.Errorf("%s belongs to a member whose key is not in it: name that key with --member-key", n.Dir)
 	}
-	if before, err := os.ReadFile(filepath.Join(n.Dir, ledger.CardFile)); err == nil && exists(n.Dir, ledger.GenesisFile) {
+	if before, err := os.ReadFile(filepath.Join(n.Dir, ledger.CardFile)); err == nil {
 		old, err := op.ParseCard(before)
-		made.Renamed = err == nil && (old.Member != n.Member || old.Node != n.Name)
+		if errors.Is(err, op.ErrTooNew) {
+			return Made{}, fmt.Errorf("%s: %w", n.Dir, err)
+		}
+		made.Renamed = err == nil && exists(n.Dir, ledger.GenesisFile) && (old.Member != n.Member || old.Node != n.Name)
 	}
 	if n.NewKey {
 		if err := retireKey(n.Dir); err != nil {
