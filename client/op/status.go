@@ -16,6 +16,14 @@ type LedgerStatus struct {
 	Waiting    int64      `json:"waiting"`  // ops in this node's journal
 	Evidence   []Evidence `json:"evidence"`
 	Failure    string     `json:"failure,omitempty"` // why the ledger has stopped on this node
+
+	Incompatible []Incompatible `json:"incompatible,omitempty"`
+}
+
+// Incompatible is a node that this one cannot run a ledger with.
+type Incompatible struct {
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
 }
 
 // Evidence records that a validator signed two different votes at one height.

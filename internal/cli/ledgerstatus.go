@@ -21,6 +21,9 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 	if s.Waiting > 0 {
 		t.row("ops", fmt.Sprintf("%d on this node's disk, waiting to commit", s.Waiting))
 	}
+	for _, peer := range s.Incompatible {
+		t.row("incompatible", peer.Node+": "+peer.Reason)
+	}
 	for _, e := range s.Evidence {
 		t.row("evidence", fmt.Sprintf("%s/%s signed two different votes for block %d, at %s: rekey that node, or expel its member",
 			e.Member, e.Node, e.Height, e.Time))

@@ -182,7 +182,7 @@ func (l *Ledger) Status() op.LedgerStatus {
 		Network: d.Network, Height: head.Height, Seq: head.Commitment.Seq, AppHash: head.Commitment.Hash(),
 		Quorum: l.engine.Quorum(), CatchingUp: l.engine.CatchingUp(), Validator: self != nil && self.Power > 0, Listed: self != nil,
 		Members: len(d.Members), Survives: d.Survives(), Peers: l.engine.Peers(), Waiting: l.journal.Len(),
-		Evidence: append([]op.Evidence{}, head.Evidence...),
+		Evidence: append([]op.Evidence{}, head.Evidence...), Incompatible: l.engine.Incompatible(),
 	}
 	if err := l.engine.Failure(); err != nil {
 		status.Failure = err.Error()

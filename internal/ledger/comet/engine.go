@@ -52,13 +52,14 @@ type Options struct {
 // Engine is one node's part in consensus.
 type Engine struct {
 	Options
-	transport *p2p.MultiplexTransport
-	info      p2p.DefaultNodeInfo
-	address   string
-	parts     atomic.Pointer[parts] // nil until they run
-	failure   atomic.Pointer[error]
-	hints     hints
-	committed atomic.Int64 // when the last block was, in Unix milliseconds
+	transport  *p2p.MultiplexTransport
+	info       p2p.DefaultNodeInfo
+	address    string
+	parts      atomic.Pointer[parts] // nil until they run
+	failure    atomic.Pointer[error]
+	hints      hints
+	mismatches mismatches
+	committed  atomic.Int64 // when the last block was, in Unix milliseconds
 
 	stop    context.CancelFunc
 	stopped atomic.Bool
@@ -67,7 +68,11 @@ type Engine struct {
 }
 
 // New makes an engine that has not started.
-func New(opt Options) *Engine { return &Engine{Options: opt, done: make(chan struct{})} }
+func New(opt Options) *Engine {
+	e := &Engine{Options: opt, mismatches: mismatches{reasons: map[p2p.ID]string{}}, done: make(chan struct{})}
+	e.info = e.nodeInfo()
+	return e
+}
 
 // Start binds the port. All else, the replay of blocks included, goes on behind it; see Failure.
 func (e *Engine) Start() error {

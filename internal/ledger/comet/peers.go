@@ -13,13 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cometbft/cometbft/blocksync"
-	"github.com/cometbft/cometbft/consensus"
 	cmted25519 "github.com/cometbft/cometbft/crypto/ed25519"
-	"github.com/cometbft/cometbft/evidence"
-	"github.com/cometbft/cometbft/mempool"
 	"github.com/cometbft/cometbft/p2p"
-	"github.com/cometbft/cometbft/version"
 
 	"github.com/waybill-broker/waybill/client/op"
 )
@@ -76,23 +71,19 @@ func idOf(key op.PublicKey) p2p.ID { return p2p.PubKeyToID(cmted25519.PubKey(key
 func (e *Engine) nodeKey() *p2p.NodeKey { return &p2p.NodeKey{PrivKey: cmted25519.PrivKey(e.Key)} }
 
 func (e *Engine) filter(_ p2p.IPeerSet, peer p2p.Peer) error {
-	if _, ok := e.targets()[peer.ID()]; !ok {
+	t, ok := e.targets()[peer.ID()]
+	if !ok {
 		return errors.New("its key is not in the directory")
+	}
+	reason := e.mismatch(peer.NodeInfo())
+	if e.noteMismatch(peer.ID(), t.name, reason); reason != "" {
+		return errors.New(reason)
 	}
 	return nil
 }
 
 // listen makes the transport and binds its port.
 func (e *Engine) listen() error {
-	e.info = p2p.DefaultNodeInfo{
-		ProtocolVersion: p2p.NewProtocolVersion(version.P2PProtocol, version.BlockProtocol, uint64(e.Genesis.Rules)),
-		DefaultNodeID:   e.nodeKey().ID(), Network: e.Genesis.Network, Version: version.TMCoreSemVer, Moniker: "waybill",
-		ListenAddr: "0.0.0.0:1", // Peers check its form, and take the real one from the directory.
-		Channels: []byte{
-			blocksync.BlocksyncChannel, consensus.StateChannel, consensus.DataChannel, consensus.VoteChannel,
-			consensus.VoteSetBitsChannel, mempool.MempoolChannel, evidence.EvidenceChannel,
-		},
-	}
 	e.transport = p2p.NewMultiplexTransport(e.info, *e.nodeKey(), p2p.MConnConfig(newConfig(e.Dir).P2P))
 	p2p.MultiplexTransportMaxIncomingConnections(op.MaxNodes)(e.transport)
 	if e.Listen == "" {
@@ -145,7 +136,7 @@ func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 				e.putOff(links[id], id)
 			}
 			if address := e.due(links[id], id, t, sw.Peers().Has(id)); address != "" {
-				dials.Go(func() { e.dial(sw, id, address) })
+				dials.Go(func() { e.dial(sw, id, t.name, address) })
 			}
 		}
 		select {
@@ -185,12 +176,14 @@ func (e *Engine) putOff(l *link, id p2p.ID) {
 	l.next = time.Now().Add(wait/2 + rand.N(wait/2+1))
 }
 
-func (e *Engine) dial(sw *p2p.Switch, id p2p.ID, address string) {
+func (e *Engine) dial(sw *p2p.Switch, id p2p.ID, name, address string) {
 	peer, err := p2p.NewNetAddressString(p2p.IDAddressString(id, address))
 	if err == nil {
 		err = sw.DialPeerWithAddress(peer)
 	}
-	if err != nil {
+	if rejected, ok := errors.AsType[p2p.ErrRejected](err); ok && rejected.IsIncompatible() {
+		e.noteMismatch(id, name, fmt.Sprintf("%.200s; give both nodes the same genesis file and release", rejected.Error()))
+	} else if err != nil {
 		e.Log.Debug("cannot reach a consensus peer", "address", address, "error", err)
 	}
 }

@@ -130,6 +130,15 @@ components:
               height: {type: integer}
               time: {$ref: "#/components/schemas/Time"}
         failure: {type: string, description: Why the ledger has stopped on this node}
+        incompatible:
+          type: array
+          description: Nodes that this one refuses for their consensus protocol, rules or genesis file
+          items:
+            type: object
+            required: [node, reason]
+            properties:
+              node: {type: string}
+              reason: {type: string}
     Client:
       type: object
       properties:
