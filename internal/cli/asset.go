@@ -80,7 +80,7 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 		var event *op.Event
 		o, err := readOp(cmd, name, args)
 		if err == nil {
-			event, err = submitOp(ctx, c, o, *keyFile, op.Actor(*actor))
+			event, err = submitOp(ctx, cmd, c, o, *keyFile, op.Actor(*actor))
 		}
 		if *asJSON {
 			return printResult(cmd.OutOrStdout(), event, err)
@@ -171,11 +171,11 @@ func readArgument(cmd *cobra.Command, text string) (string, error) {
 }
 
 // submitOp finds the actor by its key, unless it is named.
-func submitOp(ctx context.Context, c *client.Client, o op.Op, keyFile string, actor op.Actor) (*op.Event, error) {
+func submitOp(ctx context.Context, cmd *cobra.Command, c *client.Client, o op.Op, keyFile string, actor op.Actor) (*op.Event, error) {
 	if keyFile == "" {
 		return c.Submit(ctx, o)
 	}
-	key, err := readPrivateKey(keyFile)
+	key, err := readPrivateKey(cmd, keyFile)
 	if err != nil {
 		return nil, err
 	}

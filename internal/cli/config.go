@@ -50,6 +50,9 @@ func configCheckCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		for _, warning := range node.ExposedSecrets(cfg) {
+			warn(cmd, warning)
+		}
 		checked := checkedConfig{Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors}
 		for _, l := range cfg.Listen.Clients() {
 			checked.Listeners = append(checked.Listeners,

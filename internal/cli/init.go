@@ -33,7 +33,7 @@ func initCommand() *cobra.Command {
 	require(cmd, "member", "node", "advertise")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if n.Dir = *dir; *memberKey != "" {
-			if n.MemberKey, err = readPrivateKey(*memberKey); err != nil {
+			if n.MemberKey, err = readPrivateKey(cmd, *memberKey); err != nil {
 				return err
 			}
 		}

@@ -114,7 +114,8 @@ func readFile[T any](path string, parse func([]byte) (T, error)) (parsed T, err 
 	return parsed, nil
 }
 
-func readPrivateKey(path string) (ed25519.PrivateKey, error) {
+func readPrivateKey(cmd *cobra.Command, path string) (ed25519.PrivateKey, error) {
+	warn(cmd, textfile.Exposure(path, textfile.GroupAndOthers))
 	return readFile(path, op.ParsePrivateKey)
 }
 

@@ -130,7 +130,7 @@ func nodeChangeCommand(use, short string, read func(arg string) (change op.NodeC
 	path := cmd.Flags().String("member-key", "", "the member's key `file`; it signs here, and is not sent")
 	require(cmd, "member-key")
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, arg string) (string, error) {
-		key, err := readPrivateKey(*path)
+		key, err := readPrivateKey(cmd, *path)
 		if err != nil {
 			return "", err
 		}

@@ -41,6 +41,21 @@ func printJSON(w io.Writer, v any) error {
 	return err
 }
 
+// warn prints a warning, unless it is empty.
+func warn(cmd *cobra.Command, warning string) {
+	if warning != "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "waybill: warning:", harmless(warning))
+	}
+}
+
+// counted is "1 event" or "2 events".
+func counted[N int | int64 | uint64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 func steersTerminal(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }

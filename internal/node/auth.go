@@ -34,6 +34,9 @@ func (n *Node) warnIfOpen(cfg *config.Config) {
 		n.log.Warn("there is no password file: wherever anonymous clients may connect, a user name is taken as claimed, " +
 			"and loopback clients are admins; that is for trying it out, so set auth.password_file before real use")
 	}
+	for _, warning := range ExposedSecrets(cfg) {
+		n.log.Warn(warning)
+	}
 }
 
 func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {

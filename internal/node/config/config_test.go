@@ -161,3 +161,13 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestABrokenLinkIsNotTakenForNoConfig(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Symlink("gone.yaml", filepath.Join(dir, FileName)); err != nil {
+		t.Skip("this system makes no links:", err)
+	}
+	if _, err := Load(dir, nil); err == nil || !strings.Contains(err.Error(), "link to gone.yaml") {
+		t.Fatal(err)
+	}
+}

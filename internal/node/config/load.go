@@ -32,6 +32,9 @@ func Load(dir string, sets []string) (*Config, error) {
 
 // checkMisnamed keeps a node from starting with the defaults, unprotected, beside a config that it did not see.
 func checkMisnamed(dir string) error {
+	if target, err := os.Readlink(filepath.Join(dir, FileName)); err == nil {
+		return fmt.Errorf("%s is a link to %s, which is missing: put that back, or remove the link", filepath.Join(dir, FileName), target)
+	}
 	for _, name := range []string{"waybill.yml", FileName + ".txt"} {
 		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
 			return fmt.Errorf("%s has %s but no %s: rename it", dir, name, FileName)

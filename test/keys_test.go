@@ -1,0 +1,34 @@
+//go:build unix
+
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/waybill-broker/waybill/test/harness"
+)
+
+func TestKeysArePrivateAndAnExposedOneIsNamed(t *testing.T) {
+	t.Parallel()
+	n := harness.Start(t)
+	nodeKey, actorKey := filepath.Join(n.Dir, "node.key"), filepath.Join(t.TempDir(), "picker.key")
+	harness.MustRun(t, "actor", "keygen", actorKey)
+	for _, path := range []string{nodeKey, filepath.Join(n.Dir, "member.key"), actorKey} {
+		info, err := os.Stat(path)
+		if harness.Check(t, err); info.Mode().Perm() != 0o600 {
+			t.Errorf("%s has the mode %v", path, info.Mode())
+		}
+		harness.Check(t, os.Chmod(path, 0o640))
+	}
+	if strings.Contains(n.Log(), "chmod") {
+		t.Error("the node warned of a key that was private")
+	}
+	const warning = " holds a secret, and its mode 640 opens it to other users of this machine: run chmod 600"
+	n.Reload()
+	n.WaitLog(nodeKey + warning)
+	harness.Run(t, "config", "check", "--dir", n.Dir).Expect(t, 0, nodeKey+warning, "member.key"+warning)
+	n.Run("asset", "create", "a", "--sign-with", actorKey).Expect(t, 1, actorKey+warning)
+}
