@@ -156,7 +156,7 @@ func printTrailReport(w io.Writer, r *evidence.Report, whole bool) error {
 	t.row("anchors", fmt.Sprintf("%d, the last in block %d at %s", r.Anchors, r.Anchor.Height, r.Anchor.Time))
 	t.row("signed by", joined(r.Signers))
 	for _, e := range r.Epochs {
-		t.row("epoch", fmt.Sprintf("%d: %d records, %s to %s", e.Epoch, e.Records, auditTime(e.Since), auditTime(e.Until)))
+		t.row("epoch", fmt.Sprintf("%d: %s, %s to %s", e.Epoch, counted(e.Records, "record"), auditTime(e.Since), auditTime(e.Until)))
 	}
 	if r.Trimmed > 0 {
 		t.row("trimmed", fmt.Sprintf("records 1 to %d; at least %d of them before their age", r.Trimmed, r.PushedOut))
@@ -168,6 +168,6 @@ func printTrailReport(w io.Writer, r *evidence.Report, whole bool) error {
 		}
 		t.row("crash gap", fmt.Sprintf("before record %d: records may be missing from %s to %s", c.Seq, since, auditTime(c.Until)))
 	}
-	t.row("unanchored", fmt.Sprint(r.Unanchored, " records at the end"))
+	t.row("unanchored", counted(r.Unanchored, "record")+" at the end")
 	return t.flush()
 }

@@ -9,7 +9,7 @@ import (
 // ledgerRows is the ledger's part of the command status.
 func ledgerRows(t *table, s *op.LedgerStatus) {
 	t.row("network", s.Network+": "+survival(s.Members, s.Survives))
-	t.row("ledger", fmt.Sprintf("%s; block %d, %d events, hash %.16s", ledgerCondition(s), s.Height, s.Seq, s.AppHash))
+	t.row("ledger", fmt.Sprintf("%s; block %d, %s, hash %.16s", ledgerCondition(s), s.Height, counted(s.Seq, "event"), s.AppHash))
 	switch {
 	case !s.Listed:
 		t.row("role", "not in the directory, as far as this node has caught up: it must be admitted, added or rekeyed; see 'waybill network --help'")
@@ -35,9 +35,9 @@ func ledgerCondition(s *op.LedgerStatus) string {
 	case s.Failure != "":
 		return "stopped on this node: " + s.Failure
 	case s.CatchingUp:
-		return fmt.Sprintf("catching up, with %d peers in reach", s.Peers)
+		return fmt.Sprintf("catching up, with %s in reach", counted(s.Peers, "peer"))
 	case !s.Quorum:
-		return fmt.Sprintf("no quorum, with %d peers in reach, so ops wait", s.Peers)
+		return fmt.Sprintf("no quorum, with %s in reach, so ops wait", counted(s.Peers, "peer"))
 	}
 	return "has a quorum"
 }

@@ -39,7 +39,7 @@ func brokerRows(t *table, s *node.Status) {
 	for _, l := range s.Listeners {
 		t.row(l.Kind, l.Address)
 	}
-	t.row("clients", fmt.Sprintf("%d connected, %d sessions, %d subscriptions", s.Clients, s.Sessions, s.Subscriptions))
+	t.row("clients", fmt.Sprintf("%d connected, %s, %s", s.Clients, counted(s.Sessions, "session"), counted(s.Subscriptions, "subscription")))
 	t.row("messages", fmt.Sprintf("%d queued, %d retained, %d dropped since the start", s.Queued, s.Retained, s.Dropped))
 	if s.DiskLow {
 		t.row("disk", "below the reserve: new durable work is refused until there is room")

@@ -184,7 +184,7 @@ func (f *factory) interruptValidator(ctx context.Context) error {
 			return err
 		}
 	}
-	f.say("The inspector's validator is back, and has caught up on the %d events that it missed.", ahead.Ledger.Seq-before.Ledger.Seq)
+	f.say("The inspector's validator is back, and has caught up from event %d to %d.", before.Ledger.Seq, ahead.Ledger.Seq)
 	f.summary.ValidatorResumed = true
 	close(f.recovered)
 	return nil
