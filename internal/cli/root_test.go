@@ -26,6 +26,8 @@ func TestExitStatuses(t *testing.T) {
 		{"", exitUsage, "name a command"},
 		{"sevre --dir x", exitUsage, "did you mean serve"},
 		{"config", exitUsage, "check, import"},
+		{"completion bash", exitDone, "__start_waybill"},
+		{"completion csh", exitUsage, "zsh"},
 		{"version now", exitUsage, "waybill version --help"},
 		{"passwd file", exitUsage, "passwd FILE USER"},
 		{"passwd file a:b", exitUsage, "colon"},
