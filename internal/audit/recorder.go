@@ -101,17 +101,21 @@ func Open(opt Options) (*Recorder, error) {
 	if r.codec, err = trail.NewCodec(); err != nil {
 		return nil, err
 	}
+	restored, err := logstore.Restored(opt.Store)
+	if err != nil {
+		return nil, err
+	}
 	if r.logs, err = logstore.Open(logstore.Options{Store: opt.Store, Network: opt.Network, Key: opt.Key, Now: opt.Now}); err != nil {
 		return nil, err
 	}
-	if err := r.begin(); err != nil {
+	if err := r.begin(restored); err != nil {
 		return nil, err
 	}
 	go r.write()
 	return r, nil
 }
 
-func (r *Recorder) begin() error {
+func (r *Recorder) begin(restored bool) error {
 	state, used, err := r.opt.Store.Get(key(keyState))
 	if err != nil {
 		return err
@@ -122,8 +126,10 @@ func (r *Recorder) begin() error {
 	}
 	r.index = indexWriter{last: last}
 	r.news.Store(used && string(state) != stateAnchored)
-	if string(state) == stateRunning {
-		r.note(trail.Crashed, 0, "the node did not stop cleanly: records after "+last.latest.Time().Format(time.RFC3339Nano)+" may be missing")
+	if since := last.latest.Time().Format(time.RFC3339Nano); restored {
+		r.note(trail.Restored, 0, "the node was restored from a backup: records after "+since+" are missing")
+	} else if string(state) == stateRunning {
+		r.note(trail.Crashed, 0, "the node did not stop cleanly: records after "+since+" may be missing")
 	}
 	r.note(trail.Started, 0, "")
 	first := r.open.Finish(r.codec, r.opt.Node)

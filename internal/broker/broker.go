@@ -115,6 +115,9 @@ func New(opt Options) (*Broker, error) {
 	if err := b.restore(); err != nil {
 		return nil, err
 	}
+	if opt.Restored {
+		b.store.Update(b.forgetReceived)
+	}
 	b.hub = conn.NewHub(b.afterReads)
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	return b, nil

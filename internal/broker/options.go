@@ -19,6 +19,8 @@ type Options struct {
 	Log    *slog.Logger // nil discards
 	// Copies bounds the bytes of one message in all the queues that it enters. 0 is maxCopies.
 	Copies int64
+
+	Restored bool // the store has just come from a backup
 }
 
 // Seams are the parts that Start plugs in. Each is optional.

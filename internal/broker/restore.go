@@ -109,6 +109,17 @@ func (b *Broker) restoreShared(s *clientSession) error {
 	})
 }
 
+// forgetReceived is for sessions from a backup. Their clients have long since released these packet identifiers, and
+// a new message under one would be taken for a repeat.
+func (b *Broker) forgetReceived(tx *store.Tx) {
+	for _, s := range b.sessions {
+		if s.received.Len() > 0 {
+			s.received = session.Received{}
+			s.queue.Touch(tx)
+		}
+	}
+}
+
 // resume brings what was restored to life. Every client counts as having left now, unless it left earlier.
 func (b *Broker) resume(tx *store.Tx) {
 	b.resumeLocations(tx)

@@ -166,7 +166,11 @@ func printTrailReport(w io.Writer, r *evidence.Report, whole bool) error {
 		if !c.Since.IsZero() {
 			since = auditTime(c.Since)
 		}
-		t.row("crash gap", fmt.Sprintf("before record %d: records may be missing from %s to %s", c.Seq, since, auditTime(c.Until)))
+		kind := "crash gap"
+		if c.Restored {
+			kind = "restore gap"
+		}
+		t.row(kind, fmt.Sprintf("before record %d: records may be missing from %s to %s", c.Seq, since, auditTime(c.Until)))
 	}
 	t.row("unanchored", counted(r.Unanchored, "record")+" at the end")
 	return t.flush()

@@ -36,6 +36,8 @@ func commands() []*cobra.Command {
 		simCommand(),
 		serveCommand(),
 		statusCommand(),
+		backupCommand(),
+		restoreCommand(),
 		passwdCommand(),
 		configCommand(),
 		testnetCommand(),

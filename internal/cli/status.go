@@ -27,6 +27,7 @@ func statusCommand() *cobra.Command {
 		t := newTable(cmd.OutOrStdout())
 		brokerRows(t, &status)
 		ledgerRows(t, &status.Ledger)
+		restoreRows(t, status.Restored)
 		peerRows(t, status.Peers)
 		return t.flush()
 	}

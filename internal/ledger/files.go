@@ -15,6 +15,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/durable"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -47,7 +48,31 @@ func WriteKey(path string, key ed25519.PrivateKey) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s: %w, and a key is never overwritten: move it away, or choose another name", path, fs.ErrExist)
 	}
-	return writeFile(path, op.EncodePrivateKey(key), 0o600)
+	return durable.WriteFile(path, op.EncodePrivateKey(key), 0o600)
+}
+
+// ReadCard reads the card in a node's directory.
+func ReadCard(dir string) (op.Card, error) {
+	return readFile(filepath.Join(dir, CardFile), op.ParseCard)
+}
+
+// ReadGenesis reads the genesis file in a node's directory.
+func ReadGenesis(dir string) (op.Genesis, error) {
+	return readFile(filepath.Join(dir, GenesisFile), op.ParseGenesis)
+}
+
+// ReadSeeds reads the seeds in a node's directory, which need have none.
+func ReadSeeds(dir string) ([]string, error) {
+	file, err := os.ReadFile(filepath.Join(dir, SeedsFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return strings.Fields(strings.TrimPrefix(string(file), canon.ByteOrderMark)), err
+}
+
+// WriteSeeds replaces them.
+func WriteSeeds(dir string, seeds []string) error {
+	return durable.WriteFile(filepath.Join(dir, SeedsFile), []byte(strings.Join(append(seeds[:len(seeds):len(seeds)], ""), "\n")), 0o644)
 }
 
 // Init gives a directory a node key, unless it has one, and a card with these names and addresses.
@@ -69,7 +94,7 @@ func Init(dir string, card op.Card, memberKey ed25519.PrivateKey) (op.Card, erro
 		return card, err
 	}
 	card = card.Sign(memberKey, nodeKey)
-	return card, writeFile(filepath.Join(dir, CardFile), card.File(), 0o644)
+	return card, durable.WriteFile(filepath.Join(dir, CardFile), card.File(), 0o644)
 }
 
 func ensureKey(path string) (ed25519.PrivateKey, error) {
@@ -91,7 +116,7 @@ func LoadIdentity(dir, member, node string) (id Identity, err error) {
 			return id, err
 		}
 	}
-	if id.Card, err = readFile(cardPath, op.ParseCard); err != nil {
+	if id.Card, err = ReadCard(dir); err != nil {
 		return id, err
 	}
 	if id.Key, err = ReadKey(filepath.Join(dir, NodeKeyFile)); err != nil {
@@ -103,14 +128,10 @@ func LoadIdentity(dir, member, node string) (id Identity, err error) {
 	if !exists(genesisPath) {
 		return id, fmt.Errorf("%s belongs to no network yet: run waybill network join --dir %s --genesis FILE", id.Card.Node, dir)
 	}
-	if id.Genesis, err = readFile(genesisPath, op.ParseGenesis); err != nil {
+	if id.Genesis, err = ReadGenesis(dir); err != nil {
 		return id, err
 	}
-	if seeds := filepath.Join(dir, SeedsFile); exists(seeds) {
-		id.Seeds, err = readFile(seeds, func(file []byte) ([]string, error) {
-			return strings.Fields(strings.TrimPrefix(string(file), canon.ByteOrderMark)), nil
-		})
-	}
+	id.Seeds, err = ReadSeeds(dir)
 	return id, err
 }
 
@@ -124,7 +145,7 @@ func found(dir string, card op.Card) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(filepath.Join(dir, GenesisFile), genesis.File(), 0o644)
+	return durable.WriteFile(filepath.Join(dir, GenesisFile), genesis.File(), 0o644)
 }
 
 // Join ties a stopped node to a network. The ledger of another network is archived, and all else stays.
@@ -147,7 +168,7 @@ func Join(dir string, genesis op.Genesis, seeds []string) error {
 	}
 	genesisPath := filepath.Join(dir, GenesisFile)
 	if exists(genesisPath) {
-		old, err := readFile(genesisPath, op.ParseGenesis)
+		old, err := ReadGenesis(dir)
 		if err == nil && old.Hash() != genesis.Hash() {
 			err = archive(dir, old)
 		}
@@ -155,10 +176,10 @@ func Join(dir string, genesis op.Genesis, seeds []string) error {
 			return err
 		}
 	}
-	if err := writeFile(filepath.Join(dir, SeedsFile), []byte(strings.Join(append(seeds[:len(seeds):len(seeds)], ""), "\n")), 0o644); err != nil {
+	if err := WriteSeeds(dir, seeds); err != nil {
 		return err
 	}
-	if err := writeFile(genesisPath, genesis.File(), 0o644); err != nil {
+	if err := durable.WriteFile(genesisPath, genesis.File(), 0o644); err != nil {
 		return err
 	}
 	return unarchive(dir, genesis)
@@ -170,7 +191,7 @@ func unarchive(dir string, genesis op.Genesis) error {
 	if exists(filepath.Join(dir, DataDir)) || !exists(filepath.Join(place, DataDir)) {
 		return nil
 	}
-	archived, err := readFile(filepath.Join(place, GenesisFile), op.ParseGenesis)
+	archived, err := ReadGenesis(place)
 	if err != nil || archived.Hash() != genesis.Hash() {
 		return err
 	}
@@ -185,7 +206,7 @@ func archive(dir string, old op.Genesis) error {
 	if err := os.MkdirAll(place, 0o700); err != nil {
 		return err
 	}
-	if err := writeFile(filepath.Join(place, GenesisFile), old.File(), 0o644); err != nil {
+	if err := durable.WriteFile(filepath.Join(place, GenesisFile), old.File(), 0o644); err != nil {
 		return err
 	}
 	if err := os.Rename(filepath.Join(dir, DataDir), filepath.Join(place, DataDir)); !errors.Is(err, fs.ErrNotExist) {
@@ -208,24 +229,4 @@ func readFile[T any](path string, parse func([]byte) (T, error)) (parsed T, err 
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return parsed, err
-}
-
-// writeFile replaces a file so that a power cut leaves either the old content or the new.
-func writeFile(path string, content []byte, mode fs.FileMode) error {
-	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(content)
-	if err = errors.Join(err, temp.Chmod(mode), temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	// Windows cannot sync a directory, and does not need to.
-	if parent, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = parent.Sync(), parent.Close()
-	}
-	return nil
 }

@@ -56,7 +56,7 @@ func Open(opt Options) (*Logs, error) {
 		opt.Now = time.Now
 	}
 	ls := &Logs{opt: opt, self: siglog.KeyOf(opt.Key), series: map[series][]*Log{}}
-	_, restored, err := opt.Store.Get(restoredKey())
+	restored, err := Restored(opt.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -88,6 +88,12 @@ func Open(opt Options) (*Logs, error) {
 // MarkRestored makes the next Open start a new epoch of every own log. Whoever restores a backup calls it: peers may
 // hold entries that the backup lacks, and signing others in their place would be a fork.
 func MarkRestored(tx *store.Tx) { tx.Set(restoredKey(), nil) }
+
+// Restored reports whether MarkRestored was called on a store and Open has not been since.
+func Restored(s *store.Store) (bool, error) {
+	_, marked, err := s.Get(restoredKey())
+	return marked, err
+}
 
 func restoredKey() []byte { return store.SignedLogs.Key("r") }
 

@@ -18,12 +18,12 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/web/auditapi"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
 const (
-	auditStore = "audit"
 	// minTrailSize keeps a forgotten unit from leaving a trail of one entry.
 	minTrailSize      = 16 << 10
 	minAnchorInterval = 100 * time.Millisecond
@@ -34,6 +34,7 @@ const (
 type auditPart struct {
 	node     *Node
 	recorder *audit.Recorder // nil if it is turned off
+	store    *store.Store    // likewise
 	disclose atomic.Pointer[[]string]
 }
 
@@ -64,10 +65,11 @@ func (n *Node) openAudit() error {
 
 func (p *auditPart) open() error {
 	n, settings := p.node, p.node.cfg.Audit
-	s, err := n.openStore(auditStore)
+	s, err := n.openStore(AuditStore)
 	if err != nil {
 		return err
 	}
+	p.store = s
 	anchored, err := p.Last()
 	if err != nil {
 		return err

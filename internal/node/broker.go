@@ -1,10 +1,20 @@
 package node
 
-import "github.com/waybill-broker/waybill/internal/broker"
+import (
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/logstore"
+)
 
-func (n *Node) openBroker() (err error) {
+func (n *Node) openBroker() error {
+	restored, err := logstore.Restored(n.store)
+	if err != nil {
+		return err
+	}
+	if restored {
+		n.logRestore()
+	}
 	n.broker, err = broker.New(broker.Options{
-		Store: n.store, Limits: n.cfg.Limits.Broker(), Access: n.auth, Log: n.log, Geo: n.settings.geo.Geo,
+		Store: n.store, Limits: n.cfg.Limits.Broker(), Access: n.auth, Log: n.log, Geo: n.settings.geo.Geo, Restored: restored,
 	})
 	if err != nil {
 		return err

@@ -104,13 +104,13 @@ func (r *geoReader) fence(key string, written config.Fence) *geo.Fence {
 	if text == "" {
 		return nil
 	}
-	path, inFile := strings.CutPrefix(text, "file:")
+	path, inFile := written.File()
 	if !inFile {
 		fence, err := r.atlas.Fence(text)
 		r.check(key, err)
 		return fence
 	}
-	path = r.cfg.Path(strings.TrimSpace(path))
+	path = r.cfg.Path(path)
 	text, err := textfile.Read(path, geo.MaxText)
 	if !r.check(key, err) {
 		return nil

@@ -51,6 +51,7 @@ type Node struct {
 	metrics   *prometheus.Registry
 	listeners listeners
 	audit     auditPart
+	restore   *Restore // the last, if there has been one
 
 	brokerClosed sync.Once
 
@@ -72,6 +73,7 @@ func Start(opt Options) (*Node, error) {
 	}
 	for _, step := range []func() error{
 		n.readSettings,
+		n.readRestore,
 		n.openBrokerStore, // its lock keeps a second process out of the whole directory
 		n.bindListeners,
 		n.loadIdentity,
@@ -84,6 +86,7 @@ func Start(opt Options) (*Node, error) {
 		n.openLedger,
 		n.openAudit,
 		n.openMesh,
+		n.openBackup,
 		n.openConsole,
 		n.openRedirect,
 

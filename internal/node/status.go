@@ -27,6 +27,7 @@ type Status struct {
 	Listeners        []ListenerStatus  `json:"listeners"`
 	Peers            []mesh.PeerStatus `json:"peers"`
 	Ledger           op.LedgerStatus   `json:"ledger"`
+	Restored         *RestoreStatus    `json:"restored,omitempty"`
 }
 
 // Drop counts the deliveries that were not made for one cause.

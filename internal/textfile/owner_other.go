@@ -4,5 +4,5 @@ package textfile
 
 import "os"
 
-// copyOwner does nothing: here a file takes its rights from its directory.
-func copyOwner(*os.File, os.FileInfo) error { return nil }
+// Owner is never known: here a file takes its rights from its directory.
+func Owner(os.FileInfo) (user, group int, known bool) { return 0, 0, false }

@@ -7,10 +7,11 @@ import (
 	"syscall"
 )
 
-func copyOwner(to *os.File, from os.FileInfo) error {
-	stat, ok := from.Sys().(*syscall.Stat_t)
-	if !ok {
-		return nil
+// Owner is the user and the group of a file.
+func Owner(info os.FileInfo) (user, group int, known bool) {
+	stat, known := info.Sys().(*syscall.Stat_t)
+	if !known {
+		return 0, 0, false
 	}
-	return to.Chown(int(stat.Uid), int(stat.Gid))
+	return int(stat.Uid), int(stat.Gid), true
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/waybill-broker/waybill/internal/durable"
 )
 
 // Replace writes a file so that a reader, or a crash, finds the old text or the new. An existing file keeps its mode
@@ -12,19 +14,14 @@ func Replace(path, text string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
+	return durable.Replace(path, func(file *os.File) error {
+		_, err := file.WriteString(text)
+		if old, statErr := os.Stat(path); statErr == nil {
+			if user, group, known := Owner(old); known {
+				err = errors.Join(err, file.Chown(user, group))
+			}
+			err = errors.Join(err, file.Chmod(old.Mode().Perm()))
+		}
 		return err
-	}
-	_, err = temp.WriteString(text)
-	if old, statErr := os.Stat(path); statErr == nil {
-		err = errors.Join(err, copyOwner(temp, old), temp.Chmod(old.Mode().Perm()))
-	}
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err == nil {
-		err = os.Rename(temp.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	return nil
+	})
 }

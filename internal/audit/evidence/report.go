@@ -42,4 +42,6 @@ type Crash struct {
 	Seq   uint64    `json:"seq"` // of the record that marks it
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until"`
+	// Restored is true if the node came back from a backup, and so lacks all that it did in that time.
+	Restored bool `json:"restored,omitempty"`
 }

@@ -177,8 +177,8 @@ func (v *verifier) count(block *trail.Block) {
 	for i := range block.Runs {
 		run := &block.Runs[i]
 		at := run.Time.Time()
-		if run.Like.Action == trail.Note && run.Like.Reason == trail.Crashed {
-			v.report.Crashes = append(v.report.Crashes, Crash{Seq: run.Seq, Since: v.latest, Until: at})
+		if restored := run.Like.Reason == trail.Restored; run.Like.Action == trail.Note && (restored || run.Like.Reason == trail.Crashed) {
+			v.report.Crashes = append(v.report.Crashes, Crash{Seq: run.Seq, Since: v.latest, Until: at, Restored: restored})
 		}
 		if run.Like.Action == trail.Note && run.Like.Reason == trail.Trimmed {
 			v.report.PushedOut += run.Like.Count

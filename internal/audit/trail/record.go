@@ -35,10 +35,11 @@ const (
 
 // The reasons of a Note.
 const (
-	Started mqtt.Cause = "started"
-	Stopped mqtt.Cause = "stopped"
-	Crashed mqtt.Cause = "crash"   // the records of the moment before it are missing
-	Trimmed mqtt.Cause = "trimmed" // Count records were pushed out before their age
+	Started  mqtt.Cause = "started"
+	Stopped  mqtt.Cause = "stopped"
+	Crashed  mqtt.Cause = "crash"    // the records of the moment before it are missing
+	Restored mqtt.Cause = "restored" // the records between a backup and this start are missing
+	Trimmed  mqtt.Cause = "trimmed"  // Count records were pushed out before their age
 )
 
 // Actions lists every action.

@@ -1,18 +1,11 @@
 package comet
 
 import (
-	"crypto/ed25519"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/cometbft/cometbft/config"
 	cmted25519 "github.com/cometbft/cometbft/crypto/ed25519"
-	cmtjson "github.com/cometbft/cometbft/libs/json"
-	"github.com/cometbft/cometbft/privval"
 	"github.com/cometbft/cometbft/types"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -67,22 +60,4 @@ func genesisDoc(g op.Genesis) (*types.GenesisDoc, error) {
 		}
 	}
 	return doc, doc.ValidateAndComplete()
-}
-
-// loadSigner reads what this key last signed, which is all that keeps it from signing twice at one height.
-func loadSigner(dir string, key ed25519.PrivateKey) (*privval.FilePV, error) {
-	private := cmted25519.PrivKey(key)
-	path := filepath.Join(dir, fmt.Sprintf("signed-%x.json", private.PubKey().Address().Bytes()[:8]))
-	signer := privval.NewFilePV(private, "", path)
-	file, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return signer, nil
-	}
-	if err == nil {
-		err = cmtjson.Unmarshal(file, &signer.LastSignState)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s, which keeps this node from signing twice: %w; give the node a new key with waybill network rekey", path, err)
-	}
-	return signer, nil
 }

@@ -7,6 +7,8 @@ import (
 	dbm "github.com/cometbft/cometbft-db"
 )
 
+const blocksName = "blocks"
+
 // database is CometBFT's store. CometBFT panics at any error from it, often on a goroutine that nothing recovers,
 // so an error is made the ledger's failure here, before CometBFT sees it.
 type database struct {
@@ -16,7 +18,7 @@ type database struct {
 }
 
 func openDatabase(e *Engine) (*database, error) {
-	db, err := dbm.NewGoLevelDB("blocks", e.Dir)
+	db, err := dbm.NewGoLevelDB(blocksName, e.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the blocks in %s: %w", e.Dir, err)
 	}

@@ -27,6 +27,7 @@ type parts struct {
 	mempool   *mempool.CListMempool
 	blocksync *blocksync.Reactor
 	consensus *consensus.Reactor
+	hold      *hold
 	sw        *p2p.Switch
 }
 
@@ -64,7 +65,13 @@ func (p *parts) start(ctx context.Context, e *Engine) (err error) {
 	p.blocksync = blocksync.NewReactor(fetch, false, last.Copy(), executor, p.blocks, signer.GetAddress(), 0, blocksync.NopMetrics())
 	rounds := consensus.NewState(cfg.Consensus, last.Copy(), executor, p.blocks, p.mempool, offences)
 	rounds.SetLogger(log.With("module", "consensus"))
-	rounds.SetPrivValidator(signer)
+	if p.hold, err = loadHold(e, signer, rounds); err != nil {
+		return err
+	}
+	rounds.SetPrivValidator(p.hold)
+	if err := beginWAL(cfg.Consensus.WalFile(), last.LastBlockHeight); err != nil {
+		return err
+	}
 	p.consensus = consensus.NewReactor(rounds, fetch)
 	p.consensus.SetEventBus(p.bus)
 

@@ -18,36 +18,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
-const (
-	// streamInterval is how often a stream looks for new records.
-	streamInterval = 200 * time.Millisecond
-	// writeTimeout lets go of a caller who has stopped reading.
-	writeTimeout = time.Minute
-)
-
-// body is an answer that is written bit by bit.
-type body struct {
-	http.ResponseWriter
-	begun bool
-}
-
-func (b *body) Write(p []byte) (int, error) {
-	b.begun = true
-	_ = http.NewResponseController(b.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout)) // Without a socket there is no need.
-	return b.ResponseWriter.Write(p)
-}
-
-// send answers with what write writes. If that fails part way, the connection is cut, so that no caller takes the part for the whole.
-func (a *API) send(w http.ResponseWriter, mediaType string, write func(io.Writer) error) error {
-	w.Header().Set("Content-Type", mediaType)
-	b := &body{ResponseWriter: w}
-	err := write(b)
-	if err != nil && b.begun {
-		a.Log.Info("an answer from the audit trail was cut off", "cause", err)
-		panic(http.ErrAbortHandler)
-	}
-	return err
-}
+// streamInterval is how often a stream looks for new records.
+const streamInterval = 200 * time.Millisecond
 
 func (a *API) export(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Get("format") == "signed" {
@@ -74,7 +46,7 @@ func (a *API) exportSigned(w http.ResponseWriter, r *http.Request) error {
 	if len(r.URL.Query()) > 1 {
 		return call.Refuse("invalid", "a signed export is the whole trail: leave out the filters, or choose another format")
 	}
-	err := a.send(w, "application/octet-stream", func(out io.Writer) error { return a.Recorder.Export(r.Context(), a.Ledger, out) })
+	err := call.Stream(w, a.Log, "application/octet-stream", func(out io.Writer) error { return a.Recorder.Export(r.Context(), a.Ledger, out) })
 	if errors.Is(err, context.DeadlineExceeded) {
 		return call.Refuse("unavailable", "the ledger has not signed the last anchor yet: try again once it has a quorum")
 	}
@@ -90,7 +62,7 @@ func (a *API) sendRDF(w http.ResponseWriter, r *http.Request, traces func(*prov.
 	if format.MediaType() == "" {
 		return call.Refuse("invalid", "format is %q: it must be turtle, jsonld or nquads; or signed, for an export", format)
 	}
-	return a.send(w, format.MediaType(), func(out io.Writer) error {
+	return call.Stream(w, a.Log, format.MediaType(), func(out io.Writer) error {
 		rdf := prov.NewWriter(out, format, a.NetworkID)
 		rdf.Plans()
 		if err := traces(rdf); err != nil {
@@ -110,7 +82,7 @@ func (a *API) stream(w http.ResponseWriter, r *http.Request) error {
 		f.After = a.Recorder.Head().Records
 	}
 	if r.Header.Get("Upgrade") == "" {
-		return a.send(w, "application/x-ndjson", func(out io.Writer) error {
+		return call.Stream(w, a.Log, "application/x-ndjson", func(out io.Writer) error {
 			return a.follow(r.Context(), f, func(line []byte) error {
 				_, err := out.Write(append(line, '\n'))
 				return err
@@ -127,7 +99,7 @@ func (a *API) stream(w http.ResponseWriter, r *http.Request) error {
 	defer func() { _ = conn.CloseNow() }()
 	ctx := conn.CloseRead(r.Context())
 	_ = a.follow(ctx, f, func(line []byte) error { // Its end is the caller's cue to come back with after.
-		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, call.WriteTimeout)
 		defer cancel()
 		return conn.Write(ctx, websocket.MessageText, line)
 	}, ctx.Err)

@@ -27,6 +27,14 @@ paths:
       responses:
         "200": {description: Its status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/backup:
+    post:
+      operationId: takeBackup
+      tags: [node]
+      summary: As an admin, take a consistent copy of the node's data, without its keys
+      responses:
+        "200": {description: The file for waybill restore, content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/clients:
     get:
       operationId: listClients
@@ -80,6 +88,14 @@ components:
         disk_low: {type: boolean}
         listeners: {type: array, items: {type: object, properties: {kind: {type: string}, address: {type: string}}}}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
+        restored:
+          type: object
+          description: The last restore of this directory, if there has been one
+          required: [taken, at, holding]
+          properties:
+            taken: {type: string, format: date-time, description: When the backup was taken}
+            at: {type: string, format: date-time, description: When it was restored}
+            holding: {type: boolean, description: The node signs no vote until it has caught up with its peers}
         peers:
           type: array
           items:

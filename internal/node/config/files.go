@@ -1,0 +1,29 @@
+package config
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// File is the path that a fence names, if it names one.
+func (f Fence) File() (path string, named bool) {
+	path, named = strings.CutPrefix(string(f), "file:")
+	return strings.TrimSpace(path), named
+}
+
+// Files are the paths that the config names, as they are written.
+func (c *Config) Files() []string {
+	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA, c.Auth.PasswordFile, c.Auth.ACLFile}
+	fences := append(slices.Collect(maps.Values(c.Geo.Zones)), c.Geo.Area)
+	for _, rule := range c.Geo.Fences {
+		fences = append(fences, rule.Publish, rule.Subscribe)
+	}
+	for _, fence := range fences {
+		if path, named := fence.File(); named {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}

@@ -1,0 +1,155 @@
+package backup
+
+// This file holds a restore's reasons to refuse, but for those in the backup itself. It writes nothing.
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+func exists(parts ...string) bool {
+	_, err := os.Lstat(filepath.Join(parts...))
+	return err == nil
+}
+
+// checkKeys takes the key that the backup names, or a later one that the same member has signed for the same node.
+func (r *restore) checkKeys() (err error) {
+	r.key, err = ledger.ReadKey(filepath.Join(r.KeysFrom, ledger.NodeKeyFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s has no %s, and a backup holds no keys: name the node's old directory, or a copy of its keys, with --keys-from",
+			r.KeysFrom, ledger.NodeKeyFile)
+	}
+	if err != nil {
+		return err
+	}
+	was := r.backup.card
+	card, err := ledger.ReadCard(r.KeysFrom)
+	switch own := op.PublicKeyOf(r.key); {
+	case err == nil && card.Key == own && card.MemberKey == was.MemberKey && card.Member == was.Member && card.Node == was.Node:
+		r.backup.card = card
+		if own != was.Key {
+			r.warn("The key is not the one that the node had at the backup. Unless the network lists it already, run: waybill network rekey %s",
+				filepath.Join(r.Dir, ledger.CardFile))
+		}
+	case own != was.Key:
+		return fmt.Errorf("the key in %s is of another node than the backup, which is of %s/%s in %s: name that node's directory with --keys-from",
+			r.KeysFrom, was.Member, was.Node, r.backup.Network)
+	}
+	if genesis, err := ledger.ReadGenesis(r.KeysFrom); err == nil && genesis.Hash() != r.backup.genesis.Hash() {
+		return fmt.Errorf("the backup is of the network %s, but %s is tied to another genesis file, of %s: restore a backup from there, "+
+			"or to go back, name a directory that holds only %s", r.backup.Network, r.KeysFrom, genesis.Network, ledger.NodeKeyFile)
+	}
+	return nil
+}
+
+// checkDir lets data be replaced only in the directory that the keys come from, or by a restore that was cut short.
+func (r *restore) checkDir() error {
+	dir, err := os.Stat(r.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if !dir.IsDir() {
+		return fmt.Errorf("%s is not a directory: correct --dir", r.Dir)
+	}
+	old, err := os.Stat(r.KeysFrom)
+	if r.inPlace = err == nil && os.SameFile(dir, old); r.inPlace {
+		return nil
+	}
+	key, err := ledger.ReadKey(filepath.Join(r.Dir, ledger.NodeKeyFile))
+	if err == nil && !key.Equal(r.key) || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s holds the key of another node: give --dir a new or empty directory", r.Dir)
+	}
+	if !exists(r.Dir, node.RestoringDir) && slices.ContainsFunc(dataDirs(), func(name string) bool { return exists(r.Dir, name) }) {
+		return fmt.Errorf("%s already holds a node's data: give --dir a new or empty directory, or to restore in place, "+
+			"give this one to --keys-from too", r.Dir)
+	}
+	return nil
+}
+
+// sources are the directories that may know of the node's life after the backup.
+func (r *restore) sources() []string {
+	if r.inPlace {
+		return []string{r.Dir}
+	}
+	return []string{r.KeysFrom, r.Dir}
+}
+
+// lockNodes keeps a node from signing past the state that is about to be read.
+func (r *restore) lockNodes() error {
+	for _, dir := range r.sources() {
+		if !exists(dir, node.BrokerStore) {
+			continue
+		}
+		// A node runs only where it can write, so no other error matters.
+		if lock, err := store.Lock(filepath.Join(dir, node.BrokerStore)); err == nil {
+			r.locks = append(r.locks, lock)
+		} else if errors.Is(err, store.ErrLocked) {
+			return fmt.Errorf("the node in %s is running: stop it first, since one key must never run twice", dir)
+		}
+	}
+	return nil
+}
+
+func (r *restore) unlock() {
+	for _, lock := range r.locks {
+		_ = lock.Close()
+	}
+	r.locks = nil
+}
+
+// readPast looks also at what a restore that was cut short had set aside.
+func (r *restore) readPast() error {
+	for _, dir := range r.sources() {
+		for _, place := range []string{dir, filepath.Join(dir, node.RestoringDir)} {
+			if err := r.past.Read(place, r.backup.genesis, r.key); err != nil {
+				return err
+			}
+		}
+	}
+	if r.past.Directory == nil || r.past.DirectoryHeight < r.backup.Height {
+		r.past.Directory = &r.backup.header.Directory
+	}
+	return nil
+}
+
+// soleValidator reports whether no other node votes.
+func soleValidator(d *op.Directory, name string) bool {
+	return !slices.ContainsFunc(d.Nodes, func(n op.Node) bool { return n.Name != name && n.Power > 0 })
+}
+
+func (r *restore) checkHistory() error {
+	then, name := &r.backup.header.Directory, r.backup.Node
+	r.result.HistoryLost = soleValidator(then, name) && soleValidator(r.past.Directory, name)
+	switch {
+	case !r.result.HistoryLost:
+		if r.AcceptHistoryLoss {
+			r.warn("--accept-history-loss has no effect here: the other validators hold the ledger's history.")
+		}
+		return nil
+	case then.NodeByKey(op.PublicKeyOf(r.key)) == nil:
+		return fmt.Errorf("%s was the only validator, so its ledger can go on only with the key that it had at the backup: "+
+			"name a directory that holds that one as %s", name, ledger.NodeKeyFile)
+	case !r.AcceptHistoryLoss:
+		return fmt.Errorf("%s is the only validator of its network, so no other has the ledger's blocks after %d, of %s. Later events "+
+			"will be lost, and their numbers and asset versions used again: to go on from the backup, add --accept-history-loss",
+			name, r.backup.Height, r.backup.Taken.Format(time.RFC3339))
+	}
+	if len(r.past.Directory.Nodes) > 1 {
+		r.warn("Have the followers running when this node starts: it takes the later blocks from those that it reaches. " +
+			"One that it does not reach may be left with blocks that the network no longer has.")
+	}
+	return nil
+}
