@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -18,23 +19,27 @@ func (c *Client) Asset(ctx context.Context, id string) (*op.Asset, error) {
 
 // AssetVersion is an asset as it was at a version.
 func (c *Client) AssetVersion(ctx context.Context, id string, version uint64) (*op.Asset, error) {
-	return c.asset(ctx, id, params{}.withNumber("version", version))
+	return c.asset(ctx, id, atVersion(version))
 }
 
 // AssetAt is an asset as it was at a time.
 func (c *Client) AssetAt(ctx context.Context, id string, t time.Time) (*op.Asset, error) {
-	return c.asset(ctx, id, params{}.withTime("at", t))
+	return c.asset(ctx, id, params{}.with("at", op.TimeOf(t).String()))
+}
+
+func atVersion(version uint64) params {
+	return params{}.with("version", strconv.FormatUint(version, 10))
 }
 
 func (c *Client) asset(ctx context.Context, id string, query params) (*op.Asset, error) {
-	if refusal := op.CheckID(id); refusal != nil {
-		return nil, refusal
+	if err := op.CheckID(id); err != nil {
+		return nil, err
 	}
 	return get[op.Asset](ctx, c, assetPath(id), url.Values(query))
 }
 
-// Filter picks assets. Each field that is set must match.
-type Filter struct {
+// AssetFilter picks assets. Each field that is set must match.
+type AssetFilter struct {
 	Type      string
 	State     string
 	Holder    op.Actor
@@ -45,7 +50,7 @@ type Filter struct {
 }
 
 // Assets yields the assets that match and that the user may read, by id. It ends after the first error.
-func (c *Client) Assets(ctx context.Context, f Filter) iter.Seq2[op.Asset, error] {
+func (c *Client) Assets(ctx context.Context, f AssetFilter) iter.Seq2[op.Asset, error] {
 	query := params{}.with("type", f.Type).with("state", f.State).with("holder", string(f.Holder)).
 		with("offered_to", string(f.OfferedTo)).with("within", f.Within).with("hash", f.Hash)
 	for field, value := range f.Data {
@@ -57,19 +62,28 @@ func (c *Client) Assets(ctx context.Context, f Filter) iter.Seq2[op.Asset, error
 // History yields an asset's events, oldest first, between two times that may each be zero.
 // It ends after the first error.
 func (c *Client) History(ctx context.Context, id string, since, until time.Time) iter.Seq2[op.Event, error] {
-	if refusal := op.CheckID(id); refusal != nil {
-		return func(yield func(op.Event, error) bool) { yield(op.Event{}, refusal) }
+	if err := op.CheckID(id); err != nil {
+		return func(yield func(op.Event, error) bool) { yield(op.Event{}, err) }
 	}
 	return list[op.Event](ctx, c, assetPath(id)+"/events", params{}.withTime("since", since).withTime("until", until))
 }
 
-// Receipt fetches the proof of the event that gave an asset this version. For version 0 it is the proof of the
-// asset's present state, or that there is no such asset. It is not checked: pass it to receipt.Verify.
-func (c *Client) Receipt(ctx context.Context, id string, version uint64) (*receipt.Receipt, error) {
-	if refusal := op.CheckID(id); refusal != nil {
-		return nil, refusal
+// EventReceipt fetches the proof of the event that gave an asset this version. It is not checked: pass it to
+// receipt.Verify.
+func (c *Client) EventReceipt(ctx context.Context, id string, version uint64) (*receipt.Receipt, error) {
+	return c.receipt(ctx, id, atVersion(version))
+}
+
+// StateReceipt fetches the proof of an asset's present state, or that there is no such asset. It is not checked: pass
+// it to receipt.Verify.
+func (c *Client) StateReceipt(ctx context.Context, id string) (*receipt.Receipt, error) {
+	return c.receipt(ctx, id, nil)
+}
+
+func (c *Client) receipt(ctx context.Context, id string, query params) (*receipt.Receipt, error) {
+	if err := op.CheckID(id); err != nil {
+		return nil, err
 	}
-	query := params{}.withNumber("version", version)
 	a, err := c.do(ctx, http.MethodGet, c.address(assetPath(id)+"/receipt", url.Values(query)), nil)
 	if err != nil {
 		return nil, err

@@ -1,7 +1,8 @@
 // Package client talks to a Waybill node's ledger over HTTP and WebSocket: it submits ops, reads assets, follows
 // events and fetches receipts. Package op has the types, and package receipt checks receipts offline.
 //
-// A request that the node or the ledger turns away returns an *op.Refusal, whose Code is stable.
+// A request that the node or the ledger turns away returns an *op.Refusal, whose Code is stable. Give each call a
+// context with a deadline: a change waits for as long as the network has no quorum.
 package client
 
 import (
@@ -9,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -29,15 +29,18 @@ const DefaultURL = "http://127.0.0.1:8183"
 const (
 	// maxProblemBytes bounds what is read of an answer that is an error.
 	maxProblemBytes = 1 << 20
+	// maxAnswerBytes is far above the results of the largest batch, and the largest receipt.
+	maxAnswerBytes = 1 << 30
 	// The pause before another try doubles from the first of these to the second.
 	firstPause, longestPause = 50 * time.Millisecond, 2 * time.Second
 )
 
 // Client is a node and a login. Its zero value is anonymous, at DefaultURL. It is safe for concurrent use.
 type Client struct {
-	URL      string
-	User     string
-	Password string
+	// URL is that of the node's http or https listener.
+	URL string
+	// User and Password are the same as for MQTT. Ops are made as the actor MEMBER/USER, with the node's member.
+	User, Password string
 	// HTTP carries TLS settings, such as a client certificate. nil is http.DefaultClient.
 	HTTP *http.Client
 }
@@ -81,7 +84,7 @@ func (c *Client) do(ctx context.Context, method, address string, body []byte) (a
 		return answer{}, failure(response)
 	}
 	a := answer{status: response.StatusCode, location: response.Header.Get("Location")}
-	a.body, err = io.ReadAll(response.Body)
+	a.body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
 	return a, err
 }
 
@@ -171,7 +174,7 @@ func (p params) withNumber(name string, n uint64) params {
 
 // Code is the code of the refusal in err, or "" if there is none.
 func Code(err error) op.Code {
-	if refusal, ok := errors.AsType[*op.Refusal](err); ok {
+	if refusal := op.RefusalOf(err); refusal != nil {
 		return refusal.Code
 	}
 	return ""

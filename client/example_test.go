@@ -67,7 +67,7 @@ func ExampleClient_Watch() {
 		{Op: op.Close, Asset: "pallet-9"},
 	}))
 
-	for event, err := range c.Watch(ctx, client.Watch{Asset: "pallet-9", After: seen}) {
+	for event, err := range c.Watch(ctx, client.WatchOptions{Asset: "pallet-9", After: seen}) {
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -88,21 +88,59 @@ func ExampleClient_Assets() {
 		must(c.Submit(ctx, op.Op{Op: op.Create, Asset: id, Body: op.Body{Type: "bin", Data: json.RawMessage(data)}}))
 	}
 
-	for asset, err := range c.Assets(ctx, client.Filter{Type: "bin", Data: map[string]string{"aisle": "7"}}) {
+	for asset, err := range c.Assets(ctx, client.AssetFilter{Type: "bin", Data: map[string]string{"aisle": "7"}}) {
 		fmt.Println(must(asset, err).Asset)
 	}
 	// Output: bin-1
 }
 
 // A receipt proves an event to anyone who has the genesis file, with no node.
-func ExampleClient_Receipt() {
+func ExampleClient_EventReceipt() {
 	ctx := context.Background()
 	c := &client.Client{URL: os.Getenv("WAYBILL_URL"), User: "dock"}
 	genesis := must(c.Genesis(ctx))
 	event := must(c.Submit(ctx, op.Op{Op: op.Create, Asset: "crate-3"}))
-	proof := must(c.Receipt(ctx, event.Asset, event.Version))
+	proof := must(c.EventReceipt(ctx, event.Asset, event.Version))
 
 	proven := must(receipt.Verify(proof, genesis, receipt.Trust{}))
 	fmt.Println(proven.Event.Op, "by", proven.Event.Actor, "signed by", proven.Signers)
 	// Output: create by local/dock signed by [local/local]
+}
+
+// A result can be asked for by its op_id for a day, as after an UnsettledError or a restart of your own program.
+func ExampleClient_Result() {
+	ctx := context.Background()
+	c := &client.Client{URL: os.Getenv("WAYBILL_URL"), User: "dock"}
+	must(c.Submit(ctx, op.Op{Op: op.Create, Asset: "drum-2", Body: op.Body{OpID: "scan/1.2"}}))
+
+	result := must(c.Result(ctx, "scan/1.2"))
+	fmt.Println(result.OK, result.Event.Asset)
+	_, err := c.Result(ctx, "never sent")
+	fmt.Println(client.Code(err))
+	// Output:
+	// true drum-2
+	// not_found
+}
+
+// A receipt can prove that there is no such asset.
+func ExampleClient_StateReceipt() {
+	ctx := context.Background()
+	c := &client.Client{URL: os.Getenv("WAYBILL_URL")}
+	proven := must(receipt.Verify(must(c.StateReceipt(ctx, "crate-404")), must(c.Genesis(ctx)), receipt.Trust{}))
+	fmt.Println(proven.Kind, "of", proven.Asset)
+	// Output: absence of crate-404
+}
+
+// The ledger holds each asset of a type to its model.
+func ExampleClient_PutModel() {
+	ctx := context.Background()
+	c := &client.Client{URL: os.Getenv("WAYBILL_URL")}
+	if err := c.PutModel(ctx, op.Model{Type: "door", Initial: "cut", Transitions: []op.Transition{{From: "cut", To: "painted"}}}); err != nil {
+		log.Fatal(err)
+	}
+
+	must(c.Submit(ctx, op.Op{Op: op.Create, Asset: "door-1", Body: op.Body{Type: "door"}}))
+	_, err := c.Submit(ctx, op.Op{Op: op.Update, Asset: "door-1", Body: op.Body{State: "shipped"}})
+	fmt.Println(err)
+	// Output: model_violation: the model of door has no transition from "cut" to "shipped"
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Network is who and what is in a network, as one node has it.
@@ -67,9 +68,23 @@ func (c *Client) Vote(ctx context.Context, v op.Vote) error {
 	return change(ctx, c, http.MethodPost, "/v1/votes", v)
 }
 
-// ChangeNode adds, removes or rekeys a node of the member that owns this key. Set Add, Remove or Rekey: the rest is
-// filled in. The key signs here, and is not sent.
-func (c *Client) ChangeNode(ctx context.Context, memberKey ed25519.PrivateKey, nc op.NodeChange) error {
+// AddNode adds a node to the member that owns this key. The key signs here, and is not sent. Any user may carry the
+// order, through any node.
+func (c *Client) AddNode(ctx context.Context, memberKey ed25519.PrivateKey, card op.Card) error {
+	return c.changeNode(ctx, memberKey, op.NodeChange{Add: &card})
+}
+
+// RekeyNode gives the node that the card names its new key, addresses or role. The member's key signs as for AddNode.
+func (c *Client) RekeyNode(ctx context.Context, memberKey ed25519.PrivateKey, card op.Card) error {
+	return c.changeNode(ctx, memberKey, op.NodeChange{Rekey: &card})
+}
+
+// RemoveNode takes a node out of the network. The member's key signs as for AddNode.
+func (c *Client) RemoveNode(ctx context.Context, memberKey ed25519.PrivateKey, node string) error {
+	return c.changeNode(ctx, memberKey, op.NodeChange{Remove: node})
+}
+
+func (c *Client) changeNode(ctx context.Context, memberKey ed25519.PrivateKey, nc op.NodeChange) error {
 	network, err := c.Network(ctx)
 	if err != nil {
 		return err
@@ -84,11 +99,15 @@ func (c *Client) ChangeNode(ctx context.Context, memberKey ed25519.PrivateKey, n
 }
 
 func change[T any](ctx context.Context, c *Client, method, path string, body T) error {
+	var object canon.Value
 	encoded, err := json.Marshal(body)
+	if err == nil {
+		object, err = canon.Parse(encoded, op.MaxDepth)
+	}
 	if err != nil {
 		return op.Refuse(op.Invalid, "%v", err)
 	}
 	opID := rand.Text()
-	_, err = c.commit(ctx, method, path, opID, op.WithOpID(encoded, opID))
+	_, err = c.commit(ctx, method, path, opID, object.With("op_id", opID).JSON())
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -25,6 +26,7 @@ type UnsettledError struct {
 	Err        error
 }
 
+// Error says what is known of the op.
 func (e *UnsettledError) Error() string {
 	if e.Journalled {
 		return fmt.Sprintf("op %s is on the node's disk and will commit when the network has a quorum: %v", e.OpID, e.Err)
@@ -32,6 +34,7 @@ func (e *UnsettledError) Error() string {
 	return fmt.Sprintf("op %s got no answer: %v", e.OpID, e.Err)
 }
 
+// Unwrap is why no result arrived.
 func (e *UnsettledError) Unwrap() error { return e.Err }
 
 // Submit sends an op for which the node vouches, and waits for its event for as long as ctx lasts.
@@ -65,7 +68,9 @@ func (c *Client) SubmitAs(ctx context.Context, signer op.Signer, o op.Op) (*op.E
 }
 
 // SubmitAll sends up to 1000 ops, which take effect in order, and returns a result for each. One that is refused
-// does not stop the others. One that has not committed when the node stops waiting has the code Waiting.
+// does not stop the others. One that has not committed when the node stops waiting has the code op.Waiting: ask
+// Result for it. After an error that is no refusal, any of them may yet take effect, so give each an OpID if you will
+// send them again.
 func (c *Client) SubmitAll(ctx context.Context, ops []op.Op) ([]op.Result, error) {
 	body, err := json.Marshal(ops)
 	if err != nil {
@@ -82,8 +87,12 @@ func (c *Client) SubmitAll(ctx context.Context, ops []op.Op) ([]op.Result, error
 	return *results, nil
 }
 
-// Waiting is the code of a result for an op that is on the node's disk and has not committed yet.
-const Waiting op.Code = "waiting"
+// Result waits, for as long as ctx lasts, for the result of an op that this user sent within op.RetryTime. If the node
+// knows of no such op, the error has the code op.NotFound. What the ledger made of the op is in the result.
+func (c *Client) Result(ctx context.Context, opID string) (*op.Result, error) {
+	// A path loses a level that is only dots.
+	return c.await(ctx, "/v1/ops/"+strings.ReplaceAll(url.PathEscape(opID), ".", "%2E"))
+}
 
 func withOpID(o op.Op) op.Op {
 	if o.OpID == "" {
@@ -95,8 +104,8 @@ func withOpID(o op.Op) op.Op {
 func assetPath(id string) string { return "/v1/assets/" + url.PathEscape(id) }
 
 func (c *Client) submit(ctx context.Context, o op.Op, body []byte) (*op.Event, error) {
-	if refusal := op.CheckID(o.Asset); refusal != nil {
-		return nil, refusal
+	if err := op.CheckID(o.Asset); err != nil {
+		return nil, err
 	}
 	return c.commit(ctx, http.MethodPost, assetPath(o.Asset)+"/"+url.PathEscape(string(o.Op)), o.OpID, body)
 }
@@ -111,9 +120,16 @@ func (c *Client) commit(ctx context.Context, method, path, opID string, body []b
 	case err != nil:
 		return nil, &UnsettledError{OpID: opID, Err: err}
 	case a.status != http.StatusAccepted:
-		return decode[op.Event](a.body)
+		event, err := decode[op.Event](a.body)
+		if err != nil {
+			return nil, &UnsettledError{OpID: opID, Err: err}
+		}
+		return event, nil
 	}
 	result, err := c.await(ctx, a.location)
+	if Code(err) != "" {
+		err = fmt.Errorf("cannot ask for its result: %s", err.Error()) // The op itself was not refused.
+	}
 	if err != nil {
 		return nil, &UnsettledError{OpID: opID, Journalled: true, Err: err}
 	}
@@ -128,7 +144,7 @@ func (c *Client) await(ctx context.Context, location string) (*op.Result, error)
 		case err == nil && a.status == http.StatusOK:
 			return decode[op.Result](a.body)
 		case err != nil && !mayPass(err):
-			return nil, fmt.Errorf("cannot ask for its result: %s", err.Error()) // The op itself was not refused.
+			return nil, err
 		case !retry.pause(ctx):
 			return nil, ctx.Err()
 		}

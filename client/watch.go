@@ -14,8 +14,8 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 )
 
-// NetworkHeader names the network in the answer that opens an event stream. A seq means nothing in another.
-const NetworkHeader = "Waybill-Network"
+// networkHeader names the network in the answer that opens an event stream. A seq means nothing in another.
+const networkHeader = "Waybill-Network"
 
 const (
 	// maxEventBytes is far above the largest event.
@@ -24,8 +24,8 @@ const (
 	pingEvery = 15 * time.Second
 )
 
-// Watch says which events to follow.
-type Watch struct {
+// WatchOptions say which events to follow.
+type WatchOptions struct {
 	After uint64 // the seq of the last event already seen; 0 starts at the first
 	Asset string // only this asset's
 	Type  string // only those of assets of this type
@@ -36,7 +36,7 @@ type Watch struct {
 // Watch yields events in order, those already committed and then new ones. It reconnects and resumes for as long as
 // ctx lasts, so none is missed or repeated, however slowly they are taken. Its last value is an error: a refusal,
 // or that of ctx.
-func (c *Client) Watch(ctx context.Context, w Watch) iter.Seq2[op.Event, error] {
+func (c *Client) Watch(ctx context.Context, w WatchOptions) iter.Seq2[op.Event, error] {
 	return func(yield func(op.Event, error) bool) {
 		s := stream{Client: c, watch: w, yield: yield}
 		for {
@@ -61,7 +61,7 @@ func (c *Client) Watch(ctx context.Context, w Watch) iter.Seq2[op.Event, error] 
 // stream is one Watch, across its connections.
 type stream struct {
 	*Client
-	watch   Watch
+	watch   WatchOptions
 	yield   func(op.Event, error) bool
 	network string
 	retry   backoff
@@ -107,7 +107,7 @@ func (s *stream) dial(ctx context.Context) (*websocket.Conn, error) {
 		}
 		return nil, err
 	}
-	network := response.Header.Get(NetworkHeader)
+	network := response.Header.Get(networkHeader)
 	if s.network = cmp.Or(s.network, network); s.network != network {
 		_ = conn.CloseNow() // It has carried nothing.
 		return nil, op.Refuse(op.Invalid, "the node has left %s for %s, whose events are numbered afresh: watch again", s.network, network)

@@ -215,14 +215,14 @@ func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 	c.User = "ann"
 	c.post("/v1/assets/open/close", "", 200)
 	var seen []uint64
-	for event, err := range (&client.Client{URL: n.URL, User: "bob", Password: n.Password}).Watch(patient(t), client.Watch{}) {
+	for event, err := range (&client.Client{URL: n.URL, User: "bob", Password: n.Password}).Watch(patient(t), client.WatchOptions{}) {
 		harness.Check(t, err)
 		if seen = append(seen, event.Seq); event.Op == op.Close {
 			break
 		}
 	}
 	mustEqual(t, seen, []uint64{4, 7})
-	for _, err := range (&client.Client{URL: n.URL, User: "bob", Password: "wrong"}).Watch(patient(t), client.Watch{}) {
+	for _, err := range (&client.Client{URL: n.URL, User: "bob", Password: "wrong"}).Watch(patient(t), client.WatchOptions{}) {
 		mustEqual(t, client.Code(err), op.Unauthenticated)
 	}
 
@@ -249,7 +249,7 @@ func TestAWatchMissesNothingThroughStallsAndCrashes(t *testing.T) {
 	}
 	commit(0)
 	next, retries := uint64(11), 0
-	for event, err := range c.Watch(patient(t), client.Watch{After: next - 1, OnRetry: func(error) { retries++ }}) {
+	for event, err := range c.Watch(patient(t), client.WatchOptions{After: next - 1, OnRetry: func(error) { retries++ }}) {
 		harness.Check(t, err)
 		mustEqual(t, event.Seq, next)
 		if next++; event.Seq == 20 { // The consumer stalls, and the ledger goes on.

@@ -269,7 +269,7 @@ func TestAnIdleNodeWritesNoBlocksAndThenHasThePresentTime(t *testing.T) {
 	t.Parallel()
 	n := harness.Start(t, "--set", "audit.enabled=false")
 	commitOp(t, n, "ann", op.Create, "a", `{}`)
-	_, err := actingAs(n, "").Receipt(patient(t), "a", 0) // It waits for the block that follows a change.
+	_, err := actingAs(n, "").StateReceipt(patient(t), "a") // It waits for the block that follows a change.
 	harness.Check(t, err)
 	const idle = 2 * time.Second
 	harness.Eventually(t, "a pause in the blocks", func() bool {

@@ -4,10 +4,9 @@ package op
 
 import (
 	"crypto/ed25519"
-	"encoding/json"
-	"maps"
-	"slices"
 	"strconv"
+
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Vote is a member's vote for one of two things.
@@ -42,7 +41,7 @@ func (c NodeChange) Message() []byte {
 	if c.Rekey != nil {
 		rekey = c.Rekey.Message()
 	}
-	return Message("waybill/node-change/1", []byte(c.Network), []byte(c.Member), strconv.AppendUint(nil, c.Serial, 10),
+	return canon.Message("waybill/node-change/1", []byte(c.Network), []byte(c.Member), strconv.AppendUint(nil, c.Serial, 10),
 		add, []byte(c.Remove), rekey)
 }
 
@@ -64,61 +63,4 @@ type ActorInfo struct {
 type Service struct {
 	Service Addressee `json:"service"`
 	Actors  []Actor   `json:"actors"`
-}
-
-// Services lists the services that these actors provide, by name.
-func Services(actors []ActorInfo) []Service {
-	providers := map[Addressee][]Actor{}
-	for _, info := range actors {
-		for _, name := range info.Services {
-			service := ServiceOf(info.Actor.Member(), name)
-			providers[service] = append(providers[service], info.Actor)
-		}
-	}
-	services := []Service{}
-	for _, service := range slices.Sorted(maps.Keys(providers)) {
-		services = append(services, Service{Service: service, Actors: providers[service]})
-	}
-	return services
-}
-
-// Model is the process that assets of one type follow.
-type Model struct {
-	Type        string          `json:"type"`
-	Schema      json.RawMessage `json:"schema,omitempty"` // a JSON Schema for data
-	Initial     string          `json:"initial,omitempty"`
-	Transitions []Transition    `json:"transitions,omitempty"`
-}
-
-// Transition is an allowed change of state.
-type Transition struct {
-	From      string     `json:"from"`
-	To        string     `json:"to"`
-	By        Addressees `json:"by,omitempty"`         // who makes it, in place of the holder
-	ConfirmBy Addressee  `json:"confirm_by,omitempty"` // it waits for this addressee
-}
-
-// ModelInfo is one revision of a model.
-type ModelInfo struct {
-	Model
-	Member   string `json:"member"` // only this one revises it
-	Revision uint64 `json:"revision"`
-}
-
-// Anchor is the head of a node's audit log.
-type Anchor struct {
-	Epoch uint64 `json:"epoch,string"`
-	Seq   uint64 `json:"seq"`
-	Hash  Hash   `json:"hash"`
-}
-
-// Anchored is an anchor in the ledger, with the key that its node had then.
-type Anchored struct {
-	Member string    `json:"member"`
-	Node   string    `json:"node"`
-	Key    PublicKey `json:"key"`
-	Anchor
-	Before Hash  `json:"before"` // stands for the node's earlier anchors, or is zero: see Anchor.Chain
-	Height int64 `json:"height"`
-	Time   Time  `json:"time"`
 }

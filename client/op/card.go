@@ -36,20 +36,20 @@ func (c Card) Sign(memberKey, nodeKey ed25519.PrivateKey) Card {
 
 // Message is what both keys sign. It names no network, because cards come before the genesis file.
 func (c Card) Message() []byte {
-	return Message("waybill/card/1", []byte(c.Member), c.MemberKey[:], []byte(c.Node), c.Key[:],
+	return canon.Message("waybill/card/1", []byte(c.Member), c.MemberKey[:], []byte(c.Node), c.Key[:],
 		[]byte(c.Mesh), []byte(c.Consensus), strconv.AppendBool(nil, c.Follower))
 }
 
 // Check refuses a card that is malformed or was changed after it was signed.
-func (c Card) Check() *Refusal {
-	if err := CheckFormat("the card", c.Format, Format); err != nil {
+func (c Card) Check() error {
+	if err := canon.CheckFormat("the card", c.Format, Format); err != nil {
 		return Refuse(Invalid, "%v", err)
 	}
-	for _, refusal := range []*Refusal{
+	for _, err := range []error{
 		CheckName("member", c.Member), CheckName("node", c.Node), checkAddress(c.Mesh), checkAddress(c.Consensus),
 	} {
-		if refusal != nil {
-			return refusal
+		if err != nil {
+			return err
 		}
 	}
 	if !c.MemberKey.Sound() || !c.Key.Sound() ||
@@ -59,7 +59,7 @@ func (c Card) Check() *Refusal {
 	return nil
 }
 
-func checkAddress(address string) *Refusal {
+func checkAddress(address string) error {
 	const maxHostBytes = 253
 	if address == "" {
 		return nil
@@ -74,17 +74,14 @@ func checkAddress(address string) *Refusal {
 
 // ParseCard reads and checks a card file.
 func ParseCard(file []byte) (Card, error) {
-	card, err := DecodeFile[Card](file, "the card", Format, "it is not a card, such as the card.json that waybill init writes")
+	card, err := canon.DecodeFile[Card](file, "the card", Format, "it is not a card, such as the card.json that waybill init writes")
 	if err == nil {
-		err = CheckFormat("the card", card.Format, Format)
+		err = canon.CheckFormat("the card", card.Format, Format)
 	}
 	if err != nil {
 		return card, err
 	}
-	if refusal := card.Check(); refusal != nil {
-		return card, refusal
-	}
-	return card, nil
+	return card, card.Check()
 }
 
 // File is the card as it is saved.

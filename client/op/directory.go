@@ -49,12 +49,6 @@ type OpenVote struct {
 	Expires Time     `json:"expires"`
 }
 
-// Peer is where a node takes part in consensus.
-type Peer struct {
-	Key       PublicKey `json:"key"`
-	Consensus string    `json:"consensus"`
-}
-
 // Member finds a member, or returns nil.
 func (d *Directory) Member(name string) *Member {
 	return find(d.Members, func(m Member) bool { return m.Name == name })
@@ -78,9 +72,9 @@ func find[T any](list []T, match func(T) bool) *T {
 }
 
 // Add enters a card's node, and its member if that is new. A refusal changes nothing.
-func (d *Directory) Add(card Card) *Refusal {
-	if refusal := d.CanAdd(card); refusal != nil {
-		return refusal
+func (d *Directory) Add(card Card) error {
+	if err := d.canAdd(card); err != nil {
+		return err
 	}
 	if d.Member(card.Member) == nil {
 		d.Members = append(d.Members, Member{Name: card.Member, Key: card.MemberKey})
@@ -93,10 +87,9 @@ func (d *Directory) Add(card Card) *Refusal {
 	return nil
 }
 
-// CanAdd says why Add would refuse a card.
-func (d *Directory) CanAdd(card Card) *Refusal {
-	if refusal := card.Check(); refusal != nil {
-		return refusal
+func (d *Directory) canAdd(card Card) error {
+	if err := card.Check(); err != nil {
+		return err
 	}
 	member := d.Member(card.Member)
 	validators := d.count(func(n Node) bool { return n.Member == card.Member && !n.Follower })

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Rules is the version of the state machine that new networks run.
@@ -36,7 +38,7 @@ func NewGenesis(cards []Card, now time.Time) (Genesis, error) {
 
 // ParseGenesis reads and checks a genesis file.
 func ParseGenesis(file []byte) (Genesis, error) {
-	g, err := DecodeFile[Genesis](file, "the genesis file", Format, "it is not a genesis file, such as waybill network create prints")
+	g, err := canon.DecodeFile[Genesis](file, "the genesis file", Format, "it is not a genesis file, such as waybill network create prints")
 	if err != nil {
 		return g, err
 	}
@@ -53,13 +55,13 @@ func (g Genesis) Hash() Hash {
 	for _, card := range g.Cards {
 		parts = append(parts, card.Message())
 	}
-	return Digest("waybill/genesis/1", parts...)
+	return canon.Digest("waybill/genesis/1", parts...)
 }
 
 // Directory checks the genesis file and returns the directory that the network starts with.
 func (g Genesis) Directory() (*Directory, error) {
 	const maxNetworkBytes = 50 // CometBFT's limit
-	if err := CheckFormat("the genesis file", g.Format, Format); err != nil {
+	if err := canon.CheckFormat("the genesis file", g.Format, Format); err != nil {
 		return nil, err
 	}
 	switch {
@@ -76,8 +78,8 @@ func (g Genesis) Directory() (*Directory, error) {
 	}
 	d := &Directory{Network: g.Network, Votes: []OpenVote{}, Expelled: []string{}}
 	for _, card := range g.Cards {
-		if refusal := d.Add(card); refusal != nil {
-			return nil, refusal
+		if err := d.Add(card); err != nil {
+			return nil, err
 		}
 		d.Node(card.Node).Ready = true
 	}

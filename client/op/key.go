@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
@@ -14,30 +13,14 @@ import (
 
 	"github.com/oasisprotocol/curve25519-voi/curve"
 	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
+
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Hash is a SHA-256 hash. In JSON it is hexadecimal.
 type Hash [sha256.Size]byte
 
-// Digest hashes a domain and some parts, each behind its length as four big-endian bytes.
-func Digest(domain string, parts ...[]byte) (sum Hash) {
-	h := sha256.New()
-	var buf [64]byte
-	h.Write(append(binary.BigEndian.AppendUint32(buf[:0], uint32(len(domain))), domain...))
-	for _, part := range parts {
-		h.Write(binary.BigEndian.AppendUint32(buf[:0], uint32(len(part))))
-		h.Write(part)
-	}
-	h.Sum(sum[:0])
-	return sum
-}
-
-// Message is what a key signs for a domain: the domain, a zero byte and the Digest.
-func Message(domain string, parts ...[]byte) []byte {
-	sum := Digest(domain, parts...)
-	return append([]byte(domain+"\x00"), sum[:]...)
-}
-
+// String is the hash in hexadecimal.
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -59,6 +42,7 @@ type PublicKey [ed25519.PublicKeySize]byte
 // PublicKeyOf is the public half of a key.
 func PublicKeyOf(key ed25519.PrivateKey) PublicKey { return PublicKey(key[ed25519.SeedSize:]) }
 
+// String is the key in base64url.
 func (k PublicKey) String() string { return base64.RawURLEncoding.EncodeToString(k[:]) }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -66,7 +50,7 @@ func (k PublicKey) MarshalText() ([]byte, error) { return []byte(k.String()), ni
 
 // UnmarshalText reads either kind of base64, hexadecimal, or PEM.
 func (k *PublicKey) UnmarshalText(text []byte) error {
-	text = trim(text)
+	text = canon.Trim(text)
 	raw, err := hex.DecodeString(string(text))
 	if err != nil {
 		raw, err = base64.RawURLEncoding.DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(string(text)))
@@ -102,7 +86,7 @@ func EncodePrivateKey(key ed25519.PrivateKey) []byte {
 
 // ParsePrivateKey reads a key file.
 func ParsePrivateKey(file []byte) (ed25519.PrivateKey, error) {
-	if block, _ := pem.Decode(trim(file)); block != nil {
+	if block, _ := pem.Decode(canon.Trim(file)); block != nil {
 		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
 		if key, ok := parsed.(ed25519.PrivateKey); ok {
 			return key, nil

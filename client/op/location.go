@@ -13,8 +13,8 @@ const PerDegree = 1_000_000_000
 
 // Location is a place in fixed point. In JSON it is {"lat":52.52,"lon":13.405}, with "level" if it has one.
 type Location struct {
-	Lat, Lon int64
-	Level    int16
+	Lat, Lon int64 // in units of 1/PerDegree of a degree
+	Level    int16 // a floor; it counts only with HasLevel
 	HasLevel bool
 }
 
@@ -34,15 +34,13 @@ func (l Location) Valid() bool {
 }
 
 // MarshalJSON writes the degrees exactly.
-func (l Location) MarshalJSON() ([]byte, error) { return l.appendJSON(nil), nil }
-
-func (l Location) appendJSON(b []byte) []byte {
-	b = appendDegrees(append(b, `{"lat":`...), l.Lat)
+func (l Location) MarshalJSON() ([]byte, error) {
+	b := appendDegrees(append(make([]byte, 0, 64), `{"lat":`...), l.Lat)
 	b = appendDegrees(append(b, `,"lon":`...), l.Lon)
 	if l.HasLevel {
 		b = strconv.AppendInt(append(b, `,"level":`...), int64(l.Level), 10)
 	}
-	return append(b, '}')
+	return append(b, '}'), nil
 }
 
 func appendDegrees(b []byte, units int64) []byte {

@@ -17,7 +17,7 @@ func (a Actor) Member() string {
 }
 
 // Check refuses what is not MEMBER/USER.
-func (a Actor) Check() *Refusal {
+func (a Actor) Check() error {
 	member, user, _ := strings.Cut(string(a), "/")
 	if CheckName("member", member) != nil || !isLevel(user, MaxLabelBytes) {
 		return Refuse(Invalid, "%s is not an actor: write MEMBER/USER, with a user of 1 to %d bytes without /, + or #",
@@ -45,7 +45,7 @@ func (a Addressee) Parts() (member, user, service string) {
 }
 
 // Check refuses what has none of the three forms.
-func (a Addressee) Check() *Refusal {
+func (a Addressee) Check() error {
 	if CheckName("member", string(a)) != nil && Actor(strings.TrimPrefix(string(a), servicePrefix)).Check() != nil {
 		return Refuse(Invalid, "%s is not an addressee: write MEMBER/USER, MEMBER or service:MEMBER/NAME", canon.Quote(a))
 	}
@@ -53,7 +53,7 @@ func (a Addressee) Check() *Refusal {
 }
 
 // CheckName refuses a bad name for a member or a node; what says which.
-func CheckName(what, name string) *Refusal {
+func CheckName(what, name string) error {
 	ok := name != "" && len(name) <= MaxNameBytes
 	for i, c := range []byte(name) {
 		letterOrDigit := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
@@ -67,7 +67,7 @@ func CheckName(what, name string) *Refusal {
 }
 
 // CheckID refuses a bad asset id.
-func CheckID(id string) *Refusal {
+func CheckID(id string) error {
 	if !isLevel(id, MaxIDBytes) || id == "." || id == ".." {
 		return Refuse(Invalid, "%s is not an asset id: use 1 to %d bytes of UTF-8 without /, +, # or control characters, and not . or ..",
 			canon.Quote(id), MaxIDBytes)
@@ -76,7 +76,7 @@ func CheckID(id string) *Refusal {
 }
 
 // CheckLabel refuses a bad type, state or op_id; what says which.
-func CheckLabel(what, label string) *Refusal {
+func CheckLabel(what, label string) error {
 	if !isText(label, MaxLabelBytes) {
 		return Refuse(Invalid, "%s must be a string of 1 to %d bytes without control characters", what, MaxLabelBytes)
 	}

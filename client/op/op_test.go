@@ -6,9 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/hex"
-	"encoding/json"
 	"encoding/pem"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -16,82 +14,15 @@ import (
 
 func testKey(n byte) ed25519.PrivateKey { return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{n}, 32)) }
 
-func TestParseRefuses(t *testing.T) {
-	for _, c := range []struct {
-		name     Name
-		id, body string
-		want     Code
-	}{
-		{"paint", "a", "", Invalid},
-		{Create, "..", "", Invalid},
-		{Create, "a+b", "", Invalid},
-		{Create, "a\u0085", "", Invalid},
-		{Create, strings.Repeat("a", MaxIDBytes+1), "", Invalid},
-		{Create, "a", "[]", Invalid},
-		{Create, "a", `{"Type":"t"}`, Invalid},
-		{Create, "a", `{"type":1}`, Invalid},
-		{Create, "a", `{"data":` + strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth) + "}", Invalid},
-		{Create, "a", strings.Repeat(" ", MaxBodyBytes+1), TooLarge},
-		{Update, "a", `{"if_version":1.0}`, Invalid},
-		{Update, "a", `{"if_version":"1"}`, Invalid},
-		{Offer, "a", `{"to":[]}`, Invalid},
-		{Offer, "a", `{"to":"service:m1"}`, Invalid},
-		{Offer, "a", `{"to":"m1","lease":30}`, Invalid},
-		{Offer, "a", `{"to":"m1","lease":"-1s"}`, Invalid},
-		{Offer, "a", `{"to":["m1"` + strings.Repeat(`,"m1"`, MaxAddressees) + `]}`, TooLarge},
-		{Reassign, "a", `{"to":"m1"}`, Invalid},
-		{Accept, "a", `{"data":{}}`, Invalid},
-	} {
-		if _, refusal := Parse(c.name, c.id, []byte(c.body)); refusal == nil || refusal.Code != c.want {
-			t.Errorf("%s %.20s %.40s: got %v, want %s", c.name, c.id, c.body, refusal, c.want)
-		}
-	}
-	if o, refusal := Parse(Close, "a", []byte(`{"bad":1,"op_id":"x"}`)); refusal == nil || o.OpID != "x" {
-		t.Errorf("a refusal lost its op_id: %+v", o)
-	}
-}
-
-// FuzzParse checks that whatever is accepted can be written by a client and read again as the same op.
-func FuzzParse(f *testing.F) {
-	f.Add("create", "a", []byte(`{"type":"t","data":{"a":"<"},"location":"1,2","message":null}`))
-	f.Add("offer", "é", []byte(`{"to":["m","service:m/s"],"lease":"1.5s","if_version":3,"op_id":"x"}`))
-	f.Fuzz(func(t *testing.T, name, id string, body []byte) {
-		o, refusal := Parse(Name(name), id, body)
-		if refusal != nil {
-			return
-		}
-		item, err := json.Marshal(o)
-		if err != nil || len(item) > MaxBodyBytes {
-			t.Skip(err)
-		}
-		name2, id2, body2, _ := Split(item)
-		if again, refusal := Parse(name2, id2, body2); refusal != nil || !reflect.DeepEqual(o, again) {
-			t.Fatalf("%+v came back as %+v, %v", o, again, refusal)
-		}
-	})
-}
-
-func signedOp(t testing.TB) string {
+func TestSignedOpIsAPlainJWS(t *testing.T) {
 	token, err := Signer{"m1/ann", testKey(1), "net"}.Sign(Op{Op: Close, Asset: "a", Body: Body{OpID: "x"}}, time.Unix(1767600000, 0))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return token
-}
-
-func TestSignedOpIsAPlainJWS(t *testing.T) {
-	token, encode := signedOp(t), base64.RawURLEncoding.EncodeToString
+	encode := base64.RawURLEncoding.EncodeToString
 	input := encode([]byte(`{"alg":"EdDSA","kid":"m1/ann"}`)) + "." + encode([]byte(`{"op":"close","asset":"a","op_id":"x","network":"net","exp":1767600000}`))
 	if token != input+"."+encode(ed25519.Sign(testKey(1), []byte(input))) {
 		t.Errorf("got %s", token)
-	}
-	s, refusal := ParseSigned([]byte(token + "\r\n"))
-	if refusal != nil || s.Actor != "m1/ann" || s.Expires != 1767600000_000 || !PublicKeyOf(testKey(1)).Verify(s.Input, s.Signature) {
-		t.Errorf("got %+v, %v", s, refusal)
-	}
-	_, rest, _ := strings.Cut(token, ".")
-	if _, refusal := ParseSigned([]byte(encode([]byte(`{"alg":"none","kid":"m1/ann"}`)) + "." + rest)); refusal == nil || refusal.Code != Unauthenticated {
-		t.Errorf("alg none: %v", refusal)
 	}
 }
 
@@ -106,11 +37,10 @@ func testGenesis(t testing.TB) Genesis {
 // FuzzFiles checks that the other readers survive anything, and accept only what was signed.
 func FuzzFiles(f *testing.F) {
 	g := testGenesis(f)
-	for _, seed := range [][]byte{[]byte(signedOp(f)), g.File(), g.Cards[0].File(), EncodePrivateKey(testKey(1))} {
+	for _, seed := range [][]byte{g.File(), g.Cards[0].File(), EncodePrivateKey(testKey(1))} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
-		_, _ = ParseSigned(file)
 		_, _ = ParseGenesis(file)
 		_, _ = ParsePrivateKey(file)
 		if card, err := ParseCard(file); err == nil && !bytes.Equal(card.Message(), g.Cards[0].Message()) {

@@ -1,14 +1,19 @@
 package op
 
 import (
+	"errors"
 	"fmt"
-	"net/http"
+
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
+
+// ErrTooNew is in the error for a card, a genesis file or a receipt of a later release.
+var ErrTooNew = canon.ErrTooNew
 
 // Code is a stable word for why an op or a request was refused. Every node gives the same one.
 type Code string
 
-// The codes.
+// The codes. A later release may add more.
 const (
 	Invalid         Code = "invalid"
 	Unauthenticated Code = "unauthenticated" // also a forged, expired or missing signature
@@ -28,27 +33,8 @@ const (
 	Overloaded      Code = "overloaded"
 )
 
-// HTTPStatus is the status that goes with the code.
-func (c Code) HTTPStatus() int {
-	switch c {
-	case Unauthenticated:
-		return http.StatusUnauthorized
-	case Forbidden, NotHolder, NotAddressee:
-		return http.StatusForbidden
-	case NotFound:
-		return http.StatusNotFound
-	case Exists, VersionConflict, OpIDConflict, Closed, NoOffer, OfferOpen, Pending:
-		return http.StatusConflict
-	case TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case ModelViolation:
-		return http.StatusUnprocessableEntity
-	case Overloaded:
-		return http.StatusTooManyRequests
-	default:
-		return http.StatusBadRequest
-	}
-}
+// Waiting is the code of a Result for an op that is on its node's disk and has not committed yet. It is no refusal.
+const Waiting Code = "waiting"
 
 // Refusal is an op or a request that was turned away and changed nothing. The wording of Detail may change.
 type Refusal struct {
@@ -61,6 +47,13 @@ func Refuse(code Code, format string, args ...any) *Refusal {
 	return &Refusal{Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
+// RefusalOf is the refusal in err, or nil if there is none.
+func RefusalOf(err error) *Refusal {
+	refusal, _ := errors.AsType[*Refusal](err)
+	return refusal
+}
+
+// Error is the code and the detail.
 func (r *Refusal) Error() string { return string(r.Code) + ": " + r.Detail }
 
 // Result is what the ledger made of an op. Ops on the directory succeed without an event.
@@ -72,7 +65,7 @@ type Result struct {
 	OpID   string `json:"op_id,omitempty"`
 }
 
-// Err is nil, or the *Refusal.
+// Err is nil if the op took effect, and otherwise a *Refusal with the result's code, which may be Waiting.
 func (r Result) Err() error {
 	if r.OK {
 		return nil

@@ -19,16 +19,21 @@ func (t Time) Std() time.Time { return time.UnixMilli(int64(t)).UTC() }
 // Add is the time d later.
 func (t Time) Add(d Duration) Time { return t + Time(time.Duration(d).Milliseconds()) }
 
-func (t Time) String() string { return string(t.appendText(nil)) }
+// String is t in RFC 3339, with milliseconds.
+func (t Time) String() string {
+	text, _ := t.AppendText(nil)
+	return string(text)
+}
 
-func (t Time) appendText(b []byte) []byte {
+// AppendText implements encoding.TextAppender. It never fails.
+func (t Time) AppendText(b []byte) ([]byte, error) {
 	b = t.Std().AppendFormat(b, time.RFC3339)
 	ms := (t%1000 + 1000) % 1000
-	return append(b[:len(b)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z')
+	return append(b[:len(b)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z'), nil
 }
 
 // MarshalText implements encoding.TextMarshaler.
-func (t Time) MarshalText() ([]byte, error) { return t.appendText(nil), nil }
+func (t Time) MarshalText() ([]byte, error) { return t.AppendText(nil) }
 
 // UnmarshalText reads RFC 3339 in any zone.
 func (t *Time) UnmarshalText(text []byte) error {
@@ -43,6 +48,7 @@ func (t *Time) UnmarshalText(text []byte) error {
 // Duration is written as "30s" or "1h30m".
 type Duration time.Duration
 
+// String is d as package time writes it.
 func (d Duration) String() string { return time.Duration(d).String() }
 
 // MarshalText implements encoding.TextMarshaler.

@@ -4,9 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"slices"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Commitment is all that the ledger's app hash covers. It holds no height and no time, so a block that changes
@@ -32,7 +32,7 @@ func (c *Commitment) Hash() op.Hash {
 	for _, name := range c.Names {
 		parts = append(parts, name.Key[:], []byte(name.Member), []byte(name.Node))
 	}
-	return op.Digest("waybill/state/1", parts...)
+	return canon.Digest("waybill/state/1", parts...)
 }
 
 // Leaf is an entry of the tree, which is a sparse Merkle tree: a key's bits, highest first, lead to its leaf.
@@ -95,9 +95,4 @@ func (p Path) leads(key, hash, root op.Hash) bool {
 		}
 	}
 	return hash == root
-}
-
-// Knows reports whether a key has ever voted.
-func (c *Commitment) Knows(key op.PublicKey) bool {
-	return slices.ContainsFunc(c.Names, func(name Name) bool { return name.Key == key })
 }

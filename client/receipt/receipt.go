@@ -3,6 +3,9 @@
 // A receipt is a chain of three links. The validators of the genesis file sign over to each later set. The last
 // set signs a block, whose header holds the hash of a Commitment. A Merkle path leads from the proven JSON to one of
 // that commitment's two roots.
+//
+// A program needs Parse and Verify, and reads what was proven from the Proven. The other names describe the format,
+// which the node writes with them.
 package receipt
 
 import (
@@ -13,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Format is the version of receipts.
@@ -48,12 +52,12 @@ type Receipt struct {
 	Block      Block      `json:"block"`
 }
 
-// Parse reads a receipt.
+// Parse reads a receipt's file, and refuses unknown and repeated fields. It does not Verify it.
 func Parse(file []byte) (*Receipt, error) {
 	if len(file) > MaxBytes {
 		return nil, fmt.Errorf("it is not a receipt: it has more than %d bytes", MaxBytes)
 	}
-	r, err := op.DecodeFile[Receipt](file, "the receipt", Format, "it is not a receipt")
+	r, err := canon.DecodeFile[Receipt](file, "the receipt", Format, "it is not a receipt")
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +82,7 @@ func ParseTrust(text string) (Trust, error) {
 	return t, nil
 }
 
+// String is HEIGHT:HASH.
 func (t Trust) String() string { return fmt.Sprintf("%d:%s", t.Height, t.Hash) }
 
 // MarshalText implements encoding.TextMarshaler.

@@ -15,9 +15,10 @@ import (
 
 var errAltered = errors.New("what the receipt says is not what the validators signed: it was altered")
 
-// Verify checks a receipt against a genesis file and, unless it is zero, a trusted point.
+// Verify checks a receipt against a genesis file and, unless it is zero, a trusted point. Have the genesis file from
+// someone whom you trust, not from whoever gave you the receipt. Then check that what is Proven is what you asked about.
 func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
-	if err := op.CheckFormat("the receipt", r.Format, Format); err != nil {
+	if err := canon.CheckFormat("the receipt", r.Format, Format); err != nil {
 		return nil, err
 	}
 	if r.Network != genesis.Network {

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 	"github.com/waybill-broker/waybill/internal/textfile"
 )
 
@@ -100,7 +101,7 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 	if err != nil {
 		return op.Op{}, err
 	}
-	object, refusal := op.ParseObject([]byte(body))
+	object, refusal := parse.Object([]byte(body))
 	if refusal != nil {
 		return op.Op{}, refusal
 	}
@@ -115,7 +116,7 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 		value.Name, object = field, object.Without(field)
 		object.Items = append(object.Items, value)
 	}
-	o, refusal := op.FromObject(name, args[0], object)
+	o, refusal := parse.Op(name, args[0], object)
 	if refusal != nil {
 		return o, refusal
 	}

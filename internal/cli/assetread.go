@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -123,7 +124,7 @@ func (r *remote) assetListCommand() *cobra.Command {
 		Use: "list", Short: "List assets, by id", Args: cobra.NoArgs,
 		Example: "  waybill asset list --type order --state painted --data colour=red",
 	}
-	var f client.Filter
+	var f client.AssetFilter
 	list, flags := addListFlags(cmd), cmd.Flags()
 	flags.StringVar(&f.Type, "type", "", "only those of this `type`")
 	flags.StringVar(&f.State, "state", "", "only those in this `state`")
@@ -167,7 +168,7 @@ func (r *remote) assetWatchCommand() *cobra.Command {
 		Use: "watch [ID]", Short: "Print events as they commit", Args: cobra.MaximumNArgs(1),
 		Long: "Prints events as they commit, one a line. If the node goes away, it waits and resumes with none missed.",
 	}
-	var w client.Watch
+	var w client.WatchOptions
 	asJSON := jsonFlag(cmd)
 	cmd.Flags().StringVar(&w.Type, "type", "", "only those of assets of this `type`")
 	cmd.Flags().Uint64Var(&w.After, "after", 0, "start after the event with this `seq`; 0 is the beginning (default the latest)")
@@ -219,8 +220,13 @@ func (r *remote) assetReceiptCommand() *cobra.Command {
 	}
 	jsonFlag(cmd) // It prints JSON either way.
 	version := cmd.Flags().Uint64("version", 0, "prove the event that gave the asset this version")
-	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		proof, err := c.Receipt(cmd.Context(), args[0], *version)
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+		var proof *receipt.Receipt
+		if *version == 0 {
+			proof, err = c.StateReceipt(cmd.Context(), args[0])
+		} else {
+			proof, err = c.EventReceipt(cmd.Context(), args[0], *version)
+		}
 		if err != nil {
 			return err
 		}

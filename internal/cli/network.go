@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"io"
 	"net"
@@ -125,7 +126,10 @@ func proposal(v op.Vote) string {
 	return fmt.Sprintf("admit %s with node %s (key %.8s)", v.Admit.Member, v.Admit.Node, v.Admit.Key)
 }
 
-func nodeChangeCommand(use, short string, read func(arg string) (change op.NodeChange, done string, err error)) *cobra.Command {
+// nodeChange sends a member's order about one of its nodes, and says what was done.
+type nodeChange func(ctx context.Context, c *client.Client, key ed25519.PrivateKey, arg string) (done string, err error)
+
+func nodeChangeCommand(use, short string, change nodeChange) *cobra.Command {
 	cmd := &cobra.Command{Use: use + " --member-key F", Short: short}
 	path := cmd.Flags().String("member-key", "", "the member's key `file`; it signs here, and is not sent")
 	require(cmd, "member-key")
@@ -134,26 +138,28 @@ func nodeChangeCommand(use, short string, read func(arg string) (change op.NodeC
 		if err != nil {
 			return "", err
 		}
-		change, done, err := read(arg)
-		if err != nil {
-			return "", err
-		}
-		return done, c.ChangeNode(ctx, key, change)
+		return change(ctx, c, key, arg)
 	})
 }
 
-func addNode(path string) (op.NodeChange, string, error) {
+func addNode(ctx context.Context, c *client.Client, key ed25519.PrivateKey, path string) (string, error) {
 	card, err := readFile(path, op.ParseCard)
-	return op.NodeChange{Add: &card}, "Added " + card.Node + ". Tie it to the network with 'waybill network join', then start it.", err
+	if err == nil {
+		err = c.AddNode(ctx, key, card)
+	}
+	return "Added " + card.Node + ". Tie it to the network with 'waybill network join', then start it.", err
 }
 
-func removeNode(name string) (op.NodeChange, string, error) {
-	return op.NodeChange{Remove: name}, "Removed " + name + ".", nil
+func removeNode(ctx context.Context, c *client.Client, key ed25519.PrivateKey, name string) (string, error) {
+	return "Removed " + name + ".", c.RemoveNode(ctx, key, name)
 }
 
-func rekeyNode(path string) (op.NodeChange, string, error) {
+func rekeyNode(ctx context.Context, c *client.Client, key ed25519.PrivateKey, path string) (string, error) {
 	card, err := readFile(path, op.ParseCard)
-	return op.NodeChange{Rekey: &card}, "The directory has the new card of " + card.Node + ". Restart that node if its key or listeners changed.", err
+	if err == nil {
+		err = c.RekeyNode(ctx, key, card)
+	}
+	return "The directory has the new card of " + card.Node + ". Restart that node if its key or listeners changed.", err
 }
 
 func networkShowCommand() *cobra.Command {

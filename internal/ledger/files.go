@@ -80,8 +80,8 @@ func WriteSeeds(dir string, seeds []string) error {
 func Init(dir string, card op.Card, memberKey ed25519.PrivateKey) (op.Card, error) {
 	// A card that is refused must leave no keys behind, so it is first tried with one that is thrown away.
 	trial := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	if refusal := card.Sign(trial, trial).Check(); refusal != nil {
-		return card, refusal
+	if err := card.Sign(trial, trial).Check(); err != nil {
+		return card, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return card, err

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 )
 
 func TestANodeThatRejoinsANetworkHasItsLedgerAndItsVotesBack(t *testing.T) {
@@ -38,7 +40,7 @@ func TestAChangeOfNodesIsNotJournalledWithoutTheMembersSignature(t *testing.T) {
 		jsonOf(change.Sign(s.memberKey())): "",
 	} {
 		var got op.Code
-		if _, refusal := s.Prepare(Request{Op: op.ChangeNode, Body: op.WithOpID([]byte(body), "1")}); refusal != nil {
+		if _, refusal := s.Prepare(Request{Op: machine.ChangeNode, Body: parse.WithOpID([]byte(body), "1")}); refusal != nil {
 			got = refusal.Code
 		}
 		if got != want {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/comet"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/ledger/submit"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -120,7 +121,7 @@ func (l *Ledger) claimPower() {
 		if self := l.self(d); self != nil && !self.Ready && !self.Follower {
 			again = time.After(pollInterval)
 			if !l.engine.CatchingUp() {
-				_ = l.do(l.ctx, op.Ready, nil) // The directory says whether it worked.
+				_ = l.do(l.ctx, machine.Ready, nil) // The directory says whether it worked.
 			}
 		}
 		select {
@@ -157,22 +158,25 @@ func (l *Ledger) Directory() (*op.Directory, <-chan struct{}) {
 	return head.Directory, head.DirectoryReplaced
 }
 
+// Peer is where a node takes part in consensus.
+type Peer = comet.Peer
+
 // Peers is what this node tells a newcomer that has it as a seed: itself, and then the other nodes.
-func (l *Ledger) Peers() []op.Peer {
+func (l *Ledger) Peers() []Peer {
 	d, _ := l.Directory()
-	peers := []op.Peer{{Key: l.opt.Identity.Card.Key, Consensus: l.Addr()}}
+	peers := []Peer{{Key: l.opt.Identity.Card.Key, Consensus: l.Addr()}}
 	for _, node := range d.Nodes {
 		if node.Key == peers[0].Key {
 			peers[0].Consensus = cmp.Or(node.Consensus, l.Addr())
 		} else {
-			peers = append(peers, op.Peer{Key: node.Key, Consensus: node.Consensus})
+			peers = append(peers, Peer{Key: node.Key, Consensus: node.Consensus})
 		}
 	}
 	return peers
 }
 
 // AddPeers takes a seed's answer as further nodes to dial, in place of the one before.
-func (l *Ledger) AddPeers(peers []op.Peer) { l.engine.AddPeers(peers) }
+func (l *Ledger) AddPeers(peers []Peer) { l.engine.AddPeers(peers) }
 
 // Status is how the ledger stands on this node.
 func (l *Ledger) Status() op.LedgerStatus {

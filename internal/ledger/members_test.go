@@ -21,7 +21,7 @@ func (s *site) change(owner *site, c op.NodeChange) {
 	d, _ := s.Directory()
 	c.Network, c.Member = d.Network, must(LoadIdentity(owner.dir, "", "")).Card.Member
 	c.Serial = d.Member(c.Member).Serial + 1
-	s.commit(op.ChangeNode, "", jsonOf(c.Sign(owner.memberKey())))
+	s.commit(machine.ChangeNode, "", jsonOf(c.Sign(owner.memberKey())))
 }
 
 // join starts a node with the genesis file and what one seed tells it.
@@ -58,7 +58,7 @@ func TestANetworkGrowsAndShrinksWithOpsFlowing(t *testing.T) {
 	for i := 2; i <= 4; i++ {
 		s := newSite(t, op.Card{Member: fmt.Sprint("m", i), Node: fmt.Sprint("n", i)}, nil)
 		for _, voter := range sites {
-			voter.commit(op.CastVote, "", jsonOf(op.Vote{Admit: &s.card}))
+			voter.commit(machine.CastVote, "", jsonOf(op.Vote{Admit: &s.card}))
 		}
 		sites = append(sites, s)
 		if d, _ := n1.Directory(); i == 2 && d.Node("n2").Power != 0 {
@@ -81,7 +81,7 @@ func TestANetworkGrowsAndShrinksWithOpsFlowing(t *testing.T) {
 	stage(rekeyed)
 
 	for _, voter := range []*site{n1, sites[1], rekeyed} {
-		voter.commit(op.CastVote, "", `{"expel":"m4"}`)
+		voter.commit(machine.CastVote, "", `{"expel":"m4"}`)
 	}
 	stage(n1)
 	eventually(t, "only directory keys are connected", func() bool { return sites[2].Status().Peers == 0 && n1.Status().Peers == 3 })

@@ -11,6 +11,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/submit"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -25,7 +26,7 @@ func ParseTicket(b []byte) Ticket { return submit.ParseTicket(b) }
 // Request is an op as a client sent it.
 type Request struct {
 	Op      op.Name
-	Subject string // the asset; the user of op.Register and op.Revoke; the type of op.PutModel
+	Subject string // the asset; the user of machine.Register and machine.Revoke; the type of machine.PutModel
 	Body    []byte // JSON, or a compact JWS; Op and Subject must then agree with it or be empty
 	User    string // who is logged in; "" is anonymous
 	Admin   bool
@@ -45,7 +46,7 @@ type Prepared struct {
 // With a refusal, OpID is still set if it could be read.
 func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 	entry := machine.Entry{Admin: r.Admin, Op: r.Op, Subject: r.Subject, User: cmp.Or(r.User, "anonymous"), Body: r.Body}
-	signed := op.IsSigned(r.Body)
+	signed := parse.IsJWS(r.Body)
 	switch {
 	case signed:
 		entry.Op, entry.Subject = "", ""
@@ -148,7 +149,7 @@ func (l *Ledger) Anchor(ctx context.Context, anchor op.Anchor) error {
 	if err != nil {
 		return err
 	}
-	return l.do(ctx, op.AnchorLog, body)
+	return l.do(ctx, machine.AnchorLog, body)
 }
 
 // do commits an op of the node's own.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 )
@@ -94,7 +94,7 @@ func (n *Node) askSeed(ctx context.Context, seed string) error {
 	if err != nil {
 		return err
 	}
-	var hints []op.Peer
+	var hints []ledger.Peer
 	if err := json.Unmarshal(answer, &hints); err != nil || len(hints) == 0 {
 		return err
 	}

@@ -1,6 +1,7 @@
 package canon
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -225,4 +226,9 @@ func Quote[T ~string](text T) string {
 		s = s[:most] + "..."
 	}
 	return string(AppendString(nil, strings.ToValidUTF8(s, "?")))
+}
+
+// Trim drops a byte order mark and the white space around a text.
+func Trim(text []byte) []byte {
+	return bytes.Trim(bytes.TrimPrefix(text, []byte(ByteOrderMark)), " \t\r\n")
 }

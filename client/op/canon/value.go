@@ -4,6 +4,9 @@
 // Reading refuses repeated fields, invalid UTF-8, unpaired surrogates and deep nesting. Writing keeps the order of
 // fields and the digits of numbers, drops white space, and escapes only the quote, the backslash and control
 // characters.
+//
+// The node and package receipt share it, and that is its only purpose. Programs should not import it: unlike the rest
+// of the client, its names may change in any release.
 package canon
 
 import "slices"

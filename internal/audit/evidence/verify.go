@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/siglog"
@@ -87,7 +88,7 @@ func readHeading(in *bufio.Reader) error {
 	if _, err := fmt.Sscanf(string(line), Heading+"%d", &format); err != nil || string(line) != fmt.Sprintf("%s%d\n", Heading, format) {
 		return ErrUnknownFile
 	}
-	return op.CheckFormat("the export", format, Format)
+	return canon.CheckFormat("the export", format, Format)
 }
 
 // readFrame lets content grow only as far as there are bytes to fill it.

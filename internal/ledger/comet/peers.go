@@ -17,6 +17,7 @@ import (
 	"github.com/cometbft/cometbft/p2p"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/receipt"
 )
 
 const (
@@ -26,15 +27,21 @@ const (
 	hintTime = 30 * time.Second
 )
 
+// Peer is where a node takes part in consensus.
+type Peer struct {
+	Key       op.PublicKey `json:"key"`
+	Consensus string       `json:"consensus"`
+}
+
 // hints are peers that a seed has named. They let in a node whose directory is out of date.
 type hints struct {
 	mu    sync.Mutex
-	peers []op.Peer
+	peers []Peer
 	at    time.Time
 }
 
 // AddPeers replaces the hints. They need no trust, because every block is checked.
-func (e *Engine) AddPeers(peers []op.Peer) {
+func (e *Engine) AddPeers(peers []Peer) {
 	e.hints.mu.Lock()
 	defer e.hints.mu.Unlock()
 	e.hints.peers, e.hints.at = slices.Clone(peers[:min(len(peers), op.MaxNodes)]), time.Now()
@@ -57,7 +64,7 @@ func (e *Engine) targets() map[p2p.ID]target {
 	for _, hint := range e.hints.peers {
 		t, listed := targets[idOf(hint.Key)]
 		// A key that has been a validator's and is not listed now has been removed, whatever a seed once said.
-		removed := !listed && head.Commitment.Knows(hint.Key)
+		removed := !listed && slices.ContainsFunc(head.Commitment.Names, func(name receipt.Name) bool { return name.Key == hint.Key })
 		if listed || lagging || !removed && time.Since(e.hints.at) < hintTime {
 			targets[idOf(hint.Key)] = target{cmp.Or(t.name, hint.Consensus), append(t.addresses, hint.Consensus)}
 		}

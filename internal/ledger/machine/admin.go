@@ -21,24 +21,24 @@ const workPerSignature = 16 << 10
 
 func (r *run) administer(node *op.Node, q *Request, body []byte) *op.Refusal {
 	// A change of nodes carries its own authority, the member's signature.
-	if !q.entry.Admin && q.Op.Op != op.ChangeNode {
+	if !q.entry.Admin && q.Op.Op != ChangeNode {
 		return op.Refuse(op.Forbidden, "only an admin may do that: name the user in auth.admins")
 	}
 	d, subject := r.State.Directory, op.Actor(node.Member+"/"+q.Asset)
 	switch q.Op.Op {
-	case op.Register:
+	case Register:
 		return decoded(body, func(change op.Registration) *op.Refusal { return r.register(subject, change) })
-	case op.Revoke:
+	case Revoke:
 		return decoded(body, func(struct{}) *op.Refusal {
 			return r.setActor(op.ActorInfo{Actor: subject, Services: []string{}, Revoked: true})
 		})
-	case op.PutModel:
+	case PutModel:
 		return decoded(body, func(m op.Model) *op.Refusal { return r.putModel(node.Member, q.Asset, m) })
-	case op.AnchorLog:
+	case AnchorLog:
 		return decoded(body, func(a op.Anchor) *op.Refusal { return r.anchor(node, a) })
-	case op.CastVote:
+	case CastVote:
 		return decoded(body, func(v op.Vote) *op.Refusal { return r.setDirectory(directory.Cast(d, node.Member, v, r.State.Time)) })
-	case op.ChangeNode:
+	case ChangeNode:
 		return decoded(body, func(c op.NodeChange) *op.Refusal { return r.setDirectory(directory.Change(d, c)) })
 	default:
 		return r.setDirectory(directory.Promote(d, node.Name))
@@ -46,7 +46,7 @@ func (r *run) administer(node *op.Node, q *Request, body []byte) *op.Refusal {
 }
 
 func decoded[T any](body []byte, use func(T) *op.Refusal) *op.Refusal {
-	v, err := op.Decode[T](body)
+	v, err := canon.Decode[T](body)
 	if err != nil {
 		return op.Refuse(op.Invalid, "%.300s", err.Error())
 	}
@@ -74,7 +74,7 @@ func (r *run) actor(actor op.Actor) *op.ActorInfo {
 }
 
 func (r *run) setActor(info op.ActorInfo) *op.Refusal {
-	if refusal := info.Actor.Check(); refusal != nil {
+	if refusal := op.RefusalOf(info.Actor.Check()); refusal != nil {
 		return refusal
 	}
 	r.actors[info.Actor] = &info

@@ -69,7 +69,7 @@ func (r *run) emit(event op.Event, before held, after *op.Asset) {
 	event.Seq, event.Height, event.Time, event.Asset, event.Version = s.Commitment.Seq, s.Height, s.Time, id, after.Version
 	record := row.Record{
 		Version: after.Version, Time: s.Time, Asset: id, Type: after.Type, Location: after.Location,
-		Event: event.Seal(r.genesis.Network), State: after.JSON(),
+		Event: row.SealEvent(&event, r.genesis.Network), State: row.AssetJSON(after),
 	}
 	if asked, seq := after.Asks(); seq == event.Seq {
 		record.Asks = asked

@@ -68,12 +68,12 @@ func TestBlocksThatDoNothingKeepTheHash(t *testing.T) {
 func TestAForgedSignatureSpoilsNoOtherInItsBatch(t *testing.T) {
 	c := newChain(fourMembers())
 	defer c.close()
-	c.do("n1", c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	c.do("n1", c.entryOf("admin", machine.Register, "ann", expand(`{"key":KEY(ann)}`)))
 	signed := func(key, id string) machine.Entry {
 		return c.entryOf("jws:m1/ann:"+key+":1h", op.Create, id, `{"op_id":"`+id+`"}`)
 	}
 	got := codes(c.do("n1", signed("ann", "a"), signed("eve", "b"), signed("ann", "c"),
-		c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(eve)}`)), signed("ann", "d"), signed("eve", "e")))
+		c.entryOf("admin", machine.Register, "ann", expand(`{"key":KEY(eve)}`)), signed("ann", "d"), signed("eve", "e")))
 	if want := []op.Code{"", op.Unauthenticated, "", "", op.Unauthenticated, ""}; fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
 		t.Errorf("got %q", got)
 	}
@@ -82,7 +82,7 @@ func TestAForgedSignatureSpoilsNoOtherInItsBatch(t *testing.T) {
 func TestAnOpSignedAgainCannotBeReplayedOnceItsFirstDayIsOver(t *testing.T) {
 	c := newChain(fourMembers())
 	defer c.close()
-	c.do("n1", c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	c.do("n1", c.entryOf("admin", machine.Register, "ann", expand(`{"key":KEY(ann)}`)))
 	signed := func(name op.Name, body string) machine.Entry { return c.entryOf("jws:m1/ann:ann:24h", name, "a", body) }
 	c.do("n1", signed(op.Create, `{"op_id":"1"}`), signed(op.Update, `{"op_id":"2"}`))
 	c.now = c.now.Add(op.Duration(23 * time.Hour))
@@ -102,7 +102,7 @@ func TestCaps(t *testing.T) {
 	field := func(name string) string { return fmt.Sprintf(`{"data":{%q:%q}}`, name, strings.Repeat("x", 60_000)) }
 	got := codes(c.do("n1", entry(op.Create, "a", field("1")), entry(op.Update, "a", field("2")), entry(op.Update, "a", field("3")),
 		entry(op.Update, "a", strings.Repeat(" ", op.MaxBodyBytes+1)), entry(op.Create, "b", ""),
-		c.entryOf("admin", op.CastVote, "", `{"expel":"m4"}`)))
+		c.entryOf("admin", machine.CastVote, "", `{"expel":"m4"}`)))
 	if want := []op.Code{"", "", op.TooLarge, op.TooLarge, op.Overloaded, ""}; fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
 		t.Errorf("got %q", got)
 	}
@@ -158,13 +158,13 @@ func TestGoldenRows(t *testing.T) {
 func FuzzEntry(f *testing.F) {
 	c := newChain(fourMembers())
 	defer c.close()
-	c.do("n1", entry(op.Create, "a", ""), c.entryOf("admin", op.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	c.do("n1", entry(op.Create, "a", ""), c.entryOf("admin", machine.Register, "ann", expand(`{"key":KEY(ann)}`)))
 	f.Add(c.blocks[0].Txs[0])
 	for _, e := range []machine.Entry{
 		entry(op.Update, "a", `{"data":{"a":[1]},"confirm_by":"m2"}`), entry(op.Offer, "a", `{"to":["m2"],"lease":"1s"}`),
 		c.entryOf("jws:m1/ann:ann:1h", op.Create, "b", `{"op_id":"1"}`),
-		c.entryOf("admin", op.PutModel, "t", `{"schema":{"items":{"$ref":"#"}},"initial":"a","transitions":[{"from":"a","to":"b"}]}`),
-		c.entryOf("admin", op.CastVote, "", expand(`{"admit":CARD(m5,n5,n5)}`)), c.entryOf("u", op.ChangeNode, "m1", `{"member":"m1","serial":1,"remove":"n1"}`),
+		c.entryOf("admin", machine.PutModel, "t", `{"schema":{"items":{"$ref":"#"}},"initial":"a","transitions":[{"from":"a","to":"b"}]}`),
+		c.entryOf("admin", machine.CastVote, "", expand(`{"admit":CARD(m5,n5,n5)}`)), c.entryOf("u", machine.ChangeNode, "m1", `{"member":"m1","serial":1,"remove":"n1"}`),
 	} {
 		f.Add(e.Append(nil))
 	}

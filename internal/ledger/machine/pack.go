@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/record"
 )
@@ -67,7 +68,7 @@ func (p *Pack) Sign(network string, key ed25519.PrivateKey) []byte {
 }
 
 func packMessage(network string, signed []byte) []byte {
-	return op.Message("waybill/pack/1", []byte(network), signed)
+	return canon.Message("waybill/pack/1", []byte(network), signed)
 }
 
 // ParsePack reads a pack without checking its signature. The pack points into tx.

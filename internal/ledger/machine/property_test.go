@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
@@ -98,8 +100,8 @@ func newTwin(t *testing.T, v state.View) *twin {
 		before := w.assets[r.Asset]
 		moves := slices.Contains([]op.Name{op.Create, op.Accept, op.LeaseExpired}, event.Op)
 		if event.Seq != uint64(i+1) || after.Version != before.Version+1 || before.Closed || after.Holder != before.Holder && !moves ||
-			string(after.JSON()) != string(r.State) || string(event.Seal(v.Directory.Network)) != string(r.Event) {
-			t.Fatalf("%s took\n%s to\n%s", r.Event, before.JSON(), r.State)
+			string(row.AssetJSON(&after)) != string(r.State) || string(row.SealEvent(&event, v.Directory.Network)) != string(r.Event) {
+			t.Fatalf("%s took\n%s to\n%s", r.Event, row.AssetJSON(&before), r.State)
 		}
 		w.assets[r.Asset], w.last[r.Asset] = after, r
 	}
@@ -123,7 +125,7 @@ func (w *twin) checkAssets(r *rand.Rand) {
 		}
 		sample := pick(r, w.records...)
 		if r.IntN(5) == 0 {
-			f.Hash = must(op.Decode[op.Event](sample.Event)).Hash.String()
+			f.Hash = must(canon.Decode[op.Event](sample.Event)).Hash.String()
 		}
 		got := paged(func(p query.Page) (query.List, error) { return query.Assets(w.view, f, p) })
 		w.same(fmt.Sprintf("%+v", f), got, latest, func(record query.Record) bool {

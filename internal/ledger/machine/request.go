@@ -4,6 +4,18 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/directory"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
+)
+
+// The ops on the directory. They make no event.
+const (
+	Register   op.Name = "register" // an op.Registration, for the user that is its subject
+	Revoke     op.Name = "revoke"   // bars that user until it is registered again
+	PutModel   op.Name = "model"    // an op.Model, for the type that is its subject
+	CastVote   op.Name = "vote"     // an op.Vote
+	ChangeNode op.Name = "node"     // an op.NodeChange
+	AnchorLog  op.Name = "anchor"   // an op.Anchor
+	Ready      op.Name = "ready"    // a new node says that it has caught up
 )
 
 // Request is an entry that has been read, and checked as far as it can be without the ledger's state.
@@ -12,8 +24,8 @@ type Request struct {
 	Actor op.Actor
 
 	entry  Entry
-	object canon.Value // the body
-	signed *op.Signed  // nil if the node vouches for it
+	object canon.Value   // the body
+	signed *parse.Signed // nil if the node vouches for it
 }
 
 // Read checks an entry from a node of member. The node does so before it journals the op, and every node again
@@ -21,24 +33,24 @@ type Request struct {
 func Read(e Entry, member string) (q Request, refusal *op.Refusal) {
 	q.entry = e
 	if e.Op == "" {
-		signed, refusal := op.ParseSigned(e.Body)
+		signed, refusal := parse.JWS(e.Body)
 		q.Op, q.Actor, q.object, q.signed = signed.Op, signed.Actor, signed.Object, &signed
 		return q, refusal
 	}
 	q.Actor = op.Actor(member + "/" + e.User)
-	if q.object, refusal = op.ParseObject(e.Body); refusal != nil {
+	if q.object, refusal = parse.Object(e.Body); refusal != nil {
 		return q, refusal
 	}
 	if onDirectory(e.Op) {
 		q.Op.Op, q.Asset = e.Op, e.Subject
-		q.OpID, refusal = op.OpIDOf(q.object)
+		q.OpID, refusal = parse.OpID(q.object)
 	} else {
-		q.Op, refusal = op.FromObject(e.Op, e.Subject, q.object)
+		q.Op, refusal = parse.Op(e.Op, e.Subject, q.object)
 	}
 	if refusal != nil {
 		return q, refusal
 	}
-	return q, q.Actor.Check()
+	return q, op.RefusalOf(q.Actor.Check())
 }
 
 // ReadEntry is Read for an entry as it is in a pack.
@@ -57,7 +69,7 @@ func ReadEntry(entry []byte, member string) (Request, *op.Refusal) {
 // CheckOrder refuses a change of nodes that its member did not sign. Any user may carry one, and the day's cap does
 // not hold it back, so its node checks this before it spends the member's bytes on it.
 func (q *Request) CheckOrder(d *op.Directory) *op.Refusal {
-	if q.Op.Op != op.ChangeNode {
+	if q.Op.Op != ChangeNode {
 		return nil
 	}
 	return decoded(q.object.Without("op_id").JSON(), func(c op.NodeChange) *op.Refusal { return directory.Authenticate(d, c) })
@@ -68,7 +80,7 @@ func (q *Request) HasPlace() bool { return q.Location != nil && string(q.Locatio
 
 func onDirectory(name op.Name) bool {
 	switch name {
-	case op.Register, op.Revoke, op.PutModel, op.CastVote, op.ChangeNode, op.AnchorLog, op.Ready:
+	case Register, Revoke, PutModel, CastVote, ChangeNode, AnchorLog, Ready:
 		return true
 	default:
 		return false
@@ -78,7 +90,7 @@ func onDirectory(name op.Name) bool {
 // Capped reports whether an op is refused once its member has used up the day's bytes. A member can always vote
 // and look after its nodes.
 func Capped(name op.Name) bool {
-	return name != op.CastVote && name != op.ChangeNode && name != op.Ready
+	return name != CastVote && name != ChangeNode && name != Ready
 }
 
 // OverCap is the refusal for a member that has used up the day's bytes.

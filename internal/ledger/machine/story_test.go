@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
@@ -101,11 +102,11 @@ func expand(body string) string {
 func (c *chain) entryOf(user string, name op.Name, subject, body string) machine.Entry {
 	if parts := strings.Split(user, ":"); parts[0] == "jws" {
 		signer := op.Signer{Actor: op.Actor(parts[1]), Key: keyOf(parts[2]), Network: append(parts, c.genesis.Network)[4]}
-		o := op.Op{Op: name, Asset: subject, Body: must(op.Decode[op.Body]([]byte(body)))}
+		o := op.Op{Op: name, Asset: subject, Body: must(canon.Decode[op.Body]([]byte(body)))}
 		return machine.Entry{Body: []byte(must(signer.Sign(o, c.now.Std().Add(must(time.ParseDuration(parts[3]))))))}
 	}
-	if name == op.ChangeNode {
-		change := must(op.Decode[op.NodeChange]([]byte(body)))
+	if name == machine.ChangeNode {
+		change := must(canon.Decode[op.NodeChange]([]byte(body)))
 		change.Network = c.genesis.Network
 		body = string(must(json.Marshal(change.Sign(keyOf(subject)))))
 	}

@@ -108,7 +108,7 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 	var key row.Key
 	var digest op.Hash
 	if j.OpID != "" {
-		key, digest = row.RetryKey(j.Actor, j.OpID), op.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), body)
+		key, digest = row.RetryKey(j.Actor, j.OpID), canon.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), body)
 		first, found := row.GetRetry(r.w, key, r.State.Time)
 		if found && j.signed != nil && j.signed.Expires > first.Until {
 			first.Until = j.signed.Expires // or anyone could replay this later signature once the op_id was forgotten

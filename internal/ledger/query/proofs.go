@@ -17,8 +17,8 @@ type Proof struct {
 
 // ProveState proves an asset's present state, or that there is no such asset.
 func ProveState(v state.View, id string) (Proof, error) {
-	if refusal := op.CheckID(id); refusal != nil {
-		return Proof{}, refusal
+	if err := op.CheckID(id); err != nil {
+		return Proof{}, err
 	}
 	p := newProof(v, receipt.OfAbsence, id)
 	if r, err := Asset(v, id); err == nil {

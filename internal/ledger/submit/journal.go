@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -82,7 +83,7 @@ type Journal struct {
 
 // Open reads a node's journal and begins an epoch. The journal holds at most limit bytes.
 func Open(db *store.Store, network, node string, limit int64, now time.Time) (*Journal, error) {
-	scope := op.Digest("waybill/journal/1", []byte(network), []byte(node))
+	scope := canon.Digest("waybill/journal/1", []byte(network), []byte(node))
 	j := &Journal{db: db, prefix: store.LedgerJournal.Key("o", string(scope[:8])), limit: limit, grown: make(chan struct{}, 1)}
 	err := j.scan(Ticket{}, func(t Ticket, item Item) bool {
 		if len(j.spans) == 0 || j.spans[len(j.spans)-1].epoch != t.Epoch {

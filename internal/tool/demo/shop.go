@@ -97,7 +97,7 @@ func (f *factory) place(ctx context.Context, slots chan<- struct{}) error {
 // follow acts on the events that concern the shop, and frees a slot for each finished order.
 func (f *factory) follow(ctx context.Context, slots <-chan struct{}) error {
 	var stranded string // the order of the station that died
-	for event, err := range f.sites[carmaker].api.Watch(ctx, client.Watch{Type: "order"}) {
+	for event, err := range f.sites[carmaker].api.Watch(ctx, client.WatchOptions{Type: "order"}) {
 		if err != nil {
 			return err
 		}
@@ -132,7 +132,7 @@ func (f *factory) finish(ctx context.Context, order string) error {
 	if err != nil {
 		return err
 	}
-	proof, err := f.sites[carmaker].api.Receipt(ctx, order, closed.Version)
+	proof, err := f.sites[carmaker].api.EventReceipt(ctx, order, closed.Version)
 	if err != nil {
 		return err
 	}

@@ -45,8 +45,8 @@ type Made struct {
 
 // Init makes what a directory lacks of keys and config, and writes its card.
 func Init(n Node) (Made, error) {
-	for _, refusal := range []*op.Refusal{op.CheckName("member", n.Member), op.CheckName("node", n.Name)} {
-		if refusal != nil {
+	for _, err := range []error{op.CheckName("member", n.Member), op.CheckName("node", n.Name)} {
+		if refusal := op.RefusalOf(err); refusal != nil {
 			return Made{}, errors.New(refusal.Detail)
 		}
 	}

@@ -31,8 +31,8 @@ func mayRead(caller *call.Caller, topic string) error {
 // readableID is the asset in the path, if the caller may read that topic of it.
 func readableID(r *http.Request, caller *call.Caller, topicOf func(string) string) (string, error) {
 	id := r.PathValue("id")
-	if refusal := op.CheckID(id); refusal != nil {
-		return "", refusal
+	if err := op.CheckID(id); err != nil {
+		return "", err
 	}
 	return id, mayRead(caller, topicOf(id))
 }

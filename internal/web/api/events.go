@@ -12,7 +12,6 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/gateway"
@@ -45,8 +44,8 @@ func eventQueryOf(r *http.Request, caller *call.Caller, asset string) (eventQuer
 		err = op.Refuse(op.Invalid, "after is %s: it must be the seq of an event, or 0", canon.Quote(page.After))
 	}
 	if asset != "" {
-		if refusal := op.CheckID(asset); refusal != nil {
-			return eventQuery{}, refusal
+		if err := op.CheckID(asset); err != nil {
+			return eventQuery{}, err
 		}
 		err = cmp.Or(err, mayRead(caller, gateway.EventsTopic(asset)))
 	}
@@ -88,7 +87,7 @@ func (l *Ledger) getEvents(w http.ResponseWriter, r *http.Request, caller *call.
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		return l.writeEvents(w, q)
 	}
-	w.Header().Set(client.NetworkHeader, l.Ledger.Identity().Genesis.Network)
+	w.Header().Set("Waybill-Network", l.Ledger.Identity().Genesis.Network)
 	// The server has checked Origin, against auth.allowed_origins.
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
 	if err != nil {

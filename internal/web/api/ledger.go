@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -43,11 +44,11 @@ func (l *Ledger) Routes() []call.Route {
 
 		route("GET /v1/network", call.User, l.getNetwork),
 		route("GET /v1/network/genesis", call.User, l.getGenesis),
-		route("PUT /v1/actors/{user}", call.Admin, l.change(op.Register, "user"), "wait"),
-		route("DELETE /v1/actors/{user}", call.Admin, l.change(op.Revoke, "user"), "wait"),
-		route("PUT /v1/models/{type}", call.Admin, l.change(op.PutModel, "type"), "wait"),
-		route("POST /v1/votes", call.Admin, l.change(op.CastVote, ""), "wait"),
-		route("POST /v1/nodes", call.User, l.change(op.ChangeNode, ""), "wait"), // The member's key authorises it.
+		route("PUT /v1/actors/{user}", call.Admin, l.change(machine.Register, "user"), "wait"),
+		route("DELETE /v1/actors/{user}", call.Admin, l.change(machine.Revoke, "user"), "wait"),
+		route("PUT /v1/models/{type}", call.Admin, l.change(machine.PutModel, "type"), "wait"),
+		route("POST /v1/votes", call.Admin, l.change(machine.CastVote, ""), "wait"),
+		route("POST /v1/nodes", call.User, l.change(machine.ChangeNode, ""), "wait"), // The member's key authorises it.
 	}
 }
 

@@ -15,11 +15,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -93,7 +93,7 @@ func (l *Ledger) submit(w http.ResponseWriter, r *http.Request, caller *call.Cal
 func (l *Ledger) prepare(caller *call.Caller, name op.Name, subject string, body []byte) (ledger.Prepared, *op.Refusal) {
 	given := rand.Text()
 	prepared, refusal := l.Ledger.Prepare(ledger.Request{
-		Op: name, Subject: subject, Body: op.WithOpID(body, given), User: caller.User, Admin: caller.Admin,
+		Op: name, Subject: subject, Body: parse.WithOpID(body, given), User: caller.User, Admin: caller.Admin,
 	})
 	if topic := gateway.OpTopic(prepared.Subject, prepared.Op); refusal == nil && prepared.Op.OnAsset() && !caller.CanWrite(topic) {
 		refusal = op.Refuse(op.Forbidden, "this op needs the right to write %s: ask the node's operator for an ACL rule", topic)
@@ -133,7 +133,7 @@ func (l *Ledger) postOps(w http.ResponseWriter, r *http.Request, caller *call.Ca
 	var places []int
 	for i, item := range items {
 		var prepared ledger.Prepared
-		name, asset, body, refusal := op.Split(item)
+		name, asset, body, refusal := parse.Item(item)
 		if refusal == nil {
 			prepared, refusal = l.prepare(caller, name, asset, body)
 		}
@@ -251,7 +251,7 @@ func problemOf(outcome ledger.Outcome) error {
 func resultJSON(outcome ledger.Outcome) []byte {
 	if outcome.Waiting {
 		const detail = "the op is on this node's disk and has not committed yet: ask /v1/ops/OP_ID for its result"
-		outcome = ledger.Outcome{Code: client.Waiting, Detail: detail, OpID: outcome.OpID}
+		outcome = ledger.Outcome{Code: op.Waiting, Detail: detail, OpID: outcome.OpID}
 	}
 	return outcome.JSON()
 }

@@ -53,7 +53,7 @@ func add(d *op.Directory, member string, card op.Card) *op.Refusal {
 	if card.Member != member {
 		return op.Refuse(op.Forbidden, "the card is for member %s, not %s: a new member is admitted by vote", canon.Quote(card.Member), member)
 	}
-	return d.Add(card)
+	return op.RefusalOf(d.Add(card))
 }
 
 func remove(d *op.Directory, member, name string) (op.Node, *op.Refusal) {

@@ -107,7 +107,7 @@ func carryOut(before *op.Directory, vote op.Vote) (*op.Directory, *op.Refusal) {
 		if d.Member(card.Member) != nil {
 			return nil, op.Refuse(op.Exists, "%s is a member already: it adds its own nodes with waybill network add", card.Member)
 		}
-		return d, d.Add(*card)
+		return d, op.RefusalOf(d.Add(*card))
 	}
 	if d.Member(vote.Expel) == nil {
 		return nil, noMember(vote.Expel)

@@ -3,6 +3,7 @@ package model
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func Read(file []byte) (op.Model, error) {
 			return op.Model{}, errors.New("bad YAML: " + yaml.FormatError(err, false, false))
 		}
 	}
-	m, err := op.Decode[op.Model](file)
+	m, err := canon.Decode[op.Model](file)
 	if err != nil {
 		return m, fmt.Errorf("it is not a model, which has type, schema, initial and transitions: %w", err)
 	}
@@ -53,7 +54,7 @@ func Check(m op.Model) error {
 
 // Compile checks a model and makes it ready for use.
 func Compile(info op.ModelInfo) (*Compiled, *op.Refusal) {
-	if refusal := op.CheckLabel("the model's type", info.Type); refusal != nil {
+	if refusal := op.RefusalOf(op.CheckLabel("the model's type", info.Type)); refusal != nil {
 		return nil, refusal
 	}
 	if refusal := checkStates(info.Model); refusal != nil {
@@ -72,7 +73,7 @@ func checkStates(m op.Model) *op.Refusal {
 	if m.Initial == "" && len(m.Transitions) == 0 {
 		return nil
 	}
-	if refusal := op.CheckLabel("initial, the state of a new asset,", m.Initial); refusal != nil {
+	if refusal := op.RefusalOf(op.CheckLabel("initial, the state of a new asset,", m.Initial)); refusal != nil {
 		return refusal
 	}
 	next := map[string][]string{}
@@ -98,17 +99,14 @@ func checkStates(m op.Model) *op.Refusal {
 }
 
 func checkTransition(t op.Transition) *op.Refusal {
-	refusals := []*op.Refusal{op.CheckLabel("from", t.From), op.CheckLabel("to", t.To)}
+	err := cmp.Or(op.CheckLabel("from", t.From), op.CheckLabel("to", t.To))
 	for _, by := range t.By {
-		refusals = append(refusals, by.Check())
+		err = cmp.Or(err, by.Check())
 	}
 	if t.ConfirmBy != "" {
-		refusals = append(refusals, t.ConfirmBy.Check())
+		err = cmp.Or(err, t.ConfirmBy.Check())
 	}
-	if i := slices.IndexFunc(refusals, func(r *op.Refusal) bool { return r != nil }); i >= 0 {
-		return refusals[i]
-	}
-	return nil
+	return op.RefusalOf(err)
 }
 
 // Ways lists the transitions between two states. free is true if the change needs none: the model has no

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // Table is the first byte of a key.
@@ -74,7 +75,7 @@ const RetryKeySize = 17
 
 // RetryKey is where the result of an actor's op_id is remembered.
 func RetryKey(actor op.Actor, opID string) Key {
-	sum := op.Digest("waybill/op-id/1", []byte(actor), []byte(opID))
+	sum := canon.Digest("waybill/op-id/1", []byte(actor), []byte(opID))
 	return Retries.Key().Bytes(sum[:RetryKeySize-1])
 }
 

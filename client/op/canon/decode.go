@@ -1,4 +1,4 @@
-package op
+package canon
 
 import (
 	"bytes"
@@ -7,22 +7,23 @@ import (
 	"errors"
 	"reflect"
 	"strings"
-
-	"github.com/waybill-broker/waybill/client/op/canon"
 )
+
+// maxDecodeDepth leaves room for a receipt or a vote around the deepest op.
+const maxDecodeDepth = 64
 
 // Decode reads JSON into a struct, and refuses unknown and repeated fields.
 func Decode[T any](data []byte) (T, error) {
 	var into T
-	value, err := canon.Parse(data, 2*MaxDepth)
+	value, err := Parse(data, maxDecodeDepth)
 	if err != nil {
 		return into, err
 	}
-	if value.Kind != canon.Object {
+	if value.Kind != Object {
 		return into, errors.New("it must be a JSON object")
 	}
 	if name := repeatedField(value, reflect.TypeFor[T]()); name != "" {
-		return into, errors.New("the field " + canon.Quote(name) + " is repeated, in other letter case")
+		return into, errors.New("the field " + Quote(name) + " is repeated, in other letter case")
 	}
 	decoder := json.NewDecoder(bytes.NewReader(value.JSON()))
 	decoder.DisallowUnknownFields()
@@ -38,7 +39,7 @@ func Decode[T any](data []byte) (T, error) {
 
 // repeatedField finds a field of t that v gives twice. encoding/json ignores case and keeps the last, so a file could
 // otherwise show its reader one thing while another is checked.
-func repeatedField(v canon.Value, t reflect.Type) (name string) {
+func repeatedField(v Value, t reflect.Type) (name string) {
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
 		return repeatedField(v, t.Elem())

@@ -1,11 +1,9 @@
-package op
+package canon
 
 import (
 	"errors"
 	"fmt"
 	"strconv"
-
-	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
 // ErrTooNew is the error for a file of a later release.
@@ -29,7 +27,7 @@ func DecodeFile[T any](file []byte, what string, reads int, notOne string) (T, e
 	if err == nil {
 		return decoded, nil
 	}
-	value, _ := canon.Parse(file, 2*MaxDepth)
+	value, _ := Parse(file, maxDecodeDepth)
 	if format, _ := strconv.Atoi(value.Field("format").Text); format > reads {
 		return decoded, CheckFormat(what, format, reads)
 	}

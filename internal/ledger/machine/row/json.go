@@ -1,4 +1,4 @@
-package op
+package row
 
 // Assets and events are hashed, so their JSON is written here in canonical form and not left to encoding/json.
 // Data and Body must be canonical already.
@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"strconv"
 
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
@@ -29,22 +30,23 @@ func (o object) open() object                         { return append(o, '{') }
 func (o object) close() object                        { return append(o, '}') }
 
 // time leaves out a zero.
-func (o object) time(name string, t Time) object {
+func (o object) time(name string, t op.Time) object {
 	if t == 0 {
 		return o
 	}
-	return append(t.appendText(append(o.name(name), '"')), '"')
+	text, _ := t.AppendText(append(o.name(name), '"')) // It never fails.
+	return append(text, '"')
 }
 
 // duration leaves out a zero.
-func (o object) duration(name string, d Duration) object {
+func (o object) duration(name string, d op.Duration) object {
 	if d == 0 {
 		return o
 	}
 	return o.text(name, d.String())
 }
 
-func (o object) addressees(name string, list []Addressee) object {
+func (o object) addressees(name string, list []op.Addressee) object {
 	o = append(o.name(name), '[')
 	for i, to := range list {
 		if i > 0 {
@@ -62,14 +64,14 @@ func nullable[T any](o object, name string, value *T, write func(T, []byte) []by
 	return write(*value, o.name(name))
 }
 
-// JSON is the asset as the ledger stores and proves it.
-func (a *Asset) JSON() []byte {
+// AssetJSON is the asset as the ledger stores and proves it.
+func AssetJSON(a *op.Asset) []byte {
 	o := make(object, 0, 320+len(a.Data)).open().text("asset", a.Asset).text("type", a.Type).number("version", a.Version).
 		text("state", a.State).flag("closed", a.Closed).text("holder", string(a.Holder)).raw("data", a.Data)
-	o = nullable(o, "location", a.Location, Location.appendJSON)
-	o = nullable(o, "offer", a.Offer, OpenOffer.appendJSON)
-	o = nullable(o, "lease", a.Lease, Lease.appendJSON)
-	o = nullable(o, "pending", a.Pending, WaitingUpdate.appendJSON)
+	o = nullable(o, "location", a.Location, appendPlace)
+	o = nullable(o, "offer", a.Offer, appendOffer)
+	o = nullable(o, "lease", a.Lease, appendLease)
+	o = nullable(o, "pending", a.Pending, appendPending)
 	o = o.time("created", a.Created).time("updated", a.Updated)
 	if a.Model != 0 {
 		o = o.number("model", a.Model)
@@ -77,17 +79,22 @@ func (a *Asset) JSON() []byte {
 	return o.close()
 }
 
-func (f OpenOffer) appendJSON(b []byte) []byte {
+func appendPlace(l op.Location, b []byte) []byte {
+	text, _ := l.MarshalJSON() // It never fails.
+	return append(b, text...)
+}
+
+func appendOffer(f op.OpenOffer, b []byte) []byte {
 	return object(b).open().addressees("to", f.To).time("expires", f.Expires).duration("for", f.For).
 		duration("lease", f.Lease).number("seq", f.Seq).close()
 }
 
-func (l Lease) appendJSON(b []byte) []byte {
+func appendLease(l op.Lease, b []byte) []byte {
 	return object(b).open().time("expires", l.Expires).duration("duration", l.Duration).text("from", string(l.From)).
 		addressees("to", l.To).duration("offer_for", l.OfferFor).close()
 }
 
-func (w WaitingUpdate) appendJSON(b []byte) []byte {
+func appendPending(w op.WaitingUpdate, b []byte) []byte {
 	o := object(b).open().text("confirm_by", string(w.ConfirmBy)).text("actor", string(w.Actor)).time("expires", w.Expires)
 	if w.Data != nil {
 		o = o.raw("data", w.Data)
@@ -96,7 +103,7 @@ func (w WaitingUpdate) appendJSON(b []byte) []byte {
 		o = o.text("state", w.State)
 	}
 	if w.Location != nil {
-		o = w.Location.appendJSON(o.name("location"))
+		o = appendPlace(*w.Location, o.name("location"))
 	}
 	if w.ClearLocation {
 		o = o.flag("clear_location", true)
@@ -104,9 +111,9 @@ func (w WaitingUpdate) appendJSON(b []byte) []byte {
 	return o.number("seq", w.Seq).close()
 }
 
-// Seal sets the event's Hash and returns the event as the ledger stores and proves it. The hash covers the
+// SealEvent sets the event's Hash and returns the event as the ledger stores and proves it. The hash covers the
 // network's name and that JSON with a hash of zeros.
-func (e *Event) Seal(network string) []byte {
+func SealEvent(e *op.Event, network string) []byte {
 	o := make(object, 0, 320+len(e.Body)).open().number("seq", e.Seq).number("height", uint64(e.Height)).time("time", e.Time)
 	o = append(o.name("hash"), '"')
 	at := len(o)
@@ -116,7 +123,7 @@ func (e *Event) Seal(network string) []byte {
 	}
 	o = o.text("asset", e.Asset).number("version", e.Version).text("actor", string(e.Actor)).
 		text("signed_by", e.SignedBy).raw("body", e.Body).close()
-	e.Hash = Digest("waybill/event/1", []byte(network), o)
+	e.Hash = canon.Digest("waybill/event/1", []byte(network), o)
 	hex.Encode(o[at:], e.Hash[:])
 	return o
 }

@@ -1,0 +1,38 @@
+package op
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/waybill-broker/waybill/client/op/canon"
+)
+
+// Signer signs ops as an actor that has a registered key.
+type Signer struct {
+	Actor   Actor
+	Key     ed25519.PrivateKey
+	Network string
+}
+
+// Sign returns the op as a compact JWS, which any node takes until it expires, at most RetryTime ahead.
+// The op needs an op_id.
+func (s Signer) Sign(o Op, expires time.Time) (string, error) {
+	if o.OpID == "" {
+		return "", errors.New("a signed op needs an op_id")
+	}
+	payload, err := json.Marshal(struct {
+		Op
+		Network string `json:"network"`
+		Expires int64  `json:"exp"`
+	}{o, s.Network, expires.Unix()})
+	if err != nil {
+		return "", err
+	}
+	header := append(canon.AppendString([]byte(`{"alg":"EdDSA","kid":`), s.Actor), '}')
+	encode := base64.RawURLEncoding.EncodeToString
+	input := encode(header) + "." + encode(payload)
+	return input + "." + encode(ed25519.Sign(s.Key, []byte(input))), nil
+}
