@@ -109,7 +109,7 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	defer agreed.Close()
-	header.Height, header.Seq, header.Directory = agreed.Height, agreed.Seq, *agreed.Directory
+	header.Height, header.Seq, header.Nodes = agreed.Height, agreed.Seq, backupfile.NodesOf(agreed.Directory)
 	sections := []store.Rows{agreed.Journal.Rows, agreed.State.Rows, agreed.Blocks.Rows}
 	if n.audit.recorder != nil {
 		if err := n.audit.recorder.Flush(ctx); err != nil {

@@ -47,17 +47,33 @@ var (
 
 // Header says what a backup is of, and holds the node's public files.
 type Header struct {
-	Taken       time.Time    `json:"taken"`   // all that was acknowledged before this is in the backup
-	Version     string       `json:"version"` // of the Waybill that took it
-	StoreFormat int          `json:"store_format"`
-	Height      int64        `json:"height"`
-	Seq         uint64       `json:"seq"`
-	Directory   op.Directory `json:"directory"` // at that height
+	Taken       time.Time `json:"taken"`   // all that was acknowledged before this is in the backup
+	Version     string    `json:"version"` // of the Waybill that took it
+	StoreFormat int       `json:"store_format"`
+	Height      int64     `json:"height"`
+	Seq         uint64    `json:"seq"`
+	Nodes       []Node    `json:"nodes"` // the directory at that height
 
 	Card    []byte   `json:"card"`
 	Genesis []byte   `json:"genesis"`
 	Config  []byte   `json:"config"` // nil if the node has no file
 	Seeds   []string `json:"seeds"`
+}
+
+// Node is what a restore needs to know of one in the directory.
+type Node struct {
+	Name      string       `json:"name"`
+	Key       op.PublicKey `json:"key"`
+	Mesh      string       `json:"mesh"`
+	Validator bool         `json:"validator"`
+}
+
+// NodesOf lists a directory.
+func NodesOf(d *op.Directory) (nodes []Node) {
+	for _, n := range d.Nodes {
+		nodes = append(nodes, Node{n.Name, n.Key, n.Mesh, n.Power > 0})
+	}
+	return nodes
 }
 
 // Section is one store.

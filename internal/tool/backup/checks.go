@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/node/backupfile"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -119,27 +120,27 @@ func (r *restore) readPast() error {
 			}
 		}
 	}
-	if r.past.Directory == nil || r.past.DirectoryHeight < r.backup.Height {
-		r.past.Directory = &r.backup.header.Directory
+	if r.nodes = r.backup.header.Nodes; r.past.DirectoryHeight > r.backup.Height {
+		r.nodes = backupfile.NodesOf(r.past.Directory)
 	}
 	return nil
 }
 
 // soleValidator reports whether no other node votes.
-func soleValidator(d *op.Directory, name string) bool {
-	return !slices.ContainsFunc(d.Nodes, func(n op.Node) bool { return n.Name != name && n.Power > 0 })
+func soleValidator(nodes []backupfile.Node, name string) bool {
+	return !slices.ContainsFunc(nodes, func(n backupfile.Node) bool { return n.Name != name && n.Validator })
 }
 
 func (r *restore) checkHistory() error {
-	then, name := &r.backup.header.Directory, r.backup.Node
-	r.result.HistoryLost = soleValidator(then, name) && soleValidator(r.past.Directory, name)
+	then, name := r.backup.header.Nodes, r.backup.Node
+	r.result.HistoryLost = soleValidator(then, name) && soleValidator(r.nodes, name)
 	switch {
 	case !r.result.HistoryLost:
 		if r.AcceptHistoryLoss {
 			r.warn("--accept-history-loss has no effect here: the other validators hold the ledger's history.")
 		}
 		return nil
-	case then.NodeByKey(op.PublicKeyOf(r.key)) == nil:
+	case !slices.ContainsFunc(then, func(n backupfile.Node) bool { return n.Key == op.PublicKeyOf(r.key) }):
 		return fmt.Errorf("%s was the only validator, so its ledger can go on only with the key that it had at the backup: "+
 			"name a directory that holds that one as %s", name, ledger.NodeKeyFile)
 	case !r.AcceptHistoryLoss:
@@ -147,7 +148,7 @@ func (r *restore) checkHistory() error {
 			"will be lost, and their numbers and asset versions used again: to go on from the backup, add --accept-history-loss",
 			name, r.backup.Height, r.backup.Taken.Format(time.RFC3339))
 	}
-	if len(r.past.Directory.Nodes) > 1 {
+	if len(r.nodes) > 1 {
 		r.warn("Have the followers running when this node starts: it takes the later blocks from those that it reaches. " +
 			"One that it does not reach may be left with blocks that the network no longer has.")
 	}

@@ -88,15 +88,15 @@ func linkOut(dir, path string) (link string, leaves bool) {
 	return link, dirErr == nil && linkErr == nil && (err != nil || !filepath.IsLocal(inside))
 }
 
-// seeds adds the nodes that came, moved or were rekeyed after the backup, whose directory could not find them.
+// seeds adds the nodes that have come or changed since the backup, whose directory might not find them.
 func (r *restore) seeds() []string {
 	seeds := slices.Clone(r.backup.header.Seeds)
 	for _, dir := range r.sources() {
 		more, _ := ledger.ReadSeeds(dir) // Those that cannot be read are done without.
 		seeds = append(seeds, more...)
 	}
-	for _, now := range r.past.Directory.Nodes {
-		if then := r.backup.header.Directory.NodeByKey(now.Key); now.Name != r.backup.Node && now.Mesh != "" && (then == nil || then.Mesh != now.Mesh) {
+	for _, now := range r.nodes {
+		if now.Name != r.backup.Node && now.Mesh != "" && !slices.Contains(r.backup.header.Nodes, now) {
 			seeds = append(seeds, now.Mesh)
 		}
 	}

@@ -45,6 +45,7 @@ type restore struct {
 	backup  checked
 	key     ed25519.PrivateKey
 	past    ledger.Past
+	nodes   []backupfile.Node // the latest directory that is known
 	inPlace bool
 	locks   []io.Closer
 	result  Restored

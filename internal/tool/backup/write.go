@@ -123,7 +123,7 @@ func (r *restore) holdSigner(stage string) error {
 	case !r.result.HistoryLost:
 		r.result.SignedHeight = r.past.Height
 		return r.past.Hold(stage, r.key)
-	case len(r.past.Directory.Nodes) > 1:
+	case len(r.nodes) > 1:
 		return ledger.Past{}.Hold(stage, r.key)
 	}
 	return nil
