@@ -49,6 +49,8 @@ func loadSigner(dir string, key ed25519.PrivateKey) (*privval.FilePV, error) {
 // Signed is what a stopped node's directory knows of its key's last signatures. The zero value knows of none.
 type Signed struct {
 	Height int64
+	// Shared is set if the key was not the only one to vote, as the last votes or a hold that still stands show.
+	Shared bool
 	state  *privval.FilePVLastSignState
 	// votes are those of the last two heights. The node may have stopped before its peers had them, and cannot sign
 	// them again, so a network that needs its every vote would wait for ever.
@@ -70,12 +72,15 @@ func ReadSigned(dir string, key ed25519.PrivateKey) (Signed, error) {
 		return Signed{}, err
 	}
 	s := Signed{Height: signer.LastSignState.Height, state: &signer.LastSignState}
-	s.votes, _, _ = readHold(dir) // Votes only help to go on, so those that cannot be read are done without.
+	s.votes, s.Shared, _ = readHold(dir) // Votes only help to go on, so those that cannot be read are done without.
 	wal := newConfig(dir).Consensus.WalFile()
 	for _, path := range append(lastRotated(wal), wal) {
 		eachVote(path, func(vote *types.Vote) {
-			if vote.Height >= s.Height-1 && bytes.Equal(vote.ValidatorAddress, signer.GetAddress()) &&
-				!slices.ContainsFunc(s.votes, func(v *types.Vote) bool { return bytes.Equal(v.Signature, vote.Signature) }) {
+			switch {
+			case vote.Height < s.Height-1:
+			case !bytes.Equal(vote.ValidatorAddress, signer.GetAddress()):
+				s.Shared = true
+			case !slices.ContainsFunc(s.votes, func(v *types.Vote) bool { return bytes.Equal(v.Signature, vote.Signature) }):
 				s.votes = append(s.votes, vote)
 			}
 		})

@@ -133,7 +133,7 @@ func soleValidator(nodes []backupfile.Node, name string) bool {
 
 func (r *restore) checkHistory() error {
 	then, name := r.backup.header.Nodes, r.backup.Node
-	r.result.HistoryLost = soleValidator(then, name) && soleValidator(r.nodes, name)
+	r.result.HistoryLost = soleValidator(then, name) && soleValidator(r.nodes, name) && !r.past.Shared
 	switch {
 	case !r.result.HistoryLost:
 		if r.AcceptHistoryLoss {
@@ -145,7 +145,8 @@ func (r *restore) checkHistory() error {
 			"name a directory that holds that one as %s", name, ledger.NodeKeyFile)
 	case !r.AcceptHistoryLoss:
 		return fmt.Errorf("%s is the only validator of its network, so no other has the ledger's blocks after %d, of %s. Later events "+
-			"will be lost, and their numbers and asset versions used again: to go on from the backup, add --accept-history-loss",
+			"will be lost, and their numbers and asset versions used again: to go on from the backup, add --accept-history-loss. "+
+			"If validators have joined since, do not: restore a later backup, or take the keys from the node's whole old directory",
 			name, r.backup.Height, r.backup.Taken.Format(time.RFC3339))
 	}
 	if len(r.nodes) > 1 {
