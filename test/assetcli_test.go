@@ -24,6 +24,8 @@ func TestAnOrdersWayByCommandLine(t *testing.T) {
 	}
 	model, key := n.WriteFile("order.yaml", orderModel), filepath.Join(n.Dir, "paint1.key")
 	harness.Run(t, "model", "check", n.WriteFile("bad.yaml", strings.Replace(orderModel, "from: new", "from: nwe", 1))).Expect(t, 1, "unreachable", "nwe")
+	harness.Run(t, "model", "check", n.WriteFile("two.yaml", orderModel+"\n---\n"+orderModel)).Expect(t, 1, "a second document")
+	harness.Run(t, "model", "check", n.WriteFile("noted.json", "// orders\n{}")).Expect(t, 1, "starts with a comment")
 	harness.Run(t, "model", "check", model).Expect(t, 0, "local/inspector")
 	as("", 0, "order", "model", "put", model)
 	as("", 0, "new, painted", "model", "list")

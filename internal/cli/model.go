@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +25,16 @@ func modelCommand() *cobra.Command {
 
 func readModel(path string) (op.Model, error) {
 	return readFile(path, func(file []byte) (op.Model, error) {
-		m, err := model.Read([]byte(textfile.YAMLSpaces(string(file))))
+		text := textfile.YAMLSpaces(string(file))
+		if strings.HasPrefix(strings.TrimSpace(text), "/") {
+			return op.Model{}, errors.New("it starts with a comment, and JSON has none: remove it, or write YAML with # comments")
+		}
+		if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+			if err := textfile.CheckYAML(text); err != nil {
+				return op.Model{}, err
+			}
+		}
+		m, err := model.Read([]byte(text))
 		if err != nil {
 			return m, err
 		}

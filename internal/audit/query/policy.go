@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/goccy/go-yaml"
 
@@ -15,11 +14,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/textfile"
 )
 
-// Limits of a policy's text. The YAML parser's time grows with the square of the nesting.
-const (
-	MaxPolicy      = 256 << 10
-	maxPolicyDepth = 32
-)
+// MaxPolicy is the most bytes of a policy.
+const MaxPolicy = 256 << 10
 
 const policyExample = `write rules: [{topics: ["patients/#"], users: [nurse]}]`
 
@@ -47,11 +43,12 @@ func ParsePolicy(data []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if nesting(text) > maxPolicyDepth {
-		return nil, errors.New("the policy is nested too deeply: " + policyExample)
+	text = textfile.YAMLSpaces(text)
+	if err := textfile.CheckYAML(text); err != nil {
+		return nil, err
 	}
 	var p Policy
-	if err := yaml.UnmarshalWithOptions([]byte(strings.NewReplacer("\t", "  ", ":\u00a0", ": ").Replace(text)), &p, yaml.Strict()); err != nil {
+	if err := yaml.UnmarshalWithOptions([]byte(text), &p, yaml.Strict()); err != nil {
 		return nil, fmt.Errorf("%s; the keys of a rule are name, topics, users, clients, nodes and members: %s",
 			yaml.FormatError(err, false, false), policyExample)
 	}
@@ -73,25 +70,6 @@ func ParsePolicy(data []byte) (*Policy, error) {
 		}
 	}
 	return &p, nil
-}
-
-func nesting(text string) (deepest int) {
-	brackets, dashes := 0, 0
-	for _, c := range []byte(text) {
-		switch c {
-		case '[', '{':
-			brackets++
-		case ']', '}':
-			brackets = max(0, brackets-1)
-		case '-', '?':
-			dashes++
-		case ' ':
-		default:
-			dashes = 0
-		}
-		deepest = max(deepest, brackets+dashes/8)
-	}
-	return deepest
 }
 
 // Breach is a message that went where a policy does not allow. Its Recipients and Hops are only those at fault.

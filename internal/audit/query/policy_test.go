@@ -52,6 +52,7 @@ func TestEveryCoveringRuleMustAllowARecipient(t *testing.T) {
 func TestBadPoliciesSayWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                      "no rules",
+		samplePolicy + "---\n" + samplePolicy:   "a second document",
 		"rules: [{users: [a]}]":                 "no topics",
 		"rules: [{topics: [a], user: [a]}]":     `unknown field "user"`,
 		"rules: [{topics: ['a/#/b']}]":          "a/#/b",

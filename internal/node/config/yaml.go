@@ -16,11 +16,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/textfile"
 )
 
-// maxDepth is several times that of a GeoJSON multipolygon in a fence rule. maxValues counts through aliases.
-const (
-	maxDepth  = 32
-	maxValues = 2_000_000
-)
+// maxValues counts through aliases.
+const maxValues = 2_000_000
 
 type valueKind int
 
@@ -85,8 +82,12 @@ func parseYAML(text string, place func(line int) string) (*value, error) {
 // prepare mends stray spaces, and refuses nesting that would cost the parser dearly.
 func prepare(text string, place func(line int) string) (string, error) {
 	var out strings.Builder
-	number, depth := 0, 0
-	for line := range strings.Lines(textfile.YAMLSpaces(text)) {
+	text = textfile.YAMLSpaces(text)
+	if line, err := textfile.CheckYAMLDepth(text); err != nil {
+		return "", fmt.Errorf("%s: %w", place(line), err)
+	}
+	number := 0
+	for line := range strings.Lines(text) {
 		number++
 		body := strings.TrimLeft(line, " ")
 		if strings.HasPrefix(body, "#") {
@@ -95,17 +96,6 @@ func prepare(text string, place func(line int) string) (string, error) {
 		}
 		if !utf8.ValidString(body) {
 			return "", fmt.Errorf("%s: this is not UTF-8: save the file as UTF-8", place(number))
-		}
-		for _, char := range body {
-			switch char {
-			case '[', '{':
-				depth++
-			case ']', '}':
-				depth = max(depth-1, 0)
-			}
-			if depth > maxDepth {
-				return "", fmt.Errorf("%s: brackets nest more than %d deep: close them", place(number), maxDepth)
-			}
 		}
 		out.WriteString(line)
 	}
@@ -117,7 +107,7 @@ func (r *reducer) reduce(node ast.Node, depth int) (*value, error) {
 		return &value{}, nil
 	}
 	v := &value{place: r.place(node.GetToken().Position.Line)}
-	if r.values++; depth > maxDepth || r.values > maxValues {
+	if r.values++; depth > textfile.MaxYAMLDepth || r.values > maxValues {
 		return nil, fmt.Errorf("%s: values nest too deeply or are too many: look for an alias of itself", v.place)
 	}
 	switch node := node.(type) {
