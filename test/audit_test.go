@@ -126,7 +126,7 @@ func TestAuditAnswersThePapersQuestions(t *testing.T) {
 	n.Run("audit", "check", "--policy", policy, "--topic", "patients/+/notes").Expect(t, 0, "No delivery broke")
 	n.Run("audit", "trace", reading.Message).Expect(t, 0, "Device1", "Device2", "sent")
 	n.Run("audit", "export", "--message", reading.Message).Expect(t, 0, `"/temp"`, "prov:hadMember", ":lab:Device2>")
-	n.Run("audit", "plans", "--format", "jsonld").Expect(t, 0, "m-plan:PingCP")
+	n.Run("audit", "plans", "--json").Expect(t, 0, n.Run("audit", "plans", "--format", "jsonld").Expect(t, 0, "m-plan:PingCP").Stdout)
 	n.Run("audit", "records", "--action", "publsh").Expect(t, 1, "must be one of")
 	mustEqual(t, n.Do(http.MethodGet, "/v1/audit/records?topik=a", "", nil), http.StatusBadRequest)
 	mustEqual(t, n.Do(http.MethodGet, "/v1/audit/messages/"+strings.Repeat("1", 32), "", nil), http.StatusNotFound)

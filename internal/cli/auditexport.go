@@ -27,7 +27,7 @@ func auditExportCommand(r *remote) *cobra.Command {
 		Use: "export", Short: "Print the trail as RDF, or signed for 'waybill verify'", Args: cobra.NoArgs,
 		Example: "  waybill audit export --topic 'dock/#' --since 1h > dock.ttl\n  waybill audit export --format signed > trail.signed",
 	}
-	format := cmd.Flags().String("format", string(prov.Turtle), "`turtle`, jsonld or nquads; or signed, which takes no filters")
+	format := formatFlags(cmd, "`turtle`, jsonld or nquads; or signed, which takes no filters")
 	f := auditFilterFlags(cmd, r, recordFilters()...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *format != signedFormat && prov.Format(*format).MediaType() == "" {
@@ -48,7 +48,7 @@ func auditExportCommand(r *remote) *cobra.Command {
 
 func auditPlansCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{Use: "plans", Short: "Print the broker's plans and vocabulary as RDF", Args: cobra.NoArgs}
-	format := cmd.Flags().String("format", string(prov.Turtle), "`turtle`, jsonld or nquads")
+	format := formatFlags(cmd, "`turtle`, jsonld or nquads")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if prov.Format(*format).MediaType() == "" {
 			return usagef("--format %s: it must be turtle, jsonld or nquads", *format)
@@ -60,6 +60,19 @@ func auditPlansCommand(r *remote) *cobra.Command {
 		return download(cmd, e, "/v1/audit/plans?format="+url.QueryEscape(*format))
 	}
 	return cmd
+}
+
+// formatFlags adds --format, and --json for one of its values.
+func formatFlags(cmd *cobra.Command, usage string) *string {
+	format := cmd.Flags().String("format", string(prov.Turtle), usage)
+	asJSON := cmd.Flags().Bool("json", false, "the same as --format jsonld")
+	cmd.MarkFlagsMutuallyExclusive("format", "json")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if *asJSON {
+			*format = string(prov.JSONLD)
+		}
+	}
+	return format
 }
 
 func download(cmd *cobra.Command, e *endpoint, path string) error {

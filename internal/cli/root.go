@@ -29,27 +29,20 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-func commands() []*cobra.Command {
-	return []*cobra.Command{
-		demoCommand(),
-		probeCommand(),
-		simCommand(),
-		serveCommand(),
-		statusCommand(),
-		backupCommand(),
-		restoreCommand(),
-		passwdCommand(),
-		configCommand(),
-		testnetCommand(),
-		initCommand(),
-		networkCommand(),
-		assetCommand(),
-		actorCommand(),
-		modelCommand(),
-		verifyCommand(),
-		auditCommand(),
-		versionCommand(),
+// addCommands sorts them under the headings of the help.
+func addCommands(root *cobra.Command) {
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
 	}
+	group("Run a node:", serveCommand(), statusCommand(), passwdCommand(), configCommand(), backupCommand(), restoreCommand())
+	group("Form a network:", testnetCommand(), initCommand(), networkCommand())
+	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand())
+	group("Try and measure:", demoCommand(), probeCommand(), simCommand())
+	root.AddCommand(versionCommand())
 }
 
 // Main runs the process's command line and returns its exit status.
@@ -66,12 +59,13 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root := &cobra.Command{
 		Use:           "waybill",
 		Short:         "An MQTT broker for partners who share no operator",
+		Example:       "  waybill serve   # a broker on 127.0.0.1:1883\n  waybill demo    # a network of four at work",
 		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
-	root.AddCommand(commands()...)
+	addCommands(root)
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the process's own.
 	root.SetIn(stdin)
 	root.SetOut(stdout)

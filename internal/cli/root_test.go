@@ -29,6 +29,7 @@ func TestExitStatuses(t *testing.T) {
 		{"completion bash", exitDone, "__start_waybill"},
 		{"completion csh", exitUsage, "zsh"},
 		{"version now", exitUsage, "waybill version --help"},
+		{"audit plans --json --format nquads", exitUsage, "format"},
 		{"passwd file", exitUsage, "passwd FILE USER"},
 		{"passwd file a:b", exitUsage, "colon"},
 		{"status --url mqtt://localhost", exitUsage, "not a node's HTTP address"},
