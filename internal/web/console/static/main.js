@@ -16,6 +16,7 @@ import { trace } from './views/trace.js';
 
 const interval = 1000; // milliseconds between refreshes
 const keptReadings = 120;
+const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
 
 /** @type {{path: string, title: string, icon: string, list: ViewMaker, one?: ViewMaker}[]} */
 const sections = [
@@ -102,7 +103,7 @@ async function run() {
 
 /** @param {string | null} theme null follows the system */
 function setTheme(theme) {
-  const dark = theme ? theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  const dark = theme ? theme === 'dark' : systemIsDark.matches;
   if (theme) document.documentElement.dataset.theme = theme;
   const button = byId('theme');
   button.title = button.ariaLabel = `Switch to the ${dark ? 'light' : 'dark'} theme`;
@@ -114,6 +115,7 @@ function setTheme(theme) {
 }
 
 setTheme(localStorage.getItem('theme'));
+systemIsDark.addEventListener('change', () => setTheme(localStorage.getItem('theme')));
 byId('skip').addEventListener('click', () => byId('view').focus());
 addEventListener('hashchange', () => {
   scrollTo(0, 0);

@@ -12,6 +12,7 @@ import { outdoors, wrap } from './plane.js';
 
 const letter = 6.6; // pixels, about
 const lineHeight = 15;
+const longestName = 28;
 const crowd = 100; // clients and open assets in view, from which their names show only under the pointer
 
 /**
@@ -26,6 +27,9 @@ export function ringsOn(plane, shape) {
   });
 }
 
+/** @param {string} name */
+const widthOf = (name) => Math.min(name.length, longestName) * letter;
+
 /** Keeps names from covering each other: the first to ask gets the place. */
 class Labels {
   /** @type {{left: number, right: number, y: number}[]} */
@@ -37,7 +41,7 @@ class Labels {
    * @param {string} [style]
    */
   place(text, places, style) {
-    const short = cut(text, 28), width = short.length * letter;
+    const short = cut(text, longestName), width = widthOf(text);
     const free = places.find(([x, y]) => !this.#taken.some((t) => Math.abs(t.y - y) < lineHeight && x < t.right && x + width > t.left));
     if (!free) return undefined;
     this.#taken.push({ left: free[0], right: free[0] + width, y: free[1] });
@@ -61,10 +65,11 @@ export function things(camera, survey, assets) {
   function marker({ name, href, tone, d }, point) {
     const [x, y] = camera.screen(point);
     if (x < 0 || y < 0 || x > camera.width || y > camera.height) return undefined;
+    const left = x + 10 + widthOf(name) > camera.width ? x - 10 - widthOf(name) : x + 10;
     return svg('a', { class: tone, href, tabindex: -1 },
       svg('title', {}, name),
       svg('path', { class: 'mark', d, transform: `translate(${x.toFixed(1)} ${y.toFixed(1)})` }),
-      (tone === 'good' || (tone !== 'plain' && !crowded)) && labels.place(name, [[x + 10, y + 4], [x + 10, y + 4 - lineHeight], [x + 10, y + 4 + lineHeight]]));
+      (tone === 'good' || (tone !== 'plain' && !crowded)) && labels.place(name, [[left, y + 4], [left, y + 4 - lineHeight], [left, y + 4 + lineHeight]]));
   }
 
   /**
@@ -76,7 +81,7 @@ export function things(camera, survey, assets) {
     if (!outer || !plane.shows(shape.level)) return undefined;
     const [left, right] = extent(outer.map(([x]) => x)), [top] = extent(outer.map(([, y]) => y));
     const d = rings.map((ring) => `M${ring.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join('L')}z`).join('');
-    const width = Math.min(shape.name.length, 28) * letter;
+    const width = widthOf(shape.name);
     return svg('g', { class: style },
       svg('path', { class: `shape ${style}`, d }, svg('title', {}, shape.name)),
       right - left > 30 && !style.includes('area') && labels.place(shape.name, [[(left + right - width) / 2, top - 5]], 'name'));
