@@ -14,6 +14,14 @@ import (
 // commitBytes is how much is gathered for one sync. On a single core each sync stalls the broker too.
 const commitBytes = 2 << 20
 
+// commitSize is less for a small trail, whose write-ahead logs would otherwise outgrow it.
+func (r *Recorder) commitSize() int {
+	if r.opt.MaxSize > 0 {
+		return int(min(commitBytes, r.opt.MaxSize/trimFraction))
+	}
+	return commitBytes
+}
+
 // write runs until Close, or until the store fails, which stops the node.
 func (r *Recorder) write() {
 	defer close(r.stopped)
@@ -28,7 +36,7 @@ func (r *Recorder) write() {
 	for r.opt.Store.Err() == nil {
 		select {
 		case <-r.wake:
-			if r.pack(); r.packedBytes >= commitBytes {
+			if r.pack(); r.packedBytes >= r.commitSize() {
 				r.commit()
 			}
 		case <-ticker.C:

@@ -42,6 +42,7 @@ type Options struct {
 
 	JournalLimit int64 // in bytes; 0 is 256 MiB
 	DiskReserve  int64
+	Memory       int64        // see store.Options
 	Log          *slog.Logger // nil discards
 
 	propose func(txs [][]byte) [][]byte // see comet.Options
@@ -68,7 +69,7 @@ func Open(opt Options) (*Ledger, error) {
 	l := &Ledger{opt: opt}
 	var err error
 	// The store has a cache of its own: every op reads it, and a backlog passing through a shared one would empty that.
-	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{DiskReserve: opt.DiskReserve, Log: opt.Log}, id.Genesis)
+	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{Memory: opt.Memory, DiskReserve: opt.DiskReserve, Log: opt.Log}, id.Genesis)
 	if err != nil {
 		return nil, err
 	}

@@ -65,7 +65,7 @@ func (n *Node) openAudit() error {
 
 func (p *auditPart) open() error {
 	n, settings := p.node, p.node.cfg.Audit
-	s, err := n.openStore(AuditStore)
+	s, err := n.openStore(AuditStore, store.Options{LargeValues: true, MaxSize: int64(settings.MaxSize)})
 	if err != nil {
 		return err
 	}
@@ -83,6 +83,7 @@ func (p *auditPart) open() error {
 	}
 	n.onStop(p.recorder.Close)
 	n.run(func(ctx context.Context) { p.recorder.KeepAnchored(ctx, p, settings.AnchorInterval) })
+	n.run(func(ctx context.Context) { s.Reclaim(ctx, func() int64 { return int64(p.recorder.Size()) }) })
 	n.seams.Observer = p.recorder
 	n.web.Observe(p.observeCall)
 	n.metrics.MustRegister(metricSource(func(s scrape) {

@@ -37,6 +37,7 @@ func settingsOf(cfg *config.Config) (*settings, error) {
 		tlsErr,
 		authErr,
 		geoErr,
+		checkCache(cfg),
 		checkAudit(cfg),
 		rulesErr,
 		tilesErr,

@@ -95,6 +95,7 @@ func Start(opt Options) (*Node, error) {
 		n.startMesh,
 		n.startSys,
 		n.startLedger,
+		n.startReclaiming,
 
 		n.acceptClients,
 	} {

@@ -6,11 +6,23 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// cacheSize is shared by all stores but the ledger's. Pebble counts their memtables against it.
-const cacheSize = 128 << 20
+const (
+	// All stores but the ledger's share limits.cache. That one has its own, of this many times the size.
+	ledgerCaches = 2
+	// minCache keeps a forgotten unit from leaving the stores without one.
+	minCache = 2 << 20
+)
+
+func checkCache(cfg *config.Config) error {
+	if cfg.Limits.Cache < minCache {
+		return cfg.Errorf("limits.cache", "it must be at least 2MiB")
+	}
+	return nil
+}
 
 // The directories of the stores that the node opens itself.
 const (
@@ -19,20 +31,19 @@ const (
 )
 
 func (n *Node) openBrokerStore() (err error) {
-	n.cache = pebble.NewCache(cacheSize)
+	n.cache = pebble.NewCache(int64(n.cfg.Limits.Cache))
 	n.onStop(func() error {
 		n.cache.Unref()
 		return nil
 	})
-	n.store, err = n.openStore(BrokerStore)
+	n.store, err = n.openStore(BrokerStore, store.Options{})
 	return err
 }
 
 // openStore opens a store in the node's directory. The node fails if a write to it does.
-func (n *Node) openStore(name string) (*store.Store, error) {
-	s, err := store.Open(filepath.Join(n.cfg.Dir, name), store.Options{
-		Cache: n.cache, DiskReserve: int64(n.cfg.Limits.DiskReserve), LargeValues: name == AuditStore, Log: n.log,
-	})
+func (n *Node) openStore(name string, opt store.Options) (*store.Store, error) {
+	opt.Cache, opt.Memory, opt.DiskReserve, opt.Log = n.cache, int64(n.cfg.Limits.Cache), int64(n.cfg.Limits.DiskReserve), n.log
+	s, err := store.Open(filepath.Join(n.cfg.Dir, name), opt)
 	if err != nil {
 		return nil, err
 	}
@@ -45,4 +56,20 @@ func (n *Node) openStore(name string) (*store.Store, error) {
 		}
 	})
 	return s, nil
+}
+
+// startReclaiming keeps the files of the broker's store close to what its limits count.
+func (n *Node) startReclaiming() error {
+	n.run(func(ctx context.Context) { n.store.Reclaim(ctx, n.heldBytes) })
+	return nil
+}
+
+func (n *Node) heldBytes() int64 {
+	stats := n.broker.Stats()
+	_, feeds := n.mesh.FeedSize()
+	held := stats.QueuedBytes + stats.RetainedBytes + int64(feeds)
+	for _, peer := range n.mesh.Peers() {
+		held += peer.BacklogBytes
+	}
+	return held
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,16 +18,36 @@ var (
 	ErrTooNew  = errors.New("written by a newer Waybill")
 )
 
-const memTableSize = 16 << 20
+// DefaultMemory is Options.Memory if none is given.
+const DefaultMemory = 128 << 20
+
+const (
+	// A write buffer takes one part in this many of the memory, and of a store's size limit.
+	buffersInMemory, buffersInLimit = 8, 32
+	minWriteBuffer, maxWriteBuffer  = 256 << 10, 256 << 20
+	// maxManifest is when Pebble starts its list of files afresh. Until then, each flush and compaction adds to it.
+	maxManifest = 256 << 10
+)
 
 // Options configure Open. The zero value opens a directory on disk.
 type Options struct {
 	FS          vfs.FS        // nil is the operating system's
 	Cache       *pebble.Cache // shared between a node's stores; nil gives this one its own
+	Memory      int64         // the size of that cache, which the write buffers count against
+	MaxSize     int64         // the most that its owner will keep in it; 0 is unknown
 	DiskReserve int64         // DiskLow is true below this many free bytes; 0 turns the check off
 	LargeValues bool          // it is mostly large values that never change, which compactions should then not copy
 	Scattered   bool          // it only grows, and is read and written by key all over its range
 	Log         *slog.Logger  // nil discards
+}
+
+// writeBuffer is the size of a memtable. It is also that of each write-ahead log, and so sets the overhead on disk.
+func (opt Options) writeBuffer() int64 {
+	size := opt.Memory / buffersInMemory
+	if opt.MaxSize > 0 {
+		size = min(size, opt.MaxSize/buffersInLimit)
+	}
+	return min(max(size, minWriteBuffer), maxWriteBuffer)
 }
 
 // Damaged is the error for stored data that cannot be decoded. what names the place.
@@ -43,6 +64,7 @@ func Open(dir string, opt Options) (*Store, error) {
 	if opt.Log == nil {
 		opt.Log = slog.New(slog.DiscardHandler)
 	}
+	opt.Memory = cmp.Or(opt.Memory, DefaultMemory)
 	lock, err := lockDir(opt.FS, dir)
 	if err != nil {
 		return nil, err
@@ -59,7 +81,7 @@ func Open(dir string, opt Options) (*Store, error) {
 		return nil, errors.Join(err, db.Close(), lock.Close())
 	}
 	s := &Store{
-		db: db, lock: lock, dir: dir, log: opt.Log, tally: tally,
+		db: db, lock: lock, dir: dir, log: opt.Log, tally: tally, writeBuffer: opt.writeBuffer(),
 		disk: diskWatch{fs: opt.FS, reserve: opt.DiskReserve},
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}), failed: make(chan struct{}),
 	}
@@ -117,9 +139,10 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 	defer recoverFatal(&err)
 	log := pebbleLog{opt.Log.With("store", dir)}
 	options := &pebble.Options{
-		FS: opt.FS, Cache: opt.Cache, Lock: lock, Logger: log, ReadOnly: readOnly,
+		FS: smallLogs{opt.FS, 2 * opt.writeBuffer()}, Cache: opt.Cache, CacheSize: opt.Memory, Lock: lock, Logger: log, ReadOnly: readOnly,
 		FormatMajorVersion:          pebbleFormat,
-		MemTableSize:                memTableSize,
+		MemTableSize:                uint64(opt.writeBuffer()),
+		MaxManifestFileSize:         maxManifest,
 		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       48,
 		EventListener: &pebble.EventListener{
@@ -128,6 +151,7 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 			DataCorruption: func(info pebble.DataCorruptionInfo) { log.background(Damaged(info.Path, info.Details)) },
 		},
 	}
+	scaleLevels(options)
 	if opt.LargeValues {
 		options.Experimental.ValueSeparationPolicy = largeValuePolicy
 	}
@@ -142,6 +166,12 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 		return nil, fmt.Errorf("cannot open %s: %w; check the disk and the directory's owner, or restore a backup", dir, err)
 	}
 	return db, nil
+}
+
+// scaleLevels keeps a small store from being rewritten whole by each compaction, which would double it meanwhile.
+func scaleLevels(options *pebble.Options) {
+	buffer := int64(options.MemTableSize)
+	options.LBaseMaxBytes, options.TargetFileSizes[0] = 4*buffer, min(buffer/2, 2<<20)
 }
 
 func largeValuePolicy() pebble.ValueSeparationPolicy {

@@ -10,8 +10,6 @@ import (
 // deeper first level.
 func tuneForScatteredKeys(options *pebble.Options) {
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // bits a key; the levels below follow the first
-	options.MemTableSize = 32 << 20
 	options.L0CompactionThreshold = 10
 	options.LBaseMaxBytes = 256 << 20
-	options.CacheSize = 256 << 20 // used if it is given no cache; the memtables count against it
 }

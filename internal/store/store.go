@@ -33,6 +33,8 @@ type Store struct {
 	disk  diskWatch
 	tally tally
 
+	writeBuffer int64
+
 	mu      sync.Mutex // guards tx and closing, and whatever callers touch inside Update
 	tx      Tx
 	closing bool

@@ -66,7 +66,7 @@ type Auth struct {
 	AllowedOrigins []string `yaml:"allowed_origins"`
 }
 
-// Limits are those of broker.Limits, those of the mesh, and the disk reserve.
+// Limits are those of broker.Limits, those of the mesh, and those of the stores.
 type Limits struct {
 	MaxPacketSize     Size          `yaml:"max_packet_size"`
 	MaxKeepAlive      uint16        `yaml:"max_keepalive"`
@@ -83,6 +83,7 @@ type Limits struct {
 	RepeatIDs         int           `yaml:"repeat_ids"`
 	ConnectTimeout    time.Duration `yaml:"connect_timeout"`
 	DiskReserve       Size          `yaml:"disk_reserve"`
+	Cache             Size          `yaml:"cache"`
 }
 
 // Audit bounds the audit trail.
@@ -126,6 +127,7 @@ func Default(dir string) *Config {
 			Outbox:            1 << 30,
 			Feed:              1 << 30,
 			DiskReserve:       256 << 20,
+			Cache:             128 << 20,
 		},
 		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour, AnchorInterval: time.Minute},
