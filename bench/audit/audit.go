@@ -1,23 +1,19 @@
-// Package audit is the suite that says what the audit trail costs, and how its queries scale.
+// Package audit is the suite that says what the audit trail costs, and how its queries and exports scale.
 package audit
 
 import (
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 
 	"github.com/waybill-broker/waybill/bench/broker"
 	"github.com/waybill-broker/waybill/bench/load"
 	"github.com/waybill-broker/waybill/bench/rig"
 )
 
-const queryLoad = "queries"
+const queryLoad, exportLoad, diskLoad = "queries", "export", "disk"
 
 // Suite returns the suite.
 func Suite() rig.Suite {
@@ -25,7 +21,7 @@ func Suite() rig.Suite {
 	for _, l := range broker.RateLoads() {
 		suite.Loads = append(suite.Loads, l.Name)
 	}
-	suite.Loads = append(suite.Loads, queryLoad)
+	suite.Loads = append(suite.Loads, queryLoad, exportLoad, diskLoad)
 	return suite
 }
 
@@ -47,8 +43,16 @@ func run(ctx context.Context, r *rig.Rig) error {
 			"and 40 bytes a message: the size of the trail's directory after a stop, over the messages published.")
 		r.Table([]string{"Load", "Off", "On", "Fewer", "Bytes a message"}, rows)
 	}
-	if r.Wants(queryLoad) {
-		return queries(ctx, r)
+	for _, other := range []struct {
+		load string
+		run  func(context.Context, *rig.Rig) error
+	}{{queryLoad, queries}, {exportLoad, exports}, {diskLoad, disk}} {
+		if !r.Wants(other.load) {
+			continue
+		}
+		if err := other.run(ctx, r); err != nil {
+			return fmt.Errorf("%s: %w", other.load, err)
+		}
 	}
 	return nil
 }
@@ -89,35 +93,13 @@ func runOnce(ctx context.Context, r *rig.Rig, spec func(address string) load.Spe
 	if err != nil || !enabled {
 		return figures{rate: sample.Rate()}, err
 	}
-	published, err := messagesReceived(ctx, server)
+	published, err := server.Metrics(ctx, "waybill_messages_received_total")
 	if err != nil {
 		return figures{}, err
 	}
 	server.Stop()
 	size, err := trailSize(dir)
-	return figures{sample.Rate(), float64(size) / published}, err
-}
-
-func messagesReceived(ctx context.Context, server *rig.Server) (count float64, err error) {
-	const name = "\nwaybill_messages_received_total "
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+server.HTTP+"/metrics", nil)
-	if err != nil {
-		return 0, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	if err != nil {
-		return 0, err
-	}
-	_, value, _ := strings.Cut(string(metrics), name)
-	_, err = fmt.Sscan(value, &count)
-	return count, err
+	return figures{sample.Rate(), float64(size) / published[0]}, err
 }
 
 // trailSize adds up the files in any directory named audit under dir.

@@ -46,7 +46,7 @@ func questions() []question {
 
 func queries(ctx context.Context, r *rig.Rig) error {
 	var small, large []time.Duration
-	if err := errors.Join(withTrail(ctx, r, 1_000_000, &small), withTrail(ctx, r, 10_000_000, &large)); err != nil {
+	if err := errors.Join(timeQueries(ctx, r, 1_000_000, &small), timeQueries(ctx, r, 10_000_000, &large)); err != nil {
 		return err
 	}
 	var rows [][]string
@@ -59,12 +59,8 @@ func queries(ctx context.Context, r *rig.Rig) error {
 	return nil
 }
 
-// withTrail writes a trail, and sets medians to the time of each question.
-func withTrail(ctx context.Context, r *rig.Rig, messages int, medians *[]time.Duration) (err error) {
-	dir, err := r.Dir()
-	if err != nil {
-		return err
-	}
+// withTrail writes a trail into dir, and keeps it open for use.
+func withTrail(ctx context.Context, dir string, messages int, use func(*audit.Recorder) error) (err error) {
 	s, err := store.Open(dir, store.Options{LargeValues: true})
 	if err != nil {
 		return err
@@ -81,17 +77,28 @@ func withTrail(ctx context.Context, r *rig.Rig, messages int, medians *[]time.Du
 	if err := recorder.Flush(ctx); err != nil {
 		return err
 	}
-	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // The places must be the same in each run.
-	for _, q := range questions() {
-		times := make([]time.Duration, samples)
-		for i := range times {
-			if times[i], err = ask(ctx, recorder, q, random.IntN(messages)); err != nil {
-				return err
-			}
-		}
-		*medians = append(*medians, rig.Median(times, time.Duration.Seconds))
+	return use(recorder)
+}
+
+// timeQueries sets medians to the time of each question in a trail of that length.
+func timeQueries(ctx context.Context, r *rig.Rig, messages int, medians *[]time.Duration) error {
+	dir, err := r.Dir()
+	if err != nil {
+		return err
 	}
-	return nil
+	return withTrail(ctx, dir, messages, func(recorder *audit.Recorder) (err error) {
+		random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // The places must be the same in each run.
+		for _, q := range questions() {
+			times := make([]time.Duration, samples)
+			for i := range times {
+				if times[i], err = ask(ctx, recorder, q, random.IntN(messages)); err != nil {
+					return err
+				}
+			}
+			*medians = append(*medians, rig.Median(times, time.Duration.Seconds))
+		}
+		return nil
+	})
 }
 
 func fill(recorder *audit.Recorder, messages int) {
