@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/mesh"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
+	"github.com/waybill-broker/waybill/bench/soak"
 )
 
 // suites lists every suite, in the order of the output.
@@ -19,5 +20,6 @@ func suites() []rig.Suite {
 		ledger.Suite(),
 		mesh.Suite(),
 		audit.Suite(),
+		soak.Suite(),
 	}
 }
