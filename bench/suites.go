@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
 	"github.com/waybill-broker/waybill/bench/soak"
+	"github.com/waybill-broker/waybill/bench/wan"
 )
 
 // suites lists every suite, in the order of the output.
@@ -21,5 +22,6 @@ func suites() []rig.Suite {
 		mesh.Suite(),
 		audit.Suite(),
 		soak.Suite(),
+		wan.Suite(),
 	}
 }

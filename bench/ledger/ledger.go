@@ -16,10 +16,9 @@ import (
 const (
 	stockPackage = "github.com/waybill-broker/waybill/bench/ledger/stock"
 	// minRun is long enough for several of the baseline's blocks, which take over a second each.
-	minRun    = 8 * time.Second
-	busy      = 5000 // ops on their way, as many as the baseline's mempool holds
-	burstOps  = 100_000
-	wholeSpan = 65535 // as many as MQTT has packet ids
+	minRun   = 8 * time.Second
+	busy     = 5000 // ops on their way, as many as the baseline's mempool holds
+	burstOps = 100_000
 )
 
 // Suite is the ledger's section.
@@ -107,7 +106,7 @@ func (t trial) run(ctx context.Context, r *rig.Rig) (result load.Result, err err
 		return result, err
 	}
 	defer n.Stop()
-	ops := createsOf("order")
+	ops := Creates("order")
 	if t.signed {
 		if ops, err = n.signedCreates(ctx); err != nil {
 			return result, err
@@ -135,7 +134,7 @@ func burst(ctx context.Context, r *rig.Rig) error {
 	defer n.Stop()
 	var took time.Duration
 	var memory []int64
-	err = n.drive(ctx, createsOf("order"), wholeSpan, func(g *load.Generator) error {
+	err = n.drive(ctx, Creates("order"), load.MaxWindow, func(g *load.Generator) error {
 		for count := int64(0); count < burstOps; {
 			result, err := g.Run(ctx, 100*time.Millisecond)
 			if err != nil {

@@ -61,7 +61,7 @@ type growth struct {
 func (g *growth) growTo(ctx context.Context, size int64) error {
 	stage := len(g.stages)
 	g.stages = append(g.stages, 0)
-	return g.drive(ctx, createsOf(fmt.Sprint(stage)), busy, func(generator *load.Generator) error {
+	return g.drive(ctx, Creates(fmt.Sprint(stage)), busy, func(generator *load.Generator) error {
 		for g.total < size {
 			result, err := generator.Run(ctx, 50*time.Millisecond)
 			if err != nil {

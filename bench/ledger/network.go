@@ -42,7 +42,8 @@ func order(n uint64, stamp string) op.Body {
 	return op.Body{Type: "order", State: "new", Data: data, Message: []byte(`"` + stamp + `"`)}
 }
 
-func createsOf(prefix string) compose {
+// Creates makes ops that each create an asset, named PREFIX-N.
+func Creates(prefix string) func(publisher int, n uint64, stamp string) (topic, payload string) {
 	return func(_ int, n uint64, stamp string) (string, string) {
 		b := order(n, stamp)
 		return fmt.Sprintf("$asset/%s-%d/create", prefix, n),

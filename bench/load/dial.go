@@ -29,19 +29,28 @@ func CheckLoopback(address string) error {
 	return fmt.Errorf("%s is not a loopback address: load goes only to this machine, such as 127.0.0.1:1883", address)
 }
 
-// dial returns a connected client that is subscribed to filters.
-func dial(ctx context.Context, address, clientID string, persistent bool, filters []string, qos byte) (*net.TCPConn, error) {
-	if err := CheckLoopback(address); err != nil {
+// open makes the connection. From a namespace, no route leads to anyone else's broker.
+func (e Endpoint) open(ctx context.Context) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	if e.Host != nil {
+		return e.Host.Dial(ctx, "tcp", e.Address)
+	}
+	if err := CheckLoopback(e.Address); err != nil {
 		return nil, err
 	}
-	dialer := net.Dialer{Timeout: handshakeTimeout}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
+	return new(net.Dialer).DialContext(ctx, "tcp", e.Address)
+}
+
+// dial returns a connected client that is subscribed to filters.
+func dial(ctx context.Context, end Endpoint, clientID string, persistent bool, filters []string, qos byte) (*net.TCPConn, error) {
+	conn, err := end.open(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if err := handshake(conn, clientID, persistent, filters, qos); err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("client %s at %s: %w", clientID, address, err)
+		return nil, fmt.Errorf("client %s at %s: %w", clientID, end.Address, err)
 	}
 	return conn.(*net.TCPConn), nil
 }

@@ -38,13 +38,14 @@ type Generator struct {
 
 // client is one connection: a publisher's or a subscriber's.
 type client struct {
-	id, address string
-	token       int32
-	socket      socket
-	partial     []byte // the start of a packet
-	unsent      []byte // what the socket had no room for
-	publisher   *publisher
-	subscriber  *subscriber
+	id         string
+	end        Endpoint
+	token      int32
+	socket     socket
+	partial    []byte // the start of a packet
+	unsent     []byte // what the socket had no room for
+	publisher  *publisher
+	subscriber *subscriber
 }
 
 func newGenerator(spec Spec) (*Generator, error) {
@@ -66,7 +67,7 @@ func (g *Generator) connectAll(ctx context.Context) error {
 	for _, group := range g.spec.Groups {
 		audience := make([]*subscriber, len(group.Subscribers))
 		for i, end := range group.Subscribers {
-			c, err := g.connect(ctx, end.Address, g.spec.Persistent, end.Topics)
+			c, err := g.connect(ctx, end, g.spec.Persistent, end.Topics)
 			if err != nil {
 				return err
 			}
@@ -74,7 +75,7 @@ func (g *Generator) connectAll(ctx context.Context) error {
 			audience[i] = c.subscriber
 		}
 		for i, end := range group.Publishers {
-			c, err := g.connect(ctx, end.Address, false, nil)
+			c, err := g.connect(ctx, end, false, nil)
 			if err != nil {
 				return err
 			}
@@ -85,9 +86,9 @@ func (g *Generator) connectAll(ctx context.Context) error {
 	return nil
 }
 
-func (g *Generator) connect(ctx context.Context, address string, persistent bool, filters []string) (*client, error) {
-	c := &client{id: fmt.Sprint(g.name, len(g.clients)), address: address, token: int32(len(g.clients))}
-	conn, err := dial(ctx, address, c.id, persistent, filters, g.spec.QoS)
+func (g *Generator) connect(ctx context.Context, end Endpoint, persistent bool, filters []string) (*client, error) {
+	c := &client{id: fmt.Sprint(g.name, len(g.clients)), end: end, token: int32(len(g.clients))}
+	conn, err := dial(ctx, end, c.id, persistent, filters, g.spec.QoS)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +158,7 @@ func (g *Generator) poll() error {
 			err = g.read(c)
 		}
 		if err != nil {
-			return fmt.Errorf("client %s at %s: %w", c.id, c.address, err)
+			return fmt.Errorf("client %s at %s: %w", c.id, c.end.Address, err)
 		}
 	}
 	return nil
@@ -222,7 +223,7 @@ func (g *Generator) Close() {
 		if c.subscriber == nil || !g.spec.Persistent {
 			continue
 		}
-		conn, err := dial(context.Background(), c.address, c.id, false, nil, 0)
+		conn, err := dial(context.Background(), c.end, c.id, false, nil, 0)
 		if err != nil {
 			return
 		}

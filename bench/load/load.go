@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/netns"
 )
 
 // Defaults of a Spec.
@@ -17,13 +19,14 @@ const (
 	DefaultWindow  = 200
 )
 
-// maxWindow keeps the packet ids in flight distinct.
-const maxWindow = 65535
+// MaxWindow keeps the packet ids in flight distinct.
+const MaxWindow = 65535
 
 // Endpoint is one client.
 type Endpoint struct {
-	Address string   // HOST:PORT, on loopback
-	Topics  []string // a publisher uses them in turn; a subscriber subscribes to them all
+	Host    *netns.Namespace // where it runs; nil means this machine
+	Address string           // HOST:PORT, on loopback unless it has a Host
+	Topics  []string         // a publisher uses them in turn; a subscriber subscribes to them all
 }
 
 // Group is a set of clients in which every subscriber must hear every publisher, once and in
@@ -45,6 +48,7 @@ type Spec struct {
 	Persistent bool // subscribers have persistent sessions, which Close removes
 	Payload    int  // bytes, at least 16; 0 means DefaultPayload
 	Window     int  // how far a publisher may run ahead of its acknowledgements and its slowest subscriber; 0 means DefaultWindow
+	Lockstep   bool // a publisher also waits for each acknowledgement
 	Timed      bool // record the delay of each delivery
 }
 
@@ -107,8 +111,8 @@ func (s Spec) check() error {
 		return errors.New("a load has QoS 0 or 1")
 	case s.Payload < stampSize:
 		return fmt.Errorf("a payload needs at least %d bytes", stampSize)
-	case s.Window < 1 || s.Window > maxWindow:
-		return fmt.Errorf("a window is 1 to %d messages", maxWindow)
+	case s.Window < 1 || s.Window > MaxWindow:
+		return fmt.Errorf("a window is 1 to %d messages", MaxWindow)
 	}
 	for _, group := range s.Groups {
 		if len(group.Publishers) > 0 && len(group.Subscribers) == 0 {

@@ -3,6 +3,7 @@ package load
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -23,13 +24,14 @@ type publisher struct {
 	written      uint64 // messages, with those that tested the path
 	acknowledged uint64 // likewise
 	seq          uint32 // of the last counted message
+	limit        uint32 // the seq at which it stops
 	woken        bool
 }
 
 func (g *Generator) addPublisher(c *client, group Group, place int, audience []*subscriber) *publisher {
 	p := &publisher{
 		client: c, index: uint32(len(g.publishers)), place: place, audience: audience,
-		qos: g.spec.QoS, payload: g.spec.Payload, compose: group.Compose,
+		qos: g.spec.QoS, payload: g.spec.Payload, compose: group.Compose, limit: math.MaxUint32,
 	}
 	for _, topic := range group.Publishers[place].Topics {
 		p.packets = append(p.packets, appendPublish(nil, topic, p.qos, make([]byte, p.payload)))
@@ -50,17 +52,20 @@ func (g *Generator) publish() error {
 	burst := max(1, g.spec.Window/burstsPerWindow)
 	for _, p := range g.woken {
 		p.woken = false
-		room := g.spec.Window - p.ahead()
-		if room < burst {
+		room, left := int64(g.spec.Window-p.ahead()), int64(p.limit-p.seq)
+		if g.spec.Lockstep {
+			left = min(left, 1-int64(p.written-p.acknowledged))
+		}
+		if room < min(int64(burst), left) {
 			continue
 		}
 		out, now := g.out[:0], time.Since(g.started)
-		for range room {
+		for range min(room, left) {
 			p.seq++
 			out = p.appendMessage(out, stamp{publisher: p.index, seq: p.seq, sent: now})
 		}
 		if err := g.write(p.client, out); err != nil {
-			return fmt.Errorf("client %s at %s: %w", p.client.id, p.client.address, err)
+			return fmt.Errorf("client %s at %s: %w", p.client.id, p.client.end.Address, err)
 		}
 	}
 	g.woken = g.woken[:0]
@@ -100,7 +105,7 @@ func (p *publisher) appendMessage(out []byte, s stamp) []byte {
 		s.put(out[payloadAt:])
 	}
 	if p.qos > 0 {
-		binary.BigEndian.PutUint16(out[payloadAt-2:], uint16(p.written%maxWindow)+1)
+		binary.BigEndian.PutUint16(out[payloadAt-2:], uint16(p.written%MaxWindow)+1)
 	}
 	p.written++
 	return out

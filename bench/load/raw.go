@@ -29,7 +29,7 @@ type Raw struct {
 
 // DialRaw connects with a clean session.
 func DialRaw(ctx context.Context, address, clientID string) (*Raw, error) {
-	conn, err := dial(ctx, address, clientID, false, nil, 0)
+	conn, err := dial(ctx, Endpoint{Address: address}, clientID, false, nil, 0)
 	if err != nil {
 		return nil, err
 	}

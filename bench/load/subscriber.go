@@ -9,9 +9,10 @@ import (
 var errStray = errors.New("received a message that was not meant for it")
 
 type subscriber struct {
-	first    uint32   // index of its group's first publisher
-	sources  []source // one for each publisher of its group
-	composed bool     // stamps are text
+	first    uint32        // index of its group's first publisher
+	sources  []source      // one for each publisher of its group
+	composed bool          // stamps are text
+	latest   time.Duration // when it had its last counted message, since the generator started
 }
 
 // source is what a subscriber has had from one publisher.
@@ -75,6 +76,7 @@ func (g *Generator) count(s *subscriber, payload []byte, now time.Duration) erro
 		return fmt.Errorf("received message %d after message %d: lost, repeated or out of order", mark.seq, from.last)
 	}
 	from.last++
+	s.latest = now
 	g.delivered++
 	g.wake(g.publishers[mark.publisher])
 	if g.spec.Timed {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -27,7 +28,7 @@ const natsVersion = "v2.15.3"
 
 // Both peers have their queue limits lifted, so that neither drops or holds back a message, and Nagle off.
 const (
-	mosquittoConfig = `listener %d 127.0.0.1
+	mosquittoConfig = `listener %d %s
 allow_anonymous true
 user %s
 persistence true
@@ -105,7 +106,7 @@ func (r *Rig) Broker(ctx context.Context, choice string) (Broker, error) {
 		start := func(ctx context.Context, dir string, cpus CPUs) (*Server, error) { return r.Lone(ctx, dir, cpus) }
 		return Broker{Name: Waybill, Title: "Waybill", Start: start}, err
 	case Mosquitto:
-		return r.mosquitto(ctx, "")
+		return r.mosquitto(ctx, anyPort, "")
 	case NATS:
 		return r.nats(ctx)
 	}
@@ -116,10 +117,15 @@ func (r *Rig) Broker(ctx context.Context, choice string) (Broker, error) {
 
 // BridgedMosquitto is a Mosquitto that passes all its messages on to another, at up to QoS 1.
 func (r *Rig) BridgedMosquitto(ctx context.Context, to *Server) (Broker, error) {
-	return r.mosquitto(ctx, fmt.Sprintf(bridgeConfig, to.MQTT))
+	return r.mosquitto(ctx, anyPort, fmt.Sprintf(bridgeConfig, to.MQTT))
 }
 
-func (r *Rig) mosquitto(ctx context.Context, moreConfig string) (Broker, error) {
+// MosquittoAt listens on HOST:PORT. It is for a network namespace, since it lets anyone in.
+func (r *Rig) MosquittoAt(ctx context.Context, address string) (Broker, error) {
+	return r.mosquitto(ctx, address, "")
+}
+
+func (r *Rig) mosquitto(ctx context.Context, listen, moreConfig string) (Broker, error) {
 	program, err := exec.LookPath("mosquitto")
 	if err != nil {
 		// Debian puts it where only root's PATH looks.
@@ -136,8 +142,8 @@ func (r *Rig) mosquitto(ctx context.Context, moreConfig string) (Broker, error) 
 	if match := mosquittoVersion.FindSubmatch(help); match != nil {
 		title += " " + string(match[1])
 	}
-	return Broker{Name: Mosquitto, Title: title, Start: r.peer(program, func(dir, _ string, port int) string {
-		return fmt.Sprintf(mosquittoConfig, port, me.Username, dir) + moreConfig
+	return Broker{Name: Mosquitto, Title: title, Start: r.peer(program, listen, func(dir string, address *net.TCPAddr) string {
+		return fmt.Sprintf(mosquittoConfig, address.Port, address.IP, me.Username, dir) + moreConfig
 	})}, nil
 }
 
@@ -152,20 +158,20 @@ func (r *Rig) nats(ctx context.Context) (Broker, error) {
 			return Broker{}, err
 		}
 	}
-	return Broker{Name: NATS, Title: "NATS " + natsVersion[1:], Start: r.peer(program, func(dir, address string, _ int) string {
+	return Broker{Name: NATS, Title: "NATS " + natsVersion[1:], Start: r.peer(program, anyPort, func(dir string, address *net.TCPAddr) string {
 		return fmt.Sprintf(natsConfig, dir, address)
 	})}, nil
 }
 
 // peer starts a program that takes its config file with -c.
-func (r *Rig) peer(program string, config func(dir, address string, port int) string) func(context.Context, string, CPUs) (*Server, error) {
+func (r *Rig) peer(program, listen string, config func(dir string, address *net.TCPAddr) string) func(context.Context, string, CPUs) (*Server, error) {
 	return func(ctx context.Context, dir string, cpus CPUs) (*Server, error) {
-		address, err := freeAddress(ctx)
+		address, err := freeAddress(ctx, listen)
 		if err != nil {
 			return nil, err
 		}
 		file := filepath.Join(dir, "broker.conf")
-		if err := os.WriteFile(file, []byte(config(dir, address.String(), address.Port)), 0o600); err != nil {
+		if err := os.WriteFile(file, []byte(config(dir, address)), 0o600); err != nil {
 			return nil, err
 		}
 		return r.start(ctx, cpus, dir, accepting(ctx, address.String()), program, "-c", file)

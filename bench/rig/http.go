@@ -18,7 +18,7 @@ func (s *Server) Call(ctx context.Context, method, path, body string) ([]byte, e
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: s.Transport}).Do(request)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,6 +26,8 @@ const (
 type Server struct {
 	MQTT string // HOST:PORT
 	HTTP string // HOST:PORT, for Waybill
+
+	Transport http.RoundTripper // for Call; nil means Go's default
 
 	cmd    *exec.Cmd // nil for a broker that the user started
 	exited chan struct{}
@@ -101,9 +104,9 @@ func (s *Server) Memory() (int64, error) {
 // ResidentBytes is the resident set of any process.
 func ResidentBytes(pid int) (int64, error) { return residentBytes(pid) }
 
-// freeAddress returns a loopback address that nothing listens on.
-func freeAddress(ctx context.Context) (*net.TCPAddr, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", anyPort)
+// freeAddress checks that nothing listens on an address, and chooses its port if that is 0.
+func freeAddress(ctx context.Context, address string) (*net.TCPAddr, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

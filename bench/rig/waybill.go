@@ -1,7 +1,9 @@
 package rig
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const waybillPackage = "github.com/waybill-broker/waybill/cmd/waybill"
@@ -27,6 +30,19 @@ func (r *Rig) Waybill(ctx context.Context) (string, error) {
 	}
 	r.Binary = binary
 	return binary, nil
+}
+
+// Command runs a waybill command, and returns its standard output.
+func (r *Rig) Command(ctx context.Context, args ...string) ([]byte, error) {
+	binary, err := r.Waybill(ctx)
+	if err != nil {
+		return nil, err
+	}
+	output, err := exec.CommandContext(ctx, binary, args...).Output()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("waybill %s: %w: %s", strings.Join(args, " "), err, bytes.TrimSpace(failed.Stderr))
+	}
+	return output, err
 }
 
 // Lone starts a network of one on free ports, with its data in dir. Each of sets is KEY=VALUE.
@@ -75,15 +91,11 @@ func (n Network) Stop() {
 // Testnet writes a network into dir with `waybill testnet`, and starts its nodes on cpus.
 // It does not wait for their links or a quorum.
 func (r *Rig) Testnet(ctx context.Context, dir string, nodes, members int, cpus CPUs, sets ...string) (Network, error) {
-	binary, err := r.Waybill(ctx)
-	if err != nil {
-		return nil, err
-	}
 	// The ports lie below those that the system gives to outgoing connections, and differ between invocations.
 	const firstPort, blocks, blockSize = 22000, 40, 250
 	basePort := firstPort + os.Getpid()%blocks*blockSize
-	err = run(exec.CommandContext(ctx, binary, "testnet", "--dir", dir,
-		"--nodes", strconv.Itoa(nodes), "--members", strconv.Itoa(members), "--base-port", strconv.Itoa(basePort)))
+	_, err := r.Command(ctx, "testnet", "--dir", dir,
+		"--nodes", strconv.Itoa(nodes), "--members", strconv.Itoa(members), "--base-port", strconv.Itoa(basePort))
 	if err != nil {
 		return nil, err
 	}

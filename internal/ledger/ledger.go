@@ -150,6 +150,9 @@ func (l *Ledger) Addr() string { return l.engine.Addr() }
 // Seq is that of the last durable event. It never waits.
 func (l *Ledger) Seq() uint64 { return l.state.Head().Commitment.Seq }
 
+// FailedRounds counts the rounds of consensus that ended without a block.
+func (l *Ledger) FailedRounds() uint64 { return l.engine.FailedRounds() }
+
 // Changed is closed at the next durable block. Take it before reading, and wait on it after.
 func (l *Ledger) Changed() <-chan struct{} { return l.state.Head().Replaced }
 

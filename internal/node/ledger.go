@@ -69,6 +69,7 @@ func (n *Node) ledgerMetrics(s scrape) {
 	status := n.ledger.Status()
 	s.gauge("ledger_height", "The last block on this node.", float64(status.Height))
 	s.counter("ledger_events_total", "Events in the ledger.", status.Seq)
+	s.counter("ledger_failed_rounds_total", "Rounds of consensus that ended without a block.", n.ledger.FailedRounds())
 	s.gauge("ledger_waiting_ops", "Ops on this node's disk that have not committed.", float64(status.Waiting))
 	s.gauge("ledger_quorum", "1 while more than two thirds of the voting power is in reach.", oneIf(status.Quorum))
 	s.gauge("ledger_failed", "1 if the ledger has stopped on this node.", oneIf(status.Failure != ""))

@@ -50,6 +50,7 @@ func (a *app) ProcessProposal(context.Context, *abci.RequestProcessProposal) (*a
 
 func (a *app) FinalizeBlock(_ context.Context, req *abci.RequestFinalizeBlock) (*abci.ResponseFinalizeBlock, error) {
 	a.adaptTimeouts()
+	a.failed.Add(uint64(req.DecidedLastCommit.Round))
 	if err := a.halt(guarded(func() error { return a.apply(req) })); err != nil {
 		return nil, err
 	}

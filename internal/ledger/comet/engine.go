@@ -59,7 +59,8 @@ type Engine struct {
 	failure    atomic.Pointer[error]
 	hints      hints
 	mismatches mismatches
-	committed  atomic.Int64 // when the last block was, in Unix milliseconds
+	committed  atomic.Int64  // when the last block was, in Unix milliseconds
+	failed     atomic.Uint64 // rounds
 
 	stop    context.CancelFunc
 	stopped atomic.Bool

@@ -66,3 +66,7 @@ func (e *Engine) power(withSelf bool, counts func(*consensus.PeerState) bool) (c
 	}
 	return counted, total
 }
+
+// FailedRounds counts the rounds that ended without a block, in the blocks that this run has applied. A block's own
+// are counted with the next.
+func (e *Engine) FailedRounds() uint64 { return e.failed.Load() }

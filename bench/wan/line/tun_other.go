@@ -1,0 +1,11 @@
+//go:build !linux
+
+package line
+
+import (
+	"os"
+
+	"github.com/waybill-broker/waybill/internal/netns"
+)
+
+func openTUN() (*os.File, error) { return nil, netns.ErrUnavailable }
