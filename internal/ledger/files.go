@@ -154,6 +154,9 @@ func Join(dir string, genesis op.Genesis, seeds []string) error {
 	if !exists(filepath.Join(dir, CardFile)) {
 		return fmt.Errorf("%s has no %s: run waybill init first", dir, CardFile)
 	}
+	if err := CheckFormats(dir); err != nil {
+		return err
+	}
 	if path := filepath.Join(dir, DataDir, stateDir); exists(path) {
 		db, err := store.Open(path, store.Options{})
 		if err == nil {
@@ -161,9 +164,6 @@ func Join(dir string, genesis op.Genesis, seeds []string) error {
 		}
 		if errors.Is(err, store.ErrLocked) {
 			return fmt.Errorf("the node in %s is running: stop it first", dir)
-		}
-		if errors.Is(err, store.ErrTooNew) {
-			return err
 		}
 	}
 	genesisPath := filepath.Join(dir, GenesisFile)

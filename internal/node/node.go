@@ -72,6 +72,7 @@ func Start(opt Options) (*Node, error) {
 		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
 	}
 	for _, step := range []func() error{
+		n.refuseNewer,
 		n.readSettings,
 		n.readRestore,
 		n.openBrokerStore, // its lock keeps a second process out of the whole directory

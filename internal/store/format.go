@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -27,6 +28,22 @@ func formatKey() []byte { return prefixFormat.Key("format") }
 func tooNew(dir, what string, found, reads uint64) error {
 	return fmt.Errorf("%s was %w (%s %d; this one reads up to %d) and was left untouched: upgrade this binary, "+
 		"or restore a backup from before the upgrade", dir, ErrTooNew, what, found, reads)
+}
+
+// CheckFormat returns ErrTooNew if dir holds a newer store, and writes nothing. Any other fault is left for Open to name.
+func CheckFormat(dir string) error {
+	if err := checkPebbleFormat(vfs.Default, dir); err != nil {
+		return err
+	}
+	db, err := openPebble(dir, nil, Options{Log: slog.New(slog.DiscardHandler)}, true)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = db.Close() }()
+	if _, err := storedFormat(db, dir); errors.Is(err, ErrTooNew) {
+		return err
+	}
+	return nil
 }
 
 // checkPebbleFormat comes before Pebble sees files that it might take for damage.

@@ -50,6 +50,9 @@ func Init(n Node) (Made, error) {
 			return Made{}, errors.New(refusal.Detail)
 		}
 	}
+	if err := ledger.CheckFormats(n.Dir); err != nil {
+		return Made{}, err
+	}
 	cfg, err := config.Load(n.Dir, nil)
 	if err != nil {
 		return Made{}, err
@@ -64,9 +67,6 @@ func Init(n Node) (Made, error) {
 	}
 	if before, err := os.ReadFile(filepath.Join(n.Dir, ledger.CardFile)); err == nil {
 		old, err := op.ParseCard(before)
-		if errors.Is(err, op.ErrTooNew) {
-			return Made{}, fmt.Errorf("%s: %w", n.Dir, err)
-		}
 		made.Renamed = err == nil && exists(n.Dir, ledger.GenesisFile) && (old.Member != n.Member || old.Node != n.Name)
 	}
 	if n.NewKey {

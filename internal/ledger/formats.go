@@ -1,0 +1,22 @@
+package ledger
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// CheckFormats refuses a node's directory if a later release wrote its card, its genesis file or its ledger. It writes
+// nothing, and leaves any other fault for LoadIdentity and Open to name.
+func CheckFormats(dir string) error {
+	_, cardErr := readFile(filepath.Join(dir, CardFile), op.ParseCard)
+	_, genesisErr := readFile(filepath.Join(dir, GenesisFile), op.ParseGenesis)
+	for _, err := range []error{cardErr, genesisErr} {
+		if errors.Is(err, op.ErrTooNew) {
+			return err
+		}
+	}
+	return store.CheckFormat(filepath.Join(dir, DataDir, stateDir))
+}
