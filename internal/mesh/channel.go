@@ -193,7 +193,7 @@ func (c *channel) greet() {
 		c.mesh.feeds.Linked(tx, &c.feeds)
 	})
 	c.greeted.Store(true)
-	p.log.Info("the link is up", "address", c.conn.Remote, "transport", c.conn.Transport)
+	p.log.Info("the link is up", "address", c.conn.Remote.String(), "transport", c.conn.Transport)
 }
 
 // acknowledge reads a Want for our outbox or want-log as the peer's word of what it holds. It comes before the

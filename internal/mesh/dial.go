@@ -230,7 +230,7 @@ type refusedHandshake struct {
 
 func (m *Mesh) logStrangers() {
 	if r := m.strangers.Swap(nil); r != nil {
-		m.log.Warn("refused a connection to the mesh port; only nodes of the directory link", "from", r.remote, "reason", rootCause(r.err))
+		m.log.Warn("refused a connection to the mesh port; only nodes of the directory link", "from", r.remote.String(), "reason", rootCause(r.err))
 	}
 }
 
