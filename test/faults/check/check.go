@@ -53,6 +53,7 @@ type Counts struct {
 	Records               int // first deliveries of feeds' records
 	RetainedTopics        int
 	Events, Handovers     int
+	HeightsCompared       int // at which two nodes showed their hash
 	Receipts              int
 	AuditRecords          uint64
 	DoubleSignings        int

@@ -11,7 +11,7 @@ import (
 const a, b = 0, 1
 
 func TestASoundHistoryPassesAndIsCounted(t *testing.T) {
-	want := Counts{Acknowledged: 14, Delivered: 4, KeptOut: 4, Records: 2, RetainedTopics: 1, Events: 4, Receipts: 1, AuditRecords: 18}
+	want := Counts{Acknowledged: 14, Delivered: 4, KeptOut: 4, Records: 2, RetainedTopics: 1, Events: 4, HeightsCompared: 1, Receipts: 1, AuditRecords: 18}
 	if report := Check(&soundStory().History); len(report.Violations) > 0 || report.Counts != want {
 		t.Errorf("got %+v, want no breach and %+v", report, want)
 	}
@@ -116,7 +116,7 @@ func TestEachBrokenPromiseIsFound(t *testing.T) {
 		"a node shows another holder":        {OneHolder, func(s *story) { s.Nodes[b].Assets[0].Holder = "b/y" }},
 		"an event differs":                   {NoFork, func(s *story) { s.Nodes[b].Events[1].Actor = "b/y" }},
 		"a node lacks the last event":        {NoFork, func(s *story) { s.Nodes[b].Events = s.Nodes[b].Events[:3] }},
-		"the states differ":                  {NoFork, func(s *story) { s.Nodes[b].Status.AppHash[0]++ }},
+		"the states differ":                  {NoFork, func(s *story) { s.States[2].Hash[0]++ }},
 		"a subscriber saw another history":   {NoFork, func(s *story) { s.subscriber("events").Got[1].Event.Actor = "b/y" }},
 		"an event is skipped":                {EventStreams, watches(1, 3, 4)},
 		"an event comes twice":               {EventStreams, watches(1, 2, 2, 3, 4)},

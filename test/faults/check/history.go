@@ -14,6 +14,7 @@ type History struct {
 	Messages         []Message // each publisher's in the order in which it sent them
 	Subscribers      []Subscriber
 	Answers          []op.Event // the events with which nodes answered ops
+	States           []State
 	// Twin is the node whose key was run twice. It is the one fact that is taken from the faults.
 	Twin string
 }
@@ -47,6 +48,13 @@ type Delivery struct {
 	Number    uint64    // of a feed's record
 	Event     *op.Event // on the topic of an asset's events
 	Time      time.Time
+}
+
+// State is the hash of the ledger that a node showed at a height.
+type State struct {
+	Node   string
+	Height int64
+	Hash   op.Hash
 }
 
 // Node is what one node recorded during the run, and what it holds at the end.

@@ -22,9 +22,8 @@ func (c *checker) checkLedger() {
 	c.Counts.Events = len(c.events())
 	for _, n := range c.Nodes {
 		differs := slices.IndexFunc(n.Events, func(e op.Event) bool { return !c.holds(e) })
-		if differs >= 0 || len(n.Events) != len(c.events()) || n.Status.AppHash != c.Nodes[0].Status.AppHash {
-			c.breach(NoFork, "%s has %d events and the hash %s, and %s %d and %s; the first to differ is %d",
-				n.Name, len(n.Events), n.Status.AppHash, c.Nodes[0].Name, len(c.events()), c.Nodes[0].Status.AppHash, differs+1)
+		if differs >= 0 || len(n.Events) != len(c.events()) {
+			c.breach(NoFork, "%s has %d events, and %s %d; the first to differ is %d", n.Name, len(n.Events), c.Nodes[0].Name, len(c.events()), differs+1)
 		}
 	}
 	for _, e := range c.Answers {
@@ -32,9 +31,25 @@ func (c *checker) checkLedger() {
 			c.breach(OpsKept, "op %s was answered with event %d, which the ledger lacks", e.OpID, e.Seq)
 		}
 	}
+	c.checkStates()
 	c.checkOps()
 	c.checkCustody()
 	c.checkEvidence()
+}
+
+func (c *checker) checkStates() {
+	first, compared := map[int64]State{}, map[int64]bool{}
+	for _, s := range c.States {
+		switch other, seen := first[s.Height]; {
+		case !seen:
+			first[s.Height] = s
+		case s.Hash != other.Hash:
+			c.breach(NoFork, "at height %d, %s showed the hash %s and %s %s", s.Height, other.Node, other.Hash, s.Node, s.Hash)
+		case s.Node != other.Node:
+			compared[s.Height] = true
+		}
+	}
+	c.Counts.HeightsCompared = len(compared)
 }
 
 // checkOps treats the ledger as a subscriber to the ops that were sent by MQTT. They have no op_id, so that nothing

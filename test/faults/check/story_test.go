@@ -48,6 +48,7 @@ func soundStory() *story {
 	}
 	s.commit("a/x", create, count(1), count(2), offer)
 	s.Answers = []op.Event{s.Nodes[0].Events[3]}
+	s.States = []State{{"a", 1, op.Hash{1}}, {"a", 2, op.Hash{2}}, {"b", 2, op.Hash{2}}}
 	s.Nodes[1].Receipts = []Receipt{{Proves: s.Nodes[0].Events[0]}}
 	return s
 }

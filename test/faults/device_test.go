@@ -1,0 +1,97 @@
+//go:build interop && linux
+
+package faults
+
+// This file holds a device: Paho's MQTT 5 client, in a persistent session that it resumes whenever it is cut off.
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+	"github.com/eclipse/paho.golang/paho"
+	"github.com/eclipse/paho.golang/paho/session"
+	"github.com/eclipse/paho.golang/paho/session/state"
+
+	"github.com/waybill-broker/waybill/test/faults/check"
+	"github.com/waybill-broker/waybill/test/harness"
+)
+
+const (
+	retryPause = 50 * time.Millisecond
+	// lifetime outlasts any fault, so that a device never gives up on a session or an acknowledgement.
+	lifetime = 24 * time.Hour
+)
+
+type device struct {
+	site    *site
+	id      string
+	at      check.Place
+	receive func(*paho.Publish)
+	client  atomic.Pointer[paho.Client] // of the latest connection
+}
+
+func (d *device) stayConnected(ctx context.Context) {
+	inFlight := state.NewInMemory()
+	for ; ctx.Err() == nil; sleep(ctx, retryPause) {
+		if conn, err := d.site.namespace.Dial(ctx, "tcp", mqttAddress); err == nil {
+			stop := context.AfterFunc(ctx, func() { conn.Close() })
+			d.converse(ctx, paho.ClientConfig{Conn: packets.NewThreadSafeConn(conn), Session: inFlight, PacketTimeout: lifetime})
+			stop()
+			conn.Close()
+		}
+	}
+}
+
+func (d *device) converse(ctx context.Context, config paho.ClientConfig) {
+	config.OnPublishReceived = append(config.OnPublishReceived, func(r paho.PublishReceived) (bool, error) {
+		d.receive(r.Packet)
+		return true, nil
+	})
+	properties := &paho.ConnectProperties{SessionExpiryInterval: new(uint32(lifetime.Seconds()))}
+	if d.at != "" {
+		properties.User.Add("location", string(d.at))
+	}
+	client := paho.NewClient(config)
+	ack, err := client.Connect(ctx, &paho.Connect{ClientID: d.id, Username: "device", UsernameFlag: true, Properties: properties})
+	if err != nil {
+		return
+	}
+	if d.client.Swap(client) != nil && !ack.SessionPresent {
+		d.site.t.Errorf("%s has lost the session of %s", d.site, d.id)
+	}
+	<-client.Done()
+}
+
+// subscribe is for the time before the first fault.
+func (d *device) subscribe(filter string, fence check.Place) {
+	request := &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 2}}, Properties: &paho.SubscribeProperties{}}
+	if fence != "" {
+		request.Properties.User.Add("fence", around(fence))
+	}
+	_, err := d.client.Load().Subscribe(d.site.t.Context(), request)
+	harness.Check(d.site.t, err)
+}
+
+// publish waits for the node's answer, through any number of connections, and notes the times in m.
+func (d *device) publish(ctx context.Context, m *check.Message, topic string, payload []byte) {
+	for ; ctx.Err() == nil; sleep(ctx, retryPause) {
+		m.Sent = time.Now()
+		_, err := d.client.Load().Publish(ctx, &paho.Publish{Topic: topic, Payload: payload, QoS: m.QoS, Retain: m.Retain})
+		if err == nil {
+			m.Acked = time.Now()
+		}
+		if !errors.Is(err, session.ErrNoConnection) {
+			return
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

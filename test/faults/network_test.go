@@ -1,0 +1,197 @@
+//go:build interop && linux
+
+package faults
+
+// This file sets up the network: its hosts, their config, and the firewalls between them.
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/test/faults/check"
+	"github.com/waybill-broker/waybill/test/harness"
+)
+
+// The two places where clients are.
+const (
+	berlin check.Place = "52.52,13.40"
+	munich check.Place = "48.14,11.58"
+)
+
+func around(place check.Place) string { return "circle:" + string(place) + ",5000" }
+
+type network struct {
+	t                *testing.T
+	sites            []*site // four validators, each a member
+	spare            *site   // where a twin runs
+	genesis          string
+	exports, imports []check.Rule
+	blocks           []block
+}
+
+func newNetwork(t *testing.T) *network {
+	hub := newNamespace(t)
+	harness.Check(t, hub.IP("link add switch up type bridge"))
+	n := &network{t: t, genesis: filepath.Join(t.TempDir(), "genesis.json")}
+	create := []string{"network", "create"}
+	for i := range 4 {
+		s := newSite(t, hub, i+1)
+		harness.MustRun(t, "init", "--dir", s.Dir, "--member", s.member, "--node", s.name, "--advertise", s.address)
+		n.sites, create = append(n.sites, s), append(create, filepath.Join(s.Dir, "card.json"))
+	}
+	n.spare = newSite(t, hub, len(n.sites)+1)
+	harness.Check(t, os.WriteFile(n.genesis, []byte(harness.MustRun(t, create...)), 0o600))
+	n.share()
+	// n1 and n3 link by TCP, n2 and n4 by QUIC, and the other pairs by whichever dials first.
+	for i, own := range []struct{ transport, routing, area string }{
+		{"tcp", "both", around(berlin)}, {"quic", "subscriptions", around(munich)}, {"tcp", "events", ""}, {"quic", "both", ""},
+	} {
+		s := n.sites[i]
+		s.WriteFile("waybill.yaml", fmt.Sprintf(config, meshPort, consensusPort, diskReserve, own.area, own.transport, own.routing,
+			n.rulesOf(s, n.exports, false), n.rulesOf(s, n.imports, true)))
+		harness.MustRun(t, "network", "join", "--dir", s.Dir, "--genesis", n.genesis)
+		s.start()
+	}
+	n.awaitHealth()
+	return n
+}
+
+const config = `listen: {mesh: "0.0.0.0:%d", consensus: "0.0.0.0:%d"}
+log: {format: json}
+audit: {anchor_interval: 5s}
+limits: {disk_reserve: %d}
+geo: {area: %q}
+mesh:
+  transport: %s
+  routing: %s
+  export: %s
+  import: %s
+`
+
+// share lets some topics cross everywhere, and some only to the next node: for want of an export, or of an import.
+func (n *network) share() {
+	for i, from := range n.sites {
+		for j, to := range n.sites {
+			if i == j {
+				continue
+			}
+			everywhere := []string{"ready/#", "data/open/#", "kept/#", "$feed/+/open"}
+			exported, imported := []string{"data/picky/#"}, []string{"data/guarded/#", "$feed/+/guarded"}
+			if j == (i+1)%len(n.sites) {
+				everywhere, exported, imported = slices.Concat(everywhere, exported, imported), nil, nil
+			}
+			for _, filter := range slices.Concat(everywhere, exported) {
+				n.exports = append(n.exports, check.Rule{Filter: filter, From: from.name, To: to.name})
+			}
+			for _, filter := range slices.Concat(everywhere, imported) {
+				n.imports = append(n.imports, check.Rule{Filter: filter, From: from.name, To: to.name})
+			}
+		}
+	}
+}
+
+// rulesOf writes a node's exports or imports as YAML.
+func (n *network) rulesOf(s *site, rules []check.Rule, inward bool) string {
+	var items []string
+	for _, r := range rules {
+		here, there := r.From, r.To
+		if inward {
+			here, there = there, here
+		}
+		if here == s.name {
+			peer := n.sites[slices.IndexFunc(n.sites, func(s *site) bool { return s.name == there })]
+			items = append(items, fmt.Sprintf("{topics: [%q], members: [%s]}", r.Filter, peer.member))
+		}
+	}
+	return "[" + strings.Join(items, ", ") + "]"
+}
+
+func (n *network) without(left ...*site) []*site {
+	return slices.DeleteFunc(slices.Clone(n.sites), func(s *site) bool { return slices.Contains(left, s) })
+}
+
+// block is a rule in one host's firewall, for packets that arrive from another.
+type block struct {
+	from, to *site
+	rule     string
+}
+
+func oneWay(from, to []*site, rule string) (blocks []block) {
+	for _, a := range from {
+		for _, b := range to {
+			blocks = append(blocks, block{a, b, rule})
+		}
+	}
+	return blocks
+}
+
+func bothWays(a, b []*site, rule string) []block {
+	return append(oneWay(a, b, rule), oneWay(b, a, rule)...)
+}
+
+// impose adds rules to the firewalls. Lift them in the reverse order.
+func (n *network) impose(blocks []block) (lift func()) {
+	before := n.blocks
+	n.filter(slices.Concat(before, blocks))
+	return func() { n.filter(before) }
+}
+
+func (n *network) filter(blocks []block) {
+	n.blocks = blocks
+	for _, s := range append(n.without(), n.spare) {
+		var rules strings.Builder
+		for _, b := range blocks {
+			if b.to == s {
+				fmt.Fprintf(&rules, "ip saddr %s %s\n", b.from.address, b.rule)
+			}
+		}
+		harness.Check(n.t, s.namespace.Filter("table inet faults { chain in { type filter hook input priority 0\n"+rules.String()+"}\n}"))
+	}
+}
+
+// await waits until a condition holds on each of some nodes, and shows their status if it gives up.
+func (n *network) await(what string, sites []*site, holds func(node.Status) bool) {
+	n.t.Helper()
+	for _, s := range sites {
+		var status node.Status
+		var held bool
+		func() {
+			defer func() {
+				if !held {
+					n.t.Logf("the last status of %s: %+v", s, status)
+				}
+			}()
+			harness.Eventually(n.t, what+" on "+s.name, func() bool {
+				status = s.status()
+				held = holds(status)
+				return held
+			})
+		}()
+	}
+}
+
+// awaitHealth waits until every node is linked, has sent its backlog and takes part in consensus.
+func (n *network) awaitHealth() {
+	n.t.Helper()
+	n.await("health", n.sites, func(s node.Status) bool {
+		for _, p := range s.Peers {
+			if !p.Connected || p.Backlog > 0 {
+				return false
+			}
+		}
+		return s.Ledger.Quorum && !s.Ledger.CatchingUp && s.Ledger.Peers == len(n.sites)-1 && !s.DiskLow
+	})
+}
+
+func decode[T any](t *testing.T, r io.Reader) (v T) {
+	t.Helper()
+	harness.Check(t, json.NewDecoder(r).Decode(&v))
+	return v
+}

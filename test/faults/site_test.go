@@ -1,0 +1,111 @@
+//go:build interop && linux
+
+package faults
+
+// This file holds one host: a node with a network namespace and a disk of its own.
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/internal/netns"
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/test/harness"
+)
+
+const (
+	// Every node has the default ports, in its own namespace.
+	mqttAddress   = "127.0.0.1:1883"
+	meshPort      = 7883
+	consensusPort = 7884
+
+	diskSize    = 4 << 30
+	diskReserve = 32 << 20
+)
+
+type site struct {
+	*harness.Node
+	t             *testing.T
+	name, member  string
+	address, disk string
+	namespace     *netns.Namespace
+	http          *http.Client
+}
+
+func newNamespace(t *testing.T) *netns.Namespace {
+	namespace, err := netns.New()
+	if errors.Is(err, netns.ErrUnavailable) && os.Geteuid() != 0 {
+		t.Skip(err)
+	}
+	harness.Check(t, err)
+	t.Cleanup(func() { harness.Check(t, namespace.Close()) })
+	return namespace
+}
+
+// newSite plugs a host into the hub's bridge. Its node's directory is not there yet.
+func newSite(t *testing.T, hub *netns.Namespace, number int) *site {
+	s := &site{
+		t: t, name: fmt.Sprint("n", number), member: fmt.Sprint("m", number), address: fmt.Sprint("192.0.2.", number),
+		disk: t.TempDir(), namespace: newNamespace(t),
+	}
+	s.http = &http.Client{Transport: &http.Transport{DialContext: s.namespace.Dial, DisableKeepAlives: true}}
+	harness.Check(t, netns.Cable(hub, s.name, s.namespace, "eth0"))
+	harness.Check(t, hub.IP("link set "+s.name+" master switch"))
+	harness.Check(t, s.namespace.IP("address add "+s.address+"/24 dev eth0"))
+	harness.Check(t, syscall.Mount("tmpfs", s.disk, "tmpfs", 0, fmt.Sprint("size=", diskSize)))
+	t.Cleanup(func() { harness.Check(t, syscall.Unmount(s.disk, syscall.MNT_DETACH)) })
+	s.Node = harness.Open(t, filepath.Join(s.disk, "node"))
+	t.Cleanup(func() {
+		harness.Check(t, os.WriteFile(filepath.Join(t.ArtifactDir(), s.name+".log"), []byte(s.Log()), 0o600))
+	})
+	return s
+}
+
+func (s *site) String() string { return s.name }
+
+func (s *site) within(f func()) {
+	harness.Check(s.t, s.namespace.Do(func() error {
+		f()
+		return nil
+	}))
+}
+
+func (s *site) start() { s.within(func() { s.Start() }) }
+
+// command runs a waybill command on this host.
+func (s *site) command(args ...string) (result harness.Result) {
+	s.within(func() { result = harness.Run(s.t, args...) })
+	return result
+}
+
+func (s *site) client(user string) *client.Client { return &client.Client{User: user, HTTP: s.http} }
+
+// status ends the test if the node is not there.
+func (s *site) status() node.Status {
+	s.t.Helper()
+	response, err := s.http.Get(client.DefaultURL + "/v1/status")
+	if err != nil {
+		s.t.Fatalf("%s does not answer: %v", s, err)
+	}
+	defer response.Body.Close()
+	return decode[node.Status](s.t, response.Body)
+}
+
+// leaveFree shrinks the disk to what is used and a little more.
+func (s *site) leaveFree(bytes int64) {
+	harness.Eventually(s.t, "the disk to shrink", func() bool {
+		var usage syscall.Statfs_t
+		harness.Check(s.t, syscall.Statfs(s.disk, &usage))
+		return s.resize(int64(usage.Blocks-usage.Bfree)*usage.Bsize+bytes) == nil // It fails if the node has just written more.
+	})
+}
+
+func (s *site) resize(bytes int64) error {
+	return syscall.Mount("tmpfs", s.disk, "tmpfs", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes))
+}
