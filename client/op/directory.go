@@ -8,6 +8,7 @@ import (
 // Limits of the directory.
 const (
 	MaxNodes               = 1024
+	MaxNodesPerMember      = MaxNodes / 4 // so that no member can take all the places
 	MaxValidatorsPerMember = 16
 	// MemberPower is each member's voting power. Any number of validators up to the limit divides it.
 	MemberPower = 720720
@@ -105,6 +106,8 @@ func (d *Directory) canAdd(card Card) error {
 		return Refuse(Exists, "%s has the same key as %s: give each node its own directory", card.Node, d.NodeByKey(card.Key).Name)
 	case len(d.Nodes) >= MaxNodes:
 		return Refuse(TooLarge, "a network has at most %d nodes", MaxNodes)
+	case d.count(func(n Node) bool { return n.Member == card.Member }) >= MaxNodesPerMember:
+		return Refuse(TooLarge, "a member has at most %d nodes: remove one of %s first", MaxNodesPerMember, card.Member)
 	case !card.Follower && validators >= MaxValidatorsPerMember:
 		return Refuse(TooLarge, "a member has at most %d validators: add %s as a follower", MaxValidatorsPerMember, card.Node)
 	}

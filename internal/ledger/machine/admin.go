@@ -3,6 +3,7 @@ package machine
 // The ops that make no event: actors, models, votes, nodes and anchors.
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -18,6 +19,13 @@ const maxCachedModels = 256
 
 // workPerSignature is what checking a card or a member's order counts for.
 const workPerSignature = 16 << 10
+
+// Every key that has voted stays in each block's commitment. So a member gets this many, and one more for each week of
+// the network's life.
+const (
+	firstKeys = 64
+	week      = 7 * day
+)
 
 func (r *run) administer(node *op.Node, q *Request, body []byte) *op.Refusal {
 	// A change of nodes carries its own authority, the member's signature.
@@ -39,7 +47,7 @@ func (r *run) administer(node *op.Node, q *Request, body []byte) *op.Refusal {
 	case CastVote:
 		return decoded(body, func(v op.Vote) *op.Refusal { return r.setDirectory(directory.Cast(d, node.Member, v, r.State.Time)) })
 	case ChangeNode:
-		return decoded(body, func(c op.NodeChange) *op.Refusal { return r.setDirectory(directory.Change(d, c)) })
+		return decoded(body, r.changeNode)
 	default:
 		return r.setDirectory(directory.Promote(d, node.Name))
 	}
@@ -51,6 +59,28 @@ func decoded[T any](body []byte, use func(T) *op.Refusal) *op.Refusal {
 		return op.Refuse(op.Invalid, "%.300s", err.Error())
 	}
 	return use(v)
+}
+
+func (r *run) changeNode(c op.NodeChange) *op.Refusal {
+	d, refusal := directory.Change(r.State.Directory, c)
+	if card := cmp.Or(c.Add, c.Rekey); refusal == nil && card != nil && !card.Follower {
+		refusal = r.allowKey(card)
+	}
+	return r.setDirectory(d, refusal)
+}
+
+func (r *run) allowKey(card *op.Card) *op.Refusal {
+	others, allowed := 0, firstKeys+int((r.State.Time-r.genesis.Time)/week)
+	for _, name := range r.State.Commitment.Names {
+		if name.Member == card.Member && name.Key != card.Key {
+			others++
+		}
+	}
+	if others >= allowed && !slices.Contains(r.State.Commitment.Names, receipt.Name{Key: card.Key, Member: card.Member, Node: card.Node}) {
+		return op.Refuse(op.Overloaded, "%s has had %d keys as validators, and is allowed one more each week: wait, or add %s as a follower",
+			card.Member, others, card.Node)
+	}
+	return nil
 }
 
 func (r *run) setDirectory(d *op.Directory, refusal *op.Refusal) *op.Refusal {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -110,6 +111,45 @@ func TestCaps(t *testing.T) {
 	c.now = c.now.Add(op.Duration(24 * time.Hour))
 	if nextDay := c.do("n1", entry(op.Create, "b", ""))[0]; other.Code != "" || nextDay.Code != "" {
 		t.Errorf("another member got %+v, and the next day %+v", other, nextDay)
+	}
+}
+
+// change commits the next change of m1's nodes, through n2.
+func (c *chain) change(how string, card op.Card) row.Verdict {
+	body := fmt.Sprintf(`{"member":"m1","serial":%d,%q:%s}`, c.Head().Directory.Member("m1").Serial+1, how, must(json.Marshal(card)))
+	return c.do("n2", c.entryOf("ann", machine.ChangeNode, "m1", body))[0]
+}
+
+func TestOneMemberCannotTakeAllThePlaces(t *testing.T) {
+	d := must(fourMembers().Directory())
+	follower := func(member, node string) op.Card {
+		return op.Card{Member: member, Node: node, Follower: true}.Sign(keyOf(member), keyOf(node))
+	}
+	for i := 1; i < op.MaxNodesPerMember; i++ {
+		check(d.Add(follower("m1", fmt.Sprint("f", i))))
+	}
+	if refusal := op.RefusalOf(d.Add(follower("m1", "last"))); refusal == nil || refusal.Code != op.TooLarge {
+		t.Errorf("got %v", refusal)
+	}
+	check(d.Add(follower("m2", "last")))
+}
+
+func TestAMembersKeysGrowOnlyWithTime(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	keys := 1
+	for ; keys < 1000; keys++ {
+		key := fmt.Sprint("key", keys)
+		if c.change("rekey", cardOf("m1", "n1", key)).Code != "" {
+			break
+		}
+		c.block(c.pack("n1", c.entryOf("admin", "ready", "", "")).Sign(c.genesis.Network, keyOf(key)))
+	}
+	fresh := cardOf("m1", "n1", "fresh")
+	refused, moved := c.change("rekey", fresh), c.change("rekey", cardOf("m1", "n1", fmt.Sprint("key", keys-1)))
+	c.now = c.now.Add(op.Duration(7 * 24 * time.Hour))
+	if later := c.change("rekey", fresh); keys != 64 || refused.Code != op.Overloaded || moved.Code != "" || later.Code != "" {
+		t.Errorf("after %d keys: %+v, with the same key %+v, and a week later %+v", keys, refused, moved, later)
 	}
 }
 
