@@ -224,4 +224,19 @@ func TestALoneNodeJoinsANetworkAndKeepsItsSessions(t *testing.T) {
 	archived, err := filepath.Glob(filepath.Join(lone.Dir, "archive", "*"))
 	mustEqual(t, err == nil && len(archived) == 1, true)
 	mustEqual(t, strings.Count(lone.Run("network", "show").Expect(t, 0).Stdout, "validator"), 2)
+
+	// Back on its own ledger it goes on where it left, and sends no old event again.
+	robot.Close()
+	lone.Stop()
+	initNode(t, lone, "local", "local")
+	harness.MustRun(t, "network", "join", "--dir", lone.Dir, "--genesis", filepath.Join(archived[0], "genesis.json"))
+	commitOp(t, lone.Start(), "ann", op.Update, "old", `{}`)
+	robot = harness.Dial(t, lone.MQTT, login)
+	for {
+		m := robot.Next()
+		if event := fromJSON[op.Event](t, m.Payload); event.Actor == "local/ann" { // What it had not acknowledged may come first.
+			mustEqual(t, event.Version, 3)
+			return
+		}
+	}
 }

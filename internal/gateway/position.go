@@ -22,7 +22,8 @@ type position struct {
 
 const positionVersion = 1
 
-func positionKey() []byte { return store.Gateway.Key("relay") }
+// key differs for each network, so a node that goes back to one goes on where it left.
+func (p position) key() []byte { return store.Gateway.Key("relay", p.network) }
 
 func (p position) encode() []byte {
 	b := binary.AppendUvarint(record.AppendBytes([]byte{positionVersion}, p.network), p.seq)
@@ -38,19 +39,14 @@ func decodePosition(b []byte) (p position, err error) {
 	return p, r.End()
 }
 
-// loadPosition starts again at the first event if the node has joined another network. Tickets rise across networks.
-func loadPosition(s *store.Store, network string) (p position, err error) {
-	stored, found, err := s.Get(positionKey())
-	if err != nil {
+func loadPosition(s *store.Store, network string) (position, error) {
+	p := position{network: network}
+	stored, found, err := s.Get(p.key())
+	if err != nil || !found {
 		return p, err
 	}
-	if found {
-		if p, err = decodePosition(stored); err != nil {
-			return p, store.Damaged("the cursor of the ledger's relay", err)
-		}
-	}
-	if p.network != network {
-		p.network, p.seq = network, 0
+	if p, err = decodePosition(stored); err != nil {
+		return p, store.Damaged("the cursor of the ledger's relay", err)
 	}
 	return p, nil
 }

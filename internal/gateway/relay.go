@@ -72,7 +72,7 @@ func (g *Gateway) deliver(at *position, events []query.Record, results []ledger.
 			g.deliverResult(tx, &results[i])
 			at.ticket = results[i].Ticket
 		}
-		tx.Set(positionKey(), at.encode())
+		tx.Set(at.key(), at.encode())
 		if ticket := at.ticket; len(results) > 0 {
 			tx.AfterSync(func() { g.Ledger.Release(ticket) })
 			g.journal.Remove(g.journal.Used())
