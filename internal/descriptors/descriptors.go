@@ -32,6 +32,14 @@ func (u Use) Spares(fd uintptr) bool {
 	return !limited || uint64(fd) < limit-reserve
 }
 
+// ForConsensus is how many connections the consensus port may take, up to most: a quarter of the reserve.
+func ForConsensus(most int) int {
+	if limit, limited := processLimit(); limited {
+		return min(most, int(min(limit/4, maxReserve)/4))
+	}
+	return most
+}
+
 // Guard returns a listener that closes each connection whose descriptor cannot be spared, and then calls refused.
 func (u Use) Guard(l net.Listener, refused func()) net.Listener { return &guard{l, u, refused} }
 

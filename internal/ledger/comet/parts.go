@@ -75,7 +75,7 @@ func (p *parts) start(ctx context.Context, e *Engine) (err error) {
 	p.consensus = consensus.NewReactor(rounds, fetch)
 	p.consensus.SetEventBus(p.bus)
 
-	p.sw = p2p.NewSwitch(cfg.P2P, e.transport, p2p.SwitchPeerFilters(e.filter))
+	p.sw = p2p.NewSwitch(cfg.P2P, e.tolerant(), p2p.SwitchPeerFilters(e.filter))
 	p.sw.SetLogger(log.With("module", "p2p"))
 	p.sw.SetNodeInfo(e.info)
 	p.sw.SetNodeKey(e.nodeKey())

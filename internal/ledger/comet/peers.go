@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -88,32 +87,6 @@ func (e *Engine) filter(_ p2p.IPeerSet, peer p2p.Peer) error {
 	}
 	return nil
 }
-
-// listen makes the transport and binds its port.
-func (e *Engine) listen() error {
-	e.transport = p2p.NewMultiplexTransport(e.info, *e.nodeKey(), p2p.MConnConfig(newConfig(e.Dir).P2P))
-	p2p.MultiplexTransportMaxIncomingConnections(op.MaxNodes)(e.transport)
-	if e.Listen == "" {
-		return nil
-	}
-	// The transport cannot say which port it was given, so one is found for it. Another program may get there first.
-	var err error
-	for range 5 {
-		var probe net.Listener
-		if probe, err = net.Listen("tcp", e.Listen); err != nil {
-			break
-		}
-		address := p2p.NewNetAddress(e.info.ID(), probe.Addr())
-		if err = errors.Join(probe.Close(), e.transport.Listen(*address)); err == nil {
-			e.address = address.DialString()
-			return nil
-		}
-	}
-	return fmt.Errorf("cannot listen for consensus on %s: %w; stop what uses that port, or set listen.consensus to another", e.Listen, err)
-}
-
-// Addr is the bound address, or "".
-func (e *Engine) Addr() string { return e.address }
 
 // link is this node's effort to stay connected to one peer. CometBFT's own waits for minutes, and gives up in a day.
 type link struct {
