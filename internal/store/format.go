@@ -9,7 +9,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -35,12 +34,11 @@ func CheckFormat(dir string) error {
 	if err := checkPebbleFormat(vfs.Default, dir); err != nil {
 		return err
 	}
-	db, err := openPebble(dir, nil, Options{Log: slog.New(slog.DiscardHandler)}, true)
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = db.Close() }()
-	if _, err := storedFormat(db, dir); errors.Is(err, ErrTooNew) {
+	err := Inspect(dir, func(db pebble.Reader) error {
+		_, err := storedFormat(db, dir)
+		return err
+	})
+	if errors.Is(err, ErrTooNew) {
 		return err
 	}
 	return nil
@@ -56,7 +54,7 @@ func checkPebbleFormat(fs vfs.FS, dir string) error {
 }
 
 // storedFormat is 0 for a new store, and an error for a newer one.
-func storedFormat(db *pebble.DB, dir string) (uint32, error) {
+func storedFormat(db pebble.Reader, dir string) (uint32, error) {
 	value, closer, err := db.Get(formatKey())
 	if errors.Is(err, pebble.ErrNotFound) {
 		return 0, nil
