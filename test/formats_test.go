@@ -133,6 +133,10 @@ func (m manifest) check(t *testing.T, n1, n2 *harness.Node, memberKey string) {
 		n1.Get(path, &got)
 		mustHold(t, path, got, want)
 	}
+	harness.Eventually(t, "a restored validator to vote", func() bool {
+		restored := restoreOf(n1)
+		return restored == nil || !restored.Holding
+	})
 	for _, trial := range m.Ops {
 		result, err := actingAs(n1, trial.User).SubmitAll(patient(t), []op.Op{trial.Op})
 		harness.Check(t, err)

@@ -215,7 +215,7 @@ func (f *fixture) record() {
 	for _, path := range []string{
 		"/v1/assets", "/v1/assets?data.colour=blue", "/v1/assets?holder=m1/painter", "/v1/assets?within=zone:dock",
 		"/v1/assets/order-1?version=2", "/v1/assets/order-1/events", "/v1/events", "/v1/network",
-		"/v1/audit/records?action=publish,subscribe,admin&limit=1000",
+		"/v1/audit/records?action=publish,subscribe&limit=1000", "/v1/audit/records?action=admin&limit=1",
 	} {
 		var answer json.RawMessage
 		f.n1.Get(path, &answer)
