@@ -39,7 +39,7 @@ func (r *restore) checkKeys() (err error) {
 	case err == nil && card.Key == own && card.MemberKey == was.MemberKey && card.Member == was.Member && card.Node == was.Node:
 		r.backup.card = card
 		if own != was.Key {
-			r.warn("The key is not the one that the node had at the backup. Unless the network lists it already, run: waybill network rekey %s",
+			r.warn("The key is not the one that the node had at the backup. Unless the network lists it already, run: waybill network rekey %s --member-key FILE",
 				filepath.Join(r.Dir, ledger.CardFile))
 		}
 	case own != was.Key:
