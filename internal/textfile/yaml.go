@@ -17,12 +17,19 @@ func YAMLSpaces(text string) string {
 	return out.String()
 }
 
-// indentStep is what a tab stands for: the file's first indentation by spaces.
+// indentStep is what a tab stands for: the file's first indentation by spaces, less the dash if that line goes on
+// with an item that a tab indents.
 func indentStep(text string) string {
+	above := ""
 	for line := range strings.Lines(text) {
 		if body := strings.TrimLeft(line, " "); body != line && body != "" && !strings.ContainsAny(body[:1], "#\t\n") {
-			return line[:min(len(line)-len(body), 8)]
+			width := len(line) - len(body)
+			if strings.HasPrefix(above, "\t- ") && body[0] != '-' {
+				width = max(1, width-len("- "))
+			}
+			return line[:min(width, 8)]
 		}
+		above = line
 	}
 	return "  "
 }

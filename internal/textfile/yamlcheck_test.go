@@ -37,3 +37,15 @@ func FuzzCheckYAML(f *testing.F) {
 		}
 	})
 }
+
+func TestATabIndentsAsFarAsTheSpacesAroundIt(t *testing.T) {
+	for text, want := range map[string]string{
+		"a:\n\t- b: 1\n    c: 2\n": "a:\n  - b: 1\n    c: 2\n",
+		"a:\n\t- b\n    - c\n":     "a:\n    - b\n    - c\n",
+		"a:\n\tb: 1\n    c: 2\n":   "a:\n    b: 1\n    c: 2\n",
+	} {
+		if got := YAMLSpaces(text); got != want {
+			t.Errorf("%q became %q", text, got)
+		}
+	}
+}
