@@ -137,7 +137,7 @@ func (f *faults) isolate(victims []*site) func() {
 	end := f.partition(victims)
 	f.await("links to time out", victims, func(s node.Status) bool {
 		linked := slices.DeleteFunc(s.Peers, func(p mesh.PeerStatus) bool { return !p.Connected })
-		return len(linked) < len(victims)
+		return len(linked) < len(victims) && s.Ledger.Peers < len(victims)
 	})
 	return end
 }

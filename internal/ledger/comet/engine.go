@@ -97,6 +97,7 @@ func (e *Engine) run(ctx context.Context) {
 	e.parts.Store(p)
 	var loops sync.WaitGroup
 	loops.Go(func() { e.keepPeers(ctx, p.sw) })
+	loops.Go(func() { dropSilentPeers(ctx, p.sw) })
 	loops.Go(func() { p.hold.watch(ctx, p) })
 	e.tickForDeadlines(ctx)
 	loops.Wait()
