@@ -125,7 +125,7 @@ func TestErrorsNameThePlaceAndTheRemedy(t *testing.T) {
 		{"mesh:\n  local:\n    - #\n", "", "an item is empty"},
 		{"auth: {}\n---\nlog: {}", "", "second document"},
 		{"geo:\n  area: &a {x: *a}", "", "too deeply"},
-		{strings.Repeat("[", 100_000), "", "nest more than"},
+		{strings.Repeat("[", 100_000), "", "nested too deeply, past 32 levels"},
 		{"", "auth", "KEY=VALUE"},
 	} {
 		if _, err := load(t, c.text, strings.Fields(c.set)...); err == nil || !strings.Contains(err.Error(), c.want) {
