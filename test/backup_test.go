@@ -156,7 +156,7 @@ func TestALoneNodeGoesOnFromItsBackup(t *testing.T) {
 	mustEqual(t, treeOf(t, old), before)
 	n.Start().WaitLog("restored from a backup")
 	n.Run("status").Expect(t, 0, "from a backup of")
-	n.Run("asset", "get", "lost").Expect(t, 1)
+	n.Run("asset", "get", "lost").Expect(t, 1, "not_found")
 	back := harness.Dial(t, n.MQTT, worker)
 	back.Expect("jobs", "before the backup")
 	expectVersion(t, back, "$asset/kept/events", "kept", 1)

@@ -29,10 +29,12 @@ func (r *remote) assetGetCommand() *cobra.Command {
 		at, err := parseTime("at", *atText)
 		switch {
 		case err != nil:
-		case at.IsZero():
+		case cmd.Flags().Changed("version"):
 			asset, err = c.AssetVersion(cmd.Context(), args[0], *version)
-		default:
+		case !at.IsZero():
 			asset, err = c.AssetAt(cmd.Context(), args[0], at)
+		default:
+			asset, err = c.Asset(cmd.Context(), args[0])
 		}
 		if err != nil {
 			return err
