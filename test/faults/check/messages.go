@@ -42,7 +42,7 @@ func (c *checker) forbids(s *Subscriber, m *Message) Promise {
 	switch {
 	case !topic.Matches(s.Filter, m.Topic):
 		return NoInvention
-	case s.Node != "" && s.Node != m.Node && !(slices.ContainsFunc(c.Exports, allows) && slices.ContainsFunc(c.Imports, allows)):
+	case s.Node != "" && s.Node != m.Node && (!slices.ContainsFunc(c.Exports, allows) || !slices.ContainsFunc(c.Imports, allows)):
 		return Sharing
 	case s.Fence != "" && s.Fence != m.At, m.Fence != "" && m.Fence != s.At:
 		return Fences
