@@ -41,9 +41,11 @@ func (t *trials) stream(ctx context.Context, b brokers, title string) error {
 		return nil
 	}
 	row := []string{title}
-	for _, spec := range []load.Spec{{Payload: 4 << 10, Window: 8192}, {Window: load.MaxWindow, Lockstep: true}} {
+	for i, spec := range []load.Spec{{Payload: 4 << 10, Window: 8192}, {Window: load.MaxWindow, Lockstep: true}} {
+		// On one topic, the test of the path could pass by the last load's interest, just before that is withdrawn.
+		topic := fmt.Sprint("stream", i)
 		spec.QoS, spec.Groups = 1, []load.Group{{
-			Publishers: []load.Endpoint{b.client(newYork, "stream")}, Subscribers: []load.Endpoint{b.client(bangalore, "stream")},
+			Publishers: []load.Endpoint{b.client(newYork, topic)}, Subscribers: []load.Endpoint{b.client(bangalore, topic)},
 		}}
 		result, err := t.steady(ctx, spec, func(run func() error) error { return run() })
 		if err != nil {
