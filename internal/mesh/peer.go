@@ -6,18 +6,15 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"errors"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mesh/route"
-	"github.com/waybill-broker/waybill/internal/mesh/wantlog"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/siglog"
@@ -127,76 +124,8 @@ func (s *peerState) renewNonce() { _, _ = rand.Read(s.nonce[:]) } // It never fa
 
 func (p *peer) save(tx *store.Tx) { tx.Set(stateKey(p.Name), p.state.encode()) }
 
-// stored is what the disk holds about a peer.
-type stored struct {
-	state         peerState
-	outbox, inbox []*logstore.Log
-	told, heard   replayed
-	stale         []*logstore.Log // of no further use
-}
-
-// replayed is a whole want-log, with the facts that stand in it.
-type replayed struct {
-	log   *logstore.Log
-	facts []wantlog.Fact
-}
-
-// load sorts out the logs between us and a node, which are in the order in which they were begun here.
-func (m *Mesh) load(node Node, logs []*logstore.Log) (*stored, error) {
-	s := &stored{}
-	value, found, err := m.store.Get(stateKey(node.Name))
-	if err != nil {
-		return nil, err
-	}
-	if found && s.state.decode(value) != nil {
-		return nil, store.Damaged("the record of the peer "+node.Name, record.ErrMalformed)
-	}
-	if s.state.member != node.Member { // Nothing that was meant for another member may reach this one.
-		s.state, s.stale = peerState{member: node.Member}, logs
-		s.state.renewNonce()
-		return s, nil
-	}
-	for _, l := range logs {
-		s.sort(l, m.opt)
-	}
-	return s, errors.Join(s.told.replay(), s.heard.replay())
-}
-
-func (s *stored) sort(l *logstore.Log, opt Options) {
-	kind, from, _ := splitLogName(l.ID().Name)
-	ours, held := from == opt.Name, l.Durable()
-	switch {
-	case l.ID().Network != opt.Network:
-		s.stale = append(s.stale, l)
-	case kind == kindOutbox && ours:
-		s.outbox = append(s.outbox, l)
-	case kind == kindOutbox:
-		s.inbox = append(s.inbox, l)
-	case !wantlog.Whole(held.Head) || held.Fork != nil:
-		s.stale = append(s.stale, l)
-	default:
-		latest := &s.heard
-		if ours {
-			latest = &s.told
-		}
-		if latest.log != nil {
-			s.stale = append(s.stale, latest.log)
-		}
-		latest.log = l
-	}
-}
-
-func (r *replayed) replay() (err error) {
-	if r.log != nil {
-		r.facts, err = wantlog.Replay(r.log)
-	}
-	return err
-}
-
 func (m *Mesh) newPeer(tx *store.Tx, node Node, s *stored) *peer {
-	for _, l := range s.stale {
-		l.Drop(tx)
-	}
+	abandoned := s.dropStale(tx, m.opt.Name)
 	p := &peer{
 		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
 		state: s.state, lost: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
@@ -208,6 +137,8 @@ func (m *Mesh) newPeer(tx *store.Tx, node Node, s *stored) *peer {
 	p.terms.Store(m.termsFor(node.Member))
 	m.routed[p.route] = p
 	p.setRow(tx, node)
+	p.reportCount(causeRemoved, abandoned)
+	p.lose(causeRemoved, abandoned)
 	if s.heard.log != nil {
 		_ = p.replaceHeard(tx, s.heard) // It was within the limits when it was stored.
 	}
@@ -288,6 +219,8 @@ func remedy(cause mqtt.Cause) string {
 		return "only some of the peer's shared subscriptions got them; it needs fewer on one topic, or shorter names"
 	case mqtt.CauseForbidden:
 		return "none: the sharing rules changed while they waited"
+	case causeRemoved:
+		return "none: they were for a node of this name in another member or network"
 	default:
 		return "none: the peer holds a later history of our outbox, as after a restore from a snapshot of memory"
 	}

@@ -65,6 +65,21 @@ func TestWhatAnOutboxDropsIsAudited(t *testing.T) {
 	}
 }
 
+func TestAnOutboxForANameThatChangedHandsIsAudited(t *testing.T) {
+	n := plan(t, "m1", "m2")
+	seen := n.nodes[0].witness()
+	a, b, _ := n.start()
+	b.subscriber("#", 1)
+	cut(a, b)
+	a.client().Publish("for m2", "1", 1)
+	a.stop()
+	b.stop()
+	b.options.Member = "m3"
+	a.start()
+	seen.await(t, "count 1 [{n2 peer_removed}]")
+	a.awaitLog("another member or network")
+}
+
 func TestARetainedValueThatIsSentLaterIsAudited(t *testing.T) {
 	n := plan(t, "m1", "m2")
 	n.nodes[0].options.Rules = policy.Rules{}
