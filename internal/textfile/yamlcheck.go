@@ -43,7 +43,8 @@ func CheckYAMLDepth(text string) (line int, err error) {
 	return 0, nil
 }
 
-// CheckYAML refuses deep nesting, a second document and aliases that multiply. It leaves bad syntax to the decoder.
+// CheckYAML refuses deep nesting, a second document, aliases that multiply, and tags, on some of which the decoder
+// panics. It leaves bad syntax to the decoder.
 func CheckYAML(text string) error {
 	if line, err := CheckYAMLDepth(text); err != nil {
 		return fmt.Errorf("line %d: %w", line, err)
@@ -60,7 +61,10 @@ func CheckYAML(text string) error {
 		if size.bytes > 0 {
 			return fmt.Errorf("line %d: a second document starts here, and a file holds one: join them, or split the file", doc.Body.GetToken().Position.Line)
 		}
-		if ast.Walk(&size, doc.Body); size.bytes > maxYAMLBytes {
+		if ast.Walk(&size, doc.Body); size.tagLine > 0 {
+			return fmt.Errorf("line %d: YAML takes a leading ! for a tag, and tags mean nothing here: remove it, or put the value in quotes", size.tagLine)
+		}
+		if size.bytes > maxYAMLBytes {
 			return fmt.Errorf("with its aliases written out it has over %d MiB: look for aliases of aliases", maxYAMLBytes>>20)
 		}
 	}
@@ -71,6 +75,7 @@ func CheckYAML(text string) error {
 type expansion struct {
 	bytes   int
 	anchors map[string]int // the size of each
+	tagLine int            // of the last tag, or 0
 }
 
 func (e *expansion) Visit(node ast.Node) ast.Visitor {
@@ -79,6 +84,9 @@ func (e *expansion) Visit(node ast.Node) ast.Visitor {
 	}
 	e.bytes += 1 + len(node.GetToken().Value)
 	switch node := node.(type) {
+	case *ast.TagNode:
+		e.tagLine = max(1, node.GetToken().Position.Line)
+		return nil
 	case *ast.AliasNode:
 		e.bytes += e.anchors[node.Value.GetToken().Value]
 		return nil

@@ -20,6 +20,7 @@ func TestCheckYAML(t *testing.T) {
 		"a: 1\n---\nb: 2\n":                   "line 3: a second document",
 		"a:\n " + strings.Repeat("[", 100000): "line 2: values are nested too deeply",
 		strings.Repeat("- ", 100000):          "nested too deeply",
+		"a: '!b'\nc: !d e":                    "line 2: YAML takes a leading !",
 		"a: &x [*x]":                          "aliases",
 		doubling:                              "aliases",
 	} {
