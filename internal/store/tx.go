@@ -36,6 +36,15 @@ func (tx *Tx) DeleteRange(start, end []byte) {
 	_ = tx.batch.DeleteRange(start, end, nil)
 }
 
+// Reserve makes room for this many bytes in a batch that is still empty, which spares a large one its growing.
+func (tx *Tx) Reserve(bytes int) {
+	const spare = 1 << 10 // for the batch's header and its number
+	if bytes > spare && tx.batch.Empty() {
+		_ = tx.batch.Close()
+		tx.batch = tx.store.db.NewBatchWithSize(bytes + spare)
+	}
+}
+
 // BeforeCommit runs f under the lock just before this batch is written, so that many changes in memory can
 // become one value. Call Defer for each of those changes.
 func (tx *Tx) BeforeCommit(f func(*Tx)) { tx.beforeCommit = append(tx.beforeCommit, f) }

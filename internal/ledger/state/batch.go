@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -57,24 +58,53 @@ func (r *reader) Scan(prefix row.Key, from []byte, visit func(rest, value []byte
 type Batch struct {
 	machine.Effects
 	reader
-	changes map[string][]byte // nil deletes
-	sorted  []string
+	values  map[string][]byte // of Set and Delete; nil deletes
+	runs    map[run]*[]change
+	size    int // of the changes, as Pebble holds them
 	dropped [][2]row.Key
 }
 
-// Get sees the batch's own changes.
+// run names keys that sort together: those of one table, or of one term. Most runs are made in nearly their order,
+// so sorting each costs far less than sorting all.
+type run [1 + len(Term{})]byte
+
+// change is a write. Of two to one key, the one that was made later stands.
+type change struct {
+	key, value []byte // a nil value deletes
+	order      int
+}
+
+// changeOverhead is a kind and two lengths.
+const changeOverhead = 8
+
+// Get sees what Set and Delete have changed.
 func (b *Batch) Get(key row.Key) []byte {
-	if value, changed := b.changes[string(key)]; changed {
+	if value, changed := b.values[string(key)]; changed {
 		return value
 	}
 	return b.reader.Get(key)
 }
 
 // Set keeps value.
-func (b *Batch) Set(key row.Key, value []byte) { b.changes[string(key)] = value }
+func (b *Batch) Set(key row.Key, value []byte) { b.values[string(key)] = value }
 
 // Delete removes a key.
-func (b *Batch) Delete(key row.Key) { b.changes[string(key)] = nil }
+func (b *Batch) Delete(key row.Key) { b.values[string(key)] = nil }
+
+// write is for keys that no block reads back, and keeps both. A nil value deletes.
+func (b *Batch) write(key row.Key, value []byte) {
+	name := run{key[0]}
+	if key[0] == byte(row.Terms) {
+		copy(name[:], key)
+	}
+	changes := b.runs[name]
+	if changes == nil {
+		changes = new([]change)
+		b.runs[name] = changes
+	}
+	*changes = append(*changes, change{key, value, len(*changes)})
+	b.size += len(key) + len(value) + changeOverhead
+}
 
 // Drop removes the keys in [start, end) that earlier blocks wrote. Get does not see this.
 func (b *Batch) Drop(start, end row.Key) {
@@ -83,26 +113,31 @@ func (b *Batch) Drop(start, end row.Key) {
 	}
 }
 
-// sort puts the keys in order, in which Pebble inserts them several times faster.
-func (b *Batch) sort() {
-	b.sorted = make([]string, 0, len(b.changes))
-	for key := range b.changes {
-		b.sorted = append(b.sorted, key)
+// sorted puts the changes in the order of their keys, in which Pebble inserts them several times faster.
+func (b *Batch) sorted() (runs [][]change) {
+	for key, value := range b.values {
+		b.write(row.Key(key), value)
 	}
-	slices.Sort(b.sorted)
+	for _, changes := range b.runs {
+		slices.SortFunc(*changes, func(x, y change) int { return cmp.Or(bytes.Compare(x.key, y.key), x.order-y.order) })
+		runs = append(runs, *changes)
+	}
+	slices.SortFunc(runs, func(x, y []change) int { return bytes.Compare(x[0].key, y[0].key) })
+	return runs
 }
 
-func (b *Batch) stage(tx *store.Tx) {
+func (b *Batch) stage(tx *store.Tx, runs [][]change) {
+	tx.Reserve(b.size)
 	for _, span := range b.dropped {
 		tx.DeleteRange(span[0], span[1])
 	}
-	var buf []byte
-	for _, key := range b.sorted {
-		buf = append(buf[:0], key...)
-		if value := b.changes[key]; value == nil {
-			tx.Delete(buf)
-		} else {
-			tx.Set(buf, value)
+	for _, changes := range runs {
+		for _, c := range changes {
+			if c.value == nil {
+				tx.Delete(c.key)
+			} else {
+				tx.Set(c.key, c.value)
+			}
 		}
 	}
 }

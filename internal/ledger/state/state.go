@@ -16,7 +16,7 @@ import (
 )
 
 // txBytesPerChange is a guess that spares a batch's map most of its growing.
-const txBytesPerChange = 24
+const txBytesPerChange = 80
 
 // Store is the ledger's state. One goroutine at a time calls Apply and Commit; any may read.
 type Store struct {
@@ -97,7 +97,7 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	for _, tx := range block.Txs {
 		size += len(tx)
 	}
-	b := &Batch{reader: reader{source: s.db.DB()}, changes: make(map[string][]byte, size/txBytesPerChange)}
+	b := &Batch{reader: reader{source: s.db.DB()}, values: make(map[string][]byte, size/txBytesPerChange), runs: map[run]*[]change{}}
 	b.Effects = s.machine.Apply(b, s.Head().State, block)
 	for i := range b.Changes {
 		b.index(&b.Changes[i])
@@ -107,11 +107,11 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 
 // Commit writes a block, and waits until it is on disk.
 func (s *Store) Commit(b *Batch) error {
-	b.sort()
+	runs := b.sorted()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
-		s.err = s.db.UpdateSync(context.Background(), b.stage)
+		s.err = s.db.UpdateSync(context.Background(), func(tx *store.Tx) { b.stage(tx, runs) })
 	}
 	if s.err != nil {
 		return s.err

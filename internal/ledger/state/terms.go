@@ -107,10 +107,10 @@ func terms(a *op.Asset, withData bool) []Term {
 
 func (b *Batch) index(c *machine.Change) {
 	id, seq := c.After.Asset, row.Key{}.Number(c.Event.Seq)
-	b.Set(row.Versions.Key().Name(id).Number(c.After.Version), seq)
-	b.Set(row.Hashes.Key().Bytes(c.Event.Hash[:HashKeyBytes]), seq)
+	b.write(row.Versions.Key().Name(id).Number(c.After.Version), seq)
+	b.write(row.Hashes.Key().Bytes(c.Event.Hash[:HashKeyBytes]), seq)
 	if c.After.Type != "" {
-		b.Set(row.TypeEvents.Key().Name(c.After.Type).Bytes(seq), []byte{})
+		b.write(row.TypeEvents.Key().Name(c.After.Type).Bytes(seq), []byte{})
 	}
 
 	dataChanged := c.Before == nil || !bytes.Equal(c.Before.Data, c.After.Data)
@@ -118,20 +118,20 @@ func (b *Batch) index(c *machine.Change) {
 	before, after = append(before, cellTerms(c.Before, c.After)...), append(after, cellTerms(c.After, c.Before)...)
 	for _, term := range before {
 		if !slices.Contains(after, term) {
-			b.Delete(term.Key().Text(id))
+			b.write(term.Key().Text(id), nil)
 		}
 	}
 	for _, term := range after {
 		if !slices.Contains(before, term) {
-			b.Set(term.Key().Text(id), []byte{})
+			b.write(term.Key().Text(id), []byte{})
 		}
 	}
 
 	for _, key := range asks(c.Before) {
-		b.Delete(key)
+		b.write(key, nil)
 	}
 	for _, key := range asks(c.After) {
-		b.Set(key, []byte{})
+		b.write(key, []byte{})
 	}
 }
 
