@@ -81,7 +81,7 @@ func (p *parts) start(ctx context.Context, e *Engine) (err error) {
 	p.sw.SetNodeKey(e.nodeKey())
 	p.sw.SetAddrBook(noBook{})
 	for name, reactor := range map[string]p2p.Reactor{
-		"MEMPOOL": mempool.NewReactor(cfg.Mempool, p.mempool, fetch), "BLOCKSYNC": p.blocksync,
+		"MEMPOOL": gossip{mempool.NewReactor(cfg.Mempool, p.mempool, fetch), e}, "BLOCKSYNC": p.blocksync,
 		"CONSENSUS": p.consensus, "EVIDENCE": evidence.NewReactor(offences),
 	} {
 		reactor.SetLogger(log.With("module", name))

@@ -70,3 +70,12 @@ func (e *Engine) power(withSelf bool, counts func(*consensus.PeerState) bool) (c
 // FailedRounds counts the rounds that ended without a block, in the blocks that this run has applied. A block's own
 // are counted with the next.
 func (e *Engine) FailedRounds() uint64 { return e.failed.Load() }
+
+// ReachesAll reports whether every other validator is connected.
+func (e *Engine) ReachesAll() bool {
+	if !e.inConsensus() {
+		return false
+	}
+	connected, total := e.power(true, func(*consensus.PeerState) bool { return true })
+	return connected == total
+}

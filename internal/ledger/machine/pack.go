@@ -52,6 +52,9 @@ type Pack struct {
 	signed, signature []byte
 }
 
+// Direct reports whether its node sends it to every validator itself, so that others need not. An odd Attempt says so.
+func (p *Pack) Direct() bool { return p.Attempt%2 == 1 }
+
 // End is the n after that of the last entry.
 func (p *Pack) End() uint64 { return p.First + uint64(len(p.Entries)) }
 

@@ -15,6 +15,8 @@ import (
 const (
 	// packBytes leaves room below machine.MaxPackBytes for the entry that crosses it.
 	packBytes = 256 << 10
+	// A smaller pack than this, or one that is sent again, is always passed on by peers.
+	directBytes = 16 << 10
 	// window is how many packs may be on their way. More than one goes only if each is full.
 	window = 8
 
@@ -34,6 +36,8 @@ type Network interface {
 	Online() bool
 	// Quorum reports whether blocks can be committed, as far as this node can see.
 	Quorum() bool
+	// ReachesAll reports whether this node is connected to every validator.
+	ReachesAll() bool
 }
 
 // Sender sends a journal's ops until the ledger has taken them.
@@ -62,7 +66,7 @@ func (s *Sender) Resend() { s.short.Store(true) }
 
 // Run returns when ctx ends, or with the error of a store.
 func (s *Sender) Run(ctx context.Context) error {
-	s.attempt, s.retry = uint64(time.Now().UnixMicro()), firstRetry
+	s.attempt, s.retry = uint64(time.Now().UnixMicro())*2, firstRetry
 	for {
 		head := s.State.Head()
 		waiting, err := s.step(head.Directory)
@@ -150,7 +154,7 @@ func (s *Sender) fills(ops uint64) bool {
 }
 
 func (s *Sender) pack(from Ticket, end uint64) (machine.Pack, error) {
-	s.attempt++
+	s.attempt += 2
 	pack, size := machine.Pack{Node: s.Node, Epoch: from.Epoch, First: from.N, Attempt: s.attempt}, 0
 	err := s.Journal.Read(from, end, func(t Ticket, item Item) bool {
 		// Ops before the journal's first were committed once. If the ledger was since restored to before them, they
@@ -163,5 +167,8 @@ func (s *Sender) pack(from Ticket, end uint64) (machine.Pack, error) {
 		}
 		return len(pack.Entries) < machine.MaxPackOps && size < packBytes
 	})
+	if size >= directBytes && s.retry == firstRetry && s.Network.ReachesAll() {
+		pack.Attempt++ // See Pack.Direct.
+	}
 	return pack, err
 }
