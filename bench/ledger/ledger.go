@@ -51,7 +51,7 @@ func measureStock(ctx context.Context, r *rig.Rig) (b baseline, err error) {
 		return b, err
 	}
 	program := filepath.Join(dir, "stock")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", program, stockPackage).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-tags", "interop", "-o", program, stockPackage).CombinedOutput(); err != nil {
 		return b, fmt.Errorf("build the baseline, in a checkout: %w: %s", err, output)
 	}
 	output, err := exec.CommandContext(ctx, program, "-dir", dir, "-duration", max(minRun, r.Duration).String()).CombinedOutput()

@@ -24,7 +24,7 @@ const Patience = 2 * time.Minute
 
 const (
 	childVariable = "WAYBILL_TEST_CHILD"
-	leastParallel = 4
+	leastParallel = 8
 )
 
 // Main is the whole of a TestMain. program is the command line's entry point.

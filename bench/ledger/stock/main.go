@@ -1,8 +1,12 @@
+//go:build interop
+
 // Stock is the baseline of the ledger's benchmark, and the design of the dezCom paper: four validators of CometBFT
 // with its own settings, an application that does nothing, and one transaction for each message.
 //
 // It is given every advantage over a real deployment: the nodes share a process, nothing is indexed, and messages
 // go straight into the mempool. It prints its median and 99th percentile delay in nanoseconds, and its rate.
+//
+// The build tag spares `go test ./...` the compiling of CometBFT's whole node.
 package main
 
 import (

@@ -1,3 +1,5 @@
+//go:build interop
+
 package test
 
 import (
@@ -7,7 +9,8 @@ import (
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
-func TestAMillionQueuedMessagesDrainInOrderAfterACrash(t *testing.T) {
+// It needs no outside program, only more time than the other tests.
+func TestInteropAMillionQueuedMessagesDrainInOrderAfterACrash(t *testing.T) {
 	t.Parallel()
 	const messages = 1_000_000
 	n := harness.Start(t)
