@@ -19,9 +19,9 @@ import (
 const module = "github.com/waybill-broker/waybill/"
 
 // layers is the order in which imports point. Packages on one line never import each other, and each stands for
-// those under it too. A package that is not named lies at the bottom.
+// those under it too, unless they have a line of their own above it.
 const layers = `
-	bench test
+	bench test examples
 	cmd
 	internal/cli
 	internal/tool
@@ -30,11 +30,12 @@ const layers = `
 	internal/gateway
 	internal/broker internal/mesh internal/ledger internal/audit
 	internal/auth
-	internal/logstore
+	internal/store/logstore
 	internal/store
 	internal/siglog
 	internal/mqtt
 	internal/geo
+	internal/sys internal/record internal/assert
 	client`
 
 // pure packages, and those under them, have no socket, disk, clock or global randomness.
@@ -87,7 +88,9 @@ func TestImportsPointDown(t *testing.T) {
 		toDepth, toRoot := layerOf(imported)
 		switch {
 		case !ours:
-		case within(path.Dir(name), imported):
+		case fromRoot == "":
+			t.Errorf("%s has no place in the order of packages", name)
+		case fromRoot == toRoot && within(path.Dir(name), imported):
 			t.Errorf("%s imports its parent %s", name, imported)
 		case fromRoot != toRoot && toDepth <= fromDepth:
 			t.Errorf("%s imports %s, which is not below it", name, imported)

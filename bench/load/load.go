@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/netns"
+	"github.com/waybill-broker/waybill/internal/sys/netns"
 )
 
 // Defaults of a Spec.

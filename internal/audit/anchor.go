@@ -10,7 +10,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/audit/evidence"
-	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 const (

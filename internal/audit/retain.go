@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/audit/trail"
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // Access is what a rule says of its topics.

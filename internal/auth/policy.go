@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // MaxFileSize bounds a password or ACL file. It holds over a million users.

@@ -16,7 +16,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 func assetCommand() *cobra.Command {

@@ -15,7 +15,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 func auditWhoCommand(r *remote) *cobra.Command {

@@ -12,7 +12,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/node/config"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 	"github.com/waybill-broker/waybill/internal/tool/mosqconf"
 )
 

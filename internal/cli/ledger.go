@@ -18,7 +18,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // maxLedgerFile is above the genesis file of the largest network.

@@ -13,7 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 

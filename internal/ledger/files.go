@@ -15,8 +15,8 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
-	"github.com/waybill-broker/waybill/internal/durable"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 // Names in a node's directory.

@@ -14,12 +14,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/feed"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 const (

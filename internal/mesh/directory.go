@@ -4,10 +4,10 @@ import (
 	"crypto/ed25519"
 	"maps"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/feed"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 // SetDirectory takes all the nodes of the network. A node that has left loses its link, and what was kept for it.

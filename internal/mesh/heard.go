@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/route"
 	"github.com/waybill-broker/waybill/internal/mesh/wantlog"
 	"github.com/waybill-broker/waybill/internal/mqtt/match"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 // maxWishBytes bounds the memory of a peer's imports and wanted feeds.

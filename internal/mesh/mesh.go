@@ -23,7 +23,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/feed"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
@@ -31,6 +30,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 // ErrListen is the error of Open for an address that cannot be bound.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
@@ -15,6 +14,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 // turnBytes is how much the notes, or one log, may send before the others have their turn.

@@ -2,7 +2,7 @@ package node
 
 import (
 	"github.com/waybill-broker/waybill/internal/broker"
-	"github.com/waybill-broker/waybill/internal/logstore"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 func (n *Node) openBroker() error {

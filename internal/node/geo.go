@@ -13,7 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/node/config"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // geoSettings is the geo section, ready for use.

@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/descriptors"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/sys/descriptors"
 )
 
 // acceptPause lets connections close when the process is out of file descriptors.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node/config"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // ExposedSecrets has a warning for each of a node's key and password files that others can read or change.

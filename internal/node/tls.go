@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/waybill-broker/waybill/internal/node/config"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // maxPEMSize holds every public authority several times over.

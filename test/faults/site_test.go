@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client"
-	"github.com/waybill-broker/waybill/internal/netns"
 	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/sys/netns"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/netns"
+	"github.com/waybill-broker/waybill/internal/sys/netns"
 )
 
 const (

@@ -5,7 +5,7 @@ package line
 import (
 	"os"
 
-	"github.com/waybill-broker/waybill/internal/netns"
+	"github.com/waybill-broker/waybill/internal/sys/netns"
 )
 
 func openTUN() (*os.File, error) { return nil, netns.ErrUnavailable }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // MaxPolicy is the most bytes of a policy.

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/waybill-broker/waybill/internal/descriptors"
+	"github.com/waybill-broker/waybill/internal/sys/descriptors"
 )
 
 const (

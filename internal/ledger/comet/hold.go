@@ -24,7 +24,7 @@ import (
 	"github.com/cometbft/cometbft/types"
 
 	"github.com/waybill-broker/waybill/client/op"
-	"github.com/waybill-broker/waybill/internal/durable"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 const holdFile = "HOLD"

@@ -21,7 +21,7 @@ import (
 	"github.com/cometbft/cometbft/privval"
 	"github.com/cometbft/cometbft/types"
 
-	"github.com/waybill-broker/waybill/internal/durable"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 // signerFile names the file that holds what this key last signed.

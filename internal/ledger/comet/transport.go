@@ -11,7 +11,7 @@ import (
 	"github.com/cometbft/cometbft/p2p"
 
 	"github.com/waybill-broker/waybill/client/op"
-	"github.com/waybill-broker/waybill/internal/descriptors"
+	"github.com/waybill-broker/waybill/internal/sys/descriptors"
 )
 
 // listen makes the transport and binds its port.

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -24,6 +23,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 // maxOffers bounds the epochs of feeds that one peer may have on offer.

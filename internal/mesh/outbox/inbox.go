@@ -3,9 +3,9 @@ package outbox
 import (
 	"slices"
 
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
 // maxEpochs is how many epochs of a peer's outbox we remember our place in. A peer that is restored offers an old

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/waybill-broker/waybill/internal/durable"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 func (r *restore) writeFiles(stage string) error {

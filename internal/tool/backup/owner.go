@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // handOver gives a tree to the owner of model, so that a service can open what root has restored for it.

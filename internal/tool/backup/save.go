@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
-	"github.com/waybill-broker/waybill/internal/durable"
 	"github.com/waybill-broker/waybill/internal/node/backupfile"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 // Summary says what a backup is of.

@@ -18,12 +18,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/durable"
 	"github.com/waybill-broker/waybill/internal/ledger"
-	"github.com/waybill-broker/waybill/internal/logstore"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/node/backupfile"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/logstore"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/waybill-broker/waybill/internal/node/config"
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 // settings holds directives by name. One that was not given is the zero directive.

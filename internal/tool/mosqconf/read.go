@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waybill-broker/waybill/internal/textfile"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
 const maxFileSize = 4 << 20

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/waybill-broker/waybill/internal/durable"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 // Replace writes a file so that a reader, or a crash, finds the old text or the new. An existing file keeps its mode
