@@ -14,6 +14,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/web/call"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -98,17 +99,17 @@ func TestOpsByHTTP(t *testing.T) {
 	mustEqual(t, ledgerOf(c.Node).Seq, 2)
 
 	_, key, err := ed25519.GenerateKey(nil)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	c.expect("PUT /v1/actors/robot?wait=100s", fmt.Sprintf(`{"key":%q,"services":["haul"]}`, op.PublicKeyOf(key)), 200)
 	c.expect("PUT /v1/models/crate?wait=100s", `{"type":"crate","schema":{"required":["weight"]}}`, 200)
 	c.expect("GET /v1/network", "", 200, `"service":"service:local/haul"`, `"type":"crate"`)
 	signer, err := actingAs(c.Node, "").Signer(patient(t), "local/robot", key)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	expires := time.Now().Add(time.Hour)
 	sign := func(name op.Name, opID string) string {
 		expires = expires.Add(time.Minute)
 		token, err := signer.Sign(op.Op{Op: name, Asset: "a", Body: op.Body{OpID: opID}}, expires)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		return token
 	}
 	batch := fmt.Sprintf(`[{"op":"offer","asset":"a","to":"service:local/haul","lease":"1h"}, 7, %q, {"op":"close","asset":"a"},
@@ -145,7 +146,7 @@ func TestQueriesByHTTP(t *testing.T) {
 	}
 	offered := commitOp(t, c.Node, "ann", op.Offer, "c", `{"to":"local/bob"}`)
 	var painted *op.Event
-	harness.Eventually(t, "the ledger's time to move", func() bool {
+	assert.Eventually(t, "the ledger's time to move", func() bool {
 		painted = commitOp(t, c.Node, "ann", op.Update, "b", `{"state":"painted"}`)
 		return painted.Time > offered.Time
 	})
@@ -216,7 +217,7 @@ func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 	c.post("/v1/assets/open/close", "", 200)
 	var seen []uint64
 	for event, err := range (&client.Client{URL: n.URL, User: "bob", Password: n.Password}).Watch(patient(t), client.WatchOptions{}) {
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		if seen = append(seen, event.Seq); event.Op == op.Close {
 			break
 		}
@@ -244,13 +245,13 @@ func TestAWatchMissesNothingThroughStallsAndCrashes(t *testing.T) {
 			ops = append(ops, op.Op{Op: op.Create, Asset: fmt.Sprint(batch, "-", i), Body: op.Body{Message: padding}})
 		}
 		_, err := c.SubmitAll(patient(t), ops)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		awaitLedger(t, n, "the batch", func(s op.LedgerStatus) bool { return s.Seq == uint64((batch+1)*each) })
 	}
 	commit(0)
 	next, retries := uint64(11), 0
 	for event, err := range c.Watch(patient(t), client.WatchOptions{After: next - 1, OnRetry: func(error) { retries++ }}) {
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		mustEqual(t, event.Seq, next)
 		if next++; event.Seq == 20 { // The consumer stalls, and the ledger goes on.
 			commit(1)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -66,14 +67,14 @@ func TestTestnetAndInitWriteWhatTheyPromise(t *testing.T) {
 	dir := t.TempDir()
 	read := func(path ...string) []byte {
 		file, err := os.ReadFile(filepath.Join(dir, filepath.Join(path...)))
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		return file
 	}
 	harness.Run(t, "testnet", "--dir", dir, "--nodes", "2", "--members", "3").Expect(t, 2, "--members")
 	harness.Run(t, "testnet", "--dir", dir, "--nodes", "3", "--members", "2").Expect(t, 0, "127.0.0.1:21030", "http://127.0.0.1:21031")
 	harness.Run(t, "testnet", "--dir", dir, "--nodes", "3").Expect(t, 1, "already holds")
 	genesis, err := op.ParseGenesis(read("genesis.json"))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	third := genesis.Cards[2]
 	mustEqual(t, []string{third.Member, third.Node, third.Mesh, third.Consensus}, []string{"m1", "n3", "127.0.0.1:21032", "127.0.0.1:21033"})
 	harness.MustRun(t, "config", "check", "--dir", filepath.Join(dir, "n3"))
@@ -90,6 +91,6 @@ func TestTestnetAndInitWriteWhatTheyPromise(t *testing.T) {
 	mustEqual(t, read("hub", "waybill.yaml"), config)
 	mustEqual(t, fromJSON[op.Card](t, read("hub", "card.json")).Key, card.Key)
 
-	harness.Check(t, os.Remove(filepath.Join(dir, "hub", "member.key")))
+	assert.NoError(t, os.Remove(filepath.Join(dir, "hub", "member.key")))
 	harness.Run(t, append(hub, "hub.example")...).Expect(t, 1, "--member-key")
 }

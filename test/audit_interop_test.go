@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -40,7 +41,7 @@ func TestInteropSPARQLAgreesWithTheAuditCommands(t *testing.T) {
 		}
 	}
 	manual, err := os.ReadFile("../docs/provenance.md")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	blocks := regexp.MustCompile("(?s)```sparql\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
 	for _, block := range blocks[1:] { // The first holds the prefixes.
 		args = append(args, blocks[0][1]+block[1])

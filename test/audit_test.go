@@ -20,6 +20,7 @@ import (
 	"github.com/eclipse/paho.mqtt.golang/packets"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
@@ -61,15 +62,15 @@ func wardDay(t *testing.T) *harness.Node {
 	n.WriteFile("acl", "pattern readwrite patients/#\npattern readwrite /temp\npattern readwrite void/#\n")
 	n.Start()
 	silent, err := net.Dial("tcp", n.MQTT)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer silent.Close()
-	harness.Check(t, (&packets.ConnectPacket{
+	assert.NoError(t, (&packets.ConnectPacket{
 		FixedHeader: packets.FixedHeader{MessageType: packets.Connect}, ProtocolName: "MQTT", ProtocolVersion: 4,
 		ClientIdentifier: "sleeper", CleanSession: true, Keepalive: 1,
 	}).Write(silent))
 
 	harness.Dial(t, n.MQTT, harness.Login{ID: "archive", User: "nurse", Persistent: true}).Subscribe("patients/#", 1).Close()
-	harness.Eventually(t, "the archive to have gone", func() bool { return len(trailOf(n, "action=disconnect&client=archive")) == 1 })
+	assert.Eventually(t, "the archive to have gone", func() bool { return len(trailOf(n, "action=disconnect&client=archive")) == 1 })
 	desk := harness.Dial(t, n.MQTT, harness.Login{ID: "desk", User: "nurse"}).Subscribe("patients/#", 1)
 	kiosk := harness.Dial(t, n.MQTT, harness.Login{ID: hostileName, User: "guest"}).Subscribe("patients/+/pulse", 0)
 	device2 := harness.Dial(t, n.MQTT, harness.Login{ID: "Device2", User: "lab"}).Subscribe("/temp", 0)
@@ -82,11 +83,11 @@ func wardDay(t *testing.T) *harness.Node {
 	device1.Publish("void/"+hostileName, "?", 1)
 	device1.Publish("/temp", "21.5", 0)
 	_, err = device1.Send(&paho.Publish{Topic: "billing/7", QoS: 1})
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	desk.Expect("patients/7/pulse", "71")
 	kiosk.Expect("patients/7/pulse", "71")
 	device2.Expect("/temp", "21.5")
-	harness.Eventually(t, "the acknowledgements, and the timeout", func() bool {
+	assert.Eventually(t, "the acknowledgements, and the timeout", func() bool {
 		return len(trailOf(n, "action=delivery")) == 2 && len(trailOf(n, "reason=timeout")) == 1
 	})
 	return n
@@ -140,20 +141,20 @@ func TestAuditStreamsRecordsAsTheyHappen(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	defer cancel()
 	socket, _, err := websocket.Dial(ctx, n.URL+"/v1/audit/stream?action=publish&after=0", nil) //nolint:bodyclose // The library closes it.
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer func() { _ = socket.CloseNow() }()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, n.URL+"/v1/audit/stream", nil)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	lines, err := http.DefaultClient.Do(request)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer lines.Body.Close()
 	c.Publish("after", "", 1)
 	var r trail.Record
 	for _, want := range []string{"before", "after"} {
-		harness.Check(t, wsjson.Read(ctx, socket, &r))
+		assert.NoError(t, wsjson.Read(ctx, socket, &r))
 		mustEqual(t, r.Topic, want)
 	}
-	harness.Check(t, json.NewDecoder(lines.Body).Decode(&r))
+	assert.NoError(t, json.NewDecoder(lines.Body).Decode(&r))
 	mustEqual(t, r.Topic, "after")
 	n.Stop()
 }
@@ -170,10 +171,10 @@ func TestAuditIsForAuditorsAndHoldsNoSecret(t *testing.T) {
 	n.Start()
 	as := func(user, password, method, path string) (int, []trail.Record) {
 		request, err := http.NewRequestWithContext(t.Context(), method, n.URL+path, nil)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		request.SetBasicAuth(user, password)
 		response, err := http.DefaultClient.Do(request)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		defer response.Body.Close()
 		var page call.List[trail.Record]
 		_ = json.NewDecoder(response.Body).Decode(&page) // Not every answer is a list.
@@ -197,7 +198,7 @@ func TestAuditIsForAuditorsAndHoldsNoSecret(t *testing.T) {
 		mustEqual(t, status, step.want)
 	}
 	var got string
-	harness.Eventually(t, "the admin's action", func() bool {
+	assert.Eventually(t, "the admin's action", func() bool {
 		_, records := as("aud", password, http.MethodGet, "/v1/audit/records")
 		got = ""
 		for _, r := range records {
@@ -225,10 +226,10 @@ func TestAuditIsForAuditorsAndHoldsNoSecret(t *testing.T) {
 func readUnpacked(t *testing.T, dir string) (all []byte) {
 	t.Helper()
 	decoder, err := zstd.NewReader(nil)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer decoder.Close()
 	files := os.DirFS(dir)
-	harness.Check(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

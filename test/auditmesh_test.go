@@ -10,6 +10,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mesh"
@@ -78,7 +79,7 @@ func TestTrailsRecipientsAreWhoReallyGotEachMessage(t *testing.T) {
 		for _, n := range nodes {
 			awaitOnlyPeer(t, n, "a quiet link", func(p mesh.PeerStatus) bool { return p.Connected && p.Interests > 0 && p.Backlog == 0 })
 		}
-		harness.Eventually(t, "the trails to say what the clients got", func() bool {
+		assert.Eventually(t, "the trails to say what the clients got", func() bool {
 			online := map[string]bool{}
 			for _, w := range subscribers {
 				online[w.login.ID] = w.client != nil
@@ -100,7 +101,7 @@ func TestTrailsRecipientsAreWhoReallyGotEachMessage(t *testing.T) {
 				name = fmt.Sprintf("$geo/in/circle:%d,0,1000/%s", random.IntN(4)*10, name)
 			}
 			_, err := publishers[random.IntN(len(publishers))].Send(&paho.Publish{Topic: name, QoS: byte(1 + random.IntN(2))})
-			harness.Check(t, err)
+			assert.NoError(t, err)
 		}
 		agree()
 		for _, w := range subscribers {
@@ -109,7 +110,7 @@ func TestTrailsRecipientsAreWhoReallyGotEachMessage(t *testing.T) {
 			} else if round < 3 && random.IntN(3) == 0 {
 				w.client.Close()
 				w.client = nil
-				harness.Eventually(t, "a disconnect", func() bool { return len(trailOf(w.node, "action=disconnect&client="+w.login.ID)) == len(w.past) })
+				assert.Eventually(t, "a disconnect", func() bool { return len(trailOf(w.node, "action=disconnect&client="+w.login.ID)) == len(w.past) })
 			}
 		}
 	}
@@ -147,7 +148,7 @@ func TestTraceCrossesMembersAndNamesOnlyWithConsent(t *testing.T) {
 		t.Errorf("with the peer down: %+v", trace)
 	}
 	b.Set("audit.disclose=[m1]").Start()
-	harness.Eventually(t, "the peer to name its recipient", func() bool { return strings.Contains(a.Run("audit", "trace", id).Stdout, "their-robot") })
+	assert.Eventually(t, "the peer to name its recipient", func() bool { return strings.Contains(a.Run("audit", "trace", id).Stdout, "their-robot") })
 }
 
 func TestTheTrailFollowsARetainedValueToANewPeer(t *testing.T) {

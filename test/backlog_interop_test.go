@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/bench/scale"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -14,10 +15,10 @@ func TestInteropAMillionQueuedMessagesDrainInOrderAfterACrash(t *testing.T) {
 	t.Parallel()
 	const messages = 1_000_000
 	n := harness.Start(t)
-	harness.Check(t, scale.Queue(n.MQTT, messages))
+	assert.NoError(t, scale.Queue(n.MQTT, messages))
 	n.Kill()
 	n.Start()
-	harness.Check(t, scale.Drain(n.MQTT, messages, func() {}))
+	assert.NoError(t, scale.Drain(n.MQTT, messages, func() {}))
 	var status struct{ Queued, Dropped int }
 	if n.Get("/v1/status", &status); status.Queued != 0 || status.Dropped != 0 {
 		t.Errorf("after the drain: %+v", status)

@@ -18,6 +18,7 @@ import (
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node"
@@ -43,14 +44,14 @@ func restore(t *testing.T, file, dir, keysFrom string, more ...string) harness.R
 func contentOf(t *testing.T, parts ...string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(parts...))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	return content
 }
 
 // treeOf is the digest of every file under dir.
 func treeOf(t *testing.T, dir string) map[string][sha256.Size]byte {
 	tree := map[string][sha256.Size]byte{}
-	harness.Check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if tree[path] = [sha256.Size]byte{}; err == nil && !entry.IsDir() {
 			tree[path] = sha256.Sum256(contentOf(t, path))
 		}
@@ -62,8 +63,8 @@ func treeOf(t *testing.T, dir string) map[string][sha256.Size]byte {
 // loseAllButTheKey empties a stopped node's directory, and returns another that holds its key.
 func loseAllButTheKey(t *testing.T, n *harness.Node) string {
 	vault := t.TempDir()
-	harness.Check(t, os.Rename(filepath.Join(n.Dir, ledger.NodeKeyFile), filepath.Join(vault, ledger.NodeKeyFile)))
-	harness.Check(t, os.RemoveAll(n.Dir))
+	assert.NoError(t, os.Rename(filepath.Join(n.Dir, ledger.NodeKeyFile), filepath.Join(vault, ledger.NodeKeyFile)))
+	assert.NoError(t, os.RemoveAll(n.Dir))
 	return vault
 }
 
@@ -76,7 +77,7 @@ func restoreOf(n *harness.Node) *node.RestoreStatus {
 // publishExactly sends a QoS 2 message as packet 7 of a lasting session, and releases it only if asked to.
 func publishExactly(t *testing.T, n *harness.Node, payload string, release bool) {
 	conn, err := net.Dial("tcp", n.MQTT)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer conn.Close()
 	send := []packets.ControlPacket{
 		&packets.ConnectPacket{
@@ -89,18 +90,18 @@ func publishExactly(t *testing.T, n *harness.Node, payload string, release bool)
 		send = append(send, pubrel(7))
 	}
 	for _, p := range send {
-		harness.Check(t, p.Write(conn))
+		assert.NoError(t, p.Write(conn))
 		_, err := packets.ReadPacket(conn)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 	}
 }
 
 func expectNoSecrets(t *testing.T, n *harness.Node, path string) {
 	file := contentOf(t, path)
 	backup, err := backupfile.NewReader(bytes.NewReader(file))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	all := slices.Concat(backup.Header.Card, backup.Header.Genesis, backup.Header.Config)
-	harness.Check(t, backup.Sections(func(_ backupfile.Section, rows store.Rows) error {
+	assert.NoError(t, backup.Sections(func(_ backupfile.Section, rows store.Rows) error {
 		return rows(func(key, value []byte) error {
 			all = append(append(all, key...), value...)
 			return nil
@@ -110,9 +111,9 @@ func expectNoSecrets(t *testing.T, n *harness.Node, path string) {
 	secrets := [][]byte{[]byte(n.Password), bytes.Fields(contentOf(t, n.Dir, "passwords"))[0]}
 	for _, name := range []string{ledger.NodeKeyFile, ledger.MemberKeyFile} {
 		key, err := ledger.ReadKey(filepath.Join(n.Dir, name))
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		digestKey, err := hkdf.Key(sha256.New, key.Seed(), nil, "waybill audit digest", 32)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		secrets = append(secrets, key.Seed(), digestKey, contentOf(t, n.Dir, name))
 	}
 	for i, secret := range secrets {
@@ -150,7 +151,7 @@ func TestALoneNodeGoesOnFromItsBackup(t *testing.T) {
 	n.Kill()
 
 	old := filepath.Join(t.TempDir(), "old")
-	harness.Check(t, os.Rename(n.Dir, old))
+	assert.NoError(t, os.Rename(n.Dir, old))
 	before := treeOf(t, old)
 	restore(t, file, n.Dir, old, acceptLoss).Expect(t, 0, "with 1 events", "node.key, member.key, waybill.yaml, passwords")
 	mustEqual(t, treeOf(t, old), before)
@@ -200,7 +201,7 @@ func TestRestoreRefusesBeforeItWrites(t *testing.T) {
 		"not a Waybill backup": nil,
 	} {
 		bad := filepath.Join(t.TempDir(), "bad")
-		harness.Check(t, os.WriteFile(bad, content, 0o600))
+		assert.NoError(t, os.WriteFile(bad, content, 0o600))
 		restore(t, bad, n.Dir, n.Dir, acceptLoss).Expect(t, 1, want)
 	}
 	restore(t, file, fresh, n.Dir).Expect(t, 1, "only validator", acceptLoss)
@@ -208,15 +209,15 @@ func TestRestoreRefusesBeforeItWrites(t *testing.T) {
 	restore(t, file, fresh, t.TempDir(), acceptLoss).Expect(t, 1, "has no node.key")
 	restore(t, file, stranger, n.Dir, acceptLoss).Expect(t, 1, "holds the key of another node")
 	vault := t.TempDir()
-	harness.Check(t, os.WriteFile(filepath.Join(vault, ledger.NodeKeyFile), contentOf(t, n.Dir, ledger.NodeKeyFile), 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(vault, ledger.NodeKeyFile), contentOf(t, n.Dir, ledger.NodeKeyFile), 0o600))
 	restore(t, file, n.Dir, vault, acceptLoss).Expect(t, 1, "already holds a node's data")
 	mustEqual(t, treeOf(t, n.Dir), before)
 	mustEqual(t, len(treeOf(t, filepath.Dir(fresh))), 1)
 
 	// This is a restore in place that was cut short with one store set aside.
 	work := filepath.Join(n.Dir, node.RestoringDir)
-	harness.Check(t, os.Mkdir(work, 0o700))
-	harness.Check(t, os.Rename(filepath.Join(n.Dir, ledger.DataDir), filepath.Join(work, ledger.DataDir)))
+	assert.NoError(t, os.Mkdir(work, 0o700))
+	assert.NoError(t, os.Rename(filepath.Join(n.Dir, ledger.DataDir), filepath.Join(work, ledger.DataDir)))
 	harness.Run(t, n.Serve()...).Expect(t, 1, "run waybill restore again")
 	restore(t, file, n.Dir, n.Dir, acceptLoss).Expect(t, 0, "replaced-")
 	aside, _ := filepath.Glob(filepath.Join(n.Dir, ledger.ArchiveDir, "replaced-*", "*"))
@@ -238,7 +239,7 @@ func TestARestoredValidatorRejoinsWithoutSigningTwice(t *testing.T) {
 	exchange := func(record int) {
 		near := dialAs(t, n1, "near").Subscribe("yard", 1)
 		for _, pair := range [][2]*harness.Node{{n1, n2}, {n2, n1}} {
-			harness.Eventually(t, "the peer's interests", func() bool {
+			assert.Eventually(t, "the peer's interests", func() bool {
 				var status node.Status
 				pair[0].Get("/v1/status", &status)
 				return status.Peers[0].Connected && status.Peers[0].Interests > 0

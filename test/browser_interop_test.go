@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -54,7 +55,7 @@ func newBrowser(t *testing.T, hosts ...string) *browser {
 			b.fault("a request went to " + address)
 		}
 	}
-	harness.Check(t, chromedp.Listen(ctx, func(event any) {
+	assert.NoError(t, chromedp.Listen(ctx, func(event any) {
 		switch e := event.(type) {
 		case *network.EventRequestWillBeSent:
 			checkHost(e.Request.URL)
@@ -109,7 +110,7 @@ func (b *browser) await(format string, args ...any) {
 			b.t.Logf("the page says:\n%s", b.text())
 		}
 	}()
-	harness.Eventually(b.t, fmt.Sprintf(format, args...), func() bool { return b.eval(format, args...) == "true" })
+	assert.Eventually(b.t, fmt.Sprintf(format, args...), func() bool { return b.eval(format, args...) == "true" })
 }
 
 // sees waits until the page shows each text.

@@ -11,6 +11,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -40,16 +41,16 @@ func sendBurst(t *testing.T, nodes []*harness.Node, ops int) (peak int) {
 			t.Fatalf("event %d is %d: %s", i+1, event.Seq, event.Body)
 		}
 	}
-	harness.Check(t, <-sent)
+	assert.NoError(t, <-sent)
 	mustEqual(t, awaitAgreement(t, nodes...).Seq, uint64(ops))
 	if runtime.GOOS != "linux" {
 		return 0
 	}
 	for _, n := range nodes {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.PID()))
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		kib, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		peak = max(peak, kib>>10)
 	}
 	return peak

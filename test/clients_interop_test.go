@@ -13,6 +13,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -60,7 +61,7 @@ func TestInteropMosquittoClients(t *testing.T) {
 func TestInteropMQTTjsOverWebSocket(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	harness.Check(t, os.CopyFS(dir, os.DirFS("testdata/mqttjs")))
+	assert.NoError(t, os.CopyFS(dir, os.DirFS("testdata/mqttjs")))
 	harness.Finish(t, harness.Program(t, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")).Expect(t, 0)
 
 	n := harness.New(t)

@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -63,13 +64,13 @@ func TestInteropConsoleShowsTheDemo(t *testing.T) {
 	for _, name := range []string{"order-1.receipt.json", "genesis.json"} {
 		files = append(files, filepath.Join(t.TempDir(), name))
 		_, _, body := fetch(t, b.eval("document.querySelector('a[download=%q]').href", name))
-		harness.Check(t, os.WriteFile(files[len(files)-1], []byte(body), 0o600))
+		assert.NoError(t, os.WriteFile(files[len(files)-1], []byte(body), 0o600))
 	}
 	harness.Run(t, "verify", files[0], "--genesis", files[1]).Expect(t, 0, "order-1")
 
-	harness.Check(t, demo.Process.Signal(os.Interrupt))
+	assert.NoError(t, demo.Process.Signal(os.Interrupt))
 	b.sees("The node does not answer")
-	harness.Eventually(t, "the demo to clean up", func() bool {
+	assert.Eventually(t, "the demo to clean up", func() bool {
 		left, err := os.ReadDir(scratch)
 		return err == nil && len(left) == 0
 	})
@@ -96,7 +97,7 @@ func TestInteropConsoleKeepsMarkupAsTextAndRecovers(t *testing.T) {
 	}
 	b.follow("Map")
 	b.await("[...document.querySelectorAll('.map title')].some((e) => e.textContent === %q)", markup)
-	harness.Eventually(t, "a tile to be asked for", tilesAsked.Load)
+	assert.Eventually(t, "a tile to be asked for", tilesAsked.Load)
 
 	b.follow("Messages")
 	b.enter("filter", "#\r")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/tool/demo"
 	"github.com/waybill-broker/waybill/internal/web/console"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -18,12 +19,12 @@ import (
 func fetch(t *testing.T, address string) (status int, policy, text string) {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	response, err := http.DefaultClient.Do(request)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	return response.StatusCode, response.Header.Get("Content-Security-Policy"), string(body)
 }
 
@@ -57,7 +58,7 @@ func TestTheConsoleNeedsALoginAndShowsClientsToAdminsOnly(t *testing.T) {
 	} {
 		var m console.Map
 		_, _, body := fetch(t, address)
-		harness.Check(t, json.Unmarshal([]byte(body), &m))
+		assert.NoError(t, json.Unmarshal([]byte(body), &m))
 		if got := fmt.Sprint(len(m.Zones), len(m.Clients), len(m.SubscriptionFences), len(m.MessageFences)); got != want {
 			t.Errorf("%s has %s zones, clients and fences of each kind, want %s", address, got, want)
 		}
@@ -71,7 +72,7 @@ func TestTheDemoTakesAnOrderThroughItsMishaps(t *testing.T) {
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
 	result := harness.Finish(t, cmd).Expect(t, 0, "loses power", "takes order-1 over", "has caught up", "Its receipt verifies")
 	var got demo.Summary
-	harness.Check(t, json.Unmarshal([]byte(result.Stdout), &got))
+	assert.NoError(t, json.Unmarshal([]byte(result.Stdout), &got))
 	if got.Completed != 1 || got.Takeovers == 0 || !got.ValidatorResumed || got.WarnedNear == 0 || got.WarnedFar != 0 {
 		t.Errorf("%+v", got)
 	}

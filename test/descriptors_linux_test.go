@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -16,12 +17,12 @@ func TestClientsCannotTakeTheStoresFileDescriptors(t *testing.T) {
 	const limit = 256
 	n := harness.New(t).Set("limits.connect_timeout=1h").Start()
 	early := harness.Dial(t, n.MQTT, harness.Login{})
-	harness.Check(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil))
+	assert.NoError(t, unix.Prlimit(n.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 	var crowd []net.Conn
 	flood := func(address string) {
 		for range limit {
 			conn, err := net.Dial("tcp", address)
-			harness.Check(t, err)
+			assert.NoError(t, err)
 			t.Cleanup(func() { conn.Close() })
 			crowd = append(crowd, conn)
 		}
@@ -31,7 +32,7 @@ func TestClientsCannotTakeTheStoresFileDescriptors(t *testing.T) {
 	n.WaitLog("refusing connections, to keep file descriptors")
 	n.Run("status").Expect(t, 0)
 	flood(strings.TrimPrefix(n.URL, "http://"))
-	harness.Eventually(t, "refusals on both listeners", func() bool { return strings.Count(n.Log(), "refusing connections") >= 2 })
+	assert.Eventually(t, "refusals on both listeners", func() bool { return strings.Count(n.Log(), "refusing connections") >= 2 })
 
 	// This much makes the store open new logs and tables.
 	for i := range 12 {
@@ -40,7 +41,7 @@ func TestClientsCannotTakeTheStoresFileDescriptors(t *testing.T) {
 	for _, conn := range crowd {
 		conn.Close()
 	}
-	harness.Eventually(t, "room for a client", func() bool {
+	assert.Eventually(t, "room for a client", func() bool {
 		_, err := harness.TryDial(t, n.MQTT, harness.Login{})
 		return err == nil
 	})

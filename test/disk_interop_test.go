@@ -13,6 +13,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -29,11 +30,11 @@ func newSmallDisk(t *testing.T, reserve string) *smallDisk {
 	if err := syscall.Mount("tmpfs", d.Dir, "tmpfs", 0, "size=256m"); errors.Is(err, os.ErrPermission) && os.Geteuid() != 0 {
 		t.Skip("mounting a tmpfs needs root")
 	} else {
-		harness.Check(t, err)
+		assert.NoError(t, err)
 	}
 	t.Cleanup(func() {
 		d.Kill()
-		harness.Check(t, syscall.Unmount(d.Dir, syscall.MNT_DETACH))
+		assert.NoError(t, syscall.Unmount(d.Dir, syscall.MNT_DETACH))
 	})
 	d.Start()
 	harness.Dial(t, d.MQTT, harness.Login{ID: "away", Persistent: true}).Subscribe("kept", 1).Close()
@@ -44,12 +45,12 @@ func newSmallDisk(t *testing.T, reserve string) *smallDisk {
 // fill takes all but some of the free space, as another program might, and returns what gives it back.
 func (d *smallDisk) fill(leave int64) (free func()) {
 	var usage syscall.Statfs_t
-	harness.Check(d.t, syscall.Statfs(d.Dir, &usage))
+	assert.NoError(d.t, syscall.Statfs(d.Dir, &usage))
 	path := filepath.Join(d.Dir, "ballast")
 	if err := os.WriteFile(path, make([]byte, int64(usage.Bavail)*usage.Bsize-leave), 0o600); !errors.Is(err, syscall.ENOSPC) {
-		harness.Check(d.t, err)
+		assert.NoError(d.t, err)
 	}
-	return func() { harness.Check(d.t, os.Remove(path)) }
+	return func() { assert.NoError(d.t, os.Remove(path)) }
 }
 
 // publish sends up to count numbered messages, and stops at the first that is not taken.
@@ -87,7 +88,7 @@ func (d *smallDisk) drain() {
 }
 
 func (d *smallDisk) awaitLow(want bool) {
-	harness.Eventually(d.t, "the node to notice the disk", func() bool {
+	assert.Eventually(d.t, "the node to notice the disk", func() bool {
 		var status node.Status
 		d.Get("/v1/status", &status)
 		return status.DiskLow == want

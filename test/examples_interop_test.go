@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -26,7 +27,7 @@ func offerJob(t *testing.T, n *harness.Node, worker, service, data string) {
 }
 
 func awaitJob(t *testing.T, n *harness.Node, done func(op.Asset) bool) {
-	harness.Eventually(t, "the job to be done", func() bool {
+	assert.Eventually(t, "the job to be done", func() bool {
 		var job op.Asset
 		n.Get("/v1/assets/job-1", &job)
 		return done(job)
@@ -62,7 +63,7 @@ func TestInteropExampleROSPicker(t *testing.T) {
 		// With a loopback ROS_IP, the master and the nodes listen on loopback alone.
 		cmd.Env = append(os.Environ(), "ROS_IP=127.0.0.1", "ROS_MASTER_URI=http://127.0.0.1:"+port, "ROS_HOME="+t.TempDir())
 		cmd.Stderr = os.Stderr
-		harness.Check(t, cmd.Start())
+		assert.NoError(t, cmd.Start())
 		t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	}
 	awaitJob(t, n, func(job op.Asset) bool { return job.State == "picked" && job.Holder == "local/robot1" })

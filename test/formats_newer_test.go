@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -30,7 +31,7 @@ func raise(t *testing.T, from, to, before string) string {
 	if content[0] == '{' && before == formatField {
 		version += `,"novelty":true`
 	}
-	harness.Check(t, os.WriteFile(to, bytes.Join([][]byte{content[:at[2]], content[at[3]:]}, []byte(version)), 0o600))
+	assert.NoError(t, os.WriteFile(to, bytes.Join([][]byte{content[:at[2]], content[at[3]:]}, []byte(version)), 0o600))
 	return to
 }
 
@@ -38,15 +39,15 @@ const formatField = `"format": ?`
 
 func raiseStore(t *testing.T, dir string) {
 	s, err := store.Open(dir, store.Options{})
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	s.Update(func(tx *store.Tx) { tx.Set([]byte("\x00format"), []byte{0, 0, 0, store.FormatVersion + 1}) })
-	harness.Check(t, s.Close())
+	assert.NoError(t, s.Close())
 }
 
 func raisePebble(t *testing.T, dir string) {
 	markers, _ := filepath.Glob(filepath.Join(dir, "marker.format-version.*"))
 	mustEqual(t, len(markers), 1)
-	harness.Check(t, os.Rename(markers[0], filepath.Join(dir, "marker.format-version.000999.999")))
+	assert.NoError(t, os.Rename(markers[0], filepath.Join(dir, "marker.format-version.000999.999")))
 }
 
 func raiseField(before string) func(*testing.T, string) {

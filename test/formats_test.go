@@ -15,6 +15,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -133,13 +134,13 @@ func (m manifest) check(t *testing.T, n1, n2 *harness.Node, memberKey string) {
 		n1.Get(path, &got)
 		mustHold(t, path, got, want)
 	}
-	harness.Eventually(t, "a restored validator to vote", func() bool {
+	assert.Eventually(t, "a restored validator to vote", func() bool {
 		restored := restoreOf(n1)
 		return restored == nil || !restored.Holding
 	})
 	for _, trial := range m.Ops {
 		result, err := actingAs(n1, trial.User).SubmitAll(patient(t), []op.Op{trial.Op})
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		mustEqual(t, result[0].Code, trial.Code)
 	}
 	publisher := harness.Dial(t, n1.MQTT, harness.Login{})
@@ -165,13 +166,13 @@ func changeFollower(t *testing.T, n1 *harness.Node, how, card, memberKey string)
 func unpackNode(t *testing.T, dir, name string) *harness.Node {
 	t.Helper()
 	archive, err := zip.OpenReader(filepath.Join(dir, nodesFile))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer archive.Close()
 	files, err := fs.Sub(archive, name)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	n := harness.New(t)
-	harness.Check(t, os.CopyFS(n.Dir, files))
-	harness.Check(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, os.CopyFS(n.Dir, files))
+	assert.NoError(t, filepath.WalkDir(n.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}

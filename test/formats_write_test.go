@@ -17,6 +17,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -47,12 +48,12 @@ func TestWriteFixture(t *testing.T) {
 		t.Skip("it runs only with -fixture NAME")
 	}
 	f := &fixture{t: t, dir: filepath.Join(fixtures, *fixtureName), n1: harness.New(t), n2: harness.New(t)}
-	harness.Check(t, errors.Join(os.MkdirAll(fixtures, 0o755), os.Mkdir(f.dir, 0o755))) // An old one is never replaced.
+	assert.NoError(t, errors.Join(os.MkdirAll(fixtures, 0o755), os.Mkdir(f.dir, 0o755))) // An old one is never replaced.
 	f.Signed, f.Answers = map[string]json.RawMessage{}, map[string]json.RawMessage{}
 	nodes := t.TempDir()
 	f.n1.Dir, f.n2.Dir = filepath.Join(nodes, "n1"), filepath.Join(nodes, "n2")
 	for _, n := range []*harness.Node{f.n1, f.n2} {
-		harness.Check(t, os.Mkdir(n.Dir, 0o700))
+		assert.NoError(t, os.Mkdir(n.Dir, 0o700))
 		n.WriteFile("waybill.yaml", fixtureConfig+warehouse)
 	}
 	f.n1.Start("--member", "m1", "--node", "n1")
@@ -69,16 +70,16 @@ func TestWriteFixture(t *testing.T) {
 
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	harness.Check(t, errors.Join(archive.AddFS(os.DirFS(nodes)), archive.Close()))
+	assert.NoError(t, errors.Join(archive.AddFS(os.DirFS(nodes)), archive.Close()))
 	f.save(nodesFile, packed.Bytes())
 	text, err := json.MarshalIndent(f.manifest, "", "\t")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	f.save(manifestFile, append(text, '\n'))
 	checkFixture(t, f.dir)
 }
 
 func (f *fixture) save(name string, content []byte) {
-	harness.Check(f.t, os.WriteFile(filepath.Join(f.dir, name), content, 0o644))
+	assert.NoError(f.t, os.WriteFile(filepath.Join(f.dir, name), content, 0o644))
 }
 
 // subscribe leaves a session that never expires.
@@ -87,7 +88,7 @@ func (f *fixture) subscribe(n *harness.Node, id string, filters ...string) {
 	for _, filter := range filters {
 		c.Subscribe(filter, 2)
 	}
-	harness.Check(f.t, c.Paho.Disconnect(&paho.Disconnect{Properties: &paho.DisconnectProperties{SessionExpiryInterval: new(^uint32(0))}}))
+	assert.NoError(f.t, c.Paho.Disconnect(&paho.Disconnect{Properties: &paho.DisconnectProperties{SessionExpiryInterval: new(^uint32(0))}}))
 }
 
 func (f *fixture) send(letters ...letter) []letter {
@@ -138,9 +139,9 @@ func (f *fixture) follower() {
 	awaitOnlyPeer(t, f.n1, "an empty outbox", func(p mesh.PeerStatus) bool { return p.Backlog == 0 })
 
 	memberKey, err := ledger.ReadKey(key)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	_, err = ledger.Init(f.n2.Dir, op.Card{Member: "m1", Node: "n2", Follower: true}, memberKey) // without addresses
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	changeFollower(t, f.n1, "rekey", card, key)
 	awaitAgreement(t, f.n1, f.n2)
 	f.n2.Stop()

@@ -11,6 +11,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -84,7 +85,7 @@ func TestAResponseTopicObeysTheACL(t *testing.T) {
 		reason, err := ann.Send(&paho.Publish{Topic: "$asset/" + asset + "/create", QoS: 1, Properties: &paho.PublishProperties{
 			ResponseTopic: responseTopic, CorrelationData: []byte(asset),
 		}})
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		return reason
 	}
 	expect := func(c *harness.Client, topic, correlation string) {
@@ -187,7 +188,7 @@ func TestALostWorkerIsReplaced(t *testing.T) {
 	const work = "$service/local/paint"
 	n := harness.Start(t)
 	for _, user := range []string{"w1", "w2"} {
-		harness.Check(t, actingAs(n, "").Register(patient(t), user, op.Registration{Services: []string{"paint"}}))
+		assert.NoError(t, actingAs(n, "").Register(patient(t), user, op.Registration{Services: []string{"paint"}}))
 	}
 	commitOp(t, n, "ann", op.Create, "early", `{}`)
 	commitOp(t, n, "ann", op.Offer, "early", `{"to":"service:local/paint"}`)
@@ -225,7 +226,7 @@ func TestALostWorkerIsReplaced(t *testing.T) {
 	commitOp(t, n, second, op.Accept, "job", `{}`)
 	nextOffer(4) // Its lease ran out.
 	job, err := actingAs(n, "").Asset(patient(t), "job")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	mustEqual(t, job.Holder == "local/ann" && job.Offer != nil, true)
 }
 
@@ -270,9 +271,9 @@ func TestAnIdleNodeWritesNoBlocksAndThenHasThePresentTime(t *testing.T) {
 	n := harness.Start(t, "--set", "audit.enabled=false")
 	commitOp(t, n, "ann", op.Create, "a", `{}`)
 	_, err := actingAs(n, "").StateReceipt(patient(t), "a") // It waits for the block that follows a change.
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	const idle = 2 * time.Second
-	harness.Eventually(t, "a pause in the blocks", func() bool {
+	assert.Eventually(t, "a pause in the blocks", func() bool {
 		height := ledgerOf(n).Height
 		time.Sleep(idle)
 		return ledgerOf(n).Height == height

@@ -10,6 +10,7 @@ import (
 	"github.com/eclipse/paho.golang/paho"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -127,7 +128,7 @@ func TestWithinAgreesWithAScan(t *testing.T) {
 			text = fmt.Sprintf("POLYGON((%f 0,-180 %f,%f %f))", 180-scale/2, scale/2, scale/3-180, -scale/2)
 		}
 		fence, err := new(geo.Atlas).Fence(text)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		var want []string
 		for id, place := range places {
 			if fence.Contains(place) {

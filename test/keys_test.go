@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -18,10 +19,10 @@ func TestKeysArePrivateAndAnExposedOneIsNamed(t *testing.T) {
 	harness.MustRun(t, "actor", "keygen", actorKey)
 	for _, path := range []string{nodeKey, filepath.Join(n.Dir, "member.key"), actorKey} {
 		info, err := os.Stat(path)
-		if harness.Check(t, err); info.Mode().Perm() != 0o600 {
+		if assert.NoError(t, err); info.Mode().Perm() != 0o600 {
 			t.Errorf("%s has the mode %v", path, info.Mode())
 		}
-		harness.Check(t, os.Chmod(path, 0o640))
+		assert.NoError(t, os.Chmod(path, 0o640))
 	}
 	if strings.Contains(n.Log(), "chmod") {
 		t.Error("the node warned of a key that was private")

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -62,7 +63,7 @@ func layerOf(pkg string) (depth int, root string) {
 
 // eachImport visits the imports of every source file but the tests, for every platform.
 func eachImport(t *testing.T, visit func(name string, file *ast.File, imported string)) {
-	harness.Check(t, fs.WalkDir(os.DirFS(".."), ".", func(name string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, fs.WalkDir(os.DirFS(".."), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && name != "." && (entry.Name()[0] == '.' || entry.Name() == "testdata" || entry.Name() == "waybill-data") {
 			return fs.SkipDir
 		}
@@ -129,7 +130,7 @@ func TestPurePackagesArePure(t *testing.T) {
 func TestConsensusVersionIsHeld(t *testing.T) {
 	t.Parallel()
 	goMod, err := os.ReadFile("../go.mod")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	for _, required := range []string{"github.com/cometbft/cometbft v0.40.1", "github.com/libp2p/go-libp2p v0.54.0"} {
 		if !strings.Contains(string(goMod), required+"\n") && !strings.Contains(string(goMod), required+" ") {
 			t.Errorf("go.mod must require %s", required)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -49,7 +50,7 @@ func patient(t *testing.T) context.Context {
 func commitOp(t *testing.T, n *harness.Node, user string, name op.Name, asset, body string) *op.Event {
 	t.Helper()
 	event, err := actingAs(n, user).Submit(patient(t), op.Op{Op: name, Asset: asset, Body: fromJSON[op.Body](t, []byte(body))})
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	return event
 }
 
@@ -61,13 +62,13 @@ func ledgerOf(n *harness.Node) op.LedgerStatus {
 
 func awaitLedger(t *testing.T, n *harness.Node, what string, done func(op.LedgerStatus) bool) {
 	t.Helper()
-	harness.Eventually(t, what+" in "+n.Dir, func() bool { return done(ledgerOf(n)) })
+	assert.Eventually(t, what+" in "+n.Dir, func() bool { return done(ledgerOf(n)) })
 }
 
 // awaitAgreement waits until all have the same events and hash, and no op waits.
 func awaitAgreement(t *testing.T, nodes ...*harness.Node) (agreed op.LedgerStatus) {
 	t.Helper()
-	harness.Eventually(t, "the same hash on every node", func() bool {
+	assert.Eventually(t, "the same hash on every node", func() bool {
 		agreed = ledgerOf(nodes[0])
 		for _, n := range nodes {
 			if s := ledgerOf(n); s.Seq != agreed.Seq || s.AppHash != agreed.AppHash || s.Waiting > 0 {

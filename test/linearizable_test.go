@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -146,7 +147,7 @@ func TestCustodyIsLinearizableWhileValidatorsCrash(t *testing.T) {
 	}
 	handOver := func() {
 		want := r.handovers.Load() + 3
-		harness.Eventually(t, "the pallet to change hands", func() bool { return r.handovers.Load() >= want })
+		assert.Eventually(t, "the pallet to change hands", func() bool { return r.handovers.Load() >= want })
 	}
 	for _, victims := range [][]int{{0}, {1, 3}, {0, 1, 2, 3}} {
 		handOver()
@@ -160,7 +161,7 @@ func TestCustodyIsLinearizableWhileValidatorsCrash(t *testing.T) {
 	handOver()
 	r.stopped.Store(true)
 	defer time.AfterFunc(harness.Patience, giveUp).Stop()
-	harness.Check(t, group.Wait())
+	assert.NoError(t, group.Wait())
 
 	model := custodyModel(r.actors[0])
 	if !porcupine.CheckOperations(model, r.history) {

@@ -13,6 +13,7 @@ import (
 	"github.com/eclipse/paho.mqtt.golang/packets"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -73,8 +74,8 @@ func TestASilentConnectionIsClosedOnEveryListener(t *testing.T) {
 	n.Start("--set", "limits.connect_timeout=50ms")
 	for _, offset := range []int{0, 1, 4, 5, 6, 7} {
 		conn, err := net.Dial("tcp", harness.Loopback(n.Port+offset))
-		harness.Check(t, err)
-		harness.Check(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
+		assert.NoError(t, err)
+		assert.NoError(t, conn.SetDeadline(time.Now().Add(harness.Patience)))
 		if _, err := io.ReadAll(conn); err != nil {
 			t.Errorf("listener %d: %v", offset, err)
 		}
@@ -110,7 +111,7 @@ func TestFiveThousandClientsWithPasswordsReconnectAtOnce(t *testing.T) {
 				return err
 			})
 		}
-		harness.Check(t, wave.Wait())
+		assert.NoError(t, wave.Wait())
 	}
 	var status node.Status
 	if n.Get("/v1/status", &status); status.Clients != clients {

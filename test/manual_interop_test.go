@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-broker/waybill/test/harness"
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // newcomer has Go, with its caches, and an empty home directory. Go runs in the checkout, and all else beside it.
@@ -23,7 +23,7 @@ func TestInteropTheFirstPagesRunAsWritten(t *testing.T) {
 	for _, page := range []string{"README.md", "docs/getting-started.md"} {
 		t.Run(page, func(t *testing.T) {
 			text, err := os.ReadFile("../" + page)
-			harness.Check(t, err)
+			assert.NoError(t, err)
 			term := newTerminal(t)
 			term.run(newcomer)
 			printed, typed := "", 0
@@ -67,7 +67,7 @@ func (term *terminal) awaitAsShown(earlier, shown string) {
 	varying := regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|(\d+:)?[0-9a-f]{16,}|block +\d+| +`)
 	for line := range strings.Lines(shown) {
 		want := varying.ReplaceAllString(strings.TrimSuffix(strings.TrimSpace(line), "..}"), "_")
-		harness.Eventually(term.t, "the line "+line, func() bool {
+		assert.Eventually(term.t, "the line "+line, func() bool {
 			return strings.Contains(varying.ReplaceAllString(earlier+term.output(), "_"), want)
 		})
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/waybill-broker/waybill/test/harness"
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // codeBlocks finds the language and the text of each.
@@ -19,7 +19,7 @@ func codeBlocks() *regexp.Regexp { return regexp.MustCompile("(?ms)^```(\\w*)\n(
 // prose is a page without its blocks of code.
 func prose(t *testing.T, path string) string {
 	text, err := os.ReadFile(path)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	return codeBlocks().ReplaceAllString(string(text), "")
 }
 

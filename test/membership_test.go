@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -85,7 +86,7 @@ func flow(t *testing.T, n *harness.Node) (stop func() uint64) {
 	}()
 	return func() uint64 {
 		close(stopping)
-		harness.Check(t, <-done)
+		assert.NoError(t, <-done)
 		return version
 	}
 }
@@ -152,11 +153,11 @@ func (g *growth) checkReceipts() {
 	t := g.t
 	read := func(path string) []byte {
 		file, err := os.ReadFile(path)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		return file
 	}
 	genesis, err := op.ParseGenesis(read(g.genesis))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	verify := func(file []byte) (*receipt.Proven, error) {
 		r, err := receipt.Parse(file)
 		if err != nil {
@@ -168,7 +169,7 @@ func (g *growth) checkReceipts() {
 		harness.Run(t, "verify", path, "--genesis", g.genesis).Expect(t, 0, fmt.Sprintf("stage-%d got version 1", stage), "signed by")
 		file := read(path)
 		proven, err := verify(file)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		// Whatever digit is changed, the receipt fails or still proves the very same.
 		for at := stage; at < len(file); at += len(file)/60 + 1 {
 			digit := slices.IndexFunc(file[at:], func(c byte) bool { return '0' <= c && c <= '9' })

@@ -15,6 +15,7 @@ import (
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -28,7 +29,7 @@ func twoMembers(t *testing.T) (a, b *harness.Node) {
 
 func awaitOnlyPeer(t *testing.T, n *harness.Node, what string, done func(mesh.PeerStatus) bool) {
 	t.Helper()
-	harness.Eventually(t, what, func() bool {
+	assert.Eventually(t, what, func() bool {
 		var status struct{ Peers [1]mesh.PeerStatus }
 		n.Get("/v1/status", &status)
 		return done(status.Peers[0])
@@ -184,7 +185,7 @@ func TestKillingEitherEndOfALinkLosesAndRepeatsNothing(t *testing.T) {
 				victim.Start()
 			}
 			pub.limit.Store(0)
-			harness.Eventually(t, "every message", func() bool { return t.Failed() || pub.done.Load() > 0 && sub.count.Load() >= pub.done.Load() })
+			assert.Eventually(t, "every message", func() bool { return t.Failed() || pub.done.Load() > 0 && sub.count.Load() >= pub.done.Load() })
 			awaitOnlyPeer(t, a, "the outbox to drain", func(p mesh.PeerStatus) bool { return p.Backlog == 0 })
 			if got, want := sub.count.Load(), pub.done.Load(); got != want {
 				t.Errorf("%d messages came of %d", got, want)

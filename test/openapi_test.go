@@ -16,9 +16,9 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/node/config"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 type apiReference struct {
@@ -40,17 +40,17 @@ type apiDocument struct {
 
 func fetchAPIDocument(t *testing.T, address string) *apiDocument {
 	response, err := http.Get(address + "/openapi.json")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer response.Body.Close()
 	d := &apiDocument{compiler: jsonschema.NewCompiler()}
 	d.text, err = io.ReadAll(response.Body)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	d.paths = fromJSON[struct {
 		Paths map[string]map[string]apiOperation
 	}](t, d.text).Paths
 	whole, err := jsonschema.UnmarshalJSON(bytes.NewReader(d.text))
-	harness.Check(t, err)
-	harness.Check(t, d.compiler.AddResource("urn:openapi", whole))
+	assert.NoError(t, err)
+	assert.NoError(t, d.compiler.AddResource("urn:openapi", whole))
 	return d
 }
 
@@ -70,9 +70,9 @@ func (d *apiDocument) check(t *testing.T, method, path string, status int, answe
 		}
 		place := cmp.Or(operation.Responses[key].Ref, "#/paths/"+url.PathEscape(strings.ReplaceAll(template, "/", "~1"))+"/"+method+"/responses/"+key)
 		schema, err := d.compiler.Compile("urn:openapi" + place + "/content/" + mediaType + "/schema")
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		value, err := jsonschema.UnmarshalJSON(strings.NewReader(answer))
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		if err := schema.Validate(value); err != nil {
 			t.Fatalf("%s %s gave %s: %v", method, path, answer, err)
 		}
@@ -88,10 +88,10 @@ func TestOpenAPIDescribesEveryRoute(t *testing.T) {
 		sets = append(sets, "listen."+listener+"=127.0.0.1:0")
 	}
 	cfg, err := config.Load(t.TempDir(), sets)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	n, err := node.Start(node.Options{Config: cfg})
-	harness.Check(t, err)
-	defer func() { harness.Check(t, n.Stop()) }()
+	assert.NoError(t, err)
+	defer func() { assert.NoError(t, n.Stop()) }()
 	d := fetchAPIDocument(t, "http://"+n.Address(config.HTTP))
 
 	described, ids := map[string]bool{}, map[string]bool{"": true}

@@ -10,7 +10,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/waybill-broker/waybill/test/harness"
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // capturedRow is what passed between a publisher's CONNACK and its DISCONNECT or end mark.
@@ -47,7 +47,7 @@ func readCapturedRows(t *testing.T, path string) (rows []capturedRow) {
 func readConnections(t *testing.T, path string) (connections []*capturedConnection) {
 	const fileHeader, recordHeader, ethernet, brokerPort, synFlag = 24, 16, 14, 1883, 0x02
 	file, err := os.ReadFile(path)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	byPort := map[uint16]*capturedConnection{}
 	for file = file[min(len(file), fileHeader):]; len(file) >= recordHeader; {
 		end := recordHeader + int(binary.NativeEndian.Uint32(file[8:]))

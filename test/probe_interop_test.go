@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -18,15 +19,15 @@ import (
 func startLogged(t *testing.T, cmd *exec.Cmd, ready string) {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	harness.Check(t, cmd.Start())
+	assert.NoError(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	harness.Eventually(t, fmt.Sprint(cmd.Args, " to start"), func() bool {
+	assert.Eventually(t, fmt.Sprint(cmd.Args, " to start"), func() bool {
 		output, _ := os.ReadFile(log.Name())
 		return strings.Contains(string(output), ready)
 	})
@@ -36,7 +37,7 @@ func TestInteropProbeMeasuresMosquitto(t *testing.T) {
 	t.Parallel()
 	port, config := harness.Ports(t), filepath.Join(t.TempDir(), "mosquitto.conf")
 	text := fmt.Sprintf("allow_anonymous true\nlistener %d 127.0.0.1\nlistener %d 127.0.0.1\nmax_qos 1\n", port, port+1)
-	harness.Check(t, os.WriteFile(config, []byte(text), 0o600))
+	assert.NoError(t, os.WriteFile(config, []byte(text), 0o600))
 	startLogged(t, harness.Program(t, "mosquitto", "-c", config), " running")
 	address := harness.Loopback(port)
 
@@ -102,7 +103,7 @@ func TestInteropProbeAgreesWithACapture(t *testing.T) {
 	wantPapersExample(t, report) // TCP hides the loss from MQTT, even at QoS 0.
 
 	var captured []capturedRow
-	harness.Eventually(t, "the capture of three rows", func() bool {
+	assert.Eventually(t, "the capture of three rows", func() bool {
 		captured = readCapturedRows(t, pcap)
 		return len(captured) == 3
 	})

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -37,7 +38,7 @@ type probeReport struct {
 
 func decodeProbe(t *testing.T, output string) (report probeReport) {
 	t.Helper()
-	harness.Check(t, json.Unmarshal([]byte(output), &report))
+	assert.NoError(t, json.Unmarshal([]byte(output), &report))
 	return report
 }
 
@@ -68,7 +69,7 @@ func TestProbeCommand(t *testing.T) {
 		t.Errorf("got the remedies %+v", report.Remedies)
 	}
 	html, err := os.ReadFile(page)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	if !bytes.Contains(html, []byte("<path")) || !bytes.Contains(html, []byte("<td>37</td>")) || bytes.Contains(html, []byte("src=")) {
 		t.Errorf("the page should have its figures and its plot, and need nothing else:\n%s", html)
 	}
@@ -92,11 +93,11 @@ func TestProbePrintsWhatItHasOnCtrlC(t *testing.T) {
 	var output bytes.Buffer
 	cmd := harness.Command(t, probeArgs(n.MQTT, "--qos", "1", "--in-flight", "1", "--count", "100000", "--remedies=false")...)
 	cmd.Stdout = &output
-	harness.Check(t, cmd.Start())
+	assert.NoError(t, cmd.Start())
 	for range 20 {
 		watcher.Next()
 	}
-	harness.Check(t, cmd.Process.Signal(os.Interrupt))
+	assert.NoError(t, cmd.Process.Signal(os.Interrupt))
 	_ = cmd.Wait()
 	report := decodeProbe(t, output.String())
 	if cmd.ProcessState.ExitCode() != 1 || !report.Partial || len(report.Results) != 1 || report.Results[0].Lost != 0 {

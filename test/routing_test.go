@@ -14,6 +14,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -52,7 +53,7 @@ func (s *sites) settle() {
 	}
 	for site, steward := range s.stewards {
 		for from, other := range s.stewards {
-			harness.Eventually(s.t, "announcements to arrive", func() bool {
+			assert.Eventually(s.t, "announcements to arrive", func() bool {
 				other.Publish(mark(site), strconv.Itoa(from), 0)
 				for retry := time.After(10 * time.Millisecond); ; {
 					select {
@@ -72,7 +73,7 @@ func (s *sites) settle() {
 // messagesSent is what the first node has sent to each peer, once all that it owes has left.
 func (s *sites) messagesSent() map[string]int {
 	sent := map[string]int{}
-	harness.Eventually(s.t, "the backlog to drain", func() bool {
+	assert.Eventually(s.t, "the backlog to drain", func() bool {
 		var status struct {
 			Peers []struct {
 				Node         string `json:"node"`
@@ -153,7 +154,7 @@ func TestSimCommand(t *testing.T) {
 		} `json:"strategies"`
 	}
 	output := harness.MustRun(t, "sim", "--brokers", "9", "--clients", "200", "--json", "--report", page)
-	harness.Check(t, json.Unmarshal([]byte(output), &result))
+	assert.NoError(t, json.Unmarshal([]byte(output), &result))
 	var names []string
 	for _, s := range result.Strategies {
 		if names = append(names, s.Name); s.Deliveries == 0 || s.Latency == 0 {

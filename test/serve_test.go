@@ -9,6 +9,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/web/call"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -47,7 +48,7 @@ func TestServeRefusesToStart(t *testing.T) {
 
 	n := harness.New(t)
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer taken.Close()
 	harness.Run(t, n.Serve("--set", "listen.http="+taken.Addr().String())...).Expect(t, 1, "listen.http", "already in use", "another port")
 	harness.Run(t, n.Serve("--set", "auth.acl_file=missing")...).Expect(t, 1, "auth.acl_file", "missing")

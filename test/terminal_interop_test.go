@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -28,16 +29,16 @@ func newTerminal(t *testing.T) *terminal {
 		t.Skip("namespaces need root")
 	}
 	checkout, err := filepath.Abs("..")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	screen, err := os.Create(filepath.Join(t.TempDir(), "screen"))
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer screen.Close()
 	shell := harness.Program(t, "unshare", "--net", "--pid", "--mount-proc", "--kill-child", "bash", "--norc")
 	shell.Dir, shell.Stdout, shell.Stderr = t.TempDir(), screen, screen
 	shell.Env = append(shell.Environ(), "CHECKOUT="+checkout, "LC_ALL=C")
 	keys, err := shell.StdinPipe()
-	harness.Check(t, err)
-	harness.Check(t, shell.Start())
+	assert.NoError(t, err)
+	assert.NoError(t, shell.Start())
 	term := &terminal{t: t, keys: keys, screen: screen.Name()}
 	t.Cleanup(func() {
 		_, _ = shell.Process.Kill(), shell.Wait()
@@ -52,7 +53,7 @@ func newTerminal(t *testing.T) *terminal {
 // output is all that was printed since the latest line was typed.
 func (term *terminal) output() string {
 	text, err := os.ReadFile(term.screen)
-	harness.Check(term.t, err)
+	assert.NoError(term.t, err)
 	return string(text[term.seen:])
 }
 
@@ -61,10 +62,10 @@ func (term *terminal) run(line string, texts ...string) {
 	term.t.Helper()
 	term.seen += len(term.output())
 	_, err := fmt.Fprintf(term.keys, "eval '%s' </dev/null; echo \"[status $?]\"\n", strings.ReplaceAll(line, "'", `'\''`))
-	harness.Check(term.t, err)
+	assert.NoError(term.t, err)
 	var status []string
 	ended := regexp.MustCompile(`\[status (\d+)\]`)
-	harness.Eventually(term.t, line, func() bool {
+	assert.Eventually(term.t, line, func() bool {
 		status = ended.FindStringSubmatch(term.output())
 		return status != nil
 	})
@@ -72,6 +73,6 @@ func (term *terminal) run(line string, texts ...string) {
 		term.t.Fatalf("%s\nended with status %s", line, status[1])
 	}
 	for _, text := range texts {
-		harness.Eventually(term.t, line+" to print "+text, func() bool { return strings.Contains(term.output(), text) })
+		assert.Eventually(term.t, line+" to print "+text, func() bool { return strings.Contains(term.output(), text) })
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client/op"
-	"github.com/waybill-broker/waybill/test/harness"
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
@@ -39,7 +39,7 @@ func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
 	expectSilence(ann) // Local messages flow, and no result has come.
 	n1.Run("status").Expect(t, 0, "no quorum", "waiting to commit")
 	n3.Run("asset", "create", "b", "--op-id", "slow", "--wait", "3s").Expect(t, 1)
-	harness.Eventually(t, "the op to be journalled", func() bool {
+	assert.Eventually(t, "the op to be journalled", func() bool {
 		return n3.Do(http.MethodPost, "/v1/assets/b/create?wait=0s", `{"op_id":"slow"}`, nil) == http.StatusAccepted
 	})
 	mustEqual(t, n3.Do(http.MethodGet, "/v1/ops/slow?wait=0s", "", nil), http.StatusAccepted)

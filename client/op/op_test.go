@@ -10,24 +10,24 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
-func testKey(n byte) ed25519.PrivateKey { return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{n}, 32)) }
-
 func TestSignedOpIsAPlainJWS(t *testing.T) {
-	token, err := Signer{"m1/ann", testKey(1), "net"}.Sign(Op{Op: Close, Asset: "a", Body: Body{OpID: "x"}}, time.Unix(1767600000, 0))
+	token, err := Signer{"m1/ann", assert.Key(1), "net"}.Sign(Op{Op: Close, Asset: "a", Body: Body{OpID: "x"}}, time.Unix(1767600000, 0))
 	if err != nil {
 		t.Fatal(err)
 	}
 	encode := base64.RawURLEncoding.EncodeToString
 	input := encode([]byte(`{"alg":"EdDSA","kid":"m1/ann"}`)) + "." + encode([]byte(`{"op":"close","asset":"a","op_id":"x","network":"net","exp":1767600000}`))
-	if token != input+"."+encode(ed25519.Sign(testKey(1), []byte(input))) {
+	if token != input+"."+encode(ed25519.Sign(assert.Key(1), []byte(input))) {
 		t.Errorf("got %s", token)
 	}
 }
 
 func testGenesis(t testing.TB) Genesis {
-	g, err := NewGenesis([]Card{Card{Member: "m", Node: "n", Mesh: "a.example:1"}.Sign(testKey(1), testKey(2))}, time.Unix(1767600000, 0))
+	g, err := NewGenesis([]Card{Card{Member: "m", Node: "n", Mesh: "a.example:1"}.Sign(assert.Key(1), assert.Key(2))}, time.Unix(1767600000, 0))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +37,7 @@ func testGenesis(t testing.TB) Genesis {
 // FuzzFiles checks that the other readers survive anything, and accept only what was signed.
 func FuzzFiles(f *testing.F) {
 	g := testGenesis(f)
-	for _, seed := range [][]byte{g.File(), g.Cards[0].File(), EncodePrivateKey(testKey(1))} {
+	for _, seed := range [][]byte{g.File(), g.Cards[0].File(), EncodePrivateKey(assert.Key(1))} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
@@ -61,15 +61,15 @@ func TestGenesisAndCards(t *testing.T) {
 	if _, err := ParseGenesis(bytes.Replace(g.File(), []byte("a.example"), []byte("b.example"), 1)); err == nil {
 		t.Error("a changed address passed")
 	}
-	twin := Card{Member: "m", Node: "other"}.Sign(testKey(3), testKey(4))
+	twin := Card{Member: "m", Node: "other"}.Sign(assert.Key(3), assert.Key(4))
 	if _, err := NewGenesis(append(g.Cards, twin), time.Now()); err == nil {
 		t.Error("two member keys for one member passed")
 	}
 }
 
 func TestKeysAreReadInEveryCommonForm(t *testing.T) {
-	want := PublicKeyOf(testKey(1))
-	der, _ := x509.MarshalPKIXPublicKey(testKey(1).Public())
+	want := PublicKeyOf(assert.Key(1))
+	der, _ := x509.MarshalPKIXPublicKey(assert.Key(1).Public())
 	for _, text := range []string{
 		want.String(), base64.StdEncoding.EncodeToString(want[:]), hex.EncodeToString(want[:]) + "\r\n",
 		string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})),
@@ -79,7 +79,7 @@ func TestKeysAreReadInEveryCommonForm(t *testing.T) {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
-	if new(PublicKey).UnmarshalText(EncodePrivateKey(testKey(1))) == nil {
+	if new(PublicKey).UnmarshalText(EncodePrivateKey(assert.Key(1))) == nil {
 		t.Error("a private key passed for a public one")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -18,9 +19,9 @@ func BenchmarkObserve(b *testing.B) {
 	}{{"pairs0", 10, 64, 1, 0}, {"pairs1", 10, 64, 1, 1}, {"fanout", 1, 64, 100, 0}, {"fanin", 1000, 1, 1, 1}} {
 		b.Run(load.name, func(b *testing.B) {
 			s, err := store.Open(b.TempDir(), store.Options{LargeValues: true})
-			must(b, err)
-			r, err := Open(Options{Store: s, Node: "n1", Key: testKey(1)})
-			must(b, err)
+			assert.NoError(b, err)
+			r, err := Open(Options{Store: s, Node: "n1", Key: assert.Key(1)})
+			assert.NoError(b, err)
 			m := &mqtt.Message{ID: mqtt.MessageID{Run: 1}, Payload: make([]byte, 64)}
 			publishes, acks := make([]mqtt.Action, load.publishers), make([]mqtt.Action, load.publishers)
 			for i := range publishes {
@@ -47,9 +48,9 @@ func BenchmarkObserve(b *testing.B) {
 				}
 				r.Throttle()
 			}
-			must(b, r.Close())
+			assert.NoError(b, r.Close())
 			b.ReportMetric(float64(r.Size())/float64(b.N), "stored-B/op")
-			must(b, s.Close())
+			assert.NoError(b, s.Close())
 		})
 	}
 }

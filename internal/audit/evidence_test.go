@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
@@ -55,7 +56,7 @@ func TestARewrittenTrailFailsEvenIfSignedAndAnchoredAgain(t *testing.T) {
 	for name, forged := range map[string][]string{"changed": {"a", "X", "c"}, "removed": {"a", "c"}, "reordered": {"b", "a", "c"}} {
 		ledger := newLedger()
 		_, err := verify(newRig(t).story("a", "b", "c").export(ledger))
-		must(t, err)
+		assert.NoError(t, err)
 		forger := newRig(t).story(forged...)
 		newEpoch := newRig(t, func(o *Options) { o.Anchored = ledger.anchors[0].Anchor }).story(forged...)
 		for i, file := range [][]byte{forger.export(ledger), forger.story("later").export(ledger), forger.export(hiding{ledger})} {
@@ -74,12 +75,12 @@ func TestARewrittenTrailFailsEvenIfSignedAndAnchoredAgain(t *testing.T) {
 
 func TestReportNamesEpochsCrashesAndTheTail(t *testing.T) {
 	ledger := newLedger()
-	lone := newRig(t, func(o *Options) { o.Network, o.Key = "lone", testKey(9) }).story("a")
-	joined := lone.reopened(func(o *Options) { o.Network, o.Key = "net", testKey(1) }).story("b")
-	must(t, joined.anchor(t.Context(), ledger))
+	lone := newRig(t, func(o *Options) { o.Network, o.Key = "lone", assert.Key(9) }).story("a")
+	joined := lone.reopened(func(o *Options) { o.Network, o.Key = "net", assert.Key(1) }).story("b")
+	assert.NoError(t, joined.anchor(t.Context(), ledger))
 	ledger.down = true
 	report, err := verify(joined.story("c", "d").export(ledger))
-	must(t, err)
+	assert.NoError(t, err)
 	if len(report.Epochs) != 2 || report.Epochs[0].Network != "lone" || len(report.Crashes) != 1 || report.AnchoredTo != 5 || report.Unanchored != 2 {
 		t.Errorf("%+v", report)
 	}
@@ -88,8 +89,8 @@ func TestReportNamesEpochsCrashesAndTheTail(t *testing.T) {
 func TestARestoredTrailStartsAnEpochAndOwnsUpToTheLoss(t *testing.T) {
 	r, ledger := newRig(t).story("a"), newLedger()
 	backup := r.reopened()
-	must(t, backup.Close())
-	must(t, r.story("b").story("c").story("d").anchor(t.Context(), ledger))
+	assert.NoError(t, backup.Close())
+	assert.NoError(t, r.story("b").story("c").story("d").anchor(t.Context(), ledger))
 	restored := backup.reopened(func(o *Options) { o.Anchored = ledger.anchors[0].Anchor }).story("e")
 	if report, err := verify(restored.export(ledger)); !errors.Is(err, evidence.ErrMissing) || len(report.Epochs) != 2 {
 		t.Errorf("%+v: %v", report, err)
@@ -101,7 +102,7 @@ func goldenExport(t testing.TB) []byte {
 	var file bytes.Buffer
 	w := evidence.NewWriter(&file, []byte("{}"))
 	w.Anchor(&op.Anchored{Anchor: op.Anchor{Epoch: 1, Seq: 2, Hash: sha256.Sum256(nil)}, Before: op.Anchor{Seq: 1}.Chain(op.Hash{})})
-	must(t, w.Close(testKey(1)))
+	assert.NoError(t, w.Close(assert.Key(1)))
 	return file.Bytes()
 }
 
@@ -128,13 +129,13 @@ func FuzzVerify(f *testing.F) {
 // The forger passes the anchor of its first story off as that of a trimmed entry, though no record is trimmed.
 func TestARewrittenTrailFailsWhereverItsOldAnchorStands(t *testing.T) {
 	ledger := newLedger()
-	must(t, newRig(t).story("a").anchor(t.Context(), ledger))
+	assert.NoError(t, newRig(t).story("a").anchor(t.Context(), ledger))
 	forger := newRig(t, func(o *Options) { o.Anchored = ledger.anchors[0].Anchor }).story("X")
-	must(t, forger.anchor(t.Context(), ledger))
+	assert.NoError(t, forger.anchor(t.Context(), ledger))
 	receipt, err := ledger.Receipt(t.Context(), op.Anchor{})
-	must(t, err)
+	assert.NoError(t, err)
 	entries, _, err := forger.log.Read(0, 100, exportChunk)
-	must(t, err)
+	assert.NoError(t, err)
 	var file bytes.Buffer
 	w := evidence.NewWriter(&file, receipt)
 	w.Epoch(forger.log.ID())
@@ -143,7 +144,7 @@ func TestARewrittenTrailFailsWhereverItsOldAnchorStands(t *testing.T) {
 	}
 	w.Anchor(&ledger.anchors[0])
 	w.Anchor(&ledger.anchors[1])
-	must(t, w.Close(testKey(1)))
+	assert.NoError(t, w.Close(assert.Key(1)))
 	if report, err := verify(file.Bytes()); !errors.Is(err, evidence.ErrMissing) {
 		t.Errorf("%+v: %v", report, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -75,7 +76,7 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 		f.Through = all[random.IntN(len(all))].Seq
 		want = slices.DeleteFunc(want, func(rec *trail.Record) bool { return rec.Seq > f.Through })
 		for rec, err := range query.Newest(t.Context(), r, f) {
-			if must(t, err); len(want) == 0 || rec.Seq != want[len(want)-1].Seq {
+			if assert.NoError(t, err); len(want) == 0 || rec.Seq != want[len(want)-1].Seq {
 				t.Fatalf("%+v finds record %d out of turn", f, rec.Seq)
 			}
 			want = want[:len(want)-1]
@@ -102,7 +103,7 @@ func TestQueryReadsOnlyWhatCanHoldTheAnswer(t *testing.T) {
 		"message": {Terms: []trail.Term{trail.MessageTerm(id)}}, "client": {Terms: []trail.Term{trail.ClientTerm("c77")}}, "time": {Since: at, Until: at},
 	} {
 		read := 0
-		must(t, r.search(t.Context(), scope, func(*summary) error { read++; return nil }))
+		assert.NoError(t, r.search(t.Context(), scope, func(*summary) error { read++; return nil }))
 		if read != 1 {
 			t.Errorf("by %s, %d blocks are read", name, read)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -28,7 +29,7 @@ func TestOnlyACrashLeavesAGap(t *testing.T) {
 		t.Errorf("a crash left %d marks", len(got))
 	}
 	r.publish(nil, "last")
-	must(t, r.Close())
+	assert.NoError(t, r.Close())
 	r = r.reopened()
 	if marks, last := r.records(notes(trail.Crashed)), r.records(query.Filter{Topic: "last"}); len(marks) != 0 || len(last) != 1 {
 		t.Errorf("a clean stop left %d marks and %d of its last record", len(marks), len(last))
@@ -44,7 +45,7 @@ func TestTrimmingBySizeIsReportedAndKeepsTheChain(t *testing.T) {
 			t.Fatalf("the trail holds %d bytes", r.Size())
 		}
 		if i%20 == 0 {
-			must(t, r.anchor(t.Context(), ledger))
+			assert.NoError(t, r.anchor(t.Context(), ledger))
 			r = r.reopened()
 		}
 	}
@@ -52,7 +53,7 @@ func TestTrimmingBySizeIsReportedAndKeepsTheChain(t *testing.T) {
 	r.flush()
 	first := r.records(query.Filter{})[0]
 	report, err := verify(r.export(ledger))
-	must(t, err)
+	assert.NoError(t, err)
 	if report.Trimmed < 200 || first.Seq != report.Trimmed+1 || report.PushedOut == 0 {
 		t.Errorf("the first record is %d, and the report is %+v", first.Seq, report)
 	}
@@ -87,7 +88,7 @@ func TestFloodOfRefusedLoginsIsCountedAndPushesNothingOut(t *testing.T) {
 	}
 	r.flush()
 	rows, err := query.Denied(t.Context(), r, query.Filter{})
-	must(t, err)
+	assert.NoError(t, err)
 	var counted uint64
 	for _, row := range rows {
 		counted += row.Count
@@ -157,10 +158,10 @@ func TestOnlyNewsIsAnchored(t *testing.T) {
 		r.publish(nil, "t")
 		busy := anchorsInTenMinutes(r)
 		r.publish(nil, "t")
-		must(t, r.Close())
+		assert.NoError(t, r.Close())
 		r = r.reopened()
 		left := anchorsInTenMinutes(r)
-		must(t, r.Close())
+		assert.NoError(t, r.Close())
 		if again := anchorsInTenMinutes(r.reopened()); idle != 0 || busy != 1 || left != 1 || again != 0 {
 			t.Errorf("anchors: %d idle, %d after a record, %d for one left by a stop, %d after an idle restart", idle, busy, left, again)
 		}

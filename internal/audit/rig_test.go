@@ -3,7 +3,6 @@ package audit
 import (
 	"bytes"
 	"context"
-	"crypto/ed25519"
 	"encoding/json"
 	"iter"
 	"sync/atomic"
@@ -13,23 +12,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func testKey(seed byte) ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
-}
 
 // rig is a recorder on a disk in memory, with a clock that the test moves.
 type rig struct {
@@ -46,7 +35,7 @@ func newRig(t testing.TB, changes ...func(*Options)) *rig {
 	clock.Store(1_700_000_000_000)
 	r := &rig{t: t, fs: vfs.NewCrashableMem(), clock: clock, ids: new(uint64)}
 	return r.open(Options{
-		Network: "net", Member: "m1", Node: "n1", Key: testKey(1), Now: func() time.Time { return time.UnixMilli(clock.Load()) },
+		Network: "net", Member: "m1", Node: "n1", Key: assert.Key(1), Now: func() time.Time { return time.UnixMilli(clock.Load()) },
 	}, changes)
 }
 
@@ -54,19 +43,19 @@ func (r *rig) open(opt Options, changes []func(*Options)) *rig {
 	r.t.Helper()
 	var err error
 	opt.Store, err = store.Open("audit", store.Options{FS: r.fs})
-	must(r.t, err)
+	assert.NoError(r.t, err)
 	for _, change := range changes {
 		change(&opt)
 	}
 	r.Recorder, err = Open(opt)
-	must(r.t, err)
+	assert.NoError(r.t, err)
 	r.t.Cleanup(func() {
 		select {
 		case <-r.stopped:
 		default:
-			must(r.t, r.Close())
+			assert.NoError(r.t, r.Close())
 		}
-		must(r.t, opt.Store.Close())
+		assert.NoError(r.t, opt.Store.Close())
 	})
 	return r
 }
@@ -82,7 +71,7 @@ func (r *rig) see(a mqtt.Action) {
 	r.Observe(&a)
 }
 
-func (r *rig) flush() { must(r.t, r.Flush(context.Background())) }
+func (r *rig) flush() { assert.NoError(r.t, r.Flush(context.Background())) }
 
 func (r *rig) publish(from *mqtt.Client, topic string, to ...mqtt.Recipient) mqtt.MessageID {
 	*r.ids++
@@ -99,7 +88,7 @@ func (r *rig) records(f query.Filter) (all []*trail.Record) {
 	r.t.Helper()
 	r.flush()
 	for rec, err := range query.Records(context.Background(), r, f) {
-		must(r.t, err)
+		assert.NoError(r.t, err)
 		all = append(all, rec)
 	}
 	return all
@@ -112,7 +101,7 @@ type memoryLedger struct {
 	down    bool
 }
 
-func newLedger() *memoryLedger { return &memoryLedger{key: op.PublicKeyOf(testKey(1))} }
+func newLedger() *memoryLedger { return &memoryLedger{key: op.PublicKeyOf(assert.Key(1))} }
 
 func (l *memoryLedger) Anchor(_ context.Context, a op.Anchor) error {
 	next := op.Anchored{Member: "m1", Node: "n1", Key: l.key, Anchor: a}
@@ -151,7 +140,7 @@ func (l *memoryLedger) Receipt(context.Context, op.Anchor) ([]byte, error) {
 func (r *rig) export(l Ledger) []byte {
 	r.t.Helper()
 	var file bytes.Buffer
-	must(r.t, r.Export(context.Background(), l, &file))
+	assert.NoError(r.t, r.Export(context.Background(), l, &file))
 	return file.Bytes()
 }
 

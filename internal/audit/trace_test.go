@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -46,7 +47,7 @@ func TestTraceTellsEachMemberOnlyWhatItMayHear(t *testing.T) {
 	net, id := &peers{nodes: map[string]*rig{}}, mqtt.MessageID{Run: 5, N: 1}
 	for i, member := range []string{"m1", "m1", "m2"} {
 		name := fmt.Sprint("n", i+1)
-		r := newRig(t, func(o *Options) { o.Node, o.Member, o.Key = name, member, testKey(byte(i+1)) })
+		r := newRig(t, func(o *Options) { o.Node, o.Member, o.Key = name, member, assert.Key(byte(i+1)) })
 		a := mqtt.Action{Kind: mqtt.Publish, Topic: "t", Message: &mqtt.Message{ID: id, Origin: "m1/n1"}}
 		if a.Recipients = []mqtt.Recipient{{Client: &mqtt.Client{ID: "hidden"}, Outcome: mqtt.Sent}}; i == 0 {
 			a.Message.Origin, a.Hops = "", []mqtt.Hop{{Node: "n2"}, {Node: "n3"}, {Node: "down"}, {Node: "kept", Cause: "local"}}
@@ -57,7 +58,7 @@ func TestTraceTellsEachMemberOnlyWhatItMayHear(t *testing.T) {
 	traced := func(from string) (got string) {
 		net.from = net.nodes[from]
 		trace, err := net.from.Trace(t.Context(), net, id)
-		must(t, err)
+		assert.NoError(t, err)
 		for _, a := range trace.Answers {
 			got += fmt.Sprintf("%s:%d:%v ", a.Node, a.Count, bytes.Contains(a.Signed, []byte("hidden")))
 		}

@@ -1,6 +1,10 @@
 package broker_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/waybill-broker/waybill/internal/assert"
+)
 
 func TestAMosquittoBridgeConnectsAndIsSentNoEcho(t *testing.T) {
 	const state = "$SYS/broker/connection/e/state"
@@ -11,11 +15,11 @@ func TestAMosquittoBridgeConnectsAndIsSentNoEcho(t *testing.T) {
 	bridge.exchange("30 04 0001't''x' c0 00", "d0 00")
 
 	local := r.connect("local").subscribe("$SYS/broker/connection/+/state", 1)
-	same(t, local.take(state, "1").Retain, true)
+	assert.Equal(t, local.take(state, "1").Retain, true)
 	local.publish("t", "y", 1, retained)
 	bridge.exchange("", "31 04 0001't''y'")
-	same(t, local.tryPublish(state, "0", 1), 0x87)
-	same(t, local.tryPublish("$SYS/broker/connection/local/state", "up", 1), 0x90)
+	assert.Equal(t, local.tryPublish(state, "0", 1), 0x87)
+	assert.Equal(t, local.tryPublish("$SYS/broker/connection/local/state", "up", 1), 0x90)
 	bridge.drop()
 	local.take(state, "0")
 }

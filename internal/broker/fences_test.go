@@ -10,6 +10,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/broker/locate"
 	"github.com/waybill-broker/waybill/internal/geo"
@@ -24,7 +25,7 @@ const (
 func fenceOf(t *testing.T, text string) *geo.Fence {
 	t.Helper()
 	f, err := new(geo.Atlas).Fence(text)
-	same(t, err, nil)
+	assert.Equal(t, err, nil)
 	return f
 }
 
@@ -79,12 +80,12 @@ func TestAMessagesFenceLimitsSubscribers(t *testing.T) {
 func TestUserPropertiesSayTheSameAndAreNotPassedOn(t *testing.T) {
 	r := newRig(t)
 	sub, pub := r.connect("sub"), r.connect("pub")
-	same(t, sub.trySubscribe(packets.SubOptions{Topic: "road"}, userProperties("fence", "near:500", "location", "1,2")), 0)
+	assert.Equal(t, sub.trySubscribe(packets.SubOptions{Topic: "road"}, userProperties("fence", "near:500", "location", "1,2")), 0)
 	sub.subscribe("$geo/#", 0)
 	pub.goTo("1,2").publish("road", "far", 1, userProperty("location", "1,3"))
 	pub.publish("road", "elsewhere", 1, userProperty("location", "1,2"), userProperty("fence", "circle:5,5,1"))
 	pub.publish("road", "close", 1, userProperty("location", "1,2.001"), userProperty("colour", "red"), userProperty("fence", "near:200"))
-	same(t, fmt.Sprint(sub.hear("road", "close").Properties.User), "[{colour red}]")
+	assert.Equal(t, fmt.Sprint(sub.hear("road", "close").Properties.User), "[{colour red}]")
 	sub.expectNothing()
 }
 
@@ -103,12 +104,12 @@ func TestBadGeoIsRefusedAndChangesNothing(t *testing.T) {
 		if ack := expect[*packets.Puback](pub); ack.ReasonCode < 0x80 || !strings.Contains(ack.Properties.ReasonString, cause) {
 			t.Errorf("%s: got %v", prefix, ack)
 		}
-		same(t, pub.trySubscribe(packets.SubOptions{Topic: prefix + "road"}, nil), packets.SubackTopicFilterinvalid)
+		assert.Equal(t, pub.trySubscribe(packets.SubOptions{Topic: prefix + "road"}, nil), packets.SubackTopicFilterinvalid)
 	}
-	same(t, pub.tryPublish(broker.LocationTopic, "NaN,1", 1), packets.PubackPayloadFormatInvalid)
-	same(t, pub.tryPublish("road", "x", 1, userProperty("fence", "near:9000"), userProperty("fence", "near:1")), packets.PubackTopicNameInvalid)
-	same(t, r.tryConnect("lost", locatedAt("here")).connack.ReasonCode, packets.ConnackImplementationSpecificError)
-	same(t, r.tryConnect("late", withWill("$geo/in/zone:moon/road", "x", 0)).connack.ReasonCode, packets.ConnackTopicNameInvalid)
+	assert.Equal(t, pub.tryPublish(broker.LocationTopic, "NaN,1", 1), packets.PubackPayloadFormatInvalid)
+	assert.Equal(t, pub.tryPublish("road", "x", 1, userProperty("fence", "near:9000"), userProperty("fence", "near:1")), packets.PubackTopicNameInvalid)
+	assert.Equal(t, r.tryConnect("lost", locatedAt("here")).connack.ReasonCode, packets.ConnackImplementationSpecificError)
+	assert.Equal(t, r.tryConnect("late", withWill("$geo/in/zone:moon/road", "x", 0)).connack.ReasonCode, packets.ConnackTopicNameInvalid)
 	pub.publish("$geo/in/near:10/road", "from where it was", 1)
 	all.hear(inBerlin+"road", "from where it was")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
@@ -46,21 +47,21 @@ func TestStoredBytesStayAsTheyAre(t *testing.T) {
 	timed(t, func(t *testing.T, r *rig) {
 		fillStore(r)
 		var dump bytes.Buffer
-		same(t, r.store.Scan([]byte{1}, nil, func(key, value []byte) (bool, error) {
+		assert.Equal(t, r.store.Scan([]byte{1}, nil, func(key, value []byte) (bool, error) {
 			fmt.Fprintf(&dump, "%x %x\n", key, value)
 			return true, nil
 		}), nil)
 		if *update {
-			same(t, os.WriteFile(goldenStore, dump.Bytes(), 0o600), nil)
+			assert.Equal(t, os.WriteFile(goldenStore, dump.Bytes(), 0o600), nil)
 		}
 		want, _ := os.ReadFile(goldenStore)
-		same(t, dump.String(), string(want))
+		assert.Equal(t, dump.String(), string(want))
 	})
 }
 
 func TestStoredBytesOpenWhole(t *testing.T) {
 	golden, err := os.ReadFile(goldenStore)
-	same(t, err, nil)
+	assert.Equal(t, err, nil)
 	timed(t, func(t *testing.T, r *rig) {
 		r.store.Update(func(tx *store.Tx) {
 			for line := range strings.Lines(string(golden)) {
@@ -78,12 +79,12 @@ func TestStoredBytesOpenWhole(t *testing.T) {
 			worker.take("jobs", payload)
 		}
 		p := r.connect("robot", persistent, asUser("ops"))
-		same(t, expect[*packets.Pubrel](p).PacketID, 1)
-		same(t, p.hear("jobs", "1").Duplicate, true)
+		assert.Equal(t, expect[*packets.Pubrel](p).PacketID, 1)
+		assert.Equal(t, p.hear("jobs", "1").Duplicate, true)
 		props := p.hear("jobs", "2").Properties
-		same(t, fmt.Sprint(props.User, *props.SubscriptionIdentifier), "[{k v} {origin m/n}] 7")
+		assert.Equal(t, fmt.Sprint(props.User, *props.SubscriptionIdentifier), "[{k v} {origin m/n}] 7")
 		p.send(&packets.Pubrel{PacketID: 300})
-		same(t, expect[*packets.Pubcomp](p).ReasonCode, 0)
+		assert.Equal(t, expect[*packets.Pubcomp](p).ReasonCode, 0)
 		p.publish("$once/1/repeat", "x", 1)
 		watcher.expectNothing()
 	})
@@ -105,8 +106,8 @@ func FuzzStoredForms(f *testing.F) {
 		for _, v := range []form{new(mqtt.Message), new(session.Header), new(session.Subscription)} {
 			if v.Decode(b) == nil {
 				once := v.Append(nil)
-				same(t, v.Decode(once), nil)
-				same(t, string(v.Append(nil)), string(once))
+				assert.Equal(t, v.Decode(once), nil)
+				assert.Equal(t, string(v.Append(nil)), string(once))
 			}
 		}
 	})

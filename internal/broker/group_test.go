@@ -6,6 +6,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -24,7 +25,7 @@ func TestMembersTakeTurnsAndTheAbsentAreSkipped(t *testing.T) {
 	}
 	r.connect("away", persistent).expectNothing()
 	for _, filter := range []string{"$share", "$share/g", "$share//t", "$share/+/t", "$share/g/", "$share/g/$share/h/t"} {
-		same(t, a.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x8F)
+		assert.Equal(t, a.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x8F)
 	}
 }
 
@@ -60,7 +61,7 @@ func TestUnacknowledgedSharedWorkMovesAtQoS1Only(t *testing.T) {
 			second.take("jobs", "moves")
 			second.expectNothing()
 			if name == "clean" {
-				same(t, r.dropped(mqtt.CauseSessionEnded), 1)
+				assert.Equal(t, r.dropped(mqtt.CauseSessionEnded), 1)
 				return
 			}
 			first = r.connect("first", persistent)
@@ -86,8 +87,8 @@ func TestAGroupEndsWithItsLastMember(t *testing.T) {
 	r.connect("only", persistent).subscribe(jobs, 1).disconnect()
 	r.connect("pub").publish("jobs", "x", 1)
 	r.connect("only").subscribe(jobs, 1).expectNothing()
-	same(t, r.dropped(mqtt.CauseSessionEnded), 1)
-	same(t, r.Stats().Queued, 0)
+	assert.Equal(t, r.dropped(mqtt.CauseSessionEnded), 1)
+	assert.Equal(t, r.Stats().Queued, 0)
 }
 
 func TestATurnPicksTheMemberWhateverElseTheGroupIsGiven(t *testing.T) {

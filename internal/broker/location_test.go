@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/geo"
@@ -34,7 +35,7 @@ func TestARetainedMessageComesOnEachEntry(t *testing.T) {
 	for range 2 {
 		drive("0,0.1")
 		drive("0,0.01")
-		same(t, car.take("road/ice", "ice").Retain, true)
+		assert.Equal(t, car.take("road/ice", "ice").Retain, true)
 		drive("0,0")
 		car.expectNothing()
 	}
@@ -126,13 +127,13 @@ func TestSeamsHearOfMovesAndOfFencedOutMessages(t *testing.T) {
 	car.disconnect()
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	same(t, strings.Join(tr.lines, "; "),
+	assert.Equal(t, strings.Join(tr.lines, "; "),
 		"car from unknown to 1,1; car from 1,1 to 2,2; road: fence; rail: fence; sea: no_subscriber; car from 2,2 to unknown")
 }
 
 func TestStoredGeoBytesStayAsTheyAre(t *testing.T) {
 	place, err := geo.At(1e-9, 2e-9)
-	same(t, err, nil)
+	assert.Equal(t, err, nil)
 	for want, value := range map[string]interface{ Append([]byte) []byte }{
 		"04 01'c' 00 00 00 00  07 04 01000204": &session.Header{Client: mqtt.Client{ID: "c"}, Place: place, Located: 7},
 		"04 00 00  06'near:5'":                 &session.Subscription{Fence: "near:5"},
@@ -140,6 +141,6 @@ func TestStoredGeoBytesStayAsTheyAre(t *testing.T) {
 			Topic: "t", Place: place, Fence: fenceOf(t, "near:0.005").Around(place),
 		},
 	} {
-		same(t, fmt.Sprintf("%x", value.Append(nil)), fmt.Sprintf("%x", unhex(want)))
+		assert.Equal(t, fmt.Sprintf("%x", value.Append(nil)), fmt.Sprintf("%x", unhex(want)))
 	}
 }

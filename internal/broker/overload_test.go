@@ -9,6 +9,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -28,14 +29,14 @@ func TestAFullQueueSlowsItsPublishersAndThenSheds(t *testing.T) {
 		pub.expectNothing() // Its pings are still answered.
 		slow.take("t", kilobyte)
 		expect[*packets.Puback](pub)
-		same(t, r.dropped(mqtt.CauseQueueFull), 0)
+		assert.Equal(t, r.dropped(mqtt.CauseQueueFull), 0)
 
 		start := time.Now()
 		for range 6 {
 			pub.publish("t", kilobyte, 1)
 		}
-		same(t, time.Since(start), 5*time.Second)
-		same(t, r.dropped(mqtt.CauseQueueFull), 5)
+		assert.Equal(t, time.Since(start), 5*time.Second)
+		assert.Equal(t, r.dropped(mqtt.CauseQueueFull), 5)
 		r.awaitLog("dropped messages", "client=slow", "queue_full")
 		for range 16 {
 			quick.take("t", kilobyte)
@@ -61,14 +62,14 @@ func TestAClientThatPublishesToItselfThroughAFullQueueGoesOn(t *testing.T) {
 		for heard, acked := 0, 0; heard < messages || acked < messages; {
 			switch packet := expect[packets.Packet](p).(type) {
 			case *packets.Publish:
-				same(t, string(p.complete(packet).Payload), fmt.Sprint(heard, kilobyte))
+				assert.Equal(t, string(p.complete(packet).Payload), fmt.Sprint(heard, kilobyte))
 				heard++
 			case *packets.Puback:
 				acked++
-				same(t, int(packet.PacketID), acked+1)
+				assert.Equal(t, int(packet.PacketID), acked+1)
 			}
 		}
-		same(t, time.Since(start) < time.Second, true)
+		assert.Equal(t, time.Since(start) < time.Second, true)
 	}, smallQueues)
 }
 
@@ -97,7 +98,7 @@ func TestASubscriberThatStopsReadingCostsBoundedMemory(t *testing.T) {
 		t.Errorf("120 MB for a stuck subscriber took %d MB", grown>>20)
 	}
 	dropped := r.dropped(mqtt.CauseQueueFull)
-	same(t, dropped > 0, true)
+	assert.Equal(t, dropped > 0, true)
 	for range rounds*burst - dropped { // Each one is either counted or delivered.
 		stuck.hear("t", payload)
 	}
@@ -115,7 +116,7 @@ func TestACleanSessionsBacklogSpillsToDiskInOrder(t *testing.T) {
 		sub.take("t", fmt.Sprint(i))
 	}
 	sub.expectNothing()
-	same(t, r.Stats().QueuedBytes, 0)
+	assert.Equal(t, r.Stats().QueuedBytes, 0)
 }
 
 func TestALargeMessageReachesManyAtOnce(t *testing.T) {
@@ -137,22 +138,22 @@ func TestLimitsRefuseAndNameTheirKey(t *testing.T) {
 		l.Connections, l.Sessions, l.Subscriptions, l.SubscriptionBytes, l.Retained, l.RepeatIDs = 2, 2, 2, 10_000, 1500, 1
 	})
 	p := r.connect("p").subscribe("a", 0).subscribe("b", 0).subscribe("b", 1)
-	same(t, p.trySubscribe(packets.SubOptions{Topic: "c"}, nil), 0x97)
+	assert.Equal(t, p.trySubscribe(packets.SubOptions{Topic: "c"}, nil), 0x97)
 	p.unsubscribe("a")
-	same(t, p.trySubscribe(packets.SubOptions{Topic: strings.Repeat("+/", 100)}, nil), 0x97)
+	assert.Equal(t, p.trySubscribe(packets.SubOptions{Topic: strings.Repeat("+/", 100)}, nil), 0x97)
 
 	p.publish("r/1", kilobyte, 1, retained)
-	same(t, p.tryPublish("r/2", kilobyte, 1, retained), 0x97)
+	assert.Equal(t, p.tryPublish("r/2", kilobyte, 1, retained), 0x97)
 	p.publish("r/1", kilobyte, 1, retained)
 	p.publish("r/1", "", 1, retained)
 	p.publish("r/2", kilobyte, 1, retained)
 
 	p.publish("$once/1/t", "", 1)
-	same(t, p.tryPublish("$once/2/t", "", 1), 0x97)
+	assert.Equal(t, p.tryPublish("$once/2/t", "", 1), 0x97)
 
 	q := r.connect("q", persistent)
 	refused := r.tryConnect("third")
-	same(t, refused.connack.ReasonCode == 0x97 && strings.Contains(refused.connack.Properties.ReasonString, "limits.connections"), true)
+	assert.Equal(t, refused.connack.ReasonCode == 0x97 && strings.Contains(refused.connack.Properties.ReasonString, "limits.connections"), true)
 	refused.drop()
 	q.drop()
 	r.await("the limit on sessions", func() bool {
@@ -170,9 +171,9 @@ func TestALowDiskRefusesDurableWorkAndDeliveryGoesOn(t *testing.T) {
 		r.fs.setFull(true)
 		r.await("the disk check", r.store.DiskLow)
 
-		same(t, pub.tryPublish("kept", "refused", 1), 0x97)
-		same(t, pub.tryPublish("live", "refused", 1, retained), 0x97)
-		same(t, r.tryConnect("new", persistent).connack.ReasonCode, 0x97)
+		assert.Equal(t, pub.tryPublish("kept", "refused", 1), 0x97)
+		assert.Equal(t, pub.tryPublish("live", "refused", 1, retained), 0x97)
+		assert.Equal(t, r.tryConnect("new", persistent).connack.ReasonCode, 0x97)
 		// A 3.1.1 PUBACK would be read as "stored".
 		r.dial().exchange(connect311, accepted311).exchange("32 09 0004'kept'0001'x'", "").expectEnd()
 		pub.publish("live", "flows", 1)
@@ -225,12 +226,12 @@ func TestTheCopiesOfOneMessageAreBounded(t *testing.T) {
 	}
 	live := []*peer{r.connect("a").subscribe("live", 1), r.connect("b").subscribe("live", 1)}
 	pub, large := r.connect("pub"), strings.Repeat(kilobyte, 70)
-	same(t, pub.tryPublish("kept", large, 1), 0x83)
-	same(t, r.Stats().Queued, 0)
+	assert.Equal(t, pub.tryPublish("kept", large, 1), 0x83)
+	assert.Equal(t, r.Stats().Queued, 0)
 	pub.publish("kept", large[:19_000], 1)
-	same(t, r.Stats().Queued, 5)
+	assert.Equal(t, r.Stats().Queued, 5)
 	r.inject(mqtt.Message{Topic: "kept", Payload: []byte(large), QoS: 1})
-	same(t, r.dropped(mqtt.CauseOverloaded), 2)
+	assert.Equal(t, r.dropped(mqtt.CauseOverloaded), 2)
 
 	pub.publish("live", large, 1) // Clean sessions that keep up share one copy.
 	for _, sub := range live {

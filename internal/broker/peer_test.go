@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // peer is a client that does only what a test tells it.
@@ -118,7 +120,7 @@ func (p *peer) trySubscribe(filter packets.SubOptions, props *packets.Properties
 
 func (p *peer) subscribe(filter string, qos byte) *peer {
 	p.t.Helper()
-	same(p.t, p.trySubscribe(packets.SubOptions{Topic: filter, QoS: qos}, nil), qos)
+	assert.Equal(p.t, p.trySubscribe(packets.SubOptions{Topic: filter, QoS: qos}, nil), qos)
 	return p
 }
 
@@ -168,7 +170,7 @@ func (p *peer) tryPublish(topic, payload string, qos byte, options ...func(*pack
 
 func (p *peer) publish(topic, payload string, qos byte, options ...func(*packets.Publish)) {
 	p.t.Helper()
-	same(p.t, p.tryPublish(topic, payload, qos, options...), 0)
+	assert.Equal(p.t, p.tryPublish(topic, payload, qos, options...), 0)
 }
 
 // hear expects a message, and does not acknowledge it.
@@ -194,7 +196,7 @@ func (p *peer) complete(m *packets.Publish) *packets.Publish {
 		p.send(&packets.Puback{PacketID: m.PacketID})
 	case 2:
 		p.send(&packets.Pubrec{PacketID: m.PacketID})
-		same(p.t, expect[*packets.Pubrel](p).PacketID, m.PacketID)
+		assert.Equal(p.t, expect[*packets.Pubrel](p).PacketID, m.PacketID)
 		p.send(&packets.Pubcomp{PacketID: m.PacketID})
 	}
 	return m
@@ -230,11 +232,4 @@ func (p *peer) exchange(send, want string) *peer {
 		p.t.Fatalf("want %s, got % x, error %v", want, got[:n], err)
 	}
 	return p
-}
-
-func same[T comparable](t *testing.T, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("got %v, want %v", got, want)
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -28,11 +29,11 @@ func TestEveryQoSToEveryQoS(t *testing.T) {
 			for qos := range byte(3) {
 				for _, payload := range []string{"", "x", strings.Repeat("large", 100_000)} {
 					pub.publish("a/b", payload, qos)
-					same(t, sub.take("a/b", payload).QoS, min(qos, granted))
+					assert.Equal(t, sub.take("a/b", payload).QoS, min(qos, granted))
 				}
 			}
 			sub.expectNothing()
-			same(t, r.Stats().Queued, 0)
+			assert.Equal(t, r.Stats().Queued, 0)
 			sub.disconnect()
 		}
 	}
@@ -121,8 +122,8 @@ func TestConnackStatesTheLimits(t *testing.T) {
 	if p.AssignedClientID == "" || *p.ServerKeepAlive != 30 || *p.ReceiveMaximum != 1024 || *p.TopicAliasMaximum != 64 || *p.MaximumPacketSize != 2<<20 {
 		t.Fatal(p)
 	}
-	same(t, r.connect("short", func(c *packets.Connect) { c.KeepAlive = 30 }).connack.Properties.ServerKeepAlive, nil)
-	same(t, r.tryConnect("scram", func(c *packets.Connect) { c.Properties.AuthMethod = "SCRAM-SHA-1" }).connack.ReasonCode, 0x8C)
+	assert.Equal(t, r.connect("short", func(c *packets.Connect) { c.KeepAlive = 30 }).connack.Properties.ServerKeepAlive, nil)
+	assert.Equal(t, r.tryConnect("scram", func(c *packets.Connect) { c.Properties.AuthMethod = "SCRAM-SHA-1" }).connack.ReasonCode, 0x8C)
 	r.dial().exchange(connect311, "20 02 00 02").expectEnd()
 }
 
@@ -136,10 +137,10 @@ func TestPropertiesReachTheSubscriber(t *testing.T) {
 	})
 	for _, sub := range []*peer{live, r.connect("away", persistent)} {
 		p := sub.take("ask", "?").Properties
-		same(t, fmt.Sprintf("%s%v%s%d %v", p.ResponseTopic, p.CorrelationData, p.ContentType, *p.PayloadFormat, p.User), "answer[0 1]text/plain1 [{k 2} {k 1}]")
+		assert.Equal(t, fmt.Sprintf("%s%v%s%d %v", p.ResponseTopic, p.CorrelationData, p.ContentType, *p.PayloadFormat, p.User), "answer[0 1]text/plain1 [{k 2} {k 1}]")
 	}
 	r.inject(mqtt.Message{Topic: "ask", Origin: "acme/n2"})
-	same(t, fmt.Sprint(live.take("ask", "").Properties.User), "[{origin acme/n2}]")
+	assert.Equal(t, fmt.Sprint(live.take("ask", "").Properties.User), "[{origin acme/n2}]")
 }
 
 func TestOverlappingSubscriptionsShareOneCopy(t *testing.T) {
@@ -149,8 +150,8 @@ func TestOverlappingSubscriptionsShareOneCopy(t *testing.T) {
 	sub.trySubscribe(packets.SubOptions{Topic: "a/#", QoS: 1}, &packets.Properties{SubscriptionIdentifier: new(300)})
 	r.connect("pub").publish("a/b", "x", 2)
 	sub.exchange("", "32 0e 0003'a/b'0001 05 0b07 0bac02'x'").expectNothing()
-	same(t, sub.unsubscribe("a/#"), 0)
-	same(t, sub.unsubscribe("a/#"), 0x11)
+	assert.Equal(t, sub.unsubscribe("a/#"), 0)
+	assert.Equal(t, sub.unsubscribe("a/#"), 0x11)
 }
 
 func TestSubscriptionOptions(t *testing.T) {
@@ -159,18 +160,18 @@ func TestSubscriptionOptions(t *testing.T) {
 	sub.trySubscribe(packets.SubOptions{Topic: "own", NoLocal: true}, nil)
 	sub.publish("own", "mine", 0)
 	pub.publish("own", "theirs", 0, retained)
-	same(t, sub.take("own", "theirs").Retain, false)
+	assert.Equal(t, sub.take("own", "theirs").Retain, false)
 
 	sub.trySubscribe(packets.SubOptions{Topic: "own", RetainAsPublished: true, RetainHandling: 1}, nil)
 	sub.expectNothing()
 	pub.publish("own", "kept", 0, retained)
-	same(t, sub.take("own", "kept").Retain, true)
+	assert.Equal(t, sub.take("own", "kept").Retain, true)
 
 	sub.trySubscribe(packets.SubOptions{Topic: "+", RetainHandling: 2}, nil)
 	sub.expectNothing()
 	sub.trySubscribe(packets.SubOptions{Topic: "#", RetainHandling: 1}, nil)
-	same(t, sub.take("own", "kept").Retain, true)
-	same(t, sub.subscribe("#", 0).take("own", "kept").Retain, true)
+	assert.Equal(t, sub.take("own", "kept").Retain, true)
+	assert.Equal(t, sub.subscribe("#", 0).take("own", "kept").Retain, true)
 }
 
 func TestUnusualTopics(t *testing.T) {
@@ -185,10 +186,10 @@ func TestUnusualTopics(t *testing.T) {
 	dollar.take("$aws/things", "x")
 	all.expectNothing()
 
-	same(t, pub.tryPublish("$SYS/broker/uptime", "0", 1), 0x87)
+	assert.Equal(t, pub.tryPublish("$SYS/broker/uptime", "0", 1), 0x87)
 	r.SetSys("$SYS/broker/uptime", []byte("9"))
-	same(t, dollar.subscribe("$SYS/#", 0).take("$SYS/broker/uptime", "9").Retain, true)
-	same(t, r.Stats().Retained, 0)
+	assert.Equal(t, dollar.subscribe("$SYS/#", 0).take("$SYS/broker/uptime", "9").Retain, true)
+	assert.Equal(t, r.Stats().Retained, 0)
 }
 
 func TestTopicAliasesBothWays(t *testing.T) {
@@ -200,9 +201,9 @@ func TestTopicAliasesBothWays(t *testing.T) {
 	pub.publish("", "2", 0, alias)
 	pub.publish("second", "3", 0, alias)
 	pub.publish("", "4", 0, alias)
-	same(t, *sub.take("first", "1").Properties.TopicAlias, 1)
-	same(t, *sub.take("", "2").Properties.TopicAlias, 1)
-	same(t, sub.take("second", "3").Properties.TopicAlias, nil)
+	assert.Equal(t, *sub.take("first", "1").Properties.TopicAlias, 1)
+	assert.Equal(t, *sub.take("", "2").Properties.TopicAlias, 1)
+	assert.Equal(t, sub.take("second", "3").Properties.TopicAlias, nil)
 	for i, name := range []string{"first", "first", "second", "second"} {
 		plain.take(name, fmt.Sprint(i+1))
 	}
@@ -236,8 +237,8 @@ func TestAMessageOverTheSubscribersSizeIsSkipped(t *testing.T) {
 	pub.publish("t", strings.Repeat("x", 25), 1)
 	pub.publish("t", strings.Repeat("x", 24), 1)
 	sub.take("t", strings.Repeat("x", 24))
-	same(t, r.dropped(mqtt.CauseTooLarge), 2)
-	same(t, sub.tryPublish("$SYS/x", "", 1), 0x87) // Its reason string does not fit either.
+	assert.Equal(t, r.dropped(mqtt.CauseTooLarge), 2)
+	assert.Equal(t, sub.tryPublish("$SYS/x", "", 1), 0x87) // Its reason string does not fit either.
 }
 
 func TestMessageExpiry(t *testing.T) {
@@ -251,10 +252,10 @@ func TestMessageExpiry(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		r.cutPower()
 		for _, sub := range []*peer{r.connect("sub", persistent), r.connect("late").subscribe("q/#", 1)} {
-			same(t, *sub.take("q/long", "x").Properties.MessageExpiry, 70)
+			assert.Equal(t, *sub.take("q/long", "x").Properties.MessageExpiry, 70)
 			sub.expectNothing()
 		}
-		same(t, r.dropped(mqtt.CauseExpired), 2)
+		assert.Equal(t, r.dropped(mqtt.CauseExpired), 2)
 		r.await("the sweep", func() bool { return r.Stats().Retained == 1 })
 	})
 }
@@ -269,12 +270,12 @@ func TestKeepAliveAndTheTimeToConnect(t *testing.T) {
 		}
 		start := time.Now()
 		p.expectDisconnect(0x8D)
-		same(t, time.Since(start), 15*time.Second)
+		assert.Equal(t, time.Since(start), 15*time.Second)
 		watcher.take("state", "gone")
 
 		start = time.Now()
 		r.dial().exchange("10 0d", "").expectEnd()
-		same(t, time.Since(start), 10*time.Second)
+		assert.Equal(t, time.Since(start), 10*time.Second)
 	})
 }
 
@@ -288,7 +289,7 @@ func TestRetainedMessages(t *testing.T) {
 	r.cutPower()
 	sub := r.connect("sub").subscribe("#", 1)
 	m := sub.take("a", "new")
-	same(t, m.Retain && m.QoS == 1, true)
+	assert.Equal(t, m.Retain && m.QoS == 1, true)
 	sub.subscribe("$share/g/#", 1).expectNothing()
 
 	r.inject(mqtt.Message{Topic: "$c", Retain: true, Stamp: 5}) // A deletion on another node.
@@ -305,7 +306,7 @@ func TestAWildcardGetsEveryRetainedMessage(t *testing.T) {
 	for qos := range byte(2) {
 		sub := r.connect("sub").subscribe("t/+/v", qos)
 		for i := range topics {
-			same(t, sub.complete(expect[*packets.Publish](sub)).Topic, fmt.Sprintf("t/%05d/v", i))
+			assert.Equal(t, sub.complete(expect[*packets.Publish](sub)).Topic, fmt.Sprintf("t/%05d/v", i))
 		}
 		sub.expectNothing()
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -38,16 +39,16 @@ func TestAClientThatLeavesTheAreaIsRedirectedOnceItsMessageIsDone(t *testing.T) 
 			car.publish("$geo/at/-1,1/t", "leaving", qos)
 		}
 		bye := expect[*packets.Disconnect](car)
-		same(t, bye.ReasonCode, packets.DisconnectUseAnotherServer)
-		same(t, bye.Properties.ServerReference, "mqtt.south:1883")
+		assert.Equal(t, bye.ReasonCode, packets.DisconnectUseAnotherServer)
+		assert.Equal(t, bye.Properties.ServerReference, "mqtt.south:1883")
 		listener.hear("t", "leaving")
 	}
 }
 
 func TestAClientThatConnectsElsewhereIsRedirected(t *testing.T) {
 	ack := newRig(t, redirecting).tryConnect("car", connectingAt("-1,1")).connack
-	same(t, ack.ReasonCode, packets.ConnackUseAnotherServer)
-	same(t, ack.Properties.ServerReference, "mqtt.south:1883")
+	assert.Equal(t, ack.ReasonCode, packets.ConnackUseAnotherServer)
+	assert.Equal(t, ack.Properties.ServerReference, "mqtt.south:1883")
 }
 
 func TestLastingSessionsAndOlderClientsAreNotRedirected(t *testing.T) {

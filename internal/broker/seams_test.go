@@ -12,6 +12,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
@@ -40,20 +41,20 @@ func TestRightsHoldAtEveryStepAndAfterAReload(t *testing.T) {
 	access := new(banning)
 	access.word.Store("secret")
 	r := newRig(t, func(r *rig) { r.options.Access = access })
-	same(t, r.tryConnect("x", asUser("secret")).connack.ReasonCode, 0x86)
-	same(t, r.tryConnect("x", withWill("$ttl/5/secret", "", 0)).connack.ReasonCode, 0x87)
+	assert.Equal(t, r.tryConnect("x", asUser("secret")).connack.ReasonCode, 0x86)
+	assert.Equal(t, r.tryConnect("x", withWill("$ttl/5/secret", "", 0)).connack.ReasonCode, 0x87)
 	r.awaitLog("refused a connection", "user=secret", "unauthenticated")
 	live, pub, leaver := r.connect("live").subscribe("#", 1), r.connect("pub"), r.connect("leaver", asUser("news"))
 	r.connect("away", persistent).subscribe("#", 1).disconnect()
-	same(t, live.trySubscribe(packets.SubOptions{Topic: "$share/g/secret"}, nil), 0x87)
-	same(t, pub.tryPublish("$once/1/secret", "", 2), 0x87)
+	assert.Equal(t, live.trySubscribe(packets.SubOptions{Topic: "$share/g/secret"}, nil), 0x87)
+	assert.Equal(t, pub.tryPublish("$once/1/secret", "", 2), 0x87)
 	pub.publish("news", "1", 1, retained)
 	live.take("news", "1")
 
 	access.word.Store("news")
 	r.Reauthorize()
 	leaver.expectDisconnect(0x87)
-	same(t, pub.tryPublish("news", "2", 1), 0x87)
+	assert.Equal(t, pub.tryPublish("news", "2", 1), 0x87)
 	r.inject(mqtt.Message{Topic: "news"})
 	live.subscribe("+", 1).expectNothing()
 	pub.publish("$once/1/secret", "3", 1) // The refusal did not use up its id.
@@ -64,9 +65,9 @@ func TestARefusalIsExplainedOnTheReplyTopic(t *testing.T) {
 	r := newRig(t)
 	p, all := r.connect("p").subscribe("$reply/p", 0), r.connect("all").subscribe("#", 0)
 	for _, filter := range []string{"$reply/p", "$reply/#", "$share/g/$reply/all"} {
-		same(t, all.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x87)
+		assert.Equal(t, all.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x87)
 	}
-	same(t, all.tryPublish("$reply/p", "forged", 1), 0x87)
+	assert.Equal(t, all.tryPublish("$reply/p", "forged", 1), 0x87)
 	for _, name := range []string{"$once", "$once/1", "$once//t", "$once/%zz/t", "$once/1/$once/2/t", "$ttl/soon/t", "$ttl/-1/t", "$from/1/t", "$share/g/t"} {
 		p.send(p.message(name, "", 0))
 		var reply struct {
@@ -78,7 +79,7 @@ func TestARefusalIsExplainedOnTheReplyTopic(t *testing.T) {
 		}
 	}
 	for _, filter := range []string{"$once/1/t", "$ttl/1/t", "$from/1/t", "$from/+/t"} {
-		same(t, all.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x8F)
+		assert.Equal(t, all.trySubscribe(packets.SubOptions{Topic: filter}, nil), 0x8F)
 	}
 	all.expectNothing()
 
@@ -198,7 +199,7 @@ func TestTheSeamsHearOfEverything(t *testing.T) {
 	r.awaitClients(1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	same(t, strings.Join(w.lines, "; "), "connect; wants t; subscribe t; wants t $share/g/t; online true; subscribe t; connect; "+
+	assert.Equal(t, strings.Join(w.lines, "; "), "connect; wants t; subscribe t; wants t $share/g/t; online true; subscribe t; connect; "+
 		"forward t 1; publish t sub sent; publish t sub queued; progress sub acknowledged; progress t sub sent; "+
 		"online false; unwants t; unsubscribe t; disconnect connection_lost; unwants t; forward w 0; will w no_subscriber; end session_ended")
 }
@@ -212,5 +213,5 @@ func (revoking) Login(context.Context, mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 
 func TestALoginThatWaitedThroughAReloadIsCheckedAgain(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.options.Access = revoking{} })
-	same(t, r.tryConnect("x").connack.ReasonCode, 0x87)
+	assert.Equal(t, r.tryConnect("x").connack.ReasonCode, 0x87)
 }

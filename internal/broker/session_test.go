@@ -7,6 +7,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -30,19 +31,19 @@ func TestADeliveryResumesWhereItStopped(t *testing.T) {
 			interrupt(r, sub)
 
 			sub = r.connect("sub", persistent)
-			same(t, sub.connack.SessionPresent, true)
+			assert.Equal(t, sub.connack.SessionPresent, true)
 			again := sub.hear("t", "0")
-			same(t, again.Duplicate && again.PacketID == unanswered.PacketID, true)
-			same(t, expect[*packets.Pubrel](sub).PacketID, released.PacketID)
+			assert.Equal(t, again.Duplicate && again.PacketID == unanswered.PacketID, true)
+			assert.Equal(t, expect[*packets.Pubrel](sub).PacketID, released.PacketID)
 			again = sub.hear("t", "3")
-			same(t, again.Duplicate && again.PacketID == unreleased.PacketID, true)
-			same(t, sub.take("t", "4").Duplicate, true)
-			same(t, sub.take("t", "5").Duplicate, false)
+			assert.Equal(t, again.Duplicate && again.PacketID == unreleased.PacketID, true)
+			assert.Equal(t, sub.take("t", "4").Duplicate, true)
+			assert.Equal(t, sub.take("t", "5").Duplicate, false)
 			sub.complete(unanswered)
 			sub.complete(unreleased)
 			sub.send(&packets.Pubcomp{PacketID: released.PacketID})
 			sub.expectNothing()
-			same(t, r.Stats().Queued+r.Stats().QueuedBytes, 0)
+			assert.Equal(t, r.Stats().Queued+r.Stats().QueuedBytes, 0)
 		})
 	}
 }
@@ -75,11 +76,11 @@ func TestARepeatedQoS2PublishIsDeliveredOnce(t *testing.T) {
 			pub = r.connect("pub", persistent)
 		}
 		pub.send(m)
-		same(t, expect[*packets.Pubrec](pub).ReasonCode, 0)
+		assert.Equal(t, expect[*packets.Pubrec](pub).ReasonCode, 0)
 	}
 	pub.send(&packets.Pubrel{PacketID: m.PacketID}, &packets.Pubrel{PacketID: m.PacketID})
-	same(t, expect[*packets.Pubcomp](pub).ReasonCode, 0)
-	same(t, expect[*packets.Pubcomp](pub).ReasonCode, 0x92)
+	assert.Equal(t, expect[*packets.Pubcomp](pub).ReasonCode, 0)
+	assert.Equal(t, expect[*packets.Pubcomp](pub).ReasonCode, 0x92)
 	r.cutPower()
 	r.connect("pub", persistent).publish("t", "same id, new message", 2)
 
@@ -94,7 +95,7 @@ func TestTheTwoDirectionsHaveTheirOwnPacketIDs(t *testing.T) {
 	p := r.dial().exchange(persistent311, accepted311).exchange("82 06 0001 0001't'02", "90 03 0001 02")
 	p.exchange("34 06 0001't'0001'x'", "34 06 0001't'0001'x' 50 02 0001")
 	p.exchange("50 02 0001", "62 02 0001").exchange("62 02 0001", "70 02 0001").exchange("70 02 0001 c0 00", "d0 00")
-	same(t, r.Stats().Queued, 0)
+	assert.Equal(t, r.Stats().Queued, 0)
 }
 
 func TestSessionsEnd(t *testing.T) {
@@ -109,20 +110,20 @@ func TestSessionsEnd(t *testing.T) {
 		r.connect("pub").publish("t", "x", 1)
 		time.Sleep(40 * time.Second)
 		r.cutPower()
-		same(t, len(r.Sessions("", "", 10)), 4)
-		same(t, r.Sessions("", "expires", 1)[0].Client.ID, "removed")
-		same(t, len(r.Sessions("st", "", 10)), 1)
+		assert.Equal(t, len(r.Sessions("", "", 10)), 4)
+		assert.Equal(t, r.Sessions("", "expires", 1)[0].Client.ID, "removed")
+		assert.Equal(t, len(r.Sessions("st", "", 10)), 1)
 
 		time.Sleep(21 * time.Second)
 		r.connect("cleaned").disconnect()
-		same(t, r.EndSession("removed"), true)
-		same(t, r.dropped(mqtt.CauseSessionEnded), 3)
+		assert.Equal(t, r.EndSession("removed"), true)
+		assert.Equal(t, r.dropped(mqtt.CauseSessionEnded), 3)
 		r.awaitLog("dropped messages", "client=expires", "session_ended")
 		r.sync()
 		r.cutPower()
 		for _, id := range []string{"expires", "cleaned", "removed", "shortened"} {
 			p := r.connect(id, persistent)
-			same(t, p.connack.SessionPresent, false)
+			assert.Equal(t, p.connack.SessionPresent, false)
 			p.expectNothing()
 		}
 		r.connect("stays", persistent).take("t", "x")
@@ -135,13 +136,13 @@ func TestAPersistentSessionBelongsToItsUser(t *testing.T) {
 	r.connect("open", persistent).subscribe("t", 1).disconnect()
 	r.connect("pub").publish("t", "private", 1)
 	r.cutPower()
-	same(t, r.tryConnect("robot", persistent, asUser("other")).connack.ReasonCode, 0x87)
-	same(t, r.tryConnect("robot").connack.ReasonCode, 0x87)
+	assert.Equal(t, r.tryConnect("robot", persistent, asUser("other")).connack.ReasonCode, 0x87)
+	assert.Equal(t, r.tryConnect("robot").connack.ReasonCode, 0x87)
 	r.connect("robot", persistent, asUser("owner")).take("t", "private")
 
 	// A device that has been given a user keeps its client id, but not what anyone could have subscribed to.
 	named := r.connect("open", persistent, asUser("other"))
-	same(t, named.connack.SessionPresent, false)
+	assert.Equal(t, named.connack.SessionPresent, false)
 	named.expectNothing()
 }
 
@@ -152,7 +153,7 @@ func TestTakeoverPublishesTheWillFirst(t *testing.T) {
 	next := r.dial()
 	next.send(connectPacket("edge"), next.message("state", "birth", 0)) // QoS 0, which waits for no disk.
 	old.expectDisconnect(0x8E)
-	same(t, expect[*packets.Connack](next).ReasonCode, 0)
+	assert.Equal(t, expect[*packets.Connack](next).ReasonCode, 0)
 	host.take("state", "death")
 	host.take("state", "birth")
 	next.expectNothing()
@@ -175,7 +176,7 @@ func TestWills(t *testing.T) {
 		r.connect("cleaned")
 		for i, name := range []string{"cleaned", "expires", "late"} {
 			watcher.take("will/"+name, "x")
-			same(t, time.Since(start), time.Duration(i+1)*10*time.Second)
+			assert.Equal(t, time.Since(start), time.Duration(i+1)*10*time.Second)
 		}
 		watcher.expectSilence(5 * time.Minute)
 	})

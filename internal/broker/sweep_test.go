@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -24,9 +25,9 @@ func TestExpiredMessagesMakeRoomInAnAbsentClientsQueue(t *testing.T) {
 		for i := range 9 {
 			pub.publish("t", fmt.Sprint(i, kilobyte), 1)
 		}
-		same(t, time.Since(start) < time.Second, true)
-		same(t, r.dropped(mqtt.CauseExpired), 9)
-		same(t, r.dropped(mqtt.CauseQueueFull), 0)
+		assert.Equal(t, time.Since(start) < time.Second, true)
+		assert.Equal(t, r.dropped(mqtt.CauseExpired), 9)
+		assert.Equal(t, r.dropped(mqtt.CauseQueueFull), 0)
 
 		r.cutPower()
 		away = r.connect("away", persistent)
@@ -47,10 +48,10 @@ func TestAFullQueueEasesWhenItsFrontExpires(t *testing.T) {
 		for range 6 {
 			pub.publish("t", kilobyte, 1)
 		}
-		same(t, r.dropped(mqtt.CauseQueueFull), 1)
+		assert.Equal(t, r.dropped(mqtt.CauseQueueFull), 1)
 		r.cutPower()
 		time.Sleep(2 * time.Minute)
-		same(t, r.dropped(mqtt.CauseExpired), 5)
+		assert.Equal(t, r.dropped(mqtt.CauseExpired), 5)
 
 		r.connect("pub").publish("t", "fresh", 1)
 		away := r.connect("away", persistent)

@@ -10,6 +10,7 @@ import (
 	"github.com/golang/geo/s2"
 	"github.com/paulmach/orb"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 )
 
@@ -24,7 +25,7 @@ func eachWorld(test func(w world)) {
 	spots := [][2]float64{{90, 0}, {-90, 0}, {0, 180}, {35.26439, 45}, {0, -45}, {52.5, 13.4}}
 	for i, spot := range spots {
 		for j, metres := range []float64{2, 500, 100e3, 6000e3} {
-			test(world{rand.New(rand.NewPCG(uint64(i), uint64(j))), must(geo.At(spot[0], spot[1])).Point(), metres})
+			test(world{rand.New(rand.NewPCG(uint64(i), uint64(j))), assert.Must(geo.At(spot[0], spot[1])).Point(), metres})
 		}
 	}
 }
@@ -56,7 +57,7 @@ func (w world) star() (*geo.Fence, *s2.Loop) {
 	if w.IntN(2) == 0 {
 		ring.Reverse()
 	}
-	return must(geo.Polygons(orb.MultiPolygon{{ring}})), s2.LoopFromPoints(points)
+	return assert.Must(geo.Polygons(orb.MultiPolygon{{ring}})), s2.LoopFromPoints(points)
 }
 
 func (w world) fence() *geo.Fence {
@@ -68,9 +69,9 @@ func (w world) fence() *geo.Fence {
 	case 2:
 		return w.fence().Narrow(w.fence())
 	case 3:
-		return must(geo.Near(radius)).Around([]*geo.Place{nil, w.place()}[w.IntN(2)])
+		return assert.Must(geo.Near(radius)).Around([]*geo.Place{nil, w.place()}[w.IntN(2)])
 	}
-	return must(geo.Circle(w.place(), radius))
+	return assert.Must(geo.Circle(w.place(), radius))
 }
 
 func TestPolygonsAgreeWithS2(t *testing.T) {
@@ -139,7 +140,7 @@ func TestIntersects(t *testing.T) {
 		{"zone:yard", "map:first,0,0,5", true},
 		{"zone:yard", "near:5", false},
 	} {
-		if a, b := must(atlas.Fence(c.a)), must(atlas.Fence(c.b)); a.Intersects(b) != c.want || b.Intersects(a) != c.want {
+		if a, b := assert.Must(atlas.Fence(c.a)), assert.Must(atlas.Fence(c.b)); a.Intersects(b) != c.want || b.Intersects(a) != c.want {
 			t.Errorf("%s and %s: want %v", c.a, c.b, c.want)
 		}
 	}

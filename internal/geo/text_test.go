@@ -6,24 +6,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func testAtlas() *geo.Atlas {
-	origin := must(geo.At(52.5, 13.4))
+	origin := assert.Must(geo.At(52.5, 13.4))
 	a := &geo.Atlas{Maps: map[string]*geo.Map{
-		"ground": must(geo.NewMap(origin, 0, 0)),
-		"turned": must(geo.NewMap(origin, 90, 0)),
-		"first":  must(geo.NewMap(origin, 0, 1)),
+		"ground": assert.Must(geo.NewMap(origin, 0, 0)),
+		"turned": assert.Must(geo.NewMap(origin, 90, 0)),
+		"first":  assert.Must(geo.NewMap(origin, 0, 1)),
 	}}
-	a.Zones = map[string]*geo.Fence{"yard": must(a.Fence("circle:52.5,13.4,100"))}
+	a.Zones = map[string]*geo.Fence{"yard": assert.Must(a.Fence("circle:52.5,13.4,100"))}
 	return a
 }
 
@@ -38,7 +32,7 @@ func round(n int) string {
 }
 
 func TestEveryFormOfALocationReadsAlike(t *testing.T) {
-	want := must(geo.At(52.5, -13.4))
+	want := assert.Must(geo.At(52.5, -13.4))
 	for _, text := range []string{
 		"52.5,-13.4", " 52.5 ,\t-13.4\r\n", "\uFEFF+52.5,\u221213.4", "52.5,-13.4,34", "5.25e1,-13.4",
 		"geo:52.5,-13.4", "GEO:52.5,-13.4,34;u=10", "geo:52.5,-13.4?z=3",
@@ -90,11 +84,11 @@ func TestFencesHoldWhatTheyShould(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			atlas := testAtlas()
-			read := must(atlas.Fence(c.fence))
-			for _, f := range []*geo.Fence{read, must(geo.DecodeFence(read.Append(nil)))} {
+			read := assert.Must(atlas.Fence(c.fence))
+			for _, f := range []*geo.Fence{read, assert.Must(geo.DecodeFence(read.Append(nil)))} {
 				for want, places := range map[bool]string{true: c.inside, false: c.outside} {
 					for text := range strings.FieldsSeq(places) {
-						if f.Contains(must(atlas.Place(text))) != want {
+						if f.Contains(assert.Must(atlas.Place(text))) != want {
 							t.Errorf("%s inside is not %v", text, want)
 						}
 					}
@@ -198,10 +192,10 @@ func FuzzText(f *testing.F) {
 	}
 	atlas := testAtlas()
 	f.Fuzz(func(t *testing.T, text string) {
-		if p, err := atlas.Place(text); (p == nil) == (err == nil) || !must(geo.DecodePlace(p.Append(nil))).Equal(p) {
+		if p, err := atlas.Place(text); (p == nil) == (err == nil) || !assert.Must(geo.DecodePlace(p.Append(nil))).Equal(p) {
 			t.Fatalf("as a place: %v, %v", p, err)
 		}
-		if g, err := atlas.Fence(text); (g == nil) == (err == nil) || !must(geo.DecodeFence(g.Append(nil))).Equal(g) {
+		if g, err := atlas.Fence(text); (g == nil) == (err == nil) || !assert.Must(geo.DecodeFence(g.Append(nil))).Equal(g) {
 			t.Fatalf("as a fence: %v, %v", g, err)
 		}
 	})

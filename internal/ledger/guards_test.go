@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 )
@@ -16,13 +17,13 @@ func TestANodeThatRejoinsANetworkHasItsLedgerAndItsVotesBack(t *testing.T) {
 	sites, first := newNetwork(t, 1)
 	s := sites[0]
 	votes := filepath.Join(s.dir, DataDir, "signed.json")
-	check(t, os.Mkdir(filepath.Dir(votes), 0o700))
-	check(t, os.WriteFile(votes, nil, 0o600))
-	check(t, Join(s.dir, must(op.NewGenesis(first.Cards, time.Now().Add(time.Hour))), nil))
+	assert.NoError(t, os.Mkdir(filepath.Dir(votes), 0o700))
+	assert.NoError(t, os.WriteFile(votes, nil, 0o600))
+	assert.NoError(t, Join(s.dir, assert.Must(op.NewGenesis(first.Cards, time.Now().Add(time.Hour))), nil))
 	if exists(votes) {
 		t.Fatal("it took its ledger into another network")
 	}
-	if check(t, Join(s.dir, first, nil)); !exists(votes) {
+	if assert.NoError(t, Join(s.dir, first, nil)); !exists(votes) {
 		t.Error("it would vote again from the first block")
 	}
 }

@@ -12,33 +12,11 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
 const patience = 2 * time.Minute
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 // site is a node's directory, with its ledger while that runs.
 type site struct {
@@ -53,12 +31,12 @@ type site struct {
 
 // newSite makes a node's keys and card. sibling is another node of its member, if it has one.
 func newSite(t *testing.T, card op.Card, sibling *site) *site {
-	s := &site{t: t, dir: t.TempDir(), port: must(net.Listen("tcp", "127.0.0.1:0"))}
+	s := &site{t: t, dir: t.TempDir(), port: assert.Must(net.Listen("tcp", "127.0.0.1:0"))}
 	card.Consensus = s.port.Addr().String()
 	if sibling != nil {
-		check(t, WriteKey(filepath.Join(s.dir, MemberKeyFile), sibling.memberKey()))
+		assert.NoError(t, WriteKey(filepath.Join(s.dir, MemberKeyFile), sibling.memberKey()))
 	}
-	s.card = must(Init(s.dir, card, nil))
+	s.card = assert.Must(Init(s.dir, card, nil))
 	t.Cleanup(func() {
 		s.halt()
 		s.freePort()
@@ -66,7 +44,7 @@ func newSite(t *testing.T, card op.Card, sibling *site) *site {
 	return s
 }
 
-func (s *site) memberKey() []byte { return must(ReadKey(filepath.Join(s.dir, MemberKeyFile))) }
+func (s *site) memberKey() []byte { return assert.Must(ReadKey(filepath.Join(s.dir, MemberKeyFile))) }
 
 func (s *site) freePort() {
 	if s.port != nil {
@@ -83,9 +61,9 @@ func newNetwork(t *testing.T, n int) ([]*site, op.Genesis) {
 		s := newSite(t, op.Card{Member: fmt.Sprint("m", i), Node: fmt.Sprint("n", i)}, nil)
 		sites, cards = append(sites, s), append(cards, s.card)
 	}
-	genesis := must(op.NewGenesis(cards, time.Now()))
+	genesis := assert.Must(op.NewGenesis(cards, time.Now()))
 	for _, s := range sites {
-		check(t, Join(s.dir, genesis, nil))
+		assert.NoError(t, Join(s.dir, genesis, nil))
 	}
 	return sites, genesis
 }
@@ -97,28 +75,28 @@ func startAll(sites []*site) {
 }
 
 func (s *site) open() {
-	s.broker = must(store.Open(filepath.Join(s.dir, "broker"), store.Options{}))
+	s.broker = assert.Must(store.Open(filepath.Join(s.dir, "broker"), store.Options{}))
 	opt := s.options
-	opt.Dir, opt.Identity, opt.Journal, opt.Listen = s.dir, must(LoadIdentity(s.dir, "", "")), s.broker, s.card.Consensus
+	opt.Dir, opt.Identity, opt.Journal, opt.Listen = s.dir, assert.Must(LoadIdentity(s.dir, "", "")), s.broker, s.card.Consensus
 	if os.Getenv("WAYBILL_TEST_LOG") != "" {
 		opt.Log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("node", s.card.Node)
 	}
-	s.Ledger = must(Open(opt))
+	s.Ledger = assert.Must(Open(opt))
 }
 
 func (s *site) start() {
 	s.t.Helper()
 	s.open()
 	s.freePort()
-	eventually(s.t, "the port is free", func() bool { return s.Start() == nil })
+	assert.Eventually(s.t, "the port is free", func() bool { return s.Start() == nil })
 }
 
 func (s *site) halt() {
 	if s.Ledger == nil {
 		return
 	}
-	check(s.t, s.Close())
-	check(s.t, s.broker.Close())
+	assert.NoError(s.t, s.Close())
+	assert.NoError(s.t, s.broker.Close())
 	s.Ledger = nil
 	if s.port == nil && s.card.Consensus != "" {
 		s.port, _ = net.Listen("tcp", s.card.Consensus)
@@ -137,7 +115,7 @@ func (s *site) prepare(r Request) Prepared {
 // enqueue journals ops without waiting for the ledger.
 func (s *site) enqueue(requests ...Request) {
 	s.t.Helper()
-	check(s.t, s.broker.UpdateSync(context.Background(), func(tx *store.Tx) {
+	assert.NoError(s.t, s.broker.UpdateSync(context.Background(), func(tx *store.Tx) {
 		for _, r := range requests {
 			if _, refusal := s.Submit(tx, s.prepare(r)); refusal != nil {
 				s.t.Error(refusal)
@@ -159,9 +137,9 @@ func (s *site) commit(name op.Name, subject, body string) (event op.Event) {
 	if err != nil {
 		s.t.Fatalf("%s %s on %s: %v; %+v", name, subject, s.card.Node, err, s.Status())
 	}
-	check(s.t, outcomes[0].Err())
+	assert.NoError(s.t, outcomes[0].Err())
 	if outcomes[0].Event != nil {
-		check(s.t, json.Unmarshal(outcomes[0].Event, &event))
+		assert.NoError(s.t, json.Unmarshal(outcomes[0].Event, &event))
 	}
 	return event
 }
@@ -169,7 +147,7 @@ func (s *site) commit(name op.Name, subject, body string) (event op.Event) {
 // agree waits until all the sites have the same state, with nothing left in their journals.
 func agree(t *testing.T, sites ...*site) {
 	t.Helper()
-	eventually(t, "all nodes have the same hash", func() bool {
+	assert.Eventually(t, "all nodes have the same hash", func() bool {
 		first := sites[0].Status()
 		for _, s := range sites {
 			status := s.Status()
@@ -184,4 +162,4 @@ func agree(t *testing.T, sites ...*site) {
 	})
 }
 
-func jsonOf[T any](v T) string { return string(must(json.Marshal(v))) }
+func jsonOf[T any](v T) string { return string(assert.Must(json.Marshal(v))) }

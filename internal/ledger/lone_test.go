@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -26,7 +27,7 @@ func newLone(t *testing.T, options Options) *site {
 
 // awaitIdle waits until the last block proves the present state, so that no other is called for.
 func (s *site) awaitIdle() int64 {
-	eventually(s.t, "the ledger is idle", func() bool {
+	assert.Eventually(s.t, "the ledger is idle", func() bool {
 		status := s.Status()
 		block, err := s.engine.Block(status.Height)
 		return err == nil && block.AppHash == status.AppHash && status.Waiting == 0
@@ -55,9 +56,9 @@ func TestADeadlinePassesWithoutOpsAndAcrossARestart(t *testing.T) {
 	offered := s.commit(op.Offer, "a", `{"to":"m2","expires":"700ms"}`)
 	s.halt()
 	s.start()
-	eventually(t, "the offer expires", func() bool { return s.Seq() == 3 })
+	assert.Eventually(t, "the offer expires", func() bool { return s.Seq() == 3 })
 	var event op.Event
-	check(t, json.Unmarshal(must(s.Asset("a")).Event, &event))
+	assert.NoError(t, json.Unmarshal(assert.Must(s.Asset("a")).Event, &event))
 	if event.Op != op.OfferExpired || event.Time < offered.Time+700 {
 		t.Errorf("after an offer at %s: %+v", offered.Time, event)
 	}
@@ -80,10 +81,10 @@ func TestResultsComeOnceByCursorAcrossRestarts(t *testing.T) {
 		s.start()
 		s.Release(cursor)
 		next := run * perRun
-		eventually(t, "every result is there", func() bool {
-			for _, o := range must(s.Results(cursor, 500)) {
+		assert.Eventually(t, "every result is there", func() bool {
+			for _, o := range assert.Must(s.Results(cursor, 500)) {
 				var result op.Result
-				check(t, json.Unmarshal(o.JSON(), &result))
+				assert.NoError(t, json.Unmarshal(o.JSON(), &result))
 				if string(o.Reply) != fmt.Sprint(next) || result.OK != (next%2 == 0) || !result.OK && result.Code != op.Exists {
 					t.Fatalf("result %d went to %s: %s", next, o.Reply, o.JSON())
 				}
@@ -109,7 +110,7 @@ func TestAFullJournalRefuses(t *testing.T) {
 			}
 		}
 	})
-	check(t, s.Start())
+	assert.NoError(t, s.Start())
 	s.awaitIdle()
 	if s.commit(op.Create, "more", ""); taken == 0 || s.Seq() != taken+1 {
 		t.Errorf("%d ops were taken, and the seq is %d", taken, s.Seq())
@@ -124,12 +125,12 @@ func TestARestoredJournalNeitherRepeatsNorLosesOps(t *testing.T) {
 	s.enqueue(Request{Op: op.Update, Subject: "a", User: "u"})
 	s.halt()
 	journal, backup := filepath.Join(s.dir, "broker"), t.TempDir()
-	check(t, os.CopyFS(backup, os.DirFS(journal)))
+	assert.NoError(t, os.CopyFS(backup, os.DirFS(journal)))
 	s.start()
 	s.commit(op.Update, "a", "")
 	s.halt()
 	// The state is lost too, and is rebuilt from the blocks.
-	check(t, errors.Join(os.RemoveAll(journal), os.CopyFS(journal, os.DirFS(backup)), os.RemoveAll(filepath.Join(s.dir, DataDir, stateDir))))
+	assert.NoError(t, errors.Join(os.RemoveAll(journal), os.CopyFS(journal, os.DirFS(backup)), os.RemoveAll(filepath.Join(s.dir, DataDir, stateDir))))
 	s.start()
 	if event := s.commit(op.Update, "a", ""); event.Version != 4 {
 		t.Errorf("version %d, want 4", event.Version)
@@ -140,33 +141,33 @@ func TestADamagedLedgerFailsAloneAndKeepsOps(t *testing.T) {
 	s := newLone(t, Options{})
 	s.commit(op.Create, "a", "")
 	s.halt()
-	path := must(filepath.Glob(filepath.Join(s.dir, DataDir, "signed-*.json")))[0]
-	sound := must(os.ReadFile(path))
-	check(t, os.WriteFile(path, []byte("{"), 0o600))
+	path := assert.Must(filepath.Glob(filepath.Join(s.dir, DataDir, "signed-*.json")))[0]
+	sound := assert.Must(os.ReadFile(path))
+	assert.NoError(t, os.WriteFile(path, []byte("{"), 0o600))
 	s.start()
-	eventually(t, "the failure shows", func() bool { return strings.Contains(s.Status().Failure, "signing twice") })
+	assert.Eventually(t, "the failure shows", func() bool { return strings.Contains(s.Status().Failure, "signing twice") })
 	ended, end := context.WithCancel(context.Background())
 	end()
 	outcomes, err := s.Do(ended, s.prepare(Request{Op: op.Create, Subject: "b"}))
-	if !errors.Is(err, context.Canceled) || !outcomes[0].Waiting || s.Status().Quorum || must(s.Asset("a")).Version != 1 {
+	if !errors.Is(err, context.Canceled) || !outcomes[0].Waiting || s.Status().Quorum || assert.Must(s.Asset("a")).Version != 1 {
 		t.Fatalf("%+v, %v", outcomes, err)
 	}
 	s.halt()
-	check(t, os.WriteFile(path, sound, 0o600))
+	assert.NoError(t, os.WriteFile(path, sound, 0o600))
 	s.start()
-	eventually(t, "the op is committed", func() bool { return s.Seq() == 2 })
+	assert.Eventually(t, "the op is committed", func() bool { return s.Seq() == 2 })
 }
 
 func TestJoinArchivesALoneLedger(t *testing.T) {
 	s := newLone(t, Options{})
 	s.commit(op.Create, "old", "")
 	left := s.Identity().Genesis.Network
-	genesis := must(op.NewGenesis([]op.Card{must(Init(s.dir, op.Card{Member: "acme", Node: "dock"}, nil))}, time.Now()))
+	genesis := assert.Must(op.NewGenesis([]op.Card{assert.Must(Init(s.dir, op.Card{Member: "acme", Node: "dock"}, nil))}, time.Now()))
 	if err := Join(s.dir, genesis, nil); err == nil || !strings.Contains(err.Error(), "running") {
 		t.Fatalf("joining while it runs: %v", err)
 	}
 	s.halt()
-	check(t, Join(s.dir, genesis, []string{"seed.example:7883"}))
+	assert.NoError(t, Join(s.dir, genesis, []string{"seed.example:7883"}))
 	s.start()
 	event := s.commit(op.Create, "old", "")
 	if event.Seq != 1 || event.Actor != "acme/u" || len(s.Identity().Seeds) != 1 || !exists(filepath.Join(s.dir, ArchiveDir, left, DataDir, stateDir)) {
@@ -176,8 +177,8 @@ func TestJoinArchivesALoneLedger(t *testing.T) {
 
 func TestTheOnlyValidatorTakesANewKeyInPlace(t *testing.T) {
 	s := newLone(t, Options{})
-	check(t, os.Remove(filepath.Join(s.dir, NodeKeyFile)))
-	card := must(Init(s.dir, s.Identity().Card, nil))
+	assert.NoError(t, os.Remove(filepath.Join(s.dir, NodeKeyFile)))
+	card := assert.Must(Init(s.dir, s.Identity().Card, nil))
 	s.change(s, op.NodeChange{Rekey: &card})
 	s.awaitIdle()
 	s.halt()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 )
 
@@ -19,21 +20,21 @@ import (
 func (s *site) change(owner *site, c op.NodeChange) {
 	s.t.Helper()
 	d, _ := s.Directory()
-	c.Network, c.Member = d.Network, must(LoadIdentity(owner.dir, "", "")).Card.Member
+	c.Network, c.Member = d.Network, assert.Must(LoadIdentity(owner.dir, "", "")).Card.Member
 	c.Serial = d.Member(c.Member).Serial + 1
 	s.commit(machine.ChangeNode, "", jsonOf(c.Sign(owner.memberKey())))
 }
 
 // join starts a node with the genesis file and what one seed tells it.
 func (s *site) join(seed *site) {
-	check(s.t, Join(s.dir, seed.Identity().Genesis, nil))
+	assert.NoError(s.t, Join(s.dir, seed.Identity().Genesis, nil))
 	s.start()
 	s.AddPeers(seed.Peers())
 }
 
 func (s *site) awaitPower(of *site) {
 	s.t.Helper()
-	eventually(s.t, of.card.Node+" votes", func() bool {
+	assert.Eventually(s.t, of.card.Node+" votes", func() bool {
 		d, _ := s.Directory()
 		node := d.NodeByKey(of.card.Key)
 		return node != nil && node.Power > 0
@@ -51,7 +52,7 @@ func TestANetworkGrowsAndShrinksWithOpsFlowing(t *testing.T) {
 	stage := func(s *site) {
 		t.Helper()
 		event := s.commit(op.Create, fmt.Sprint("stage", len(receipts)), `{"data":{"note":"<kept>"}}`)
-		receipts = append(receipts, must(s.EventReceipt(s.context(), event.Asset, 1)))
+		receipts = append(receipts, assert.Must(s.EventReceipt(s.context(), event.Asset, 1)))
 	}
 	stage(n1)
 
@@ -84,16 +85,16 @@ func TestANetworkGrowsAndShrinksWithOpsFlowing(t *testing.T) {
 		voter.commit(machine.CastVote, "", `{"expel":"m4"}`)
 	}
 	stage(n1)
-	eventually(t, "only directory keys are connected", func() bool { return sites[2].Status().Peers == 0 && n1.Status().Peers == 3 })
+	assert.Eventually(t, "only directory keys are connected", func() bool { return sites[2].Status().Peers == 0 && n1.Status().Peers == 3 })
 	updates := flowed()
 	agree(t, n1, sites[1], rekeyed, follower)
-	if got := must(follower.Asset("flow")).Version; got != updates+1 || follower.Status().Validator || stranger.Status().Height != 0 {
+	if got := assert.Must(follower.Asset("flow")).Version; got != updates+1 || follower.Status().Validator || stranger.Status().Height != 0 {
 		t.Errorf("version %d after %d updates; the follower: %+v; the stranger: %+v", got, updates, follower.Status(), stranger.Status())
 	}
 
-	check(t, n1.Anchor(n1.context(), op.Anchor{Epoch: 1 << 60, Seq: 7, Hash: op.Hash{1}}))
-	receipts = append(receipts, must(n1.AnchorReceipt(n1.context(), "n1", 1<<60, 7)),
-		must(follower.StateReceipt(n1.context(), "absent")), must(follower.StateReceipt(n1.context(), "stage1")))
+	assert.NoError(t, n1.Anchor(n1.context(), op.Anchor{Epoch: 1 << 60, Seq: 7, Hash: op.Hash{1}}))
+	receipts = append(receipts, assert.Must(n1.AnchorReceipt(n1.context(), "n1", 1<<60, 7)),
+		assert.Must(follower.StateReceipt(n1.context(), "absent")), assert.Must(follower.StateReceipt(n1.context(), "stage1")))
 	checkReceipts(t, genesis, receipts)
 }
 
@@ -132,13 +133,13 @@ func checkReceipts(t *testing.T, genesis op.Genesis, receipts []*receipt.Receipt
 	}
 	var last *receipt.Proven
 	for i, r := range receipts {
-		file := must(json.MarshalIndent(r, "", "  "))
+		file := assert.Must(json.MarshalIndent(r, "", "  "))
 		proven, err := verify(file, receipt.Trust{})
 		if err != nil || proven.Kind != r.Kind || len(proven.Signers) == 0 {
 			t.Fatalf("receipt %d: %+v, %v", i, proven, err)
 		}
 		if last != nil && last.Height <= proven.Height {
-			must(verify(file, last.Trust))
+			assert.Must(verify(file, last.Trust))
 		}
 		if _, err := verify(file, receipt.Trust{Height: proven.Height, Hash: op.Hash{1}}); err == nil {
 			t.Errorf("receipt %d passes through a false point", i)
@@ -168,7 +169,7 @@ func checkReceipts(t *testing.T, genesis op.Genesis, receipts []*receipt.Receipt
 			r.Block.Validators[0] = receipt.Validator{Key: r.Block.Validators[0].Key, Power: op.MemberPower}
 		},
 	} {
-		r := must(receipt.Parse([]byte(jsonOf(final))))
+		r := assert.Must(receipt.Parse([]byte(jsonOf(final))))
 		alter(r)
 		if _, err := receipt.Verify(r, genesis, receipt.Trust{}); err == nil {
 			t.Errorf("a receipt with %s passes", name)
@@ -179,7 +180,7 @@ func checkReceipts(t *testing.T, genesis op.Genesis, receipts []*receipt.Receipt
 func TestALyingProposerChangesNothing(t *testing.T) {
 	t.Parallel()
 	sites, genesis := newNetwork(t, 4)
-	key := must(ReadKey(sites[3].dir + "/" + NodeKeyFile))
+	key := assert.Must(ReadKey(sites[3].dir + "/" + NodeKeyFile))
 	pack := func(node string, entry machine.Entry) []byte {
 		return (&machine.Pack{Node: node, Epoch: 1, First: 1, Entries: [][]byte{entry.Append(nil)}}).Sign(genesis.Network, key)
 	}
@@ -208,7 +209,7 @@ func TestALyingProposerChangesNothing(t *testing.T) {
 	}
 	agree(t, sites...)
 	for _, s := range sites {
-		if a := must(s.Asset("a")); a.Version != updates+1 || s.Seq() != updates+1 {
+		if a := assert.Must(s.Asset("a")); a.Version != updates+1 || s.Seq() != updates+1 {
 			t.Errorf("%s has %s after %d updates", s.card.Node, a.State, updates)
 		}
 	}

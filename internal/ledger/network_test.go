@@ -6,6 +6,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
@@ -23,13 +24,13 @@ func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
 	for i := range 3 {
 		n2.commit(op.Create, fmt.Sprint("b", i), "")
 	}
-	proven := must(receipt.Verify(must(n2.StateReceipt(n2.context(), "a")), genesis, receipt.Trust{}))
+	proven := assert.Must(receipt.Verify(assert.Must(n2.StateReceipt(n2.context(), "a")), genesis, receipt.Trust{}))
 	if got := fmt.Sprint(proven.Signers); got != "[m1/n1 m2/n2 m3/n3]" {
 		t.Errorf("signers: %s", got)
 	}
 
 	n3.halt()
-	eventually(t, "the quorum is lost", func() bool { return !n1.Status().Quorum })
+	assert.Eventually(t, "the quorum is lost", func() bool { return !n1.Status().Quorum })
 	for i := range 20 {
 		n1.enqueue(Request{Op: op.Update, Subject: "a", Body: fmt.Appendf(nil, `{"if_version":%d,"op_id":"u%d"}`, i+1, i), User: "u"})
 		if i == 9 { // The ops outlive a restart, and those of the next epoch come after them.
@@ -43,7 +44,7 @@ func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
 	n3.start()
 	n4.start()
 	agree(t, sites...)
-	if a := must(n4.Asset("a")); a.Version != 21 || n4.Seq() != 24 {
+	if a := assert.Must(n4.Asset("a")); a.Version != 21 || n4.Seq() != 24 {
 		t.Errorf("a has version %d at seq %d, want 21 at 24", a.Version, n4.Seq())
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/siglog"
@@ -47,7 +48,7 @@ func TestAFeedIsNumberedAndReplayed(t *testing.T) {
 	login := harness.Login{ID: "resumes", Persistent: true}
 	resumes := a.dial(login).Subscribe("$from/1/"+scale+"/+", 2)
 	expectWeights(resumes, "$from/1/", 1, 9)
-	harness.Eventually(t, "the acknowledgements", func() bool { return a.broker.Stats().Queued == 0 })
+	assert.Eventually(t, "the acknowledgements", func() bool { return a.broker.Stats().Queued == 0 })
 	resumes.Close()
 	a.restartOn(a.backup())
 	weigh(a.client(), 10, 11)
@@ -134,7 +135,7 @@ func TestAFeedIsBoundedAndALateReaderSkipsTheGap(t *testing.T) {
 	weigh(a.client(), 1, 40)
 	expectWeights(live, "", 1, 40)
 	l := a.logs.Epochs(siglog.KeyOf(a.options.Key), scale)[0]
-	harness.Eventually(t, "the trim", func() bool { return l.Durable().Bytes() <= 2000 })
+	assert.Eventually(t, "the trim", func() bool { return l.Durable().Bytes() <= 2000 })
 	for _, s := range []*site{a, b} {
 		sub, prefix := from(s, 1)
 		expectWeights(sub, prefix, int(l.Durable().Base.Records)+1, 40)

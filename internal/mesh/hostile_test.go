@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
@@ -14,7 +15,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/siglog"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 // rogue holds the key of n3, and writes its own frames to n1.
@@ -38,9 +38,9 @@ func besiege(t *testing.T, act func(r *rogue, victim *site)) {
 
 	r := &rogue{t: t, key: n.nodes[2].options.Key, heard: make(chan aop.Body, 1<<12)}
 	identity, err := link.NewIdentity(r.key)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	r.conn, err = identity.Dial(t.Context(), link.TCP, a.Addr().String(), link.Mesh, func(ed25519.PublicKey) bool { return true })
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	defer r.conn.Close("")
@@ -145,7 +145,7 @@ func TestABreachOfTheProtocolClosesTheLink(t *testing.T) {
 			r.send(&aop.Have{Log: e.Log, Head: e.Entry.Seal})
 		},
 		"speaks for another key": func(r *rogue) {
-			r.key = testKey(2)
+			r.key = assert.Key(2)
 			e := r.mail(start)
 			r.send(&aop.Have{Log: e.Log, Head: e.Entry.Seal})
 		},
@@ -199,7 +199,7 @@ func TestAForkIsQuarantinedWithItsProof(t *testing.T) {
 				await[*aop.Fork](r)
 				victim.awaitLog("quarantined with the proof")
 				r.send(&aop.Have{Log: one.Log, Head: one.Entry.Seal})
-				harness.Eventually(t, "the proof to be stored", func() bool { return victim.logs.Find(one.Log).Durable().Fork != nil })
+				assert.Eventually(t, "the proof to be stored", func() bool { return victim.logs.Find(one.Log).Durable().Fork != nil })
 				if len(sub.Messages) > 0 {
 					t.Error("both stories were delivered")
 				}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -23,7 +24,7 @@ func subscribeToMany(t *testing.T, c *harness.Client, prefix string, count int) 
 		many.Subscriptions = append(many.Subscriptions, paho.SubscribeOptions{Topic: fmt.Sprint(prefix, i), QoS: 1})
 	}
 	_, err := c.Paho.Subscribe(t.Context(), &many)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 }
 
 // Heartbeats would add to the count on a slow machine, so the time that passed is paid for.
@@ -54,7 +55,7 @@ func TestAWantLogIsCompactedWithoutAHole(t *testing.T) {
 	subscribeToMany(t, passing, strings.Repeat("long", 250), 1200)
 	passing.Close()
 	sent := 0
-	harness.Eventually(t, "the new epoch to be heard", func() bool {
+	assert.Eventually(t, "the new epoch to be heard", func() bool {
 		pub.Publish("steady", fmt.Sprint(sent), 1)
 		sub.Expect("steady", fmt.Sprint(sent))
 		sent++
@@ -94,7 +95,7 @@ func TestARemovedNodeLosesItsLinkAndItsLogs(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m2").start()
 	b.subscriber("t", 1)
 	a.client().Publish("t", "x", 1)
-	harness.Check(t, a.SetDirectory(a.net.directory()[:1]))
+	assert.NoError(t, a.SetDirectory(a.net.directory()[:1]))
 	if len(a.Peers()) != 0 || len(a.logs.All()) != 0 {
 		t.Fatalf("%d logs are left, and %+v", len(a.logs.All()), a.Peers())
 	}
@@ -107,7 +108,7 @@ func TestARekeyedNodeStillDeliversItsBacklog(t *testing.T) {
 	sub := b.subscriber("t", 1)
 	cut(a, b)
 	a.client().Publish("t", "under the old key", 1)
-	a.options.Key = testKey(99)
+	a.options.Key = assert.Key(99)
 	a.restartOn(a.fs)
 	a.client().Publish("t", "under the new key", 1)
 	heal(a, b)
@@ -141,7 +142,7 @@ func TestARestoredReceiverRecordsTheGap(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m2").start()
 	backup := b.backup()
 	a.client().Retain("t", "1")
-	harness.Eventually(t, "the outbox to be trimmed", func() bool { return a.allPeers()["n2"].outbox.Oldest().Durable().Base.Seq > 0 })
+	assert.Eventually(t, "the outbox to be trimmed", func() bool { return a.allPeers()["n2"].outbox.Oldest().Durable().Base.Seq > 0 })
 	b.restartOn(backup)
 	b.awaitLog("a gap")
 	b.awaitRetained("t=1")
@@ -180,7 +181,7 @@ func TestASeedAnswersOnlyTheDirectory(t *testing.T) {
 			if got, err := b.QuerySeed(t.Context(), a.Addr().String()); err != nil || string(got) != "hints" {
 				t.Fatalf("got %q, %v", got, err)
 			}
-			harness.Check(t, a.SetDirectory(nil))
+			assert.NoError(t, a.SetDirectory(nil))
 			if got, err := b.QuerySeed(t.Context(), a.Addr().String()); err == nil || got != nil {
 				t.Fatalf("a stranger got %q", got)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -32,7 +33,7 @@ func TestMessagesCrossWithTheirProperties(t *testing.T) {
 					ContentType: "text/plain", CorrelationData: []byte("7"), MessageExpiry: new(uint32(600)),
 					User: paho.UserProperties{{Key: "origin", Value: "m9/forged"}, {Key: "k", Value: "v"}},
 				}})
-				harness.Check(t, err)
+				assert.NoError(t, err)
 				got := sub.Expect("dock/1", "hi")
 				if p := got.Properties; got.QoS != qos || p.ContentType != "text/plain" || string(p.CorrelationData) != "7" ||
 					*p.MessageExpiry > 600 || p.User.Get("k") != "v" || !slices.Equal(p.User.GetAll("origin"), []string{"m1/n1"}) {
@@ -94,7 +95,7 @@ func workload(t *testing.T, n *network, seed uint64) map[string][]string {
 			filter := pick("a", "b", "+") + pick("", "/x", "/+", "/#")
 			if filter == "+" || filter == "+/#" || random.IntN(4) == 0 {
 				_, err := c.Paho.Unsubscribe(t.Context(), &paho.Unsubscribe{Topics: []string{pick("a/#", "b/x", "+/x", "+/+")}})
-				harness.Check(t, err)
+				assert.NoError(t, err)
 			} else {
 				c.Subscribe(filter, byte(random.IntN(3)))
 			}
@@ -107,7 +108,7 @@ func workload(t *testing.T, n *network, seed uint64) map[string][]string {
 				name = fmt.Sprint("a/x/", round, "-", p)
 			}
 			_, err := publishers[p].Send(&paho.Publish{Topic: name, QoS: qos, Retain: retain, Payload: fmt.Append(nil, p, "/", qos, " ", round, i)})
-			harness.Check(t, err)
+			assert.NoError(t, err)
 		}
 		for _, c := range publishers {
 			for qos := range byte(3) {
@@ -191,10 +192,10 @@ func TestRetainedValuesConvergeAfterAPartition(t *testing.T) {
 	left.Retain("doomed", "2")
 	left.Retain("revived", "")
 	_, err := left.Send(&paho.Publish{Topic: "quick", Payload: []byte("0"), Retain: true})
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	a.awaitRetained("both=earlier doomed=2 quick=0")
 	last := now()
-	harness.Eventually(t, "the clock to move", func() bool { return now() > last })
+	assert.Eventually(t, "the clock to move", func() bool { return now() > last })
 	right.Retain("both", "later")
 	right.Retain("doomed", "")
 	right.Retain("revived", "3")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mesh/route"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -16,7 +17,7 @@ import (
 func (n *network) inAreas(modes ...route.Mode) *network {
 	for i, s := range n.nodes {
 		area, err := new(geo.Atlas).Fence(fmt.Sprintf("circle:0,%d,200000", 5*i))
-		harness.Check(n.t, err)
+		assert.NoError(n.t, err)
 		s.options.Area, s.options.Mode = area, modes[i%len(modes)]
 	}
 	return n

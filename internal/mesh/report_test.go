@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 // witness is an Observer that writes a line for each action.
@@ -32,7 +32,7 @@ func (s *site) witness() *witness {
 
 func (w *witness) await(t *testing.T, line string) {
 	t.Helper()
-	harness.Eventually(t, "the trail to say "+line, func() bool { return strings.Contains(w.String(), line+"\n") })
+	assert.Eventually(t, "the trail to say "+line, func() bool { return strings.Contains(w.String(), line+"\n") })
 }
 
 func TestWhatAnOutboxDropsIsAudited(t *testing.T) {
@@ -58,7 +58,7 @@ func TestWhatAnOutboxDropsIsAudited(t *testing.T) {
 
 	pub.Publish("kept", "4", 1)
 	pub.Publish("kept", "5", 1)
-	harness.Check(t, a.SetDirectory(n.directory()[:1]))
+	assert.NoError(t, a.SetDirectory(n.directory()[:1]))
 	seen.await(t, "count 2 [{n2 peer_removed}]")
 	if strings.Contains(seen.String(), "kept") {
 		t.Fatalf("a message that was let through is among these:\n%s", seen)

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
@@ -62,7 +62,7 @@ func planAnother(t *testing.T, members ...string) *network {
 	for i, member := range members {
 		s := &site{net: n, fs: vfs.NewCrashableMem(), cutFrom: map[string]bool{}}
 		s.options = Options{
-			Network: "test", Name: fmt.Sprint("n", i+1), Member: member, Key: testKey(byte(i + 1)), Listen: "127.0.0.1:0", Transport: link.TCP,
+			Network: "test", Name: fmt.Sprint("n", i+1), Member: member, Key: assert.Key(byte(i + 1)), Listen: "127.0.0.1:0", Transport: link.TCP,
 			OutboxLimit: 1 << 30, FeedLimit: 1 << 30,
 			Rules: policy.Rules{Export: sharing("#", "$feed/#"), Import: sharing("#", "$feed/#")},
 			Log:   slog.New(slog.NewTextHandler(&s.logged, nil)),
@@ -77,10 +77,6 @@ func planAnother(t *testing.T, members ...string) *network {
 		}
 	})
 	return n
-}
-
-func testKey(seed byte) ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
 }
 
 // start runs all the nodes, and returns the first three once they have heard each other.
@@ -107,20 +103,20 @@ func (n *network) directory() (nodes []Node) {
 func (s *site) start() {
 	t := s.net.t
 	st, err := store.Open("data", store.Options{FS: gaugedFS{s.fs, &s.diskFull}, DiskReserve: 1})
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	s.broker, err = broker.New(broker.Options{Store: st, Limits: broker.DefaultLimits(), Log: s.options.Log})
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	s.options.Store, s.options.Broker = st, s.broker
 	s.Mesh, err = Open(s.options)
-	harness.Check(t, err)
-	harness.Check(t, s.SetDirectory(s.net.directory()))
+	assert.NoError(t, err)
+	assert.NoError(t, s.SetDirectory(s.net.directory()))
 	for name := range s.cutFrom {
 		s.bar(name)
 	}
 	s.broker.Start(broker.Seams{Forwarder: s.Mesh, Watcher: s.Mesh, Tracker: s.Mesh, Handlers: map[string]broker.Handler{policy.FeedRoot: s.Feeds()}})
 	s.Start()
 	s.clients, err = net.Listen("tcp", "127.0.0.1:0")
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	s.serving.Go(func() {
 		for conn, err := s.clients.Accept(); err == nil; conn, err = s.clients.Accept() {
 			s.serving.Go(func() { s.broker.Serve(conn, mqtt.Door{}) })
@@ -132,7 +128,7 @@ func (s *site) start() {
 func (n *network) publishDirectory() {
 	for _, s := range n.nodes {
 		if s.Mesh != nil {
-			harness.Check(n.t, s.SetDirectory(n.directory()))
+			assert.NoError(n.t, s.SetDirectory(n.directory()))
 		}
 	}
 }
@@ -145,13 +141,13 @@ func (s *site) stop() {
 	_ = s.clients.Close()
 	s.broker.Close()
 	s.serving.Wait()
-	harness.Check(s.net.t, s.store.Close())
+	assert.NoError(s.net.t, s.store.Close())
 	s.Mesh = nil
 }
 
 // backup is the disk as a power cut would leave it now.
 func (s *site) backup() *vfs.MemFS {
-	harness.Check(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
+	assert.NoError(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
 	return s.fs.CrashClone(vfs.CrashCloneCfg{})
 }
 
@@ -197,7 +193,7 @@ func (n *network) settle() {
 		for _, from := range n.nodes {
 			for _, to := range n.nodes {
 				if from != to && from.Mesh != nil && to.Mesh != nil && !from.cutFrom[to.options.Name] {
-					harness.Eventually(n.t, to.options.Name+" to hear "+from.options.Name, func() bool { return from.reached(to) })
+					assert.Eventually(n.t, to.options.Name+" to hear "+from.options.Name, func() bool { return from.reached(to) })
 				}
 			}
 		}
@@ -207,7 +203,7 @@ func (n *network) settle() {
 func (s *site) reached(other *site) (done bool) {
 	p, q := s.allPeers()[other.options.Name], other.allPeers()[s.options.Name]
 	var told [32]byte
-	harness.Check(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
+	assert.NoError(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
 	s.update(func(tx *store.Tx) {
 		told, done = p.told.Log().Staged(tx).Head.Hash, p.status(tx).Connected && p.status(tx).Backlog == 0 && p.state.scanned
 	})
@@ -249,12 +245,12 @@ func (s *site) retained() string {
 
 func (s *site) awaitRetained(want string) {
 	s.net.t.Helper()
-	harness.Eventually(s.net.t, s.options.Name+" to retain "+want, func() bool { return s.retained() == want })
+	assert.Eventually(s.net.t, s.options.Name+" to retain "+want, func() bool { return s.retained() == want })
 }
 
 func (s *site) awaitLog(text string) {
 	s.net.t.Helper()
-	harness.Eventually(s.net.t, "the log to say "+text, func() bool { return strings.Contains(s.logged.String(), text) })
+	assert.Eventually(s.net.t, "the log to say "+text, func() bool { return strings.Contains(s.logged.String(), text) })
 }
 
 type gaugedFS struct {
@@ -271,7 +267,7 @@ func (g gaugedFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
 
 func (s *site) fillDisk(full bool) {
 	s.diskFull.Store(full)
-	harness.Eventually(s.net.t, "the disk to be looked at", func() bool { return s.store.DiskLow() == full })
+	assert.Eventually(s.net.t, "the disk to be looked at", func() bool { return s.store.DiskLow() == full })
 }
 
 type lockedBuffer struct {

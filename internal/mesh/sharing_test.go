@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mesh/wantlog"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 func TestNothingCrossesMembersUnasked(t *testing.T) {
@@ -31,7 +31,7 @@ func TestNothingCrossesMembersUnasked(t *testing.T) {
 		t.Errorf("%d messages left for the other member", sent)
 	}
 	facts, err := wantlog.Replay(b.allPeers()["n1"].told.Log())
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	for _, f := range facts {
 		if strings.Contains(string(f.Append(nil)), "secret") {
 			t.Error("an interest crossed that overlaps no import")

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 func TestAPeerWithANewerProtocolIsToldSoAndSoIsTheOperator(t *testing.T) {
@@ -17,12 +17,12 @@ func TestAPeerWithANewerProtocolIsToldSoAndSoIsTheOperator(t *testing.T) {
 	older, newer := n.nodes[0], n.nodes[1]
 	older.start()
 	identity, err := link.NewIdentity(newer.options.Key)
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	conn, err := identity.Dial(t.Context(), link.TCP, older.Addr().String(), link.Mesh, func(ed25519.PublicKey) bool { return true })
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	defer conn.Close("")
 	hello := append(aop.Encode(1, &aop.Hello{Version: aop.Version + 1, Network: "test"}), "a later field"...)
-	harness.Check(t, conn.Send(link.Control, hello))
+	assert.NoError(t, conn.Send(link.Control, hello))
 
 	err = conn.Receive(func(link.Lane, []byte) error { return nil })
 	if farewell, ok := errors.AsType[*link.FarewellError](err); !ok || !strings.Contains(farewell.Reason, reason) {

@@ -2,31 +2,27 @@ package siglog
 
 import (
 	"bytes"
-	"crypto/ed25519"
 	"encoding/hex"
 	"errors"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/record"
 )
 
-func testKey(seed byte) ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
-}
-
-func testID() ID { return ID{Network: "net", Producer: KeyOf(testKey(1)), Name: "feed/a", Epoch: 7} }
+func testID() ID { return ID{Network: "net", Producer: KeyOf(assert.Key(1)), Name: "feed/a", Epoch: 7} }
 
 func entryAfter(after Position, records ...string) Entry {
 	var body []byte
 	for _, rec := range records {
 		body = AppendRecord(body, []byte(rec))
 	}
-	return Sign(testKey(1), testID(), after, Readers([]string{"m2"}), uint64(len(records)), body)
+	return Sign(assert.Key(1), testID(), after, Readers([]string{"m2"}), uint64(len(records)), body)
 }
 
 func TestGoldenBytes(t *testing.T) {
 	e := entryAfter(Position{}, "a", "bc")
-	gap := SignGap(testKey(2), e.Seal)
+	gap := SignGap(assert.Key(2), e.Seal)
 	for name, c := range map[string]struct {
 		got  []byte
 		want string
@@ -46,7 +42,7 @@ func TestGoldenBytes(t *testing.T) {
 
 func TestEveryFlippedBitIsRefused(t *testing.T) {
 	e, other := entryAfter(Position{}, "a", "bc"), entryAfter(Position{}, "x")
-	gap := SignGap(testKey(2), e.Seal)
+	gap := SignGap(assert.Key(2), e.Seal)
 	for name, c := range map[string]struct {
 		raw    []byte
 		verify func([]byte) error
@@ -74,7 +70,7 @@ func TestEntryBelongsToOneLog(t *testing.T) {
 		func(id *ID) { id.Network = "other" },
 		func(id *ID) { id.Name = "feed/b" },
 		func(id *ID) { id.Epoch++ },
-		func(id *ID) { id.Producer = KeyOf(testKey(2)) },
+		func(id *ID) { id.Producer = KeyOf(assert.Key(2)) },
 	} {
 		id := testID()
 		change(&id)
@@ -105,7 +101,7 @@ func TestChain(t *testing.T) {
 			t.Errorf("an entry after %+v follows", after)
 		}
 	}
-	if miscounted := Sign(testKey(1), testID(), Position{}, "", 2, first.Body[:2]); miscounted.CheckRecords() == nil {
+	if miscounted := Sign(assert.Key(1), testID(), Position{}, "", 2, first.Body[:2]); miscounted.CheckRecords() == nil {
 		t.Error("one record passes as two")
 	}
 }
@@ -133,7 +129,7 @@ func TestReaders(t *testing.T) {
 
 func FuzzDecoders(f *testing.F) {
 	e := entryAfter(Position{}, "a", "bc")
-	gap := SignGap(testKey(2), e.Seal)
+	gap := SignGap(assert.Key(2), e.Seal)
 	f.Add(e.Raw)
 	f.Add(gap.Append(nil))
 	f.Add(testID().Append(nil))

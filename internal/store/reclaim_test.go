@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func noise(size int) []byte {
@@ -19,7 +21,7 @@ func noise(size int) []byte {
 
 func fileBytes(t *testing.T, fs vfs.FS, dir string) (size int64) {
 	names, err := fs.List(dir)
-	must(t, err)
+	assert.NoError(t, err)
 	for _, name := range names {
 		if info, err := fs.Stat(fs.PathJoin(dir, name)); err == nil {
 			size += info.Size()
@@ -35,11 +37,11 @@ func TestAQuietStoreGivesBackWhatWasDeleted(t *testing.T) {
 			const values, kept, size = 256, 16, 32 << 10
 			fs := vfs.NewMem()
 			s, err := Open("db", Options{FS: fs, MaxSize: values * size, LargeValues: large})
-			must(t, err)
+			assert.NoError(t, err)
 			for i := range values {
-				must(t, put(t, s, fmt.Sprintf("%03d", i), noise(size)))
+				assert.NoError(t, put(t, s, fmt.Sprintf("%03d", i), noise(size)))
 			}
-			must(t, s.UpdateSync(t.Context(), func(tx *Tx) {
+			assert.NoError(t, s.UpdateSync(t.Context(), func(tx *Tx) {
 				for i := range values - kept {
 					tx.Delete(Retained.Key(fmt.Sprintf("%03d", i)))
 				}
@@ -61,7 +63,7 @@ func TestAQuietStoreGivesBackWhatWasDeleted(t *testing.T) {
 			if left := keys(t, s); len(left) != kept {
 				t.Errorf("%d values are left", len(left))
 			}
-			must(t, s.Close())
+			assert.NoError(t, s.Close())
 		})
 	}
 }
@@ -92,14 +94,14 @@ func TestOnlyWasteIsCompacted(t *testing.T) {
 func TestALogThatOneBatchStretchedIsNotKept(t *testing.T) {
 	fs := vfs.NewMem()
 	s, err := Open("db", Options{FS: fs, Memory: buffersInMemory * minWriteBuffer})
-	must(t, err)
+	assert.NoError(t, err)
 	const huge = 32 * minWriteBuffer
-	must(t, put(t, s, "a", make([]byte, huge)))
+	assert.NoError(t, put(t, s, "a", make([]byte, huge)))
 	for range 8 {
-		must(t, put(t, s, "a", nil))
-		must(t, s.db.Flush())
+		assert.NoError(t, put(t, s, "a", nil))
+		assert.NoError(t, s.db.Flush())
 	}
-	must(t, s.Close())
+	assert.NoError(t, s.Close())
 	if size := fileBytes(t, fs, "db"); size >= huge {
 		t.Errorf("the files still take %d bytes", size)
 	}

@@ -14,19 +14,14 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/waybill-broker/waybill/internal/assert"
+)
 
 func open(t *testing.T, dir string, fs vfs.FS) *Store {
 	t.Helper()
 	s, err := Open(dir, Options{FS: fs})
-	must(t, err)
+	assert.NoError(t, err)
 	return s
 }
 
@@ -35,7 +30,7 @@ func put(t *testing.T, s *Store, key string, value []byte) error {
 }
 
 func keys(t *testing.T, s *Store) (list []string) {
-	must(t, s.ScanPrefix(Retained.Key(), func(key, _ []byte) (bool, error) {
+	assert.NoError(t, s.ScanPrefix(Retained.Key(), func(key, _ []byte) (bool, error) {
 		list = append(list, string(key[1:]))
 		return true, nil
 	}))
@@ -62,7 +57,7 @@ func TestCallbacksRunInOrderAndOnlyOnceTheirWritesSurviveAPowerCut(t *testing.T)
 			})
 		})
 	}
-	must(t, s.Close())
+	assert.NoError(t, s.Close())
 	if len(order) != writes || !slices.IsSorted(order) {
 		t.Fatal(order)
 	}
@@ -71,7 +66,7 @@ func TestCallbacksRunInOrderAndOnlyOnceTheirWritesSurviveAPowerCut(t *testing.T)
 		if got := len(keys(t, s)); got <= i {
 			t.Errorf("write %d was acknowledged, but only %d survived", i, got)
 		}
-		must(t, s.Close())
+		assert.NoError(t, s.Close())
 	}
 }
 
@@ -86,7 +81,7 @@ func TestAFailedWriteIsNeverAcknowledged(t *testing.T) {
 				}
 				return nil
 			})))
-			must(t, put(t, s, "before", nil))
+			assert.NoError(t, put(t, s, "before", nil))
 			broken.Store(true)
 			if put(t, s, "during", nil) == nil {
 				t.Fatal("a failed write was acknowledged")
@@ -100,7 +95,7 @@ func TestAFailedWriteIsNeverAcknowledged(t *testing.T) {
 			if got := keys(t, s); !slices.Equal(got, []string{"before"}) {
 				t.Fatal(got)
 			}
-			must(t, s.Close())
+			assert.NoError(t, s.Close())
 		})
 	}
 }
@@ -115,7 +110,7 @@ func TestASecondOpenAndANewerFormatAreRefused(t *testing.T) {
 		t.Fatalf("the format is stored as %q", value)
 	}
 	s.Update(func(tx *Tx) { tx.Set([]byte("\x00format"), []byte{0, 0, 0, FormatVersion + 1}) })
-	must(t, s.Close())
+	assert.NoError(t, s.Close())
 	if _, err := Open(dir, Options{}); !errors.Is(err, ErrTooNew) {
 		t.Fatal(err)
 	}
@@ -126,9 +121,9 @@ func filled(t *testing.T) (dir, log string) {
 	dir = t.TempDir()
 	s := open(t, dir, nil)
 	for i := range 40 {
-		must(t, put(t, s, fmt.Sprint(i), bytes.Repeat([]byte{'x'}, 4000)))
+		assert.NoError(t, put(t, s, fmt.Sprint(i), bytes.Repeat([]byte{'x'}, 4000)))
 	}
-	must(t, s.Close())
+	assert.NoError(t, s.Close())
 	logs, _ := filepath.Glob(filepath.Join(dir, "*.log"))
 	return dir, logs[len(logs)-1]
 }
@@ -136,21 +131,21 @@ func filled(t *testing.T) (dir, log string) {
 func TestATornTailIsRecovered(t *testing.T) {
 	dir, log := filled(t)
 	info, err := os.Stat(log)
-	must(t, err)
-	must(t, os.Truncate(log, info.Size()-1000))
+	assert.NoError(t, err)
+	assert.NoError(t, os.Truncate(log, info.Size()-1000))
 	s := open(t, dir, nil)
 	if got := len(keys(t, s)); got != 39 {
 		t.Fatalf("%d of the 39 whole writes survived", got)
 	}
-	must(t, s.Close())
+	assert.NoError(t, s.Close())
 }
 
 func TestOtherDamageIsNamedAndLeftUntouched(t *testing.T) {
 	dir, log := filled(t)
 	damaged, err := os.ReadFile(log)
-	must(t, err)
+	assert.NoError(t, err)
 	damaged[10_000] ^= 1
-	must(t, os.WriteFile(log, damaged, 0o600))
+	assert.NoError(t, os.WriteFile(log, damaged, 0o600))
 	for range 2 {
 		_, err = Open(dir, Options{})
 		if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), dir) || !strings.Contains(err.Error(), "restore a backup") {
@@ -160,10 +155,10 @@ func TestOtherDamageIsNamedAndLeftUntouched(t *testing.T) {
 	if now, _ := os.ReadFile(log); !bytes.Equal(now, damaged) {
 		t.Fatal("the damaged file was changed")
 	}
-	must(t, os.Remove(filepath.Join(dir, tallyName))) // As the message says.
+	assert.NoError(t, os.Remove(filepath.Join(dir, tallyName))) // As the message says.
 	s := open(t, dir, nil)
 	if got := len(keys(t, s)); got != 2 {
 		t.Fatalf("%d of the 2 writes before the damage survived", got)
 	}
-	must(t, s.Close())
+	assert.NoError(t, s.Close())
 }

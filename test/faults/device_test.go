@@ -15,8 +15,8 @@ import (
 	"github.com/eclipse/paho.golang/paho/session"
 	"github.com/eclipse/paho.golang/paho/session/state"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/faults/check"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 const (
@@ -72,7 +72,7 @@ func (d *device) subscribe(filter string, fence check.Place) {
 		request.Properties.User.Add("fence", around(fence))
 	}
 	_, err := d.client.Load().Subscribe(d.site.t.Context(), request)
-	harness.Check(d.site.t, err)
+	assert.NoError(d.site.t, err)
 }
 
 // publish waits for the node's answer, through any number of connections, and notes the times in m.

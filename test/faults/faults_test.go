@@ -13,10 +13,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/test/faults/check"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 // fault strikes some nodes, returns once it has taken effect, and is ended by what it returns.
@@ -49,7 +49,7 @@ func newFaults(n *network, l *load, seed uint64, longest time.Duration) *faults 
 func (f *faults) round() {
 	restored := f.sites[f.random.IntN(2)]
 	f.awaitHealth()
-	harness.Check(f.t, os.RemoveAll(f.backup))
+	assert.NoError(f.t, os.RemoveAll(f.backup))
 	restored.command("backup", f.backup).Expect(f.t, 0)
 
 	ofNetwork := []fault{{"partition", f.partition}, {"one-way partition", f.partitionOneWay}, {"packet loss", f.losePackets}}
@@ -163,7 +163,7 @@ func (f *faults) lowDisk(victims []*site) func() {
 		s.leaveFree(diskReserve * 3 / 4)
 		return status.DiskLow
 	})
-	return func() { harness.Check(f.t, s.resize(diskSize)) }
+	return func() { assert.NoError(f.t, s.resize(diskSize)) }
 }
 
 // fullDisk makes writes fail. The node is then started again, as its operator is told to do.
@@ -172,7 +172,7 @@ func (f *faults) fullDisk(victims []*site) func() {
 	s.leaveFree(0)
 	return func() {
 		s.Kill()
-		harness.Check(f.t, s.resize(diskSize))
+		assert.NoError(f.t, s.resize(diskSize))
 		s.start()
 	}
 }
@@ -181,9 +181,9 @@ func (f *faults) restore(victims []*site) func() {
 	s := victims[0]
 	s.Kill()
 	old := s.Dir + ".old"
-	harness.Check(f.t, os.Rename(s.Dir, old))
+	assert.NoError(f.t, os.Rename(s.Dir, old))
 	s.command("restore", f.backup, "--dir", s.Dir, "--keys-from", old).Expect(f.t, 0)
-	harness.Check(f.t, os.RemoveAll(old))
+	assert.NoError(f.t, os.RemoveAll(old))
 	return s.start
 }
 
@@ -195,7 +195,7 @@ func (f *faults) twin(victims []*site) func() {
 	f.awaitHealth()
 	height := original.status().Ledger.Height
 	resume := f.pause(victims)
-	harness.Eventually(f.t, "a copy of the directory", func() bool { // A thread may not have stopped yet.
+	assert.Eventually(f.t, "a copy of the directory", func() bool { // A thread may not have stopped yet.
 		return os.RemoveAll(f.spare.Dir) == nil && os.CopyFS(f.spare.Dir, os.DirFS(original.Dir)) == nil
 	})
 	resume()

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/test/faults/check"
@@ -56,19 +57,19 @@ func (n *network) examine(s *site) check.Node {
 	c, held := s.client(""), check.Node{Name: s.name, Status: s.status().Ledger, Retained: s.retained()}
 	readLog(s.Log(), &held)
 	for event, err := range c.Watch(ctx, client.WatchOptions{}) {
-		harness.Check(n.t, err)
+		assert.NoError(n.t, err)
 		if held.Events = append(held.Events, event); event.Seq == held.Status.Seq {
 			break
 		}
 	}
 	for asset, err := range c.Assets(ctx, client.AssetFilter{}) {
-		harness.Check(n.t, err)
+		assert.NoError(n.t, err)
 		held.Assets = append(held.Assets, asset)
 	}
 	file, err := os.ReadFile(n.genesis)
-	harness.Check(n.t, err)
+	assert.NoError(n.t, err)
 	genesis, err := op.ParseGenesis(file)
-	harness.Check(n.t, err)
+	assert.NoError(n.t, err)
 	for events := range slices.Chunk(held.Events, len(held.Events)/receiptsPerNode+1) {
 		held.Receipts = append(held.Receipts, prove(ctx, c, genesis, events[len(events)-1]))
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/faults/check"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -83,7 +84,7 @@ func startLoad(n *network, seed uint64, rate int) *load {
 // stop returns when every publisher and carrier has had its last answer.
 func (l *load) stop() {
 	l.stopping.Store(true)
-	harness.Eventually(l.t, "the clients' last answers", func() bool { return l.working.Load() == 0 })
+	assert.Eventually(l.t, "the clients' last answers", func() bool { return l.working.Load() == 0 })
 }
 
 func (l *load) note(f func(*check.History)) {
@@ -101,7 +102,7 @@ func (l *load) noteState(s *site) {
 
 func (l *load) connect(d *device) *device {
 	l.running.Go(func() { d.stayConnected(l.ctx) })
-	harness.Eventually(l.t, d.id+" to connect", func() bool { return d.client.Load() != nil })
+	assert.Eventually(l.t, d.id+" to connect", func() bool { return d.client.Load() != nil })
 	return d
 }
 
@@ -141,7 +142,7 @@ func (l *load) awaitInterests() {
 	}
 	for _, from := range greeters {
 		topic := "ready/" + from.site.name
-		harness.Eventually(l.t, "interests to reach "+from.site.name, func() bool {
+		assert.Eventually(l.t, "interests to reach "+from.site.name, func() bool {
 			from.publish(l.ctx, &check.Message{QoS: 1}, topic, nil)
 			return !slices.ContainsFunc(l.sites, func(to *site) bool {
 				_, ok := heard.Load(topic + to.name)
@@ -155,7 +156,7 @@ func (l *load) create(s *site, user, asset string) {
 	ctx, cancel := context.WithTimeout(l.ctx, harness.Patience)
 	defer cancel()
 	_, err := s.client(user).Submit(ctx, op.Op{Op: op.Create, Asset: asset})
-	harness.Check(l.t, err)
+	assert.NoError(l.t, err)
 }
 
 // repeat calls work until the load stops, with random pauses of this length on average.

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/test/faults/check"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -38,7 +39,7 @@ type network struct {
 
 func newNetwork(t *testing.T) *network {
 	hub := newNamespace(t)
-	harness.Check(t, hub.IP("link add switch up type bridge"))
+	assert.NoError(t, hub.IP("link add switch up type bridge"))
 	n := &network{t: t, genesis: filepath.Join(t.TempDir(), "genesis.json")}
 	create := []string{"network", "create"}
 	for i := range 4 {
@@ -47,7 +48,7 @@ func newNetwork(t *testing.T) *network {
 		n.sites, create = append(n.sites, s), append(create, filepath.Join(s.Dir, "card.json"))
 	}
 	n.spare = newSite(t, hub, len(n.sites)+1)
-	harness.Check(t, os.WriteFile(n.genesis, []byte(harness.MustRun(t, create...)), 0o600))
+	assert.NoError(t, os.WriteFile(n.genesis, []byte(harness.MustRun(t, create...)), 0o600))
 	n.share()
 	// n1 and n3 link by TCP, n2 and n4 by QUIC, and the other pairs by whichever dials first.
 	for i, own := range []struct{ transport, routing, area string }{
@@ -152,7 +153,7 @@ func (n *network) filter(blocks []block) {
 				fmt.Fprintf(&rules, "ip saddr %s %s\n", b.from.address, b.rule)
 			}
 		}
-		harness.Check(n.t, s.namespace.Filter("table inet faults { chain in { type filter hook input priority 0\n"+rules.String()+"}\n}"))
+		assert.NoError(n.t, s.namespace.Filter("table inet faults { chain in { type filter hook input priority 0\n"+rules.String()+"}\n}"))
 	}
 }
 
@@ -168,7 +169,7 @@ func (n *network) await(what string, sites []*site, holds func(node.Status) bool
 					n.t.Logf("the last status of %s: %+v", s, status)
 				}
 			}()
-			harness.Eventually(n.t, what+" on "+s.name, func() bool {
+			assert.Eventually(n.t, what+" on "+s.name, func() bool {
 				status = s.status()
 				held = holds(status)
 				return held
@@ -192,6 +193,6 @@ func (n *network) awaitHealth() {
 
 func decode[T any](t *testing.T, r io.Reader) (v T) {
 	t.Helper()
-	harness.Check(t, json.NewDecoder(r).Decode(&v))
+	assert.NoError(t, json.NewDecoder(r).Decode(&v))
 	return v
 }

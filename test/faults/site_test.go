@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/sys/netns"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -43,8 +44,8 @@ func newNamespace(t *testing.T) *netns.Namespace {
 	if errors.Is(err, netns.ErrUnavailable) && os.Geteuid() != 0 {
 		t.Skip(err)
 	}
-	harness.Check(t, err)
-	t.Cleanup(func() { harness.Check(t, namespace.Close()) })
+	assert.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, namespace.Close()) })
 	return namespace
 }
 
@@ -55,14 +56,14 @@ func newSite(t *testing.T, hub *netns.Namespace, number int) *site {
 		disk: t.TempDir(), namespace: newNamespace(t),
 	}
 	s.http = &http.Client{Transport: &http.Transport{DialContext: s.namespace.Dial, DisableKeepAlives: true}}
-	harness.Check(t, netns.Cable(hub, s.name, s.namespace, "eth0"))
-	harness.Check(t, hub.IP("link set "+s.name+" master switch"))
-	harness.Check(t, s.namespace.IP("address add "+s.address+"/24 dev eth0"))
-	harness.Check(t, syscall.Mount("tmpfs", s.disk, "tmpfs", 0, fmt.Sprint("size=", diskSize)))
-	t.Cleanup(func() { harness.Check(t, syscall.Unmount(s.disk, syscall.MNT_DETACH)) })
+	assert.NoError(t, netns.Cable(hub, s.name, s.namespace, "eth0"))
+	assert.NoError(t, hub.IP("link set "+s.name+" master switch"))
+	assert.NoError(t, s.namespace.IP("address add "+s.address+"/24 dev eth0"))
+	assert.NoError(t, syscall.Mount("tmpfs", s.disk, "tmpfs", 0, fmt.Sprint("size=", diskSize)))
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(s.disk, syscall.MNT_DETACH)) })
 	s.Node = harness.Open(t, filepath.Join(s.disk, "node"))
 	t.Cleanup(func() {
-		harness.Check(t, os.WriteFile(filepath.Join(t.ArtifactDir(), s.name+".log"), []byte(s.Log()), 0o600))
+		assert.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), s.name+".log"), []byte(s.Log()), 0o600))
 	})
 	return s
 }
@@ -70,7 +71,7 @@ func newSite(t *testing.T, hub *netns.Namespace, number int) *site {
 func (s *site) String() string { return s.name }
 
 func (s *site) within(f func()) {
-	harness.Check(s.t, s.namespace.Do(func() error {
+	assert.NoError(s.t, s.namespace.Do(func() error {
 		f()
 		return nil
 	}))
@@ -99,9 +100,9 @@ func (s *site) status() node.Status {
 
 // leaveFree shrinks the disk to what is used and a little more.
 func (s *site) leaveFree(bytes int64) {
-	harness.Eventually(s.t, "the disk to shrink", func() bool {
+	assert.Eventually(s.t, "the disk to shrink", func() bool {
 		var usage syscall.Statfs_t
-		harness.Check(s.t, syscall.Statfs(s.disk, &usage))
+		assert.NoError(s.t, syscall.Statfs(s.disk, &usage))
 		return s.resize(int64(usage.Blocks-usage.Bfree)*usage.Bsize+bytes) == nil // It fails if the node has just written more.
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // Certificate is a key and a certificate for it, valid for loopback.
@@ -28,7 +30,7 @@ func (c *Certificate) Issue(name string) *Certificate { return issue(c.t, name, 
 
 func issue(t testing.TB, name string, by *Certificate) *Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	Check(t, err)
+	assert.NoError(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -39,13 +41,13 @@ func issue(t testing.TB, name string, by *Certificate) *Certificate {
 		signer = by.pair
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	Check(t, err)
+	assert.NoError(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	Check(t, err)
+	assert.NoError(t, err)
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})
 	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
 	pair, err := tls.X509KeyPair(certPEM, keyPEM)
-	Check(t, err)
+	assert.NoError(t, err)
 	return &Certificate{string(certPEM), string(keyPEM), pair, t}
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 	"github.com/eclipse/paho.golang/paho"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // Login says how a Client connects.
@@ -33,7 +35,7 @@ type Client struct {
 func Dial(t testing.TB, address string, login Login) *Client {
 	t.Helper()
 	c, err := TryDial(t, address, login)
-	Check(t, err)
+	assert.NoError(t, err)
 	return c
 }
 

@@ -17,10 +17,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // Patience is how long anything may take before a test gives up on it. It allows for a badly overloaded machine.
-const Patience = 2 * time.Minute
+const Patience = assert.Timeout
 
 const (
 	childVariable = "WAYBILL_TEST_CHILD"
@@ -42,24 +44,16 @@ func Main(m *testing.M, program func() int) {
 	os.Exit(m.Run())
 }
 
-// Check ends the test if err is not nil.
-func Check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func executable(t testing.TB) string {
 	path, err := os.Executable()
-	Check(t, err)
+	assert.NoError(t, err)
 	return path
 }
 
 // BinDir returns a directory for a script's PATH, in which the program is called waybill.
 func BinDir(t testing.TB) string {
 	dir := t.TempDir()
-	Check(t, os.Symlink(executable(t), filepath.Join(dir, "waybill")))
+	assert.NoError(t, os.Symlink(executable(t), filepath.Join(dir, "waybill")))
 	return dir
 }
 
@@ -86,7 +80,7 @@ func Finish(t testing.TB, cmd *exec.Cmd) Result {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	Check(t, cmd.Start())
+	assert.NoError(t, cmd.Start())
 	timer := time.AfterFunc(Patience, func() { _ = cmd.Process.Kill() })
 	if err := cmd.Wait(); !timer.Stop() || err != nil && !errors.As(err, new(*exec.ExitError)) {
 		t.Fatalf("%v did not finish: %v\n%s%s", cmd.Args, err, &stdout, &stderr)
@@ -118,16 +112,4 @@ func (r Result) Expect(t testing.TB, status int, texts ...string) Result {
 		}
 	}
 	return r
-}
-
-// Eventually waits until done returns true.
-func Eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-		time.Sleep(pause)
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // Do calls the node's HTTP API and returns the status. Unless result is nil the answer goes into it: as it is for a
@@ -12,17 +14,17 @@ import (
 func (n *Node) Do(method, path, body string, result any) int {
 	n.t.Helper()
 	request, err := http.NewRequest(method, n.URL+path, strings.NewReader(body))
-	Check(n.t, err)
+	assert.NoError(n.t, err)
 	request.Close = true // A kept connection would not survive a restart.
 	request.Header.Set("Content-Type", "application/json")
 	if n.User != "" {
 		request.SetBasicAuth(n.User, n.Password)
 	}
 	response, err := (&http.Client{Timeout: Patience}).Do(request)
-	Check(n.t, err)
+	assert.NoError(n.t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	Check(n.t, err)
+	assert.NoError(n.t, err)
 	if text, ok := result.(*string); ok {
 		*text = string(answer)
 	} else if result != nil && json.Unmarshal(answer, result) != nil {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // Node is a directory and, while it runs, the process of `waybill serve`.
@@ -75,7 +77,7 @@ func (n *Node) Set(assignments ...string) *Node {
 func (n *Node) WriteFile(name, text string) string {
 	n.t.Helper()
 	path := filepath.Join(n.Dir, name)
-	Check(n.t, os.WriteFile(path, []byte(text), 0o600))
+	assert.NoError(n.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -90,13 +92,13 @@ func (n *Node) Start(args ...string) *Node {
 	var stdout output
 	cmd, exited := Command(n.t, n.Serve(args...)...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &stdout, &n.log
-	Check(n.t, cmd.Start())
+	assert.NoError(n.t, cmd.Start())
 	n.cmd, n.exited = cmd, exited
 	go func() {
 		defer close(exited)
 		_ = cmd.Wait() // Wait and Stop read the status.
 	}()
-	Eventually(n.t, "the ready line", func() bool { return strings.HasSuffix(stdout.String(), "\n") || !n.Running() })
+	assert.Eventually(n.t, "the ready line", func() bool { return strings.HasSuffix(stdout.String(), "\n") || !n.Running() })
 	if _, err := fmt.Sscanf(stdout.String(), "ready mqtt=%s http=%s\n", &n.MQTT, &n.URL); err != nil {
 		n.t.Fatalf("serve printed %q in place of its ready line", stdout.String())
 	}
@@ -120,13 +122,13 @@ func (n *Node) PID() int { return n.cmd.Process.Pid }
 // Signal sends a signal to the running node.
 func (n *Node) Signal(signal os.Signal) {
 	n.t.Helper()
-	Check(n.t, n.cmd.Process.Signal(signal))
+	assert.NoError(n.t, n.cmd.Process.Signal(signal))
 }
 
 // Wait waits for the process to end, and returns its exit status.
 func (n *Node) Wait() int {
 	n.t.Helper()
-	Eventually(n.t, "the node to exit", func() bool { return !n.Running() })
+	assert.Eventually(n.t, "the node to exit", func() bool { return !n.Running() })
 	return n.cmd.ProcessState.ExitCode()
 }
 
@@ -152,7 +154,7 @@ func (n *Node) Reload() (took bool) {
 	n.t.Helper()
 	seen := len(n.Log())
 	n.Signal(syscall.SIGHUP)
-	Eventually(n.t, "the reload", func() bool {
+	assert.Eventually(n.t, "the reload", func() bool {
 		took = strings.Contains(n.Log()[seen:], "msg=reloaded\n")
 		return took || strings.Contains(n.Log()[seen:], "the reload failed")
 	})
@@ -165,7 +167,7 @@ func (n *Node) Log() string { return n.log.String() }
 // WaitLog waits until the log holds a text.
 func (n *Node) WaitLog(text string) {
 	n.t.Helper()
-	Eventually(n.t, "the log to say "+text, func() bool { return strings.Contains(n.Log(), text) })
+	assert.Eventually(n.t, "the log to say "+text, func() bool { return strings.Contains(n.Log(), text) })
 }
 
 // Run runs a command that talks to this node.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/piprate/json-gold/ld"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 )
 
@@ -21,17 +22,10 @@ func render(t *testing.T, format Format, records ...trail.Record) string {
 	w := NewWriter(&out, format, "net")
 	w.Plans()
 	for i := range records {
-		check(t, w.Trace(&records[i]))
+		assert.NoError(t, w.Trace(&records[i]))
 	}
-	check(t, w.Close())
+	assert.NoError(t, w.Close())
 	return out.String()
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // everything has a record of each action, with every field set.
@@ -62,9 +56,9 @@ func statementsOf(dataset *ld.RDFDataset) (all []string) {
 func fromJSONLD(t *testing.T, text string) []string {
 	t.Helper()
 	document, err := ld.DocumentFromReader(strings.NewReader(text))
-	check(t, err)
+	assert.NoError(t, err)
 	parsed, err := ld.NewJsonLdProcessor().ToRDF(document, ld.NewJsonLdOptions(""))
-	check(t, err)
+	assert.NoError(t, err)
 	dataset, ok := parsed.(*ld.RDFDataset)
 	if !ok {
 		t.Fatalf("the parser gave a %T", parsed)
@@ -83,7 +77,7 @@ func TestHostileTextStaysText(t *testing.T) {
 		t.Errorf("the topic was changed")
 	}
 	quads, err := ld.ParseNQuads(render(t, NQuads, everything()...))
-	check(t, err)
+	assert.NoError(t, err)
 	if got := statementsOf(quads); len(got) != len(statements) {
 		t.Errorf("N-Quads has %d statements, and JSON-LD %d", len(got), len(statements))
 	}

@@ -4,19 +4,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func sources() (*geo.Atlas, *Rules) {
-	hall := must(geo.NewMap(must(geo.At(48, 11)), 30, 2))
-	pointer := func(text string) Pointer { return must(ParsePointer(text)) }
+	hall := assert.Must(geo.NewMap(assert.Must(geo.At(48, 11)), 30, 2))
+	pointer := func(text string) Pointer { return assert.Must(ParsePointer(text)) }
 	return &geo.Atlas{Maps: map[string]*geo.Map{"hall": hall, "7": hall}}, &Rules{Sources: []Source{
 		{"owntracks/+/+", OwnTracks{}},
 		{"robot", VDA5050{}},
@@ -73,10 +67,10 @@ func TestBadPointers(t *testing.T) {
 }
 
 func TestEveryRuleThatAppliesNarrows(t *testing.T) {
-	west, both, east := must(geo.At(0, -1)), must(geo.At(0, 0)), must(geo.At(0, 1))
+	west, both, east := assert.Must(geo.At(0, -1)), assert.Must(geo.At(0, 0)), assert.Must(geo.At(0, 1))
 	rules := &Rules{Fences: []FenceRule{
-		{Topic: "road/#", Publish: must(geo.Circle(west, 120e3)), Subscribe: must(geo.Near(120e3))},
-		{Topic: "road/ice", Users: []string{"car"}, Publish: must(geo.Circle(east, 120e3))},
+		{Topic: "road/#", Publish: assert.Must(geo.Circle(west, 120e3)), Subscribe: assert.Must(geo.Near(120e3))},
+		{Topic: "road/ice", Users: []string{"car"}, Publish: assert.Must(geo.Circle(east, 120e3))},
 	}}
 	if f := rules.PublishFence("car", "road/ice"); !f.Contains(both) || f.Contains(west) || f.Contains(east) {
 		t.Errorf("both rules give %v", f)

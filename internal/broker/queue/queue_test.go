@@ -8,19 +8,13 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func storedBytes(t *testing.T, st *store.Store) (n int) {
-	must(t, st.UpdateSync(t.Context(), func(*store.Tx) {}))
-	must(t, st.ScanPrefix(store.Queues.Key(), func(_, value []byte) (bool, error) {
+	assert.NoError(t, st.UpdateSync(t.Context(), func(*store.Tx) {}))
+	assert.NoError(t, st.ScanPrefix(store.Queues.Key(), func(_, value []byte) (bool, error) {
 		n += len(value)
 		return true, nil
 	}))
@@ -31,8 +25,8 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 	for _, durable := range []bool{true, false} {
 		t.Run(fmt.Sprint("durable=", durable), func(t *testing.T) {
 			st, err := store.Open("db", store.Options{FS: vfs.NewMem()})
-			must(t, err)
-			defer func() { must(t, st.Close()) }()
+			assert.NoError(t, err)
+			defer func() { assert.NoError(t, st.Close()) }()
 			r := rand.New(rand.NewPCG(5, 6))
 			set := NewSet(st, 1<<30)
 			q := set.New(durable)
@@ -71,9 +65,9 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 			for round := range 400 {
 				pending := load
 				if pending != nil {
-					must(t, pending.Read())
+					assert.NoError(t, pending.Read())
 				}
-				must(t, st.UpdateSync(t.Context(), func(tx *store.Tx) {
+				assert.NoError(t, st.UpdateSync(t.Context(), func(tx *store.Tx) {
 					for i := range 30 {
 						if step(tx); i == 5 && pending != nil {
 							pending.Fill()
@@ -84,7 +78,7 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 				if durable && round%50 == 49 {
 					set = NewSet(st, 1<<30)
 					q, _, err = set.Restore(q.ID(), 1)
-					must(t, err)
+					assert.NoError(t, err)
 					taken, load = 0, nil
 				}
 				if _, size := set.Size(); q.Len() != len(twin) || q.Waiting() != len(twin)-taken || size != int64(len(bytes.Join(twin, nil))) {

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/store"
-	"github.com/waybill-broker/waybill/test/harness"
 )
 
 type unobserved struct{}
@@ -30,13 +30,13 @@ func twoEngines(t *testing.T) (engines [2]*Engine) {
 		cards = append(cards, op.Card{Member: name, Node: name}.Sign(keys[i], keys[i]))
 	}
 	genesis, err := op.NewGenesis(cards, time.Now())
-	harness.Check(t, err)
+	assert.NoError(t, err)
 	for i, key := range keys {
 		dir := t.TempDir()
 		log, err := os.Create(filepath.Join(dir, "log"))
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		s, err := state.Open(filepath.Join(dir, "state"), store.Options{}, genesis)
-		harness.Check(t, err)
+		assert.NoError(t, err)
 		engines[i] = New(Options{
 			Dir: dir, Genesis: genesis, Key: key, Listen: "127.0.0.1:0", State: s, Observer: unobserved{}, Log: slog.New(slog.NewTextHandler(log, nil)),
 		})
@@ -57,16 +57,16 @@ func TestBothEndsSayWhyTheyCannotShareALedger(t *testing.T) {
 			engines := twoEngines(t)
 			change(engines[1])
 			for _, e := range engines {
-				harness.Check(t, e.Start())
+				assert.NoError(t, e.Start())
 			}
 			for i, e := range engines {
 				other := engines[1-i]
 				e.AddPeers([]Peer{{Key: op.PublicKeyOf(other.Key), Consensus: other.Addr()}})
 			}
 			for i, e := range engines {
-				harness.Eventually(t, "the refusal", func() bool { return len(e.Incompatible()) > 0 })
+				assert.Eventually(t, "the refusal", func() bool { return len(e.Incompatible()) > 0 })
 				log, err := os.ReadFile(filepath.Join(e.Dir, "log"))
-				harness.Check(t, err)
+				assert.NoError(t, err)
 				peer := e.Incompatible()[0]
 				if peer.Node != []string{"b", "a"}[i] || !strings.Contains(peer.Reason, reason) || !bytes.Contains(log, []byte(reason)) || e.Peers() > 0 {
 					t.Errorf("it has %d peers and says %+v, and its log:\n%s", e.Peers(), peer, log)

@@ -9,16 +9,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/store"
 )
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
 
 func check(err error) {
 	if err != nil {
@@ -42,7 +38,7 @@ func fourMembers() op.Genesis {
 	for i := 1; i <= 4; i++ {
 		cards = append(cards, cardOf(fmt.Sprint("m", i), fmt.Sprint("n", i), fmt.Sprint("n", i)))
 	}
-	return must(op.NewGenesis(cards, time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)))
+	return assert.Must(op.NewGenesis(cards, time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)))
 }
 
 // chain feeds blocks to a machine on a store in memory, without consensus.
@@ -56,7 +52,7 @@ type chain struct {
 
 func newChain(genesis op.Genesis) *chain {
 	c := &chain{genesis: genesis, fs: vfs.NewCrashableMem(), now: genesis.Time}
-	c.Store = must(state.Open("state", store.Options{FS: c.fs}, genesis))
+	c.Store = assert.Must(state.Open("state", store.Options{FS: c.fs}, genesis))
 	return c
 }
 
@@ -64,7 +60,7 @@ func newChain(genesis op.Genesis) *chain {
 func (c *chain) crash() {
 	c.fs = c.fs.CrashClone(vfs.CrashCloneCfg{})
 	check(c.Close())
-	c.Store = must(state.Open("state", store.Options{FS: c.fs}, c.genesis))
+	c.Store = assert.Must(state.Open("state", store.Options{FS: c.fs}, c.genesis))
 }
 
 func (c *chain) close() { check(c.Close()) }
@@ -72,7 +68,7 @@ func (c *chain) close() { check(c.Close()) }
 func (c *chain) hash() op.Hash { return c.Head().Commitment.Hash() }
 
 func (c *chain) apply(block machine.Block) machine.Effects {
-	batch := must(c.Apply(block))
+	batch := assert.Must(c.Apply(block))
 	check(c.Commit(batch))
 	c.blocks = append(c.blocks, block)
 	return batch.Effects
@@ -84,7 +80,7 @@ func (c *chain) block(txs ...[]byte) machine.Effects {
 
 // pack is a node's next ops.
 func (c *chain) pack(node string, entries ...machine.Entry) *machine.Pack {
-	pack := &machine.Pack{Node: node, Epoch: 1, First: must(c.NextOp(node, 1))}
+	pack := &machine.Pack{Node: node, Epoch: 1, First: assert.Must(c.NextOp(node, 1))}
 	for _, entry := range entries {
 		pack.Entries = append(pack.Entries, entry.Append(nil))
 	}
@@ -104,4 +100,6 @@ func entry(name op.Name, subject, body string) machine.Entry {
 	return machine.Entry{Op: name, Subject: subject, User: "u", Body: []byte(body)}
 }
 
-func read[T any](c *chain, f func(state.View) (T, error)) T { return must(state.Read(c.Store, f)) }
+func read[T any](c *chain, f func(state.View) (T, error)) T {
+	return assert.Must(state.Read(c.Store, f))
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
@@ -116,12 +117,12 @@ func TestCaps(t *testing.T) {
 
 // change commits the next change of m1's nodes, through n2.
 func (c *chain) change(how string, card op.Card) row.Verdict {
-	body := fmt.Sprintf(`{"member":"m1","serial":%d,%q:%s}`, c.Head().Directory.Member("m1").Serial+1, how, must(json.Marshal(card)))
+	body := fmt.Sprintf(`{"member":"m1","serial":%d,%q:%s}`, c.Head().Directory.Member("m1").Serial+1, how, assert.Must(json.Marshal(card)))
 	return c.do("n2", c.entryOf("ann", machine.ChangeNode, "m1", body))[0]
 }
 
 func TestOneMemberCannotTakeAllThePlaces(t *testing.T) {
-	d := must(fourMembers().Directory())
+	d := assert.Must(fourMembers().Directory())
 	follower := func(member, node string) op.Card {
 		return op.Card{Member: member, Node: node, Follower: true}.Sign(keyOf(member), keyOf(node))
 	}
@@ -213,7 +214,7 @@ func FuzzEntry(f *testing.F) {
 		pack := c.pack("n1")
 		pack.Entries = [][]byte{data}
 		block := machine.Block{Height: 2, Time: c.now, Txs: [][]byte{bytes.Clone(data), pack.Sign(c.genesis.Network, keyOf("n1"))}}
-		if first, second := must(c.Apply(block)), must(c.Apply(block)); first.State.Commitment.Hash() != second.State.Commitment.Hash() {
+		if first, second := assert.Must(c.Apply(block)), assert.Must(c.Apply(block)); first.State.Commitment.Hash() != second.State.Commitment.Hash() {
 			t.Error("one block gave two hashes")
 		}
 	})

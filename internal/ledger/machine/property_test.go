@@ -12,6 +12,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
@@ -51,7 +52,7 @@ func TestRandomRuns(t *testing.T) {
 				steady.block(txs...)
 				block := steady.blocks[len(steady.blocks)-1]
 				if r.IntN(10) == 0 {
-					must(shaky.Apply(block)) // and lost before its commit
+					assert.Must(shaky.Apply(block)) // and lost before its commit
 					shaky.crash()
 				}
 				if shaky.apply(block); shaky.hash() != steady.hash() {
@@ -79,7 +80,7 @@ type twin struct {
 
 func paged(list func(query.Page) (query.List, error)) (records []query.Record) {
 	for page := (query.Page{Limit: 3}); ; {
-		got := must(list(page))
+		got := assert.Must(list(page))
 		if records, page.After = append(records, got.Items...), got.Next; got.Next == "" {
 			return records
 		}
@@ -125,7 +126,7 @@ func (w *twin) checkAssets(r *rand.Rand) {
 		}
 		sample := pick(r, w.records...)
 		if r.IntN(5) == 0 {
-			f.Hash = must(canon.Decode[op.Event](sample.Event)).Hash.String()
+			f.Hash = assert.Must(canon.Decode[op.Event](sample.Event)).Hash.String()
 		}
 		got := paged(func(p query.Page) (query.List, error) { return query.Assets(w.view, f, p) })
 		w.same(fmt.Sprintf("%+v", f), got, latest, func(record query.Record) bool {
@@ -159,8 +160,8 @@ func (w *twin) checkEvents(r *rand.Rand) {
 				want = e
 			}
 		}
-		if must(query.AssetAt(w.view, sample.Asset, sample.Time)).Seq != want.Seq ||
-			must(query.AssetVersion(w.view, sample.Asset, sample.Version)).Seq != sample.Seq {
+		if assert.Must(query.AssetAt(w.view, sample.Asset, sample.Time)).Seq != want.Seq ||
+			assert.Must(query.AssetVersion(w.view, sample.Asset, sample.Version)).Seq != sample.Seq {
 			w.Fatalf("%s as it was at event %d is wrong", sample.Asset, sample.Seq)
 		}
 	}

@@ -26,6 +26,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
@@ -36,7 +37,7 @@ var (
 	macro  = regexp.MustCompile(`(KEY|CARD)\(([^)]*)\)`)
 )
 
-func stories() []string { return must(filepath.Glob("testdata/*.txt")) }
+func stories() []string { return assert.Must(filepath.Glob("testdata/*.txt")) }
 
 func TestStories(t *testing.T) {
 	for _, path := range stories() {
@@ -49,7 +50,7 @@ func TestStories(t *testing.T) {
 }
 
 func (c *chain) tell(t *testing.T, path string) {
-	for i, line := range strings.Split(string(must(os.ReadFile(path))), "\n") {
+	for i, line := range strings.Split(string(assert.Must(os.ReadFile(path))), "\n") {
 		if step, want, found := strings.Cut(strings.TrimSpace(line), " => "); found && line[0] != '#' {
 			got := c.step(strings.SplitN(step, " ", 5))
 			first, rest, _ := strings.Cut(want, " ")
@@ -64,7 +65,7 @@ func (c *chain) tell(t *testing.T, path string) {
 func (c *chain) step(words []string) string {
 	switch words[0] {
 	case "wait":
-		c.now = c.now.Add(op.Duration(must(time.ParseDuration(words[1]))))
+		c.now = c.now.Add(op.Duration(assert.Must(time.ParseDuration(words[1]))))
 		var events []string
 		for _, change := range c.block().Changes {
 			events = append(events, string(change.Event.Op))
@@ -95,20 +96,20 @@ func expand(body string) string {
 		if len(args) == 1 {
 			return `"` + op.PublicKeyOf(keyOf(args[0])).String() + `"`
 		}
-		return string(must(json.Marshal(cardOf(args[0], args[1], args[2]))))
+		return string(assert.Must(json.Marshal(cardOf(args[0], args[1], args[2]))))
 	})
 }
 
 func (c *chain) entryOf(user string, name op.Name, subject, body string) machine.Entry {
 	if parts := strings.Split(user, ":"); parts[0] == "jws" {
 		signer := op.Signer{Actor: op.Actor(parts[1]), Key: keyOf(parts[2]), Network: append(parts, c.genesis.Network)[4]}
-		o := op.Op{Op: name, Asset: subject, Body: must(canon.Decode[op.Body]([]byte(body)))}
-		return machine.Entry{Body: []byte(must(signer.Sign(o, c.now.Std().Add(must(time.ParseDuration(parts[3]))))))}
+		o := op.Op{Op: name, Asset: subject, Body: assert.Must(canon.Decode[op.Body]([]byte(body)))}
+		return machine.Entry{Body: []byte(assert.Must(signer.Sign(o, c.now.Std().Add(assert.Must(time.ParseDuration(parts[3]))))))}
 	}
 	if name == machine.ChangeNode {
-		change := must(canon.Decode[op.NodeChange]([]byte(body)))
+		change := assert.Must(canon.Decode[op.NodeChange]([]byte(body)))
 		change.Network = c.genesis.Network
-		body = string(must(json.Marshal(change.Sign(keyOf(subject)))))
+		body = string(assert.Must(json.Marshal(change.Sign(keyOf(subject)))))
 	}
 	e := machine.Entry{Admin: user == "admin", Op: name, Subject: subject, User: user, Body: []byte(body)}
 	if strings.Contains(body, `"location":"dock"`) {
@@ -126,12 +127,12 @@ func TestGoldenBlocks(t *testing.T) {
 	}
 	c := newChain(fourMembers())
 	defer func() { c.close() }()
-	for i, line := range strings.Split(strings.TrimSpace(string(must(os.ReadFile(path)))), "\n") {
+	for i, line := range strings.Split(strings.TrimSpace(string(assert.Must(os.ReadFile(path)))), "\n") {
 		var block machine.Block
 		var want string
-		must(fmt.Sscan(line, &block.Height, &block.Time, &want))
+		assert.Must(fmt.Sscan(line, &block.Height, &block.Time, &want))
 		for _, tx := range strings.Fields(line)[3:] {
-			block.Txs = append(block.Txs, must(base64.StdEncoding.DecodeString(tx)))
+			block.Txs = append(block.Txs, assert.Must(base64.StdEncoding.DecodeString(tx)))
 		}
 		if block.Height == 1 {
 			c.close()

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
@@ -88,18 +89,11 @@ func (n *network) expect(from string, m *mqtt.Message, want string) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
+func at(lat, lon float64) *geo.Place { return assert.Must(geo.At(lat, lon)) }
 
-func at(lat, lon float64) *geo.Place { return must(geo.At(lat, lon)) }
+func circle(lat, lon, km float64) *geo.Fence { return assert.Must(geo.Circle(at(lat, lon), km*1000)) }
 
-func circle(lat, lon, km float64) *geo.Fence { return must(geo.Circle(at(lat, lon), km*1000)) }
-
-func near(km float64) *geo.Fence { return must(geo.Near(km * 1000)) }
+func near(km float64) *geo.Fence { return assert.Must(geo.Near(km * 1000)) }
 
 func eachMode(t *testing.T, test func(*testing.T, Mode)) {
 	t.Helper()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -40,7 +41,7 @@ func TestGoldenBytes(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if want := must(os.ReadFile(path)); got.String() != strings.ReplaceAll(string(want), "\r", "") {
+	if want := assert.Must(os.ReadFile(path)); got.String() != strings.ReplaceAll(string(want), "\r", "") {
 		t.Errorf("got\n%swant\n%s", &got, want)
 	}
 }
@@ -82,7 +83,7 @@ func FuzzDecode(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			if again := must(Decode(c.Append(nil))); !bytes.Equal(again.Append(nil), c.Append(nil)) {
+			if again := assert.Must(Decode(c.Append(nil))); !bytes.Equal(again.Append(nil), c.Append(nil)) {
 				t.Fatalf("%x changes when it is written again", b)
 			}
 			if err := r.Apply(p, c); err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
@@ -48,7 +49,7 @@ func (w *twin) place() *geo.Place { return at(w.random.Float64()*2-1, w.random.F
 
 func (w *twin) fence() *geo.Fence {
 	km := oneOf(w.random, 30.0, 200, 500)
-	fixed := must(geo.Circle(w.place(), km*1000))
+	fixed := assert.Must(geo.Circle(w.place(), km*1000))
 	return oneOf(w.random, nil, fixed, near(km), fixed.Narrow(near(300)))
 }
 

@@ -1,8 +1,6 @@
 package logstore
 
 import (
-	"bytes"
-	"crypto/ed25519"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -22,24 +21,13 @@ type testNode struct {
 	fs *vfs.MemFS
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func testKey(seed byte) ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
-}
-
 func start(t *testing.T, fs *vfs.MemFS, seed byte, network string) testNode {
 	t.Helper()
 	s, err := store.Open("db", store.Options{FS: fs})
-	must(t, err)
-	t.Cleanup(func() { must(t, s.Close()) })
-	logs, err := Open(Options{Store: s, Network: network, Key: testKey(seed), Now: func() time.Time { return time.UnixMilli(5) }})
-	must(t, err)
+	assert.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	logs, err := Open(Options{Store: s, Network: network, Key: assert.Key(seed), Now: func() time.Time { return time.UnixMilli(5) }})
+	assert.NoError(t, err)
 	return testNode{logs, t, fs}
 }
 
@@ -51,7 +39,7 @@ func (n testNode) afterPowerCut(network string) testNode {
 
 func (n testNode) commit(stage func(*store.Tx)) {
 	n.t.Helper()
-	must(n.t, n.opt.Store.UpdateSync(n.t.Context(), stage))
+	assert.NoError(n.t, n.opt.Store.UpdateSync(n.t.Context(), stage))
 }
 
 func (n testNode) write(records ...string) (l *Log) {
@@ -152,7 +140,7 @@ func TestCopyTakesOnlyTheNextEntry(t *testing.T) {
 	relay = relay.afterPowerCut("net")
 	l := relay.Find(own.ID())
 	_, err := siglog.VerifyFork(own.ID(), l.Durable().Fork.Append(nil))
-	must(t, err)
+	assert.NoError(t, err)
 	_, _, readErr := l.Read(0, 1, 1)
 	relay.commit(func(tx *store.Tx) { err = l.Accept(tx, &entries[2]) })
 	if !errors.Is(readErr, ErrQuarantined) || !errors.Is(err, ErrQuarantined) {
@@ -189,7 +177,7 @@ func TestReaderGetsEveryRecordOrAGap(t *testing.T) {
 	reader.commit(func(tx *store.Tx) { l = reader.Copy(tx, own.ID()) })
 	for seen := uint64(0); seen < total; {
 		entries, gap, err := own.Read(l.Durable().Head.Seq, 2, 1<<20)
-		must(t, err)
+		assert.NoError(t, err)
 		reader.commit(func(tx *store.Tx) {
 			if gap != nil {
 				var missed uint64
@@ -205,7 +193,7 @@ func TestReaderGetsEveryRecordOrAGap(t *testing.T) {
 				}
 			}
 		})
-		must(t, err)
+		assert.NoError(t, err)
 	}
 	if held := l.Durable(); held.Bytes() != 0 || held.Head != own.Durable().Head {
 		t.Errorf("the reader holds %+v", held)
@@ -233,9 +221,9 @@ func TestSearchesAgreeWithAScan(t *testing.T) {
 		kept += siglog.Cost("", all[i].Body)
 	}
 	seq, err := l.Before(1)
-	must(t, err)
+	assert.NoError(t, err)
 	_, gap, err := l.Read(seq, 1, 1)
-	must(t, err)
+	assert.NoError(t, err)
 	if got, err := siglog.VerifyGap(l.ID(), gap.Append(nil)); err != nil || got.Last != all[69].Seal || l.Durable().Bytes() != kept {
 		t.Errorf("the gap ends at %d (%v), with %d bytes held", got.Last.Seq, err, l.Durable().Bytes())
 	}
@@ -253,12 +241,12 @@ func TestGoldenState(t *testing.T) {
 
 func FuzzState(f *testing.F) {
 	logs := &Logs{}
-	l := logs.newLog(1, siglog.ID{Name: "log"}, Held{Head: siglog.Sign(testKey(1), siglog.ID{}, siglog.Position{}, "", 0, nil).Seal})
+	l := logs.newLog(1, siglog.ID{Name: "log"}, Held{Head: siglog.Sign(assert.Key(1), siglog.ID{}, siglog.Position{}, "", 0, nil).Seal})
 	f.Add(l.encodeState())
 	f.Fuzz(func(t *testing.T, value []byte) {
 		if got, err := logs.decodeLog(l.stateKey(), value); err == nil {
 			_, err = logs.decodeLog(l.stateKey(), got.encodeState())
-			must(t, err)
+			assert.NoError(t, err)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/coder/websocket"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
@@ -29,20 +30,13 @@ type site struct {
 	trust *tls.Config
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newSite(t *testing.T, adjust ...func(*broker.Options)) *site {
 	t.Helper()
-	options := broker.Options{Store: must(store.Open("db", store.Options{FS: vfs.NewMem()})), Limits: broker.DefaultLimits()}
+	options := broker.Options{Store: assert.Must(store.Open("db", store.Options{FS: vfs.NewMem()})), Limits: broker.DefaultLimits()}
 	for _, f := range adjust {
 		f(&options)
 	}
-	s := &site{Broker: must(broker.New(options))}
+	s := &site{Broker: assert.Must(broker.New(options))}
 	s.Start(broker.Seams{})
 
 	upgrade := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -73,7 +67,7 @@ func newSite(t *testing.T, adjust ...func(*broker.Options)) *site {
 
 // listen hands each connection to serve, and returns the address.
 func listen(t *testing.T, serve func(net.Conn)) string {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := assert.Must(net.Listen("tcp", "127.0.0.1:0"))
 	var workers sync.WaitGroup
 	workers.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
