@@ -1,16 +1,17 @@
 package auth
 
-// This file reads an ACL file.
+// This file parses an ACL file in Mosquitto's format.
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-// Access is what a rule says of its topics.
+// Access is what a rule allows or denies on its topics.
 type Access string
 
 // The kinds of access, as the file names them.
@@ -24,7 +25,7 @@ const (
 // Rule is one topic or pattern line.
 type Rule struct {
 	Pattern bool   `json:"pattern"`
-	User    string `json:"user"` // "" is anonymous clients or, for a pattern, everyone
+	User    string `json:"user"` // Empty means anonymous clients or, in a pattern, all clients.
 	Access  Access `json:"access"`
 	Filter  string `json:"filter"`
 }
@@ -32,26 +33,28 @@ type Rule struct {
 // ACL is a parsed ACL file.
 type ACL struct {
 	Rules    []Rule
-	byUser   map[string]*ruleSet
-	patterns []Rule
+	byUser   map[string]*ruleNode
+	patterns *ruleNode // It is nil if there are no pattern rules.
 }
 
 func readACL(path string) (*ACL, error) { return readFile("auth.acl_file", path, parseACL) }
 
 func parseACL(name, text string) (*ACL, error) {
-	acl := &ACL{Rules: []Rule{}, byUser: map[string]*ruleSet{}}
+	acl := &ACL{Rules: []Rule{}, byUser: map[string]*ruleNode{}}
 	user := ""
 	for number, line := range textfile.Lines(text) {
-		word, rest := textfile.Word(line)
-		switch word = strings.ToLower(word); {
-		case word == "user" && rest != "":
+		keyword, rest := textfile.Word(line)
+		keyword = strings.ToLower(keyword)
+		switch {
+		case keyword == "user" && rest != "":
 			user = rest
-		case word == "topic" || word == "pattern":
+		case keyword == "topic" || keyword == "pattern":
 			rule, err := parseRule(rest)
 			if err != nil {
 				return nil, fmt.Errorf("%s:%d: %w", name, number, err)
 			}
-			if rule.Pattern = word == "pattern"; !rule.Pattern {
+			rule.Pattern = keyword == "pattern"
+			if !rule.Pattern {
 				rule.User = user
 			}
 			acl.add(rule)
@@ -63,14 +66,15 @@ func parseACL(name, text string) (*ACL, error) {
 	return acl, nil
 }
 
-// parseRule follows Mosquitto: a lone word is the filter, and a filter that has spaces needs the access before it.
+// parseRule parses "[ACCESS] FILTER". As in Mosquitto, a single word is the filter, so a filter that contains spaces
+// needs the access before it.
 func parseRule(text string) (Rule, error) {
 	word, rest := textfile.Word(text)
 	rule := Rule{Access: Access(strings.ToLower(word)), Filter: rest}
 	if rest == "" {
 		rule = Rule{Access: ReadWrite, Filter: word}
 	}
-	if a := rule.Access; a != Read && a != Write && a != ReadWrite && a != Deny {
+	if !slices.Contains([]Access{Read, Write, ReadWrite, Deny}, rule.Access) {
 		return Rule{}, fmt.Errorf("the access %q is not one of read, write, readwrite and deny", word)
 	}
 	if err := topic.CheckFilter(rule.Filter); err != nil {
@@ -82,11 +86,14 @@ func parseRule(text string) (Rule, error) {
 func (a *ACL) add(rule Rule) {
 	a.Rules = append(a.Rules, rule)
 	if rule.Pattern {
-		a.patterns = append(a.patterns, rule)
+		if a.patterns == nil {
+			a.patterns = &ruleNode{}
+		}
+		a.patterns.insert(rule)
 		return
 	}
 	if a.byUser[rule.User] == nil {
-		a.byUser[rule.User] = &ruleSet{}
+		a.byUser[rule.User] = &ruleNode{}
 	}
-	a.byUser[rule.User].add(rule.Access, rule.Filter)
+	a.byUser[rule.User].insert(rule)
 }

@@ -13,48 +13,51 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 )
 
-// A login is told that the node is busy when this many wait for a hash before it, or it has waited this long.
+// A login is refused as "server busy" if this many logins are already waiting, or after it has waited this long.
 const (
 	maxWaitingLogins = 100_000
 	maxLoginWait     = time.Minute
 )
 
-// Guard applies the present Policy. It is the broker's Access, and is safe for concurrent use.
+// Guard authenticates and authorizes clients under the current Policy. It implements the broker's Access, and is safe
+// for concurrent use.
 type Guard struct {
-	member   string
-	policy   atomic.Pointer[Policy]
-	secret   []byte        // keys the digests of passwords
-	hashing  chan struct{} // one slot for each hash in progress
-	waiting  atomic.Int64
-	failures failures
+	member        string
+	policy        atomic.Pointer[Policy]
+	digestKey     []byte        // It is random, so that the digests of passwords are useless outside this process.
+	hashSlots     chan struct{} // It holds one element for each hash being computed.
+	waitingLogins atomic.Int64
+	throttle      loginThrottle
 }
 
-// digest stands for a password in memory.
+// digest is a fast hash that is kept in memory in place of a password or a user name.
 type digest [sha256.Size]byte
 
-// NewGuard guards a node of member. Hashing gets half the cores, so that messages flow while thousands log in.
+// NewGuard returns the Guard for a node of the given member. Password hashing uses at most half of the cores, so that
+// messages keep flowing while thousands of clients log in.
 func NewGuard(member string, policy *Policy) *Guard {
-	g := &Guard{member: member, secret: randomBytes(32), hashing: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
+	g := &Guard{member: member, digestKey: randomBytes(32), hashSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
 	g.Apply(policy)
 	return g
 }
 
-// Apply replaces the policy. Whoever holds a Grant or Rights must then ask again.
+// Apply replaces the policy. The caller must then check each Grant again, and request each client's Rights again.
 func (g *Guard) Apply(policy *Policy) { g.policy.Store(policy) }
 
-// Login takes the user from a certificate, else from the password file, else as claimed if anonymous clients may.
+// Login authenticates a client by its certificate, or else by the password file. Failing both, it accepts the user name
+// unverified if anonymous clients are allowed.
 func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	policy, door, user := g.policy.Load(), login.Door, login.User
-	if certified := certifiedUser(door); certified != "" {
+	policy, conn, user := g.policy.Load(), login.Door, login.User
+	if commonName := certificateUser(conn); commonName != "" {
 		roots := policy.settings.ClientCAs
-		return mqtt.Grant{User: certified, Valid: func() bool { return g.policy.Load().trusts(door.Certificate, roots) }}, nil
+		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policy.Load().stillTrusts(conn.Certificate, roots) }}, nil
 	}
 	if user != "" && policy.passwords != nil {
 		return g.loginWithPassword(ctx, policy.passwords, login)
 	}
 	valid := func() bool {
-		now := g.policy.Load()
-		return now.AllowsAnonymous(door) && (user == "" || now.passwords == nil)
+		current := g.policy.Load()
+		return current.AllowsAnonymous(conn) && (user == "" || current.passwords == nil)
 	}
 	if !valid() {
 		return mqtt.Grant{}, mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated,
@@ -63,71 +66,80 @@ func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.
 	return mqtt.Grant{User: user, Valid: valid}, nil
 }
 
-func (g *Guard) loginWithPassword(ctx context.Context, file *passwords, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+func (g *Guard) loginWithPassword(ctx context.Context, file *passwordFile, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	ctx, cancel := context.WithTimeout(ctx, maxLoginWait)
 	defer cancel()
 	user := login.User
-	try := attempt{sourceOf(login.Door.Remote.Addr()), sha256.Sum256([]byte(user)), sha256.Sum256(slices.Concat(g.secret, login.Password))}
+	attempt := loginAttempt{
+		source:   sourceOf(login.Door.Remote.Addr()),
+		user:     sha256.Sum256([]byte(user)),
+		password: sha256.Sum256(slices.Concat(g.digestKey, login.Password)),
+	}
 	account := file.byUser[user]
-	right, checked := g.check(ctx, try, account, file.decoy, login.Password)
+	correct, checked := g.verifyPassword(ctx, attempt, account, file.dummy, login.Password)
 	if !checked {
 		return mqtt.Grant{}, mqtt.Refuse(packet.ServerBusy, mqtt.CauseOverloaded, "too many logins are waiting: try again shortly")
 	}
-	if !right {
-		sleep(ctx, g.failures.add(try, time.Now()))
+	if !correct {
+		sleep(ctx, g.throttle.recordFailure(attempt, time.Now()))
 		return mqtt.Grant{}, mqtt.Refuse(packet.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "the user name or password is wrong")
 	}
-	g.failures.forgive(try)
-	hashed := account.text
+	g.throttle.recordSuccess(attempt)
+	encodedHash := account.encodedHash
 	return mqtt.Grant{User: user, Valid: func() bool {
-		now := g.policy.Load().passwords
-		return now != nil && now.byUser[user] != nil && now.byUser[user].text == hashed
+		current := g.policy.Load().passwords
+		return current != nil && current.byUser[user] != nil && current.byUser[user].encodedHash == encodedHash
 	}}, nil
 }
 
-// check reports whether the password is right. checked is false if its turn did not come in time.
-func (g *Guard) check(ctx context.Context, try attempt, account, decoy *account, password []byte) (right, checked bool) {
-	defer g.waiting.Add(-1)
-	if g.waiting.Add(1) > maxWaitingLogins {
+// verifyPassword reports whether the password is that of account, which is nil for an unknown user. checked is false
+// if the attempt could not be checked in time.
+func (g *Guard) verifyPassword(ctx context.Context, attempt loginAttempt, account, dummy *account, password []byte) (correct, checked bool) {
+	waiting := g.waitingLogins.Add(1)
+	defer g.waitingLogins.Add(-1)
+	if waiting > maxWaitingLogins {
 		return false, false
 	}
-	wait, slowed := g.failures.turn(try, time.Now())
-	if wait > maxTurnWait || !sleep(ctx, wait) {
+	wait, throttled := g.throttle.reserve(attempt, time.Now())
+	if wait > maxThrottleWait || !sleep(ctx, wait) {
 		return false, false
 	}
-	if account.remembers(try.password) {
+	if account.isCachedPassword(attempt.password) {
 		return true, true
 	}
 	select {
-	case g.hashing <- struct{}{}:
+	case g.hashSlots <- struct{}{}:
 	case <-ctx.Done():
 		return false, false
 	}
-	if !slowed && g.failures.slows(try, time.Now()) { // Guesses sent side by side have failed meanwhile.
-		<-g.hashing
-		return g.check(ctx, try, account, decoy, password)
+	if !throttled && g.throttle.isThrottled(attempt, time.Now()) {
+		// Parallel guesses have failed while this one waited for a slot, so it must go through the throttle too.
+		<-g.hashSlots
+		return g.verifyPassword(ctx, attempt, account, dummy, password)
 	}
-	defer func() { <-g.hashing }()
+	defer func() { <-g.hashSlots }()
 	if account == nil {
-		if decoy != nil {
-			decoy.hash.matches(password)
+		if dummy != nil {
+			dummy.hash.matches(password)
 		}
 		return false, true
 	}
-	if right = account.remembers(try.password) || account.hash.matches(password); right {
-		account.proven.Store(&try.password)
+	correct = account.isCachedPassword(attempt.password) || account.hash.matches(password)
+	if correct {
+		account.cachedPassword.Store(&attempt.password)
 	}
-	return right, true
+	return correct, true
 }
 
-func (a *account) remembers(password digest) bool {
+func (a *account) isCachedPassword(password digest) bool {
 	if a == nil {
 		return false
 	}
-	proven := a.proven.Load()
-	return proven != nil && subtle.ConstantTimeCompare(proven[:], password[:]) == 1
+	cached := a.cachedPassword.Load()
+	return cached != nil && subtle.ConstantTimeCompare(cached[:], password[:]) == 1
 }
 
+// sleep waits for d, and returns false if the context ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	if d <= 0 {
 		return true
@@ -140,7 +152,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Rights is nil, which allows everything, while there is no ACL file.
+// Rights returns what the ACL lets a client do. Without an ACL file it returns nil, which allows everything.
 func (g *Guard) Rights(client *mqtt.Client) mqtt.Rights {
 	acl := g.policy.Load().acl
 	if acl == nil {
@@ -149,17 +161,17 @@ func (g *Guard) Rights(client *mqtt.Client) mqtt.Rights {
 	return acl.rights(client, g.member)
 }
 
-// Roles says what a user who has logged in at door is. local is true if the caller is on this machine.
-// A name that was only claimed has no role of its own.
-func (g *Guard) Roles(user string, door mqtt.Door, local bool) (admin, auditor bool) {
+// Roles returns the roles of a user who has logged in over conn. local is true if the client is on this machine.
+// A user name that no password or certificate verified gives no role.
+func (g *Guard) Roles(user string, conn mqtt.Door, local bool) (admin, auditor bool) {
 	policy := g.policy.Load()
-	proven := user != "" && (policy.passwords != nil || certifiedUser(door) != "")
-	admin = policy.passwords == nil && local || proven && slices.Contains(policy.settings.Admins, user)
-	return admin, admin || proven && slices.Contains(policy.settings.Auditors, user)
+	verified := user != "" && (policy.passwords != nil || certificateUser(conn) != "")
+	admin = policy.passwords == nil && local || verified && slices.Contains(policy.settings.Admins, user)
+	return admin, admin || verified && slices.Contains(policy.settings.Auditors, user)
 }
 
-// Admin is Roles for an MQTT session, whose door is not known. Without a password file, its user is an admin only if
-// local, which says that no listener takes clients from other machines.
+// Admin reports whether the user of an MQTT session, whose connection is not known, is an admin. Without a password
+// file that is so only if local is true, which means that no listener accepts clients from other machines.
 func (g *Guard) Admin(client *mqtt.Client, local bool) bool {
 	admin, _ := g.Roles(client.User, mqtt.Door{}, local)
 	return admin

@@ -39,8 +39,8 @@ func from(address string) mqtt.Door {
 	return mqtt.Door{Remote: netip.AddrPortFrom(netip.MustParseAddr(address), 1)}
 }
 
-func try(g *Guard, door mqtt.Door, user, password string) (mqtt.Grant, packet.Reason) {
-	grant, refusal := g.Login(context.Background(), mqtt.Login{Door: door, User: user, Password: []byte(password)})
+func login(g *Guard, conn mqtt.Door, user, password string) (mqtt.Grant, packet.Reason) {
+	grant, refusal := g.Login(context.Background(), mqtt.Login{Door: conn, User: user, Password: []byte(password)})
 	if refusal != nil {
 		return grant, refusal.Reason
 	}
@@ -55,15 +55,15 @@ func TestEveryFormOfHash(t *testing.T) {
 	g := NewGuard("m", policyOf(t, Settings{}, "# users", six, "\t"+seven+"  ", argon, "Ada L:"+ours, "new:"+HashArgon2id("x")))
 	passwords := map[string]string{"six": "secret", "seven": "secret", "argon": "password", "Ada L": "pä ss:word", "new": "x"}
 	for i, user := range []string{"six", "seven", "argon", "Ada L", "new"} {
-		door := from(fmt.Sprint("10.0.0.", i))
+		conn := from(fmt.Sprint("10.0.0.", i))
 		for _, password := range []string{passwords[user], passwords[user] + "!", passwords[user], ""} {
-			if _, reason := try(g, door, user, password); (reason == 0) != (password == passwords[user]) {
+			if _, reason := login(g, conn, user, password); (reason == 0) != (password == passwords[user]) {
 				t.Errorf("%s with %q: reason %#x", user, password, reason)
 			}
 		}
 	}
-	if _, reason := try(g, from("10.0.1.1"), "nobody", "secret"); reason != packet.BadUserNameOrPassword {
-		t.Errorf("an unknown user with the decoy's password: reason %#x", reason)
+	if _, reason := login(g, from("10.0.1.1"), "nobody", "secret"); reason != packet.BadUserNameOrPassword {
+		t.Errorf("an unknown user with the dummy account's password: reason %#x", reason)
 	}
 }
 
@@ -91,7 +91,7 @@ func TestWhoMayBeAnonymous(t *testing.T) {
 	for i, c := range []struct {
 		global   *bool
 		accounts []string
-		door     mqtt.Door
+		conn     mqtt.Door
 		user     string
 		allowed  bool
 	}{
@@ -107,20 +107,20 @@ func TestWhoMayBeAnonymous(t *testing.T) {
 		{no, nil, mqtt.Door{AllowAnonymous: yes}, "", true},
 	} {
 		g := NewGuard("m", policyOf(t, Settings{AllowAnonymous: c.global}, c.accounts...))
-		if grant, reason := try(g, c.door, c.user, ""); (reason == 0) != c.allowed || c.allowed && grant.User != c.user {
+		if grant, reason := login(g, c.conn, c.user, ""); (reason == 0) != c.allowed || c.allowed && grant.User != c.user {
 			t.Errorf("case %d: user %q, reason %#x", i, grant.User, reason)
 		}
 	}
 }
 
-func TestOnlyAProvenNameHasARole(t *testing.T) {
+func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 	settings := Settings{Admins: []string{"six"}, Auditors: []string{"seven"}}
 	open, closed := NewGuard("m", policyOf(t, settings)), NewGuard("m", policyOf(t, settings, six, seven))
 	certified := mqtt.Door{Certificate: &x509.Certificate{Subject: pkix.Name{CommonName: "six"}}}
 	for i, c := range []struct {
 		guard                 *Guard
 		user                  string
-		door                  mqtt.Door
+		conn                  mqtt.Door
 		local, admin, auditor bool
 	}{
 		{open, "", mqtt.Door{}, true, true, true},
@@ -130,47 +130,47 @@ func TestOnlyAProvenNameHasARole(t *testing.T) {
 		{closed, "six", mqtt.Door{}, false, true, true},
 		{closed, "seven", mqtt.Door{}, true, false, true},
 	} {
-		if admin, auditor := c.guard.Roles(c.user, c.door, c.local); admin != c.admin || auditor != c.auditor {
+		if admin, auditor := c.guard.Roles(c.user, c.conn, c.local); admin != c.admin || auditor != c.auditor {
 			t.Errorf("case %d: admin %v, auditor %v", i, admin, auditor)
 		}
 	}
 }
 
 func TestAReloadRevokesOnlyWhatChanged(t *testing.T) {
-	g, door := NewGuard("m", policyOf(t, Settings{})), mqtt.Door{Loopback: true}
-	claimed, _ := try(g, door, "six", "")
+	g, conn := NewGuard("m", policyOf(t, Settings{})), mqtt.Door{Loopback: true}
+	claimed, _ := login(g, conn, "six", "")
 	g.Apply(policyOf(t, Settings{}, six, seven))
-	kept, _ := try(g, door, "six", "secret")
-	changed, _ := try(g, door, "seven", "secret")
+	kept, _ := login(g, conn, "six", "secret")
+	changed, _ := login(g, conn, "seven", "secret")
 	g.Apply(policyOf(t, Settings{}, six, "seven"+argon[5:]))
 	if claimed.Valid() || !kept.Valid() || changed.Valid() {
 		t.Errorf("valid: claimed %v, kept %v, changed %v", claimed.Valid(), kept.Valid(), changed.Valid())
 	}
-	if _, reason := try(g, door, "seven", "secret"); reason == 0 {
+	if _, reason := login(g, conn, "seven", "secret"); reason == 0 {
 		t.Error("the old password is still remembered")
 	}
 }
 
 func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, door := NewGuard("m", policyOf(t, Settings{}, six, seven)), from("10.0.0.1")
-		g.hashing = make(chan struct{}, 1)
+		g, conn := NewGuard("m", policyOf(t, Settings{}, six, seven)), from("10.0.0.1")
+		g.hashSlots = make(chan struct{}, 1)
 		for range 50 {
-			try(g, door, "six", "stale")
+			login(g, conn, "six", "stale")
 		}
 		var checked sync.Map
 		var guesses sync.WaitGroup
 		for i := range 500 {
 			guesses.Go(func() {
-				if _, reason := try(g, door, "seven", fmt.Sprint("guess", i)); reason != packet.ServerBusy {
+				if _, reason := login(g, conn, "seven", fmt.Sprint("guess", i)); reason != packet.ServerBusy {
 					checked.Store(i, true)
 				}
 			})
 		}
 		synctest.Wait()
 		start := time.Now()
-		_, sameAddress := try(g, door, "six", "secret")
-		_, sameUser := try(g, from("10.0.0.2"), "seven", "secret")
+		_, sameAddress := login(g, conn, "six", "secret")
+		_, sameUser := login(g, from("10.0.0.2"), "seven", "secret")
 		if sameAddress != 0 || sameUser != 0 || time.Since(start) > 0 {
 			t.Errorf("others got %#x and %#x after %v", sameAddress, sameUser, time.Since(start))
 		}
@@ -182,7 +182,7 @@ func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 		if count > 100 {
 			t.Errorf("%d of 500 guesses sent side by side were checked", count)
 		}
-		if _, reason := try(g, door, "seven", "secret"); reason != 0 {
+		if _, reason := login(g, conn, "seven", "secret"); reason != 0 {
 			t.Errorf("afterwards the right password got %#x", reason)
 		}
 	})
@@ -191,10 +191,10 @@ func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 func TestAFullPoolIsBusyNotUnauthorized(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := NewGuard("m", policyOf(t, Settings{}, six))
-		for range cap(g.hashing) {
-			g.hashing <- struct{}{}
+		for range cap(g.hashSlots) {
+			g.hashSlots <- struct{}{}
 		}
-		if _, reason := try(g, from("10.0.0.1"), "six", "secret"); reason != packet.ServerBusy {
+		if _, reason := login(g, from("10.0.0.1"), "six", "secret"); reason != packet.ServerBusy {
 			t.Errorf("reason %#x", reason)
 		}
 	})

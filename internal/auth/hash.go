@@ -1,6 +1,6 @@
 package auth
 
-// This file holds Mosquitto's three forms of password hash:
+// This file parses and writes password hashes. Mosquitto writes the first two forms:
 //
 //	$6$SALT$HASH                              SHA-512 of the password and then the salt; not crypt(3)
 //	$7$ROUNDS$SALT$HASH                       PBKDF2-HMAC-SHA512
@@ -21,14 +21,14 @@ import (
 	"golang.org/x/crypto/argon2"
 )
 
-// A hash that costs more than these would let one login stall all others.
+// A hash with higher costs than these would let one login stall all others.
 const (
 	maxRounds      = 10_000_000
 	maxArgonMemory = 1 << 20 // KiB
 	maxArgonPasses = 100
 )
 
-// What new hashes cost. Mosquitto 2.0 reads only a salt of 12 bytes; 2.1 writes this many rounds.
+// These are the parameters of new hashes. Mosquitto 2.0 reads only a salt of 12 bytes, and 2.1 writes this many rounds.
 const (
 	newRounds      = 1000
 	newSaltSize    = 12
@@ -36,19 +36,19 @@ const (
 	newArgonPasses = 2
 )
 
-type hash struct {
+type passwordHash struct {
 	sum    []byte
 	derive func(password []byte) []byte
 }
 
-func (h hash) matches(password []byte) bool {
+func (h passwordHash) matches(password []byte) bool {
 	return subtle.ConstantTimeCompare(h.derive(password), h.sum) == 1
 }
 
-func parseHash(text string) (hash, error) {
+func parseHash(text string) (passwordHash, error) {
 	fields := strings.Split(text, "$")
 	if len(fields) < 4 || fields[0] != "" {
-		return hash{}, errors.New("the password is not hashed, or its hash is cut short")
+		return passwordHash{}, errors.New("the password is not hashed, or its hash is cut short")
 	}
 	salt, saltErr := decodeBase64(fields[len(fields)-2])
 	sum, sumErr := decodeBase64(fields[len(fields)-1])
@@ -71,7 +71,7 @@ func parseHash(text string) (hash, error) {
 	if err == nil && (saltErr != nil || sumErr != nil) {
 		err = errors.New("the hash is not valid Base64")
 	}
-	return hash{sum, derive}, err
+	return passwordHash{sum, derive}, err
 }
 
 func decodeBase64(text string) ([]byte, error) {

@@ -1,6 +1,6 @@
 package auth
 
-// This file reads and edits a password file: one USER:HASH a line.
+// This file reads and edits a password file, which has one USER:HASH on each line.
 
 import (
 	"errors"
@@ -13,20 +13,20 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-type passwords struct {
+type passwordFile struct {
 	byUser map[string]*account
-	decoy  *account // checked for an unknown user, so that the time taken does not say who exists
+	dummy  *account // It is hashed against for an unknown user, so that timing does not reveal which users exist.
 }
 
 type account struct {
-	line   int
-	text   string // the hash as written
-	hash   hash
-	proven atomic.Pointer[digest] // of the password that last matched, which need not be hashed again
+	line           int
+	encodedHash    string // as written in the file
+	hash           passwordHash
+	cachedPassword atomic.Pointer[digest] // the password that last matched, which need not be hashed again
 }
 
-func parsePasswords(name, text string) (*passwords, error) {
-	p := &passwords{byUser: map[string]*account{}}
+func parsePasswords(name, text string) (*passwordFile, error) {
+	p := &passwordFile{byUser: map[string]*account{}}
 	for number, line := range textfile.Lines(text) {
 		user, hashed, ok := splitAccount(line)
 		if !ok || user == "" {
@@ -39,12 +39,12 @@ func parsePasswords(name, text string) (*passwords, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w: set it again with 'waybill passwd %s %s'", name, number, err, name, user)
 		}
-		if first, ok := p.byUser[user]; ok && first.text != hashed {
+		if first, ok := p.byUser[user]; ok && first.encodedHash != hashed {
 			return nil, fmt.Errorf("%s:%d: %s already has a password on line %d: remove one", name, number, user, first.line)
 		}
-		p.byUser[user] = &account{line: number, text: hashed, hash: h}
-		if p.decoy == nil {
-			p.decoy = p.byUser[user]
+		p.byUser[user] = &account{line: number, encodedHash: hashed, hash: h}
+		if p.dummy == nil {
+			p.dummy = p.byUser[user]
 		}
 	}
 	return p, nil
@@ -56,7 +56,7 @@ func splitAccount(line string) (user, hashed string, ok bool) {
 	return strings.TrimSpace(user), hashed, ok
 }
 
-// CheckUser says why a name cannot stand in a password file, or returns nil.
+// CheckUser returns an error if a user name cannot be written in a password file.
 func CheckUser(user string) error {
 	if user == "" || len(user) > 65535 || !utf8.ValidString(user) || user != strings.TrimSpace(user) ||
 		user[0] == '#' || strings.Contains(user, ":") || strings.ContainsFunc(user, unicode.IsControl) {

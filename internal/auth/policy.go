@@ -13,27 +13,27 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-// MaxFileSize bounds a password or ACL file. It holds over a million users.
+// MaxFileSize is the largest password or ACL file that is read. It is enough for over a million users.
 const MaxFileSize = 256 << 20
 
 // Settings name the files and users of a Policy.
 type Settings struct {
 	PasswordFile   string
 	ACLFile        string
-	AllowAnonymous *bool // nil: yes on loopback while there is no password file
+	AllowAnonymous *bool // If nil, anonymous clients are allowed on loopback while there is no password file.
 	Admins         []string
 	Auditors       []string
-	ClientCAs      *x509.CertPool // what the TLS listeners trust
+	ClientCAs      *x509.CertPool // the authorities whose client certificates the TLS listeners accept
 }
 
-// Policy is one reading of the files. It never changes; a reload replaces it.
+// Policy holds the settings and the parsed files. It is immutable, and a reload replaces it.
 type Policy struct {
 	settings  Settings
-	passwords *passwords // nil without a file
-	acl       *ACL       // nil without a file
+	passwords *passwordFile // nil without a file
+	acl       *ACL          // nil without a file
 }
 
-// Load reads the files.
+// Load reads the files that the settings name. If both are bad, the error describes both.
 func Load(settings Settings) (*Policy, error) {
 	p := &Policy{settings: settings}
 	var passwordErr, aclErr error
@@ -75,20 +75,20 @@ func (p *Policy) Rules() []Rule {
 	return p.acl.Rules
 }
 
-// AllowsAnonymous reports whether a client at door needs neither a password nor a certificate.
-func (p *Policy) AllowsAnonymous(door mqtt.Door) bool {
+// AllowsAnonymous reports whether a client on conn needs neither a password nor a certificate.
+func (p *Policy) AllowsAnonymous(conn mqtt.Door) bool {
 	switch {
-	case door.AllowAnonymous != nil:
-		return *door.AllowAnonymous
+	case conn.AllowAnonymous != nil:
+		return *conn.AllowAnonymous
 	case p.settings.AllowAnonymous != nil:
 		return *p.settings.AllowAnonymous
 	default:
-		return door.Loopback && p.passwords == nil
+		return conn.Loopback && p.passwords == nil
 	}
 }
 
-// trusts reports whether a certificate that was verified under an earlier policy still stands.
-func (p *Policy) trusts(cert *x509.Certificate, earlier *x509.CertPool) bool {
+// stillTrusts reports whether this policy accepts a certificate that was verified against the earlier authorities.
+func (p *Policy) stillTrusts(cert *x509.Certificate, earlier *x509.CertPool) bool {
 	roots := p.settings.ClientCAs
 	if roots == nil || roots.Equal(earlier) {
 		return roots != nil
@@ -97,10 +97,10 @@ func (p *Policy) trusts(cert *x509.Certificate, earlier *x509.CertPool) bool {
 	return err == nil
 }
 
-// certifiedUser is the common name of the client's certificate, or "".
-func certifiedUser(door mqtt.Door) string {
-	if door.Certificate == nil {
+// certificateUser returns the common name of the client's certificate, or "" if it has none.
+func certificateUser(conn mqtt.Door) string {
+	if conn.Certificate == nil {
 		return ""
 	}
-	return door.Certificate.Subject.CommonName
+	return conn.Certificate.Subject.CommonName
 }

@@ -1,11 +1,14 @@
 package auth
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
@@ -66,6 +69,46 @@ func TestRights(t *testing.T) {
 	}
 }
 
+// The expected results are those of Mosquitto 2.0.11.
+func TestPlaceholdersAreSubstitutedInsideALevel(t *testing.T) {
+	const acl = `
+pattern readwrite home/#
+pattern deny home/cam-%u/#
+pattern readwrite x/%c-%u/y
+pattern readwrite p/%%u/y
+pattern readwrite q/%x/%
+user bob
+topic readwrite literal/%u`
+	for _, c := range []struct {
+		id, user, topic string
+		allowed         bool
+	}{
+		{"c", "bob", "home/cam-bob/x", false},
+		{"c", "bob", "home/cam-bob", false},
+		{"c", "bob", "home/cam-bobby/x", true},
+		{"c", "", "home/cam-/x", true},
+		{"c", "bob", "x/c-bob/y", true},
+		{"c", "bob", "x/%c-%u/y", false},
+		{"c", "", "x/c-/y", false},
+		{"%u", "%c", "x/%u-%c/y", true},
+		{"c", "bob", "p/%bob/y", true},
+		{"c", "bob", "p/%%u/y", false},
+		{"c", "bob", "q/%x/%", true},
+		{"c", "bob", "literal/%u", true},
+		{"c", "bob", "literal/bob", false},
+	} {
+		r := rightsOf(t, acl, c.id, c.user)
+		if r.CanRead(c.topic) != c.allowed || r.CanWrite(c.topic) != c.allowed || r.CanSubscribe(c.topic) != c.allowed {
+			t.Errorf("%+v: read %v, write %v, subscribe %v", c, r.CanRead(c.topic), r.CanWrite(c.topic), r.CanSubscribe(c.topic))
+		}
+	}
+}
+
+func TestADollarNameGainsNothingAndEscapesNoDeny(t *testing.T) {
+	assert.Equal(t, rightsOf(t, "pattern %cet/#", "$ass", "").CanWrite("$asset/a/create"), false)
+	assert.Equal(t, rightsOf(t, "pattern $x/#\npattern deny %u/#", "c", "$x").CanWrite("$x/a"), false)
+}
+
 func TestASubscriptionIsRefusedOnlyIfAllOfItIsDenied(t *testing.T) {
 	r := rightsOf(t, siteACL, "c", "eve")
 	for filter, want := range map[string]bool{
@@ -92,33 +135,64 @@ func TestBadACLs(t *testing.T) {
 func TestRightsAgreeWithANaiveTwin(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(words ...string) string { return words[random.IntN(len(words))] }
-	path := func(levels ...string) string {
-		parts := []string{pick("a", "b", "$x", levels[0])}
+	literals := []string{"a", "b", "$x", "", "a-c", "xa", "%u", "d", "e", "f", "g", "h"}
+	path := func(levels []string) string {
+		parts := []string{pick(levels...)}
 		for range random.IntN(3) {
 			parts = append(parts, pick(levels...))
 		}
-		return strings.Join(parts, "/")
+		return cmp.Or(strings.Join(parts, "/"), "a")
 	}
-	for range 200 {
-		text := "user a\n"
-		for range random.IntN(60) {
-			text += fmt.Sprintln(pick("topic", "topic", "pattern"), pick("read", "read", "read", "readwrite", "write", "deny"),
-				path("+", "a", "b", "c", "")+pick("", "", "", "/#"))
+	filter := func(levels []string) string {
+		if random.IntN(30) == 0 {
+			return "#"
 		}
-		acl, _ := parseACL("acl", text)
-		r := rightsOf(t, text, "c", "a")
+		return path(slices.Concat(levels, []string{"+", "+"})) + pick("", "", "/#")
+	}
+	for range 400 {
+		levels := literals[:3+random.IntN(len(literals)-2)] // Few levels give many matches, and many give wide nodes.
+		client := mqtt.Client{ID: pick("c", "b", "$x", "", "a/b"), User: pick("a", "a", "$x", "")}
+		text := ""
+		if client.User != "" {
+			text = "user " + client.User + "\n"
+		}
+		for range random.IntN(80) {
+			text += fmt.Sprintln(pick("topic", "pattern"), pick("read", "read", "readwrite", "write", "deny"),
+				filter(slices.Concat(levels, []string{"%u", "%c", "%u-%c", "x%u"})))
+		}
+		acl := assert.Must(parseACL("acl", text))
+		r, twin := acl.rights(&client, "acme"), newNaiveRights(acl.Rules, &client)
 		for range 50 {
-			name := path("a", "b", "c", "")
-			read := naivelyAllows(acl.Rules, name, Read)
-			if r.CanRead(name) != read || r.CanWrite(name) != naivelyAllows(acl.Rules, name, Write) ||
-				r.CanSubscribe(name) != read || read && !r.CanSubscribe(name+"/#") {
-				t.Fatalf("they disagree on %s under\n%s", name, text)
+			name, subscription := path(levels), filter(levels)
+			got := [...]bool{r.CanRead(name), r.CanWrite(name), r.CanSubscribe(name), r.CanSubscribe(subscription)}
+			want := [...]bool{twin.allows(name, Read), twin.allows(name, Write), twin.allows(name, Read), twin.canSubscribe(subscription)}
+			if got != want {
+				t.Fatalf("%+v with %q and %q: got %v, want %v, under\n%s", client, name, subscription, got, want, text)
 			}
 		}
 	}
 }
 
-func naivelyAllows(rules []Rule, name string, access Access) bool {
+// naiveRights holds one client's rules, with the patterns expanded, and scans them for every check.
+type naiveRights []Rule
+
+func newNaiveRights(rules []Rule, client *mqtt.Client) (twin naiveRights) {
+	for _, rule := range rules {
+		if rule.Pattern {
+			pattern := rule.Filter
+			rule.Filter = strings.NewReplacer("%c", client.ID, "%u", client.User).Replace(pattern)
+			if strings.ContainsAny(client.ID+client.User, "+#/") ||
+				client.ID == "" && strings.Contains(pattern, "%c") || client.User == "" && strings.Contains(pattern, "%u") ||
+				rule.Access != Deny && topic.Reserved(rule.Filter) && !topic.Reserved(pattern) {
+				continue
+			}
+		}
+		twin = append(twin, rule)
+	}
+	return twin
+}
+
+func (rules naiveRights) allows(name string, access Access) bool {
 	for _, pattern := range []bool{false, true} {
 		for _, wanted := range []Access{Deny, access, ReadWrite} {
 			for _, rule := range rules {
@@ -129,6 +203,42 @@ func naivelyAllows(rules []Rule, name string, access Access) bool {
 		}
 	}
 	return false
+}
+
+func (rules naiveRights) canSubscribe(filter string) bool {
+	return slices.ContainsFunc(rules, func(allow Rule) bool {
+		overlap, ok := topic.Intersect(allow.Filter, filter)
+		return ok && (allow.Access == Read || allow.Access == ReadWrite) && !slices.ContainsFunc(rules, func(deny Rule) bool {
+			return deny.Access == Deny && (allow.Pattern || !deny.Pattern) && topic.Covers(deny.Filter, overlap)
+		})
+	})
+}
+
+func BenchmarkACLCheck(b *testing.B) {
+	for _, kind := range []struct{ name, rule string }{
+		{"exact", "topic site/%05d/ada/temperature"},
+		{"wildcards", "topic +/%05d/+/#"},
+		{"patterns", "pattern site/%05d/%%u/#"},
+	} {
+		for _, count := range []int{2, 200, 20_000} {
+			b.Run(fmt.Sprintf("%s/rules=%d", kind.name, count), func(b *testing.B) {
+				lines := []string{"user ada"}
+				names := make([]string, 100)
+				for i := range count {
+					lines = append(lines, fmt.Sprintf(kind.rule, i))
+				}
+				for i := range names {
+					names[i] = fmt.Sprintf("site/%05d/ada/temperature", i*count/len(names))
+				}
+				r := rightsOf(b, strings.Join(lines, "\n"), "c", "ada")
+				for i := 0; b.Loop(); i++ {
+					if !r.CanWrite(names[i%len(names)]) {
+						b.Fatal("refused", names[i%len(names)])
+					}
+				}
+			})
+		}
+	}
 }
 
 func TestCanReadAllocatesNothing(t *testing.T) {
