@@ -160,19 +160,3 @@ func (g *Guard) Rights(client *mqtt.Client) mqtt.Rights {
 	}
 	return acl.rights(client, g.member)
 }
-
-// Roles returns the roles of a user who has logged in over conn. local is true if the client is on this machine.
-// A user name that no password or certificate verified gives no role.
-func (g *Guard) Roles(user string, conn mqtt.Door, local bool) (admin, auditor bool) {
-	policy := g.policy.Load()
-	verified := user != "" && (policy.passwords != nil || certificateUser(conn) != "")
-	admin = policy.passwords == nil && local || verified && slices.Contains(policy.settings.Admins, user)
-	return admin, admin || verified && slices.Contains(policy.settings.Auditors, user)
-}
-
-// Admin reports whether the user of an MQTT session, whose connection is not known, is an admin. Without a password
-// file that is so only if local is true, which means that no listener accepts clients from other machines.
-func (g *Guard) Admin(client *mqtt.Client, local bool) bool {
-	admin, _ := g.Roles(client.User, mqtt.Door{}, local)
-	return admin
-}

@@ -130,7 +130,8 @@ func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 		{closed, "six", mqtt.Door{}, false, true, true},
 		{closed, "seven", mqtt.Door{}, true, false, true},
 	} {
-		if admin, auditor := c.guard.Roles(c.user, c.conn, c.local); admin != c.admin || auditor != c.auditor {
+		who := c.guard.Principal(&mqtt.Client{User: c.user}, c.conn, c.local)
+		if admin, auditor := who.IsAdmin(), who.IsAuditor(); admin != c.admin || auditor != c.auditor {
 			t.Errorf("case %d: admin %v, auditor %v", i, admin, auditor)
 		}
 	}

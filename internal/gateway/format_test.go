@@ -31,13 +31,13 @@ func checkFormat[T interface{ encode() []byte }](t *testing.T, value T, golden s
 	}
 }
 
-func cursorInNet(b []byte) (cursor, error) { return decodeCursor(b, "net") }
+func cursorInNet(b []byte) (replayCursor, error) { return decodeReplayCursor(b, "net") }
 
 func TestStoredFormats(t *testing.T) {
-	checkFormat(t, position{"net", 300, ledger.Ticket{Epoch: 7, N: 9}}, goldenPosition, decodePosition)
-	checkFormat(t, cursor{network: "net", seq: 300, listing: true, asset: "a", ask: 5}, goldenCursor, cursorInNet)
+	checkFormat(t, relayPosition{"net", 300, ledger.Ticket{Epoch: 7, N: 9}}, goldenPosition, decodeRelayPosition)
+	checkFormat(t, replayCursor{network: "net", seq: 300, listing: true, asset: "a", ask: 5}, goldenCursor, cursorInNet)
 	checkFormat(t, returnAddress{mqtt.Client{ID: "id", User: "ann"}, "back", []byte{0xff}, true}, goldenAddress, decodeReturnAddress)
-	if c, err := decodeCursor([]byte(goldenCursor), "other"); err != nil || c != (cursor{network: "other"}) {
+	if c, err := decodeReplayCursor([]byte(goldenCursor), "other"); err != nil || c != (replayCursor{network: "other"}) {
 		t.Errorf("in another network the cursor is %+v, error %v", c, err)
 	}
 }
@@ -53,7 +53,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		checkRereading(t, b, decodePosition)
+		checkRereading(t, b, decodeRelayPosition)
 		checkRereading(t, b, cursorInNet)
 		checkRereading(t, b, decodeReturnAddress)
 	})

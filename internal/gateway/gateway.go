@@ -1,7 +1,10 @@
-// Package gateway is the ledger's door for MQTT clients. It takes ops from $asset/ID/OP, and relays what the ledger
-// made of them to $asset/ID/events, $asset/ID/state, $inbox, $service and $reply.
+// Package gateway gives clients access to the ledger.
 //
-// Nothing is pushed from consensus. The relay and every replay read the ledger's log by cursor, so a slow subscriber
+// Service is the one place that checks who may submit an op or read an asset, whatever the protocol. Gateway adapts
+// it to MQTT: it accepts ops on $asset/ID/OP, and relays what the ledger commits to $asset/ID/events, $asset/ID/state,
+// $inbox, $service and $reply. The broker checks each of those deliveries against the same topics that Service uses.
+//
+// Consensus pushes nothing. The relay and every replay read the ledger's log from a cursor, so a slow subscriber
 // delays only itself.
 package gateway
 
@@ -10,6 +13,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -18,52 +22,64 @@ import (
 
 // Options configure New.
 type Options struct {
-	Store  *store.Store // the broker's
+	Store  *store.Store // the broker's store
 	Broker *broker.Broker
 	Ledger *ledger.Ledger
-	// Rights and Admin are called under the store's lock. Rights may return nil, which allows everything.
-	Rights func(*mqtt.Client) mqtt.Rights
-	Admin  func(*mqtt.Client) bool
-	Log    *slog.Logger
+	Guard  *auth.Guard
+	// LoopbackOnly reports whether every listener is bound to loopback. It is called under the store's lock.
+	LoopbackOnly func() bool
+	Log          *slog.Logger
 }
 
-// Gateway joins one node's broker to its ledger. Give the broker its Handlers, and the Gateway itself as a Watcher.
+// Gateway connects one node's broker to its ledger. Register its Handlers with the broker, and the Gateway itself as
+// a broker.Watcher.
 type Gateway struct {
 	Options
+	service *Service
 	network string
 
-	// The store's lock guards these three.
-	relayed   position
-	listeners listeners
-	journal   mqtt.Gauge // full from when an op finds the journal crowded until the next results
+	// The store's lock guards these three fields.
+	relayed             relayPosition
+	subscribers         subscribers
+	journalBackpressure mqtt.Gauge // full from when an op finds the journal over half full until the next outcomes
 
-	progress progress
+	progress relayProgress
 }
 
-// New reads how far the relay had got.
+// New returns a gateway whose relay resumes from its stored position.
 func New(opt Options) (*Gateway, error) {
-	g := &Gateway{Options: opt, network: opt.Ledger.Identity().Genesis.Network, listeners: newListeners()}
-	g.journal.Limit = 1
+	service := NewService(opt.Ledger)
+	g := &Gateway{Options: opt, service: service, network: service.NetworkID(), subscribers: newSubscribers()}
+	g.journalBackpressure.Limit = 1
 	var err error
-	if g.relayed, err = loadPosition(opt.Store, g.network); err != nil {
+	if g.relayed, err = loadRelayPosition(opt.Store, g.network); err != nil {
 		return nil, err
 	}
 	g.progress.advance(g.relayed.seq)
 	return g, nil
 }
 
-// Handlers are the broker's handlers for the ledger's topics.
+// Service returns the asset service, for the adapters of other protocols.
+func (g *Gateway) Service() *Service { return g.service }
+
+// Handlers returns the broker's handlers for the ledger's topics, by their first level.
 func (g *Gateway) Handlers() map[string]broker.Handler {
 	return map[string]broker.Handler{assetRoot: handler{g}, inboxRoot: handler{g}, serviceRoot: handler{g}}
 }
 
-// Run relays until ctx ends. The broker must have started, and neither it nor the ledger may close meanwhile.
+// Run relays until ctx ends. The broker must have started, and neither it nor the ledger may close before Run returns.
 func (g *Gateway) Run(ctx context.Context) {
-	var rotating sync.WaitGroup
-	defer rotating.Wait()
-	rotating.Go(func() { g.rotateOffers(ctx) })
-	g.relay(ctx, g.relayed) // Only the relay writes g.relayed.
+	var rotation sync.WaitGroup
+	defer rotation.Wait()
+	rotation.Go(func() { g.rotateOffers(ctx) })
+	g.relay(ctx, g.relayed) // Only the relay writes g.relayed, so it may read it without the lock.
 }
 
-// handler is the Gateway as a broker.Handler.
+// handler implements broker.Handler.
 type handler struct{ *Gateway }
+
+// principalOf describes the owner of an MQTT session. A session does not record where its client connected or with
+// which certificate, so the client counts as local only if no listener accepts clients from other machines.
+func (g *Gateway) principalOf(client *mqtt.Client) *auth.Principal {
+	return g.Guard.Principal(client, mqtt.Door{}, g.LoopbackOnly())
+}

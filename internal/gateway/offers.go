@@ -1,6 +1,7 @@
 package gateway
 
-// This file finds what still asks for an answer, and moves open offers on between the workers of a service.
+// This file finds the open asks, which are the events that still wait for an addressee to act, and rotates open offers
+// among the workers of a service.
 
 import (
 	"cmp"
@@ -17,20 +18,20 @@ import (
 )
 
 const (
-	// offerTurn is how long one worker of a shared subscription has an open offer to itself.
-	offerTurn = 5 * time.Second
-	// turnCheck is how often the open offers are looked at.
-	turnCheck = time.Second
-	// maxRotated is how many open offers, oldest first, are kept moving for one shared subscription.
-	maxRotated = 10_000
+	// turnDuration is how long one worker of a shared subscription has an open offer to itself.
+	turnDuration = 5 * time.Second
+	// rotationInterval is how often the open offers are checked for the end of a turn.
+	rotationInterval = time.Second
+	// maxRotatedOffers is how many open offers, oldest first, are rotated for one shared subscription.
+	maxRotatedOffers = 10_000
 )
 
-// openAsks returns the next events after a seq that still ask someone whom the filter may hear, or none at the end.
-// In each, Asks is those who have not yet declined.
+// openAsks returns the next page of open asks after a seq whose topics the filter may match, or none at the end.
+// In each record, Asks holds the addressees who have not yet declined.
 func (g *Gateway) openAsks(filter string, after uint64) ([]query.Record, error) {
-	root, member, name := levels(filter)
+	root, member, name := splitTopic(filter)
 	switch {
-	case !literal(member) || !literal(name):
+	case !isLiteral(member) || !isLiteral(name):
 		return g.allOpenAsks(after)
 	case root == serviceRoot:
 		return g.Ledger.OpenAsks(op.ServiceOf(member, name), after, replayBatch)
@@ -43,13 +44,14 @@ func (g *Gateway) openAsks(filter string, after uint64) ([]query.Record, error) 
 	return mergePages(own, members), err
 }
 
-// mergePages joins a page from each of two lists, as far as both are known.
+// mergePages merges one page from each of two lists that are sorted by seq. It stops where the first of the pages
+// ends, because that list's next page may hold records that come before the rest.
 func mergePages(a, b []query.Record) []query.Record {
 	if len(a) == 0 || len(b) == 0 {
 		return append(a, b...)
 	}
-	known := min(a[len(a)-1].Seq, b[len(b)-1].Seq)
-	both := slices.DeleteFunc(append(a, b...), func(r query.Record) bool { return r.Seq > known })
+	lastComplete := min(a[len(a)-1].Seq, b[len(b)-1].Seq)
+	both := slices.DeleteFunc(append(a, b...), func(r query.Record) bool { return r.Seq > lastComplete })
 	slices.SortFunc(both, func(x, y query.Record) int { return cmp.Compare(x.Seq, y.Seq) })
 	return slices.CompactFunc(both, func(x, y query.Record) bool { return x.Seq == y.Seq })
 }
@@ -61,7 +63,7 @@ func (g *Gateway) allOpenAsks(after uint64) ([]query.Record, error) {
 	}
 	for i, r := range open {
 		if len(r.Asks) == 1 {
-			continue // Had that one declined, it would not be open.
+			continue // If the only addressee had declined, the ask would not be open.
 		}
 		latest, err := g.Ledger.Asset(r.Asset)
 		if err != nil {
@@ -78,44 +80,45 @@ func (g *Gateway) allOpenAsks(after uint64) ([]query.Record, error) {
 	return open, nil
 }
 
-// turn picks the worker for an offer in one round of its life. It spreads offers, and never stays the same.
-func turn(r *query.Record, round int64) uint64 { return r.Seq + uint64(round) }
+// turnOf returns the number by which the broker picks the worker for an offer in a round. It differs between
+// consecutive offers and between consecutive rounds.
+func turnOf(r *query.Record, round int64) uint64 { return r.Seq + uint64(round) }
 
-// roundAt counts the turns that an offer has had. Its age alone decides, so nothing is stored.
+// roundAt returns how many turns an offer has had. That depends only on its age, so nothing needs to be stored.
 func roundAt(r *query.Record, now time.Time) int64 {
-	return max(0, int64(now.Sub(r.Time.Std())/offerTurn))
+	return max(0, int64(now.Sub(r.Time.Std())/turnDuration))
 }
 
 func (g *Gateway) rotateOffers(ctx context.Context) {
-	ticker := time.NewTicker(turnCheck)
+	ticker := time.NewTicker(rotationInterval)
 	defer ticker.Stop()
-	served := map[string]time.Time{} // when each group that has a worker online was last looked at
+	lastRotation := map[string]time.Time{} // for each group that has a worker online
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		var groups map[string]workGroup
-		g.Store.Update(func(*store.Tx) { groups = maps.Clone(g.listeners.workers) })
-		maps.DeleteFunc(served, func(name string, _ time.Time) bool { return !groups[name].online })
+		var groups map[string]workerGroup
+		g.Store.Update(func(*store.Tx) { groups = maps.Clone(g.subscribers.workers) })
+		maps.DeleteFunc(lastRotation, func(name string, _ time.Time) bool { return !groups[name].online })
 		for name, group := range groups {
 			if !group.online {
 				continue
 			}
 			now := time.Now()
-			if err := g.rotate(name, group, served[name], now); err != nil {
+			if err := g.rotate(name, group, lastRotation[name], now); err != nil {
 				g.Log.Error("cannot read the open offers", "subscription", name, "error", err)
 			}
-			served[name] = now
+			lastRotation[name] = now
 		}
 	}
 }
 
-// rotate offers again what has begun a new turn since the last look. At the first look, it offers what was already
-// open when the group came online.
-func (g *Gateway) rotate(name string, group workGroup, last, now time.Time) error {
-	for after, seen := uint64(0), 0; seen < maxRotated; {
+// rotate resends the offers that have begun a new turn since the last rotation. The first rotation, for which last is
+// zero, also sends the offers that were already open when the group came online.
+func (g *Gateway) rotate(name string, group workerGroup, last, now time.Time) error {
+	for after, seen := uint64(0), 0; seen < maxRotatedOffers; {
 		open, err := g.openAsks(group.filter, after)
 		if err != nil || len(open) == 0 {
 			return err
@@ -124,9 +127,10 @@ func (g *Gateway) rotate(name string, group workGroup, last, now time.Time) erro
 		g.Store.Update(func(tx *store.Tx) {
 			for i := range open {
 				r := &open[i]
-				missed := last.IsZero() && r.Seq <= group.since
-				if round := roundAt(r, now); r.Seq <= g.relayed.seq && (missed || round > roundAt(r, last)) {
-					g.offerAgain(tx, name, group.filter, r, round, now)
+				missed := last.IsZero() && r.Seq <= group.onlineAfter
+				round := roundAt(r, now)
+				if r.Seq <= g.relayed.seq && (missed || round > roundAt(r, last)) {
+					g.resendOffer(tx, name, group.filter, r, round, now)
 				}
 			}
 		})
@@ -134,11 +138,11 @@ func (g *Gateway) rotate(name string, group workGroup, last, now time.Time) erro
 	return nil
 }
 
-// offerAgain lets its copy expire with the turn, so that copies do not pile up behind a busy worker.
-func (g *Gateway) offerAgain(tx *store.Tx, group, filter string, r *query.Record, round int64, now time.Time) {
+// resendOffer sends a copy that expires when the turn ends, so that copies do not pile up behind a busy worker.
+func (g *Gateway) resendOffer(tx *store.Tx, group, filter string, r *query.Record, round int64, now time.Time) {
 	for _, m := range messagesFor(filter, r) {
-		m.Audience, m.Expires = onlyGroup(group), mqtt.MillisOf(now.Add(offerTurn))
-		m.Audience.Turn = turn(r, round)
+		m.Audience, m.Expires = groupAudience(group), mqtt.MillisOf(now.Add(turnDuration))
+		m.Audience.Turn = turnOf(r, round)
 		g.Broker.Inject(tx, m)
 	}
 }

@@ -14,19 +14,19 @@ import (
 const (
 	// relayBatch bounds how long the relay holds the broker's lock.
 	relayBatch = 512
-	// readRetry is the pause after the ledger could not be read.
-	readRetry = 5 * time.Second
+	// readRetryDelay is how long the relay waits after it has failed to read the ledger.
+	readRetryDelay = 5 * time.Second
 )
 
-func (g *Gateway) relay(ctx context.Context, at position) {
-	g.Ledger.Release(at.ticket)
+func (g *Gateway) relay(ctx context.Context, position relayPosition) {
+	g.Ledger.Release(position.ticket)
 	for ctx.Err() == nil {
-		changed, before := g.Ledger.Changed(), at
+		changed, before := g.Ledger.Changed(), position
 		var retry <-chan time.Time
-		if err := g.relayNext(ctx, &at); err != nil {
+		if err := g.relayNext(ctx, &position); err != nil {
 			g.Log.Error("cannot read the ledger: its events and results wait until it can be read", "error", err)
-			changed, retry = nil, time.After(readRetry)
-		} else if at != before {
+			changed, retry = nil, time.After(readRetryDelay)
+		} else if position != before {
 			continue
 		}
 		select {
@@ -37,28 +37,29 @@ func (g *Gateway) relay(ctx context.Context, at position) {
 	}
 }
 
-// relayNext relays a batch of results, and before them all the events so far. So a client that has its result
-// finds the change in any replay that it then starts.
-func (g *Gateway) relayNext(ctx context.Context, at *position) error {
-	results, err := g.Ledger.Results(at.ticket, relayBatch)
+// relayNext relays all the events so far, and then one batch of results. That order ensures that a client that has
+// received its result finds the change in any replay that it then starts.
+func (g *Gateway) relayNext(ctx context.Context, position *relayPosition) error {
+	results, err := g.Ledger.Results(position.ticket, relayBatch)
 	if err != nil {
 		return err
 	}
-	for end := g.Ledger.Seq(); ctx.Err() == nil; {
-		events, err := g.Ledger.Events(at.seq, relayBatch)
+	end := g.Ledger.Seq()
+	for ctx.Err() == nil {
+		events, err := g.Ledger.Events(position.seq, relayBatch)
 		if err != nil {
 			return err
 		}
 		if len(events) == 0 || events[len(events)-1].Seq >= end {
-			g.deliver(at, events, results)
+			g.deliver(position, events, results)
 			break
 		}
-		g.deliver(at, events, nil)
+		g.deliver(position, events, nil)
 	}
 	return nil
 }
 
-func (g *Gateway) deliver(at *position, events []query.Record, results []ledger.Outcome) {
+func (g *Gateway) deliver(position *relayPosition, events []query.Record, results []ledger.Outcome) {
 	if len(events) == 0 && len(results) == 0 {
 		return
 	}
@@ -66,30 +67,31 @@ func (g *Gateway) deliver(at *position, events []query.Record, results []ledger.
 	g.Store.Update(func(tx *store.Tx) {
 		for i := range events {
 			g.deliverEvent(tx, &events[i])
-			at.seq = events[i].Seq
+			position.seq = events[i].Seq
 		}
 		for i := range results {
 			g.deliverResult(tx, &results[i])
-			at.ticket = results[i].Ticket
+			position.ticket = results[i].Ticket
 		}
-		tx.Set(at.key(), at.encode())
-		if ticket := at.ticket; len(results) > 0 {
+		tx.Set(position.key(), position.encode())
+		if len(results) > 0 {
+			ticket := position.ticket
 			tx.AfterSync(func() { g.Ledger.Release(ticket) })
-			g.journal.Remove(g.journal.Used())
+			g.journalBackpressure.Remove(g.journalBackpressure.Used())
 		}
-		g.relayed = *at
-		g.progress.advance(at.seq)
+		g.relayed = *position
+		g.progress.advance(position.seq)
 	})
 }
 
 func (g *Gateway) deliverEvent(tx *store.Tx, r *query.Record) {
-	if g.listeners.events > 0 {
-		g.Broker.Inject(tx, about(r, EventsTopic(r.Asset), r.Event))
+	if g.subscribers.events > 0 {
+		g.Broker.Inject(tx, assetMessage(r, eventsTopic(r.Asset), r.Event))
 	}
-	if g.listeners.states > 0 {
-		g.Broker.Inject(tx, about(r, StateTopic(r.Asset), r.State))
+	if g.subscribers.states > 0 {
+		g.Broker.Inject(tx, assetMessage(r, stateTopic(r.Asset), r.State))
 	}
-	for _, m := range g.listeners.asks(r) {
+	for _, m := range g.subscribers.askMessages(r) {
 		g.Broker.Inject(tx, m)
 	}
 }

@@ -1,6 +1,6 @@
 package gateway
 
-// This file serves what a new subscription gets before it goes live: states, open asks, and events from $from.
+// This file serves what a new subscription receives before live messages: states, open asks, and events from $from.
 
 import (
 	"errors"
@@ -18,47 +18,49 @@ import (
 const (
 	// replayBatch is how many records one step of a replay reads.
 	replayBatch = 256
-	// relayPatience is how long a replay that is ahead of the relay waits for it in one step.
-	relayPatience = 20 * time.Millisecond
+	// relayWaitTimeout is how long a replay that is ahead of the relay waits for it in one step.
+	relayWaitTimeout = 20 * time.Millisecond
 )
 
-// Subscribe refuses a filter that could never match, so that a slip is not taken for silence.
+// Subscribe refuses a filter that could never match, so that a mistyped filter does not look like an idle ledger.
 func (h handler) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
 	invalid := func(detail string) ([]byte, *mqtt.Refusal) {
 		return nil, mqtt.Refuse(packet.TopicFilterInvalid, mqtt.CauseInvalid, "%s", detail)
 	}
 	filter := interest.Filter
-	root, _, _ := levels(filter)
-	asks := root != assetRoot && topic.Overlaps(filter, root+"/+/+")
+	root, _, _ := splitTopic(filter)
+	matchesAsks := root != assetRoot && topic.Overlaps(filter, root+"/+/+")
 	switch {
-	case !asks && !hearsEvents(filter) && !hearsStates(filter):
+	case !matchesAsks && !matchesEvents(filter) && !matchesStates(filter):
 		return invalid("the ledger's topics are $asset/ID/events, $asset/ID/state, $inbox/MEMBER/USER and $service/MEMBER/NAME")
-	case interest.HasFrom && (!hearsEvents(filter) || interest.Group != ""):
+	case interest.HasFrom && (!matchesEvents(filter) || interest.Group != ""):
 		return invalid("of the ledger's topics, $from replays only $asset/ID/events, and not under $share")
 	case interest.HasFrom:
-		return cursor{network: h.network, seq: max(interest.From, 1) - 1}.encode(), nil
-	case interest.Group == "" && (asks || hearsStates(filter)):
-		return cursor{network: h.network, seq: h.Ledger.Seq(), listing: true}.encode(), nil
+		return replayCursor{network: h.network, seq: max(interest.From, 1) - 1}.encode(), nil
+	case interest.Group == "" && (matchesAsks || matchesStates(filter)):
+		return replayCursor{network: h.network, seq: h.Ledger.Seq(), listing: true}.encode(), nil
 	}
 	return nil, nil
 }
 
-// CaughtUp holds a replay that is ahead of the relay back too, or it would get events from before its start.
+// CaughtUp is also false for a replay that is ahead of the relay. Otherwise its subscription would receive live events
+// from before its start.
 func (h handler) CaughtUp(_ *store.Tx, _ *mqtt.Interest, encoded []byte) bool {
-	c, err := decodeCursor(encoded, h.network)
+	c, err := decodeReplayCursor(encoded, h.network)
 	return err == nil && !c.listing && c.seq == h.relayed.seq
 }
 
 // Replay implements broker.Handler.
 func (h handler) Replay(interest *mqtt.Interest, encoded []byte, maxBytes int) ([]*mqtt.Message, []byte, error) {
-	c, err := decodeCursor(encoded, h.network)
+	c, err := decodeReplayCursor(encoded, h.network)
 	if err != nil {
 		return nil, nil, store.Damaged("the cursor of a subscription", err)
 	}
-	step := replayStep{Gateway: h.Gateway, filter: interest.Filter, cursor: c, room: maxBytes}
-	switch root, _, _ := levels(interest.Filter); {
+	step := replayStep{Gateway: h.Gateway, filter: interest.Filter, cursor: c, bytesLeft: maxBytes}
+	root, _, _ := splitTopic(interest.Filter)
+	switch {
 	case !c.listing:
-		err = step.follow()
+		err = step.readLog()
 	case root == assetRoot:
 		err = step.listStates()
 	default:
@@ -67,34 +69,35 @@ func (h handler) Replay(interest *mqtt.Interest, encoded []byte, maxBytes int) (
 	return step.messages, step.cursor.encode(), err
 }
 
-// replayStep is one call of Replay.
+// replayStep is the state of one call of Replay.
 type replayStep struct {
 	*Gateway
-	filter   string
-	cursor   cursor
-	room     int
-	messages []*mqtt.Message
+	filter    string
+	cursor    replayCursor
+	bytesLeft int
+	messages  []*mqtt.Message
 }
 
-// add reports whether there is room for more.
+// add appends messages to the step's result, and reports whether there is room for more.
 func (s *replayStep) add(messages ...*mqtt.Message) bool {
 	for _, m := range messages {
-		s.room -= len(m.Topic) + len(m.Payload)
+		s.bytesLeft -= len(m.Topic) + len(m.Payload)
 	}
 	s.messages = append(s.messages, messages...)
-	return s.room > 0
+	return s.bytesLeft > 0
 }
 
-// asset is the one asset that the filter names, or "".
+// asset returns the id that the filter names, or "" if it does not name exactly one asset.
 func (s *replayStep) asset() string {
-	if root, id, _ := levels(s.filter); root == assetRoot && literal(id) {
+	if root, id, _ := splitTopic(s.filter); root == assetRoot && isLiteral(id) {
 		return id
 	}
 	return ""
 }
 
-func (s *replayStep) follow() error {
-	end := s.progress.reach(s.cursor.seq, relayPatience)
+// readLog adds the events after the cursor, up to the relay's position.
+func (s *replayStep) readLog() error {
+	end := s.progress.waitFor(s.cursor.seq, relayWaitTimeout)
 	if s.cursor.seq >= end {
 		return nil
 	}
@@ -109,7 +112,8 @@ func (s *replayStep) follow() error {
 			s.cursor.seq = end
 			return nil
 		}
-		if s.cursor.seq = r.Seq; !s.add(messagesFor(s.filter, r)...) {
+		s.cursor.seq = r.Seq
+		if !s.add(messagesFor(s.filter, r)...) {
 			return nil
 		}
 	}
@@ -126,11 +130,13 @@ func (s *replayStep) listStates() error {
 	}
 	for i := range list.Items {
 		r := &list.Items[i]
-		if s.cursor.asset = r.Asset; r.Seq > s.cursor.seq {
+		s.cursor.asset = r.Asset
+		if r.Seq > s.cursor.seq {
 			continue
 		}
-		m := about(r, StateTopic(r.Asset), r.State)
-		if m.Retain = true; !s.add(m) && i+1 < len(list.Items) {
+		m := assetMessage(r, stateTopic(r.Asset), r.State)
+		m.Retain = true
+		if !s.add(m) && i+1 < len(list.Items) {
 			return nil
 		}
 	}
@@ -145,7 +151,7 @@ func (s *replayStep) nextAssets() (query.List, error) {
 	}
 	r, err := s.Ledger.Asset(id)
 	if errors.As(err, new(*op.Refusal)) {
-		return query.List{}, nil // It has not been created yet.
+		return query.List{}, nil // The asset has not been created yet.
 	}
 	return query.List{Items: []query.Record{r}}, err
 }
@@ -162,7 +168,8 @@ func (s *replayStep) listAsks() error {
 			s.cursor.listing = false
 			break
 		}
-		if s.cursor.ask = r.Seq; !s.add(messagesFor(s.filter, r)...) {
+		s.cursor.ask = r.Seq
+		if !s.add(messagesFor(s.filter, r)...) {
 			break
 		}
 	}

@@ -1,6 +1,6 @@
 package gateway
 
-// This file says on which topics an event appears. The relay and the replays share it.
+// This file names the ledger's topics, and says on which of them an event appears.
 
 import (
 	"slices"
@@ -17,33 +17,33 @@ const (
 	inboxRoot   = "$inbox"
 	serviceRoot = "$service"
 
-	// anyUser stands for the user in an inbox topic, when a subscriber with a wildcard there hears of an event that
-	// asks a whole member.
+	// anyUser is the last level of the inbox topic on which a subscriber with a wildcard at that level receives an
+	// event that asks a whole member to act.
 	anyUser = "*"
 )
 
-// EventsTopic carries an asset's events. Reading them through any door takes the right to read it.
-func EventsTopic(asset string) string { return assetRoot + "/" + asset + "/events" }
+// eventsTopic carries an asset's events.
+func eventsTopic(asset string) string { return assetRoot + "/" + asset + "/events" }
 
-// StateTopic carries an asset. Reading it through any door takes the right to read it.
-func StateTopic(asset string) string { return assetRoot + "/" + asset + "/state" }
+// stateTopic carries an asset's state.
+func stateTopic(asset string) string { return assetRoot + "/" + asset + "/state" }
 
-// OpTopic takes an op. Sending it through any door takes the right to write it.
-func OpTopic(asset string, name op.Name) string { return assetRoot + "/" + asset + "/" + string(name) }
+// opTopic is where a client publishes an op.
+func opTopic(asset string, name op.Name) string { return assetRoot + "/" + asset + "/" + string(name) }
 
 func inboxTopic(member, user string) string { return inboxRoot + "/" + member + "/" + user }
 
-// levels splits a topic or a filter into its first level, its second, and the rest.
-func levels(s string) (root, second, rest string) {
+// splitTopic splits a topic or a filter into its first level, its second, and the rest.
+func splitTopic(s string) (root, second, rest string) {
 	root, s, _ = topic.Next(s)
 	second, rest, _ = topic.Next(s)
 	return root, second, rest
 }
 
-// literal reports whether a part of a filter names one thing.
-func literal(part string) bool { return part != "" && !strings.ContainsAny(part, "+#/") }
+// isLiteral reports whether a part of a filter is exactly one level, without a wildcard.
+func isLiteral(part string) bool { return part != "" && !strings.ContainsAny(part, "+#/") }
 
-// askTopic is where an addressee is asked to act. A whole member is asked in the inbox of the user given.
+// askTopic returns the topic on which an addressee is asked to act. For a whole member, that is the given user's inbox.
 func askTopic(to op.Addressee, user string) string {
 	member, named, service := to.Parts()
 	switch {
@@ -57,8 +57,8 @@ func askTopic(to op.Addressee, user string) string {
 
 // askTopics lists, once each, the topics on which these addressees are asked and that a filter matches.
 func askTopics(filter string, asked []op.Addressee) (topics []string) {
-	_, _, user := levels(filter)
-	if !literal(user) {
+	_, _, user := splitTopic(filter)
+	if !isLiteral(user) {
 		user = anyUser
 	}
 	for _, to := range asked {
@@ -69,21 +69,21 @@ func askTopics(filter string, asked []op.Addressee) (topics []string) {
 	return topics
 }
 
-// messagesFor is what the relay gives a subscription for one event.
+// messagesFor returns the messages that a subscription with this filter receives for one event.
 func messagesFor(filter string, r *query.Record) (messages []*mqtt.Message) {
-	if name := EventsTopic(r.Asset); topic.Matches(filter, name) {
-		messages = append(messages, about(r, name, r.Event))
+	if name := eventsTopic(r.Asset); topic.Matches(filter, name) {
+		messages = append(messages, assetMessage(r, name, r.Event))
 	}
-	if name := StateTopic(r.Asset); topic.Matches(filter, name) {
-		messages = append(messages, about(r, name, r.State))
+	if name := stateTopic(r.Asset); topic.Matches(filter, name) {
+		messages = append(messages, assetMessage(r, name, r.State))
 	}
 	for _, name := range askTopics(filter, r.Asks) {
-		messages = append(messages, about(r, name, r.Event))
+		messages = append(messages, assetMessage(r, name, r.Event))
 	}
 	return messages
 }
 
-// about makes a message that concerns an asset. Its QoS is the highest, so that each subscription's own decides.
-func about(r *query.Record, name string, payload []byte) *mqtt.Message {
+// assetMessage makes a message about an asset. It has QoS 2, so that each subscription's own QoS applies.
+func assetMessage(r *query.Record, name string, payload []byte) *mqtt.Message {
 	return &mqtt.Message{Topic: name, Payload: payload, QoS: 2, Place: query.Place(r)}
 }

@@ -101,11 +101,11 @@ func (p *auditPart) open() error {
 }
 
 // observeCall leaves out what was only read: reading the trail must not make it grow.
-func (p *auditPart) observeCall(c call.Record) {
+func (p *auditPart) observeCall(c call.AccessLogEntry) {
 	a := mqtt.Action{
-		Kind: trail.KindHTTP, Time: mqtt.MillisOf(c.Time), Client: &mqtt.Client{User: c.User}, Door: &c.Door, Detail: c.Method + " " + c.Path,
+		Kind: trail.KindHTTP, Time: mqtt.MillisOf(c.Time), Client: &mqtt.Client{User: c.User}, Door: &c.Conn, Detail: c.Method + " " + c.Path,
 	}
-	changes := c.Need == call.Admin && c.Method != http.MethodGet
+	changes := c.Access == call.Admin && c.Method != http.MethodGet
 	if changes {
 		a.Kind = trail.KindAdmin
 	}

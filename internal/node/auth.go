@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/auth"
-	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
@@ -56,7 +55,7 @@ func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
 	}, nil
 }
 
-// IsAdmin reports whether an MQTT client is an admin. It does not wait.
-func (n *Node) IsAdmin(client *mqtt.Client) bool {
-	return n.auth.Admin(client, !slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return !l.Loopback() }))
+// loopbackOnly reports whether every client listener is bound to loopback. It does not wait.
+func (n *Node) loopbackOnly() bool {
+	return !slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return !l.Loopback() })
 }

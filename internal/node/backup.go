@@ -74,14 +74,14 @@ func (n *Node) logRestore() {
 
 func (n *Node) openBackup() error {
 	var taking sync.Mutex
-	n.web.Handle(call.Route{Pattern: "POST /v1/backup", Need: call.Admin, Handle: func(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+	n.web.Handle(call.Route{Pattern: "POST /v1/backup", Access: call.Admin, Handle: func(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 		if !taking.TryLock() {
 			return call.Refuse("overloaded", "another backup of this node is being taken: try again when it is done")
 		}
 		defer taking.Unlock()
 		if trailed := n.audit.recorder; trailed != nil { // The server's own record comes only after an answer that was whole.
 			trailed.Observe(&mqtt.Action{
-				Kind: trail.KindAdmin, Time: mqtt.MillisOf(time.Now()), Client: &mqtt.Client{User: caller.User}, Door: &caller.Door,
+				Kind: trail.KindAdmin, Time: mqtt.MillisOf(time.Now()), Client: &mqtt.Client{User: caller.User}, Door: &caller.Conn,
 				Detail: "a backup was begun",
 			})
 		}

@@ -52,7 +52,7 @@ func clientOf(s broker.SessionInfo) Client {
 }
 
 func (n *Node) listClients(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
-	page, err := call.PageOf(r)
+	page, err := call.PageParams(r)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 package node
 
-// This file wires the ledger, and its doors for MQTT and HTTP.
+// This file wires the ledger, and the gateway through which MQTT and HTTP clients use it.
 
 import (
 	"fmt"
@@ -39,17 +39,17 @@ func (n *Node) openLedger() (err error) {
 	n.onStop(n.ledger.Close)
 	n.onStatus(func(s *Status) { s.Ledger = n.ledger.Status() })
 	n.metrics.MustRegister(metricSource(n.ledgerMetrics))
-	n.web.Handle((&api.Ledger{Ledger: n.ledger, Atlas: n.settings.geo.Atlas}).Routes()...)
-	n.web.Handle(api.OpenAPIRoute(Version()))
 
 	n.gateway, err = gateway.New(gateway.Options{
-		Store: n.store, Broker: n.broker, Ledger: n.ledger, Rights: n.auth.Rights, Admin: n.IsAdmin, Log: n.log,
+		Store: n.store, Broker: n.broker, Ledger: n.ledger, Guard: n.auth, LoopbackOnly: n.loopbackOnly, Log: n.log,
 	})
 	if err != nil {
 		return err
 	}
 	n.seams.Watch(n.gateway)
 	maps.Copy(n.seams.Handlers, n.gateway.Handlers())
+	n.web.Handle(api.Routes(n.gateway.Service(), n.settings.geo.Atlas)...)
+	n.web.Handle(api.OpenAPIRoute(Version()))
 	return nil
 }
 

@@ -9,14 +9,14 @@ import (
 
 func (n *Node) openWeb() error {
 	n.web = web.New(web.Options{
-		Access: n.auth, AllowedOrigins: n.cfg.Auth.AllowedOrigins, HeaderTimeout: n.cfg.Limits.ConnectTimeout,
+		Auth: n.auth, AllowedOrigins: n.cfg.Auth.AllowedOrigins, HeaderTimeout: n.cfg.Limits.ConnectTimeout,
 		ServeMQTT: n.broker.Serve, Log: n.log,
 	})
 	n.web.Handle(
-		call.Route{Pattern: "GET /healthz", Need: call.Nobody, Handle: getHealth},
+		call.Route{Pattern: "GET /healthz", Access: call.Public, Handle: getHealth},
 		call.Route{Pattern: "GET /v1/status", Handle: n.getStatus},
-		call.Route{Pattern: "GET /v1/clients", Need: call.Admin, Handle: n.listClients},
-		call.Route{Pattern: "DELETE /v1/clients/{id...}", Need: call.Admin, Handle: n.endClient},
+		call.Route{Pattern: "GET /v1/clients", Access: call.Admin, Handle: n.listClients},
+		call.Route{Pattern: "DELETE /v1/clients/{id...}", Access: call.Admin, Handle: n.endClient},
 	)
 	return nil
 }
@@ -24,7 +24,7 @@ func (n *Node) openWeb() error {
 // Routes lists the patterns of the HTTP API.
 func (n *Node) Routes() []string { return n.web.Patterns() }
 
-// getHealth asks for no quorum, peer or free disk: a restart would mend none of those.
+// getHealth does not depend on a quorum, on peers or on free disk space, because a restart would fix none of those.
 func getHealth(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {
 	return call.JSON(w, http.StatusOK, struct {
 		Status string `json:"status"`

@@ -1,6 +1,6 @@
 package web
 
-// This file logs a caller in, runs the route, and keeps a long call's rights up to date.
+// This file logs a caller in, runs the route, and keeps the rights of a long request up to date.
 
 import (
 	"context"
@@ -9,132 +9,157 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
-// session is one call in progress.
-type session struct {
-	rights  atomic.Pointer[mqtt.Rights] // nil allows nothing; a pointer to nil allows everything
-	refresh func()
+// reloadableRights are the auth.Rights of a request in progress. They follow each reload of the config.
+type reloadableRights struct {
+	current atomic.Pointer[auth.Principal] // nil, which allows nothing, before the login and after it is revoked
+	reload  func()                         // called with Server.mu held
 }
 
-func (s *session) allows(ask func(mqtt.Rights, string) bool, topic string) bool {
-	rights := s.rights.Load()
-	return rights != nil && (*rights == nil || ask(*rights, topic))
+func (r *reloadableRights) allows(check func(auth.Rights, string) bool, topic string) bool {
+	who := r.current.Load()
+	return who != nil && (who.Rights == nil || check(who.Rights, topic))
 }
 
-func (s *session) CanRead(topic string) bool       { return s.allows(mqtt.Rights.CanRead, topic) }
-func (s *session) CanWrite(topic string) bool      { return s.allows(mqtt.Rights.CanWrite, topic) }
-func (s *session) CanSubscribe(filter string) bool { return s.allows(mqtt.Rights.CanSubscribe, filter) }
+func (r *reloadableRights) CanRead(topic string) bool  { return r.allows(auth.Rights.CanRead, topic) }
+func (r *reloadableRights) CanWrite(topic string) bool { return r.allows(auth.Rights.CanWrite, topic) }
+func (r *reloadableRights) CanSubscribe(filter string) bool {
+	return r.allows(auth.Rights.CanSubscribe, filter)
+}
 
 func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route call.Route) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	r = r.WithContext(ctx)
-	live := &session{}
-	caller := &call.Caller{Door: doorOf(r), Rights: live}
+	rights := &reloadableRights{}
+	caller := &call.Caller{Principal: &auth.Principal{Method: auth.MethodAnonymous, Rights: rights}, Conn: connInfoOf(r)}
 	var err error
-	if route.Need != call.Nobody {
-		defer s.forget(live)
-		err = s.login(r, route.Need, caller, live, cancel)
+	if route.Access != call.Public {
+		defer s.untrack(rights)
+		err = s.login(r, route.Access, caller, rights, cancel)
 	}
 	if err == nil {
 		err = route.Handle(w, r, caller)
 	}
-	var problem *call.Problem
-	switch {
-	case err == nil, errors.As(err, &problem):
-	case ctx.Err() != nil:
-		problem = call.Refuse("unavailable", "the call was cut short, as the node stopped or reloaded: try again")
-	default:
-		s.opt.Log.Error("an HTTP call failed", "method", r.Method, "path", r.URL.Path, "error", err)
-		problem = call.Refuse("internal", "the node failed to answer: its log says why")
-	}
+	problem := s.problemOf(r, err)
 	if problem != nil {
 		problem.Write(w)
 	}
-	if route.Need == call.Admin || route.Need == call.Auditor || turnedAway(problem) {
-		s.record(r, caller.User, route.Need, problem)
+	if route.Access == call.Admin || route.Access == call.Auditor || isAccessDenied(problem) {
+		s.logAccess(r, caller.User, route.Access, problem)
 	}
 }
 
-func turnedAway(problem *call.Problem) bool {
+// problemOf returns the response for a route's error, or nil if there was none.
+func (s *Server) problemOf(r *http.Request, err error) *call.Problem {
+	if err == nil {
+		return nil
+	}
+	if problem, ok := errors.AsType[*call.Problem](err); ok {
+		return problem
+	}
+	if r.Context().Err() != nil {
+		return call.Refuse("unavailable", "the call was cut short, as the node stopped or reloaded: try again")
+	}
+	s.opt.Log.Error("an HTTP call failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	return call.Refuse("internal", "the node failed to answer: its log says why")
+}
+
+func isAccessDenied(problem *call.Problem) bool {
 	return problem != nil && (problem.Code == "unauthenticated" || problem.Code == "forbidden")
 }
 
-// login fills in the caller, and has a reload call revoke if the login or the role no longer stands.
-func (s *Server) login(r *http.Request, need call.Need, caller *call.Caller, live *session, revoke func()) error {
+// login sets the caller's Principal, and checks that it may use the route. If a later reload revokes the login or one
+// of its roles, rights allow nothing from then on, and cancel is called.
+func (s *Server) login(r *http.Request, access call.Access, caller *call.Caller, rights *reloadableRights, cancel func()) error {
 	user, password, _ := r.BasicAuth()
-	caller.User = user
-	grant, refusal := s.opt.Access.Login(r.Context(), mqtt.Login{Door: caller.Door, User: user, Password: []byte(password)})
+	caller.User = user // The access log names the claimed user if the login fails.
+	grant, refusal := s.opt.Auth.Login(r.Context(), mqtt.Login{Door: caller.Conn, User: user, Password: []byte(password)})
 	if refusal != nil {
 		return call.Refuse(refusal.Cause, "%s", refusal.Detail)
 	}
-	local := caller.Door.Remote.Addr().IsLoopback() && s.knownHost(r)
-	caller.User = grant.User
-	caller.Admin, caller.Auditor = s.opt.Access.Roles(grant.User, caller.Door, local)
-	if err := checkNeed(need, caller); err != nil {
+	client := &mqtt.Client{User: grant.User}
+	local := caller.Conn.Remote.Addr().IsLoopback() && s.isKnownHost(r)
+	caller.Principal = s.opt.Auth.Principal(client, caller.Conn, local)
+	caller.Rights = rights
+	if err := checkAccess(access, caller.Principal); err != nil {
 		return err
 	}
-	live.refresh = func() {
-		admin, auditor := s.opt.Access.Roles(grant.User, caller.Door, local)
-		if grant.Valid != nil && !grant.Valid() || caller.Admin && !admin || caller.Auditor && !auditor {
-			live.rights.Store(nil)
-			revoke()
+	rights.reload = func() {
+		current := s.opt.Auth.Principal(client, caller.Conn, local)
+		lostLogin := grant.Valid != nil && !grant.Valid()
+		lostRole := caller.IsAdmin() && !current.IsAdmin() || caller.IsAuditor() && !current.IsAuditor()
+		if lostLogin || lostRole {
+			rights.current.Store(nil)
+			cancel()
 			return
 		}
-		rights := s.opt.Access.Rights(&mqtt.Client{User: grant.User})
-		live.rights.Store(&rights)
+		rights.current.Store(current)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	live.refresh()
-	s.sessions[live] = true
+	s.track(rights)
+	if rights.current.Load() == nil {
+		return context.Canceled // A reload revoked the login while it was being checked.
+	}
 	return nil
 }
 
-func checkNeed(need call.Need, caller *call.Caller) error {
-	var role string
+// checkAccess refuses a caller who lacks the role that a route requires.
+func checkAccess(access call.Access, who *auth.Principal) error {
+	var configKeys string
 	switch {
-	case need == call.Admin && !caller.Admin:
-		role = "auth.admins"
-	case need == call.Auditor && !caller.Auditor:
-		role = "auth.auditors or auth.admins"
+	case access == call.Admin && !who.IsAdmin():
+		configKeys = "auth.admins"
+	case access == call.Auditor && !who.IsAuditor():
+		configKeys = "auth.auditors or auth.admins"
 	default:
 		return nil
 	}
 	code := mqtt.CauseForbidden
-	if caller.User == "" {
+	if who.User == "" {
 		code = mqtt.CauseUnauthenticated
 	}
-	return call.Refuse(code, "this needs a user who is named in %s, and has logged in by password or certificate", role)
+	return call.Refuse(code, "this needs a user who is named in %s, and has logged in by password or certificate", configKeys)
 }
 
-func (s *Server) forget(live *session) {
+// track loads a request's rights and registers them for Reauthorize in one step, so that no reload is missed.
+func (s *Server) track(rights *reloadableRights) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.sessions, live)
+	rights.reload()
+	s.activeRights[rights] = true
 }
 
-// Reauthorize applies a reload to the calls in progress.
+func (s *Server) untrack(rights *reloadableRights) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.activeRights, rights)
+}
+
+// Reauthorize applies a reload of the config to the requests in progress.
 func (s *Server) Reauthorize() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for live := range s.sessions {
-		live.refresh()
+	for rights := range s.activeRights {
+		rights.reload()
 	}
 }
 
-func (s *Server) record(r *http.Request, user string, need call.Need, problem *call.Problem) {
-	record := call.Record{Time: time.Now(), User: user, Door: doorOf(r), Method: r.Method, Path: r.URL.Path, Need: need, Problem: problem}
+// logAccess tells the log and the observers of a request that was denied, or that required a role.
+func (s *Server) logAccess(r *http.Request, user string, access call.Access, problem *call.Problem) {
 	log := s.opt.Log.With("user", user, "remote", r.RemoteAddr, "method", r.Method, "path", r.URL.Path)
-	if turnedAway(problem) {
+	if isAccessDenied(problem) {
 		log.Info("refused an HTTP call", "cause", problem.Code, "detail", problem.Detail)
-	} else if need == call.Admin && problem == nil && r.Method != http.MethodGet {
+	} else if access == call.Admin && problem == nil && r.Method != http.MethodGet {
 		log.Info("an admin acted")
 	}
+	entry := call.AccessLogEntry{
+		Time: time.Now(), User: user, Conn: connInfoOf(r), Method: r.Method, Path: r.URL.Path, Access: access, Problem: problem,
+	}
 	for _, observe := range s.observers {
-		observe(record)
+		observe(entry)
 	}
 }

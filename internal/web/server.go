@@ -13,54 +13,56 @@ import (
 	"sync"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
 const (
 	maxHeaderBytes = 64 << 10
-	requestTimeout = 2 * time.Minute // to send a request with its body; an answer or a WebSocket may take longer
+	requestTimeout = 2 * time.Minute // for sending a request and its body; a response or a WebSocket may take longer
 	idleTimeout    = 2 * time.Minute
-	drainTimeout   = 2 * time.Second // for answers that are under way when the node stops
+	drainTimeout   = 2 * time.Second // for responses that are in progress when the node stops
 )
 
-// Access decides who may call and what they may do.
-type Access interface {
+// Authenticator logs callers in, and says what they may do. The node's is an *auth.Guard.
+type Authenticator interface {
 	Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal)
-	Rights(client *mqtt.Client) mqtt.Rights
-	Roles(user string, door mqtt.Door, local bool) (admin, auditor bool)
+	// Principal returns a new value on each call, which reflects the present config.
+	Principal(client *mqtt.Client, conn mqtt.Door, local bool) *auth.Principal
 }
 
 // Options configure New.
 type Options struct {
-	Access         Access
+	Auth           Authenticator
 	AllowedOrigins []string
 	HeaderTimeout  time.Duration
 	ServeMQTT      func(net.Conn, mqtt.Door) // owns the connection, and returns when it is closed
 	Log            *slog.Logger
 }
 
-// Server serves any number of listeners. Handle and Observe come before the first Serve.
+// Server serves any number of listeners. Call Handle and Observe before the first Serve.
 type Server struct {
 	opt       Options
 	mux       *http.ServeMux
 	patterns  []string
-	observers []func(call.Record)
-	ctx       context.Context // the parent of every request's
+	observers []func(call.AccessLogEntry)
+	ctx       context.Context // the parent of every request's context
 	cancel    context.CancelFunc
-	running   sync.WaitGroup // listeners, and requests with those that became WebSockets
+	running   sync.WaitGroup // counts listeners and requests, including those that became WebSockets
 
-	mu       sync.Mutex
-	closed   bool
-	servers  []*http.Server
-	sessions map[*session]bool
+	mu           sync.Mutex
+	closed       bool
+	servers      []*http.Server
+	activeRights map[*reloadableRights]bool // of the requests in progress
 }
 
-type doorKey struct{}
+// connInfoKey is the context key of what the listener knows about its connections.
+type connInfoKey struct{}
 
 // New makes a server that has only the route /mqtt.
 func New(opt Options) *Server {
-	s := &Server{opt: opt, mux: http.NewServeMux(), sessions: map[*session]bool{}}
+	s := &Server{opt: opt, mux: http.NewServeMux(), activeRights: map[*reloadableRights]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.mux.HandleFunc("GET /mqtt", s.upgradeToMQTT)
 	return s
@@ -77,19 +79,20 @@ func (s *Server) Handle(routes ...call.Route) {
 // Patterns lists the routes that Handle added.
 func (s *Server) Patterns() []string { return s.patterns }
 
-// Observe has f told of each refused call, and each call that needed a role. f runs on the request's goroutine.
-func (s *Server) Observe(f func(call.Record)) { s.observers = append(s.observers, f) }
+// Observe registers f to be called for each request that was denied or that required a role. f runs on the request's
+// goroutine.
+func (s *Server) Observe(f func(call.AccessLogEntry)) { s.observers = append(s.observers, f) }
 
-// Serve answers every route on a listener, which it owns from now on.
-func (s *Server) Serve(l net.Listener, door mqtt.Door) { s.serve(l, door, s.route) }
+// Serve takes ownership of a listener, and serves every route on it.
+func (s *Server) Serve(l net.Listener, info mqtt.Door) { s.serve(l, info, s.dispatch) }
 
-// ServeWebSocket takes MQTT over WebSocket on any path of a listener, and nothing else.
-func (s *Server) ServeWebSocket(l net.Listener, door mqtt.Door) { s.serve(l, door, s.upgradeToMQTT) }
+// ServeWebSocket serves MQTT over WebSocket on any path of a listener, and nothing else.
+func (s *Server) ServeWebSocket(l net.Listener, info mqtt.Door) { s.serve(l, info, s.upgradeToMQTT) }
 
-func (s *Server) serve(l net.Listener, door mqtt.Door, next http.HandlerFunc) {
+func (s *Server) serve(l net.Listener, info mqtt.Door, next http.HandlerFunc) {
 	server := &http.Server{
-		Handler:           s.gate(next),
-		BaseContext:       func(net.Listener) context.Context { return context.WithValue(s.ctx, doorKey{}, door) },
+		Handler:           s.admit(next),
+		BaseContext:       func(net.Listener) context.Context { return context.WithValue(s.ctx, connInfoKey{}, info) },
 		ReadHeaderTimeout: s.opt.HeaderTimeout,
 		ReadTimeout:       requestTimeout,
 		IdleTimeout:       idleTimeout,
@@ -101,30 +104,33 @@ func (s *Server) serve(l net.Listener, door mqtt.Door, next http.HandlerFunc) {
 	s.servers = append(s.servers, server)
 	s.running.Go(func() {
 		if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-			s.opt.Log.Error("a listener has stopped", "listener", door.Listener, "error", err)
+			s.opt.Log.Error("a listener has stopped", "listener", info.Listener, "error", err)
 		}
 	})
 }
 
-// gate turns away requests from foreign pages, and counts the rest as running.
-func (s *Server) gate(next http.HandlerFunc) http.HandlerFunc {
+// admit refuses requests from other origins and requests during shutdown, and counts the rest as running.
+func (s *Server) admit(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if !s.enter() {
+		if !s.beginRequest() {
 			call.Refuse("unavailable", "the node is stopping: try again when it is back").Write(w)
 			return
 		}
 		defer s.running.Done()
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		if problem := s.checkSite(r); problem != nil {
+		if problem := s.checkOrigin(r); problem != nil {
 			problem.Write(w)
-			s.record(r, "", call.Nobody, problem)
-		} else if !s.shareWithOrigin(w, r) {
+			s.logAccess(r, "", call.Public, problem)
+			return
+		}
+		if wasPreflight := s.handleCORS(w, r); !wasPreflight {
 			next(w, r)
 		}
 	}
 }
 
-func (s *Server) enter() bool {
+// beginRequest counts a request as running, unless the server is closed.
+func (s *Server) beginRequest() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closed {
@@ -133,8 +139,8 @@ func (s *Server) enter() bool {
 	return !s.closed
 }
 
-// route gives the mux's own refusals the form of a problem.
-func (s *Server) route(w http.ResponseWriter, r *http.Request) {
+// dispatch passes a request to its route. If there is none, it writes a problem in place of the mux's plain text.
+func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
 	if _, pattern := s.mux.Handler(r); pattern != "" {
 		s.mux.ServeHTTP(w, r)
 		return
@@ -155,16 +161,16 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	call.Refuse("method_not_allowed", "this route takes %s", strings.Join(allowed, " or ")).Write(w)
 }
 
-func doorOf(r *http.Request) mqtt.Door {
-	door, _ := r.Context().Value(doorKey{}).(mqtt.Door)
-	door.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // A TCP connection always has one.
+func connInfoOf(r *http.Request) mqtt.Door {
+	info, _ := r.Context().Value(connInfoKey{}).(mqtt.Door)
+	info.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // A TCP connection always has one.
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
-		door.Certificate = r.TLS.VerifiedChains[0][0]
+		info.Certificate = r.TLS.VerifiedChains[0][0]
 	}
-	return door
+	return info
 }
 
-// Close stops the listeners and ends every call. MQTT connections are the broker's to close; Wait waits for them.
+// Close stops the listeners and cancels every request. The broker closes MQTT connections, and Wait waits for them.
 func (s *Server) Close() {
 	s.mu.Lock()
 	s.closed = true
@@ -180,5 +186,5 @@ func (s *Server) Close() {
 	}
 }
 
-// Wait returns when the last request has, after Close.
+// Wait waits until every request has returned. Call it after Close.
 func (s *Server) Wait() { s.running.Wait() }

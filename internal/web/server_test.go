@@ -11,49 +11,49 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
-// roster lets in whoever's password is "right". Users named after a role have it.
-type roster struct{ revoked atomic.Bool }
+// fakeAuth lets in whoever's password is "right". Users named after a role have it.
+type fakeAuth struct{ revoked atomic.Bool }
 
-func (r *roster) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+func (r *fakeAuth) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	if string(login.Password) != "right" {
 		return mqtt.Grant{}, mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated, "wrong")
 	}
 	return mqtt.Grant{User: login.User, Valid: func() bool { return !r.revoked.Load() }}, nil
 }
-func (*roster) Rights(*mqtt.Client) mqtt.Rights { return nil }
-func (*roster) Roles(user string, _ mqtt.Door, _ bool) (admin, auditor bool) {
-	return user == "admin", user == "admin" || user == "auditor"
+
+func (*fakeAuth) Principal(client *mqtt.Client, _ mqtt.Door, _ bool) *auth.Principal {
+	return &auth.Principal{User: client.User, Roles: auth.Roles{Admin: client.User == "admin", Auditor: client.User == "auditor"}}
 }
 
-type site struct {
+type testServer struct {
 	*Server
-	url     string
-	roster  roster
-	records chan call.Record
+	url      string
+	fakeAuth fakeAuth
+	records  chan call.AccessLogEntry
 }
 
-func newSite(t *testing.T, routes ...call.Route) *site {
-	s := &site{records: make(chan call.Record, 100)}
-	s.Server = New(Options{Access: &s.roster, AllowedOrigins: []string{"https://dash.example.com"}, Log: slog.New(slog.DiscardHandler)})
+func newTestServer(t *testing.T, routes ...call.Route) *testServer {
+	s := &testServer{records: make(chan call.AccessLogEntry, 100)}
+	s.Server = New(Options{Auth: &s.fakeAuth, AllowedOrigins: []string{"https://dash.example.com"}, Log: slog.New(slog.DiscardHandler)})
 	s.Handle(routes...)
-	s.Observe(func(r call.Record) { s.records <- r })
+	s.Observe(func(r call.AccessLogEntry) { s.records <- r })
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	s.url = "http://" + l.Addr().String()
 	s.Serve(l, mqtt.Door{Loopback: true})
 	t.Cleanup(func() { s.Close(); s.Wait() })
 	return s
 }
 
-// ask returns the problem's code, or "" for success. header is "Name: value".
-func (s *site) ask(t *testing.T, line, user, header string) (code string, headers http.Header) {
+// send returns the problem's code, or "" for success. header is "Name: value".
+func (s *testServer) send(t *testing.T, line, user, header string) (code string, headers http.Header) {
 	method, path, _ := strings.Cut(line, " ")
 	request, _ := http.NewRequest(method, s.url+path, strings.NewReader("a body"))
 	if user != "" {
@@ -78,20 +78,20 @@ func (s *site) ask(t *testing.T, line, user, header string) (code string, header
 	return problem.Code, response.Header
 }
 
-func fine(http.ResponseWriter, *http.Request, *call.Caller) error { return nil }
+func succeed(http.ResponseWriter, *http.Request, *call.Caller) error { return nil }
 
 func TestWhoGetsThrough(t *testing.T) {
-	s := newSite(t,
-		call.Route{Pattern: "GET /open", Need: call.Nobody, Handle: fine},
-		call.Route{Pattern: "GET /audit", Need: call.Auditor, Handle: fine},
-		call.Route{Pattern: "PUT /admin", Need: call.Admin, Handle: fine},
+	s := newTestServer(t,
+		call.Route{Pattern: "GET /open", Access: call.Public, Handle: succeed},
+		call.Route{Pattern: "GET /audit", Access: call.Auditor, Handle: succeed},
+		call.Route{Pattern: "PUT /admin", Access: call.Admin, Handle: succeed},
 		call.Route{Pattern: "GET /broken", Handle: func(http.ResponseWriter, *http.Request, *call.Caller) error { return errors.New("x") }},
 		call.Route{Pattern: "GET /list", Handle: func(_ http.ResponseWriter, r *http.Request, _ *call.Caller) error {
-			_, err := call.PageOf(r)
+			_, err := call.PageParams(r)
 			return err
 		}},
 		call.Route{Pattern: "POST /small", Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
-			_, err := call.Body(w, r, 2)
+			_, err := call.ReadBody(w, r, 2)
 			return err
 		}},
 	)
@@ -106,6 +106,7 @@ func TestWhoGetsThrough(t *testing.T) {
 		{"POST /small", "eve", "", "too_large", false},
 		{"GET /audit", "eve", "", "forbidden", true},
 		{"GET /audit", "auditor", "", "", true},
+		{"GET /audit", "admin", "", "", true},
 		{"PUT /admin", "auditor", "", "forbidden", true},
 		{"PUT /admin", "admin", "", "", true},
 		{"GET /admin", "admin", "", "method_not_allowed", false},
@@ -122,7 +123,7 @@ func TestWhoGetsThrough(t *testing.T) {
 		{"GET /open", "", "Host: dash.example.com", "", false},
 		{"GET /open", "", "Host: other.example.com:8183", "forbidden", true},
 	} {
-		if code, _ := s.ask(t, c.line, c.user, c.header); code != c.want || (len(s.records) == 1) != c.recorded {
+		if code, _ := s.send(t, c.line, c.user, c.header); code != c.want || (len(s.records) == 1) != c.recorded {
 			t.Fatalf("%+v: code %q, %d records", c, code, len(s.records))
 		}
 		if c.recorded {
@@ -131,27 +132,35 @@ func TestWhoGetsThrough(t *testing.T) {
 			}
 		}
 	}
-	if code, h := s.ask(t, "OPTIONS /admin", "", "Origin: https://dash.example.com"); code != "" ||
+	if code, h := s.send(t, "OPTIONS /admin", "", "Origin: https://dash.example.com"); code != "" ||
 		h.Get("Access-Control-Allow-Origin") != "https://dash.example.com" {
 		t.Errorf("the preflight got %q and %v", code, h)
 	}
 }
 
 func TestAReloadEndsARevokedStream(t *testing.T) {
-	sites := make(chan *site, 1)
-	s := newSite(t, call.Route{Pattern: "GET /stream", Handle: func(_ http.ResponseWriter, r *http.Request, caller *call.Caller) error {
-		s := <-sites
-		if s.Reauthorize(); !caller.CanRead("a") || r.Context().Err() != nil {
-			t.Error("a reload that changed nothing took the caller's rights")
+	servers := make(chan *testServer, 1)
+	s := newTestServer(t, call.Route{Pattern: "GET /stream", Handle: func(_ http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+		s := <-servers
+		s.Reauthorize()
+		if canRead, err := caller.CanRead("a"), r.Context().Err(); !canRead || err != nil {
+			t.Errorf("after a reload that changed nothing, CanRead is %v and the context's error %v; want true and nil", canRead, err)
 		}
-		s.roster.revoked.Store(true)
-		if s.Reauthorize(); caller.CanRead("a") {
+		s.fakeAuth.revoked.Store(true)
+		s.Reauthorize()
+		if caller.CanRead("a") {
 			t.Error("a revoked caller may still read")
 		}
 		return r.Context().Err()
 	}})
-	sites <- s
-	if code, _ := s.ask(t, "GET /stream", "eve", ""); code != "unavailable" {
-		t.Errorf("code %q", code)
-	}
+	servers <- s
+	code, _ := s.send(t, "GET /stream", "eve", "")
+	assert.Equal(t, code, "unavailable")
+}
+
+func TestALoginThatIsRevokedWhileItIsCheckedRunsNoRoute(t *testing.T) {
+	s := newTestServer(t, call.Route{Pattern: "PUT /admin", Access: call.Admin, Handle: succeed})
+	s.fakeAuth.revoked.Store(true)
+	code, _ := s.send(t, "PUT /admin", "admin", "")
+	assert.Equal(t, code, "unavailable")
 }

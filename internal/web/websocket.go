@@ -20,17 +20,17 @@ func (s *Server) upgradeToMQTT(w http.ResponseWriter, r *http.Request) {
 	}
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		Subprotocols:       []string{"mqtt", "mqttv3.1"},
-		InsecureSkipVerify: true, // checkSite has looked at the origin
+		InsecureSkipVerify: true, // checkOrigin has already checked the Origin header.
 	})
 	if err != nil {
-		return // Accept has answered.
+		return // Accept has written the response.
 	}
-	// The broker says farewell to its clients after the server's context has ended.
+	// The connection must outlive the server's context, because the broker sends DISCONNECT after that has ended.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()
 	conn := &mqttSocket{Conn: websocket.NetConn(ctx, socket, websocket.MessageBinary), closed: make(chan struct{})}
-	s.opt.ServeMQTT(conn, doorOf(r))
-	_ = conn.Close() // It reports nothing.
+	s.opt.ServeMQTT(conn, connInfoOf(r))
+	_ = conn.Close() // It always returns nil.
 	<-conn.closed
 }
 

@@ -21,7 +21,7 @@ import (
 //go:embed openapi/*.yaml
 var openAPIParts embed.FS
 
-// namedJSON is a JSON object whose values are not looked into.
+// namedJSON is a JSON object whose values are left encoded.
 type namedJSON map[string]json.RawMessage
 
 type openAPIDocument struct {
@@ -35,7 +35,7 @@ type openAPIDocument struct {
 
 // OpenAPIRoute serves the document, for this version of the binary.
 func OpenAPIRoute(version string) call.Route {
-	return call.Route{Pattern: "GET /openapi.json", Need: call.Nobody, Handle: func(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {
+	return call.Route{Pattern: "GET /openapi.json", Access: call.Public, Handle: func(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {
 		document, err := mergeOpenAPI(version)
 		if err != nil {
 			return err
@@ -45,7 +45,7 @@ func OpenAPIRoute(version string) call.Route {
 }
 
 func mergeOpenAPI(version string) (*openAPIDocument, error) {
-	whole := &openAPIDocument{
+	merged := &openAPIDocument{
 		OpenAPI: "3.1.0", Info: namedJSON{"version": canon.AppendString(nil, version)},
 		Paths: map[string]namedJSON{}, Components: map[string]namedJSON{},
 	}
@@ -54,11 +54,11 @@ func mergeOpenAPI(version string) (*openAPIDocument, error) {
 		return nil, err
 	}
 	for _, name := range names {
-		if err := whole.add(name); err != nil {
+		if err := merged.add(name); err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return whole, nil
+	return merged, nil
 }
 
 func (d *openAPIDocument) add(name string) error {
@@ -78,16 +78,16 @@ func (d *openAPIDocument) add(name string) error {
 	return errors.Join(mergeSections(d.Paths, part.Paths), mergeSections(d.Components, part.Components))
 }
 
-func mergeSections(whole, part map[string]namedJSON) error {
+func mergeSections(merged, part map[string]namedJSON) error {
 	for section, entries := range part {
-		if whole[section] == nil {
-			whole[section] = namedJSON{}
+		if merged[section] == nil {
+			merged[section] = namedJSON{}
 		}
 		for name, entry := range entries {
-			if whole[section][name] != nil {
+			if merged[section][name] != nil {
 				return fmt.Errorf("%s %s is described twice", section, name)
 			}
-			whole[section][name] = entry
+			merged[section][name] = entry
 		}
 	}
 	return nil

@@ -1,126 +1,92 @@
 package api
 
-// This file takes ops in, and says what became of them.
+// This file accepts ops, singly or in batches, and serves their results.
 
 import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
-	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
+// A batch is limited because it stays in memory until it has been committed.
 const (
-	defaultWait = 10 * time.Second
-	maxWait     = 5 * time.Minute
-	// A batch is held in memory until it has committed.
 	maxBatchOps   = 1000
 	maxBatchBytes = 16 << 20
 )
 
-// waitOf reads the parameter wait: a duration, or a number of seconds.
-func waitOf(r *http.Request) (time.Duration, error) {
-	text := r.URL.Query().Get("wait")
-	if text == "" {
-		return defaultWait, nil
-	}
-	wait, err := time.ParseDuration(text)
-	if err != nil {
-		wait, err = time.ParseDuration(text + "s")
-	}
-	if err != nil || wait < 0 || wait > maxWait {
-		return 0, op.Refuse(op.Invalid, "wait is %s: it must be from 0s to %v, such as 30s", canon.Quote(text), maxWait)
-	}
-	return wait, nil
-}
-
-func (l *Ledger) postOp(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+func (h *handlers) postOp(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 	name := op.Name(r.PathValue("op"))
 	if !name.OnAsset() {
 		return op.Refuse(op.Invalid, "%s is not an op: use one of %v", canon.Quote(name), op.AssetOps())
 	}
-	return l.submit(w, r, caller, name, r.PathValue("id"))
+	return h.serveOp(w, r, caller, name, r.PathValue("id"))
 }
 
-// change serves an op on the directory, whose subject is that part of the path.
-func (l *Ledger) change(name op.Name, subject string) handleFunc {
+// directoryOp returns the handler of an op on the directory. subjectWildcard names the part of the path that holds the
+// op's subject, and is "" for an op that has none.
+func (h *handlers) directoryOp(name op.Name, subjectWildcard string) call.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
-		return l.submit(w, r, caller, name, r.PathValue(subject))
+		return h.serveOp(w, r, caller, name, r.PathValue(subjectWildcard))
 	}
 }
 
-func (l *Ledger) submit(w http.ResponseWriter, r *http.Request, caller *call.Caller, name op.Name, subject string) error {
-	body, err := call.Body(w, r, op.MaxSignedBytes)
+func (h *handlers) serveOp(w http.ResponseWriter, r *http.Request, caller *call.Caller, name op.Name, subject string) error {
+	body, err := call.ReadBody(w, r, op.MaxSignedBytes)
 	if err != nil {
 		return err
 	}
-	prepared, refusal := l.prepare(caller, name, subject, body)
+	authorized, refusal := h.prepare(caller, name, subject, body)
 	if refusal != nil {
-		return problemOf(refused(refusal, prepared.OpID))
+		return problemOf(refusedOutcome(refusal, authorized.OpID()))
 	}
-	outcomes, err := l.commit(r, prepared)
+	outcomes, err := h.submit(r, authorized)
 	if err != nil {
 		return err
 	}
 	switch outcome := outcomes[0]; {
 	case outcome.Waiting:
-		w.Header().Set("Location", l.resultPath(caller, prepared))
-		return writeRaw(w, http.StatusAccepted, resultJSON(outcome))
+		w.Header().Set("Location", h.resultPath(caller, authorized))
+		return writeRawJSON(w, http.StatusAccepted, resultJSON(outcome))
 	case outcome.Code != "":
 		return problemOf(outcome)
 	case outcome.Event == nil:
-		return writeRaw(w, http.StatusOK, outcome.JSON())
+		return writeRawJSON(w, http.StatusOK, outcome.JSON())
 	default:
-		return writeRaw(w, http.StatusOK, outcome.Event)
+		return writeRawJSON(w, http.StatusOK, outcome.Event)
 	}
 }
 
-// prepare gives each op an op_id, by which its result can be asked for if the wait ends first.
-func (l *Ledger) prepare(caller *call.Caller, name op.Name, subject string, body []byte) (ledger.Prepared, *op.Refusal) {
-	given := rand.Text()
-	prepared, refusal := l.Ledger.Prepare(ledger.Request{
-		Op: name, Subject: subject, Body: parse.WithOpID(body, given), User: caller.User, Admin: caller.Admin,
-	})
-	if topic := gateway.OpTopic(prepared.Subject, prepared.Op); refusal == nil && prepared.Op.OnAsset() && !caller.CanWrite(topic) {
-		refusal = op.Refuse(op.Forbidden, "this op needs the right to write %s: ask the node's operator for an ACL rule", topic)
-	}
-	if refusal != nil && prepared.OpID == given {
-		prepared.OpID = ""
-	}
-	return prepared, refusal
+// prepare has every op given an op_id, by which the caller can ask for its result if the wait ends first.
+func (h *handlers) prepare(caller *call.Caller, name op.Name, subject string, body []byte) (gateway.AuthorizedOp, *op.Refusal) {
+	return h.service.Prepare(caller.Principal, gateway.Request{Op: name, Subject: subject, Body: body, AssignOpID: true})
 }
 
-// commit journals ops in order, and waits for as long as the request asks.
-func (l *Ledger) commit(r *http.Request, ops ...ledger.Prepared) ([]ledger.Outcome, error) {
-	wait, err := waitOf(r)
-	if err != nil || len(ops) == 0 {
+// submit submits ops, and waits for their outcomes for as long as the request's wait parameter says.
+func (h *handlers) submit(r *http.Request, ops ...gateway.AuthorizedOp) ([]ledger.Outcome, error) {
+	wait, err := waitParam(r)
+	if err != nil {
 		return nil, err
 	}
-	ctx, stop := context.WithTimeout(r.Context(), wait)
-	defer stop()
-	outcomes, err := l.Ledger.Do(ctx, ops...)
-	if outcomes == nil {
-		return nil, err
-	}
-	return outcomes, nil // If the wait was cut short, those that are Waiting say so.
+	ctx, cancel := context.WithTimeout(r.Context(), wait)
+	defer cancel()
+	return h.service.Submit(ctx, ops...)
 }
 
-func (l *Ledger) postOps(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
-	body, err := call.Body(w, r, maxBatchBytes)
+func (h *handlers) postBatch(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+	body, err := call.ReadBody(w, r, maxBatchBytes)
 	if err != nil {
 		return err
 	}
@@ -129,34 +95,36 @@ func (l *Ledger) postOps(w http.ResponseWriter, r *http.Request, caller *call.Ca
 		return err
 	}
 	results := make([]ledger.Outcome, len(items))
-	var ops []ledger.Prepared
-	var places []int
+	var ops []gateway.AuthorizedOp
+	var indexes []int // the index in items of each of ops
 	for i, item := range items {
-		var prepared ledger.Prepared
+		var authorized gateway.AuthorizedOp
 		name, asset, body, refusal := parse.Item(item)
 		if refusal == nil {
-			prepared, refusal = l.prepare(caller, name, asset, body)
+			authorized, refusal = h.prepare(caller, name, asset, body)
 		}
 		if refusal != nil {
-			results[i] = refused(refusal, prepared.OpID)
-		} else {
-			ops, places = append(ops, prepared), append(places, i)
+			results[i] = refusedOutcome(refusal, authorized.OpID())
+			continue
 		}
+		ops = append(ops, authorized)
+		indexes = append(indexes, i)
 	}
-	outcomes, err := l.commit(r, ops...)
+	outcomes, err := h.submit(r, ops...)
 	if err != nil {
 		return err
 	}
 	status := http.StatusOK
 	for i, outcome := range outcomes {
-		if results[places[i]] = outcome; outcome.Waiting {
+		results[indexes[i]] = outcome
+		if outcome.Waiting {
 			status = http.StatusAccepted
 		}
 	}
-	return writeRaw(w, status, jsonArray(results, resultJSON))
+	return writeRawJSON(w, status, jsonArray(results, resultJSON))
 }
 
-// splitBatch stops at the first item too many, however many follow.
+// splitBatch returns the items of a JSON array. It stops at the first item over the limit, however many follow.
 func splitBatch(body []byte) (items []json.RawMessage, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte(canon.ByteOrderMark))))
 	if first, _ := decoder.Token(); first != json.Delim('[') {
@@ -179,66 +147,39 @@ func splitBatch(body []byte) (items []json.RawMessage, err error) {
 	return items, nil
 }
 
-// getResult waits for an op as the request that brought it did.
-func (l *Ledger) getResult(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
-	wait, err := waitOf(r)
+// getResult waits for the result of an earlier op in the same way as the request that submitted it.
+func (h *handlers) getResult(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+	wait, err := waitParam(r)
 	if err != nil {
 		return err
 	}
-	actor, opID := cmp.Or(op.Actor(r.URL.Query().Get("actor")), l.actorOf(caller)), r.PathValue("op_id")
-	for timeout := time.After(wait); ; {
-		changed := l.Ledger.Changed()
-		outcome, found, err := l.Ledger.Outcome(actor, opID)
-		switch {
-		case err != nil:
-			return err
-		case !found:
-			return op.Refuse(op.NotFound, "%s has sent no op %s in the last 24 hours that this node knows of", canon.Quote(actor), canon.Quote(opID))
-		case !outcome.Waiting:
-			return l.writeResult(w, caller, actor, outcome)
-		}
-		select {
-		case <-changed:
-			continue
-		case <-timeout:
-		case <-r.Context().Done():
-		}
-		return writeRaw(w, http.StatusAccepted, resultJSON(outcome))
+	ctx, cancel := context.WithTimeout(r.Context(), wait)
+	defer cancel()
+	actor := cmp.Or(op.Actor(r.URL.Query().Get("actor")), h.service.ActorOf(caller.Principal))
+	outcome, err := h.service.Outcome(ctx, caller.Principal, actor, r.PathValue("op_id"))
+	if err != nil {
+		return err
 	}
+	status := http.StatusOK
+	if outcome.Waiting {
+		status = http.StatusAccepted
+	}
+	return writeRawJSON(w, status, resultJSON(outcome))
 }
 
-// writeResult shows another actor's result only as far as the caller could have seen it anyway.
-func (l *Ledger) writeResult(w http.ResponseWriter, caller *call.Caller, actor op.Actor, outcome ledger.Outcome) error {
-	if actor != l.actorOf(caller) {
-		var event op.Event
-		if json.Unmarshal(outcome.Event, &event) != nil {
-			outcome.Detail = "ask as that actor, or submit the op again, for the reason"
-		} else if !caller.CanWrite(gateway.OpTopic(event.Asset, event.Op)) {
-			if err := mayRead(caller, gateway.EventsTopic(event.Asset)); err != nil {
-				return op.Refuse(op.Forbidden, "that op is another actor's, on an asset whose events you may not read")
-			}
-		}
+// resultPath returns the path at which getResult serves an op's result.
+func (h *handlers) resultPath(caller *call.Caller, authorized gateway.AuthorizedOp) string {
+	path := "/v1/ops/" + url.PathEscape(authorized.OpID())
+	if strings.Trim(authorized.OpID(), ".") == "" {
+		path = strings.ReplaceAll(path, ".", "%2E") // Clients and servers remove the path segments "." and "..".
 	}
-	return writeRaw(w, http.StatusOK, outcome.JSON())
-}
-
-func (l *Ledger) actorOf(caller *call.Caller) op.Actor {
-	return op.Actor(mqtt.ActorOf(l.Ledger.Identity().Card.Member, caller.User))
-}
-
-func (l *Ledger) resultPath(caller *call.Caller, p ledger.Prepared) string {
-	// A path loses a level that is only dots.
-	path := "/v1/ops/" + url.PathEscape(p.OpID)
-	if strings.Trim(p.OpID, ".") == "" {
-		path = strings.ReplaceAll(path, ".", "%2E")
-	}
-	if p.Actor != l.actorOf(caller) {
-		path += "?actor=" + url.QueryEscape(string(p.Actor))
+	if authorized.Actor() != h.service.ActorOf(caller.Principal) {
+		path += "?actor=" + url.QueryEscape(string(authorized.Actor()))
 	}
 	return path
 }
 
-func refused(refusal *op.Refusal, opID string) ledger.Outcome {
+func refusedOutcome(refusal *op.Refusal, opID string) ledger.Outcome {
 	return ledger.Outcome{Code: refusal.Code, Detail: refusal.Detail, OpID: opID}
 }
 

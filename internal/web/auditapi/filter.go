@@ -15,7 +15,7 @@ import (
 )
 
 func pagedFilterOf(r *http.Request, others ...string) (query.Filter, call.Page, error) {
-	page, err := call.PageOf(r)
+	page, err := call.PageParams(r)
 	if err != nil {
 		return query.Filter{}, page, err
 	}
@@ -57,10 +57,10 @@ func filterOf(r *http.Request, others ...string) (f query.Filter, err error) {
 			return f, err
 		}
 	}
-	if f.Since, err = call.Time(r, "since"); err != nil {
+	if f.Since, err = call.TimeParam(r, "since"); err != nil {
 		return f, err
 	}
-	if f.Until, err = call.Time(r, "until"); err != nil {
+	if f.Until, err = call.TimeParam(r, "until"); err != nil {
 		return f, err
 	}
 	f.After, err = numberOf(r, "after")

@@ -34,7 +34,7 @@ type API struct {
 // Routes lists the routes.
 func (a *API) Routes() []call.Route {
 	route := func(pattern string, handle func(http.ResponseWriter, *http.Request) error) call.Route {
-		return call.Route{Pattern: pattern, Need: call.Auditor, Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+		return call.Route{Pattern: pattern, Access: call.Auditor, Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
 			if a.Recorder == nil {
 				return call.Refuse("not_found", "this node keeps no audit trail: set audit.enabled and start it again")
 			}
@@ -138,7 +138,7 @@ func (a *API) check(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	body, err := call.Body(w, r, query.MaxPolicy)
+	body, err := call.ReadBody(w, r, query.MaxPolicy)
 	if err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ type Digest struct {
 }
 
 func (a *API) digest(w http.ResponseWriter, r *http.Request) error {
-	payload, err := call.Body(w, r, maxPayload)
+	payload, err := call.ReadBody(w, r, maxPayload)
 	if err != nil {
 		return err
 	}

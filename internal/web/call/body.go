@@ -1,5 +1,7 @@
 package call
 
+// This file reads the bodies of requests, and writes those of responses.
+
 import (
 	"encoding/json"
 	"errors"
@@ -7,8 +9,8 @@ import (
 	"net/http"
 )
 
-// Body reads a request's body of at most limit bytes.
-func Body(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+// ReadBody reads a request's body of at most limit bytes.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	tooLarge := Refuse("too_large", "the body is over the limit of %d bytes: send less at a time", limit)
 	if r.ContentLength > limit {
 		return nil, tooLarge
@@ -23,7 +25,7 @@ func Body(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	return body, nil
 }
 
-// JSON answers with a value.
+// JSON writes a value as the response.
 func JSON(w http.ResponseWriter, status int, value any) error {
 	encoded, err := json.Marshal(value)
 	if err != nil {

@@ -1,51 +1,52 @@
-// Package call holds what every HTTP route is written in terms of: its caller, its problems and its pages.
+// Package call holds the types and helpers that every HTTP route uses: its caller, parameters, responses and errors.
 package call
 
 import (
 	"net/http"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
-// Need is whom a route serves.
-type Need int
+// Access says who may use a route.
+type Access int
 
-// The needs. A route that names none needs a user.
+// The levels of access. The zero value requires a login, so that no route is public by accident.
 const (
-	User    Need = iota // whoever could connect by MQTT, which may include anonymous clients
-	Auditor             // an auditor or an admin
-	Admin
-	Nobody // no login is tried, and the Caller may read and write nothing
+	AnyUser Access = iota // anyone who could connect by MQTT, which may include anonymous clients
+	Auditor               // an auditor or an admin
+	Admin                 // an admin
+	Public                // anyone; no login is attempted, and the Caller may read and write no topic
 )
 
-// Route is one entry of the API.
+// HandlerFunc writes a response, or returns an error before it has written anything. A *Problem is sent as it is. Any
+// other error is logged, and the caller gets status 500. The request's context ends when the node stops, and when a
+// reload revokes the caller's login.
+type HandlerFunc func(w http.ResponseWriter, r *http.Request, caller *Caller) error
+
+// Route is one endpoint of the HTTP API.
 type Route struct {
 	Pattern string // as for http.ServeMux, with a method: "GET /v1/assets/{id}"
-	Need    Need
-	// Handle answers, or returns an error before it has written. A *Problem is sent as it is. Any other error is
-	// logged, and the caller gets status 500. The request's context ends when the node stops, and when a reload
-	// revokes the caller's login.
-	Handle func(w http.ResponseWriter, r *http.Request, caller *Caller) error
+	Access  Access
+	Handle  HandlerFunc
 }
 
-// Caller is who sent a request.
+// Caller is who sent a request, and over which connection. The answers of its Rights follow a reload of the config,
+// so a stream must check them for each item.
 type Caller struct {
-	User    string // "" is anonymous
-	Door    mqtt.Door
-	Admin   bool
-	Auditor bool // true for admins too
-	// Rights is never nil. Unlike an MQTT client's, its answers follow a reload, so a stream asks for each item.
-	mqtt.Rights
+	*auth.Principal
+	Conn mqtt.Door
 }
 
-// Record tells of a call that was refused for who or where the caller is, or of one that needed an auditor or admin.
-type Record struct {
+// AccessLogEntry describes a request that was denied because of who sent it or from where, or one that required an
+// auditor or an admin.
+type AccessLogEntry struct {
 	Time    time.Time
-	User    string // as claimed, if the login failed
-	Door    mqtt.Door
+	User    string // the claimed name, if the login failed
+	Conn    mqtt.Door
 	Method  string
 	Path    string
-	Need    Need
-	Problem *Problem // nil if it was done
+	Access  Access
+	Problem *Problem // nil if the request succeeded
 }

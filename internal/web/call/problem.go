@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// Problem is an error as RFC 9457 gives it, with a stable Code.
+// Problem is an error response in the format of RFC 9457, with a stable Code.
 type Problem struct {
 	Type   string `json:"type"`
 	Title  string `json:"title"`
@@ -54,7 +54,7 @@ func statusOf(code string) int {
 
 func (p *Problem) Error() string { return p.Code + ": " + p.Detail }
 
-// Write sends the problem as the answer.
+// Write sends the problem as the response.
 func (p *Problem) Write(w http.ResponseWriter) {
 	switch p.Status {
 	case http.StatusUnauthorized:

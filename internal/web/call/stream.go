@@ -7,28 +7,28 @@ import (
 	"time"
 )
 
-// WriteTimeout lets go of a caller who has stopped reading.
+// WriteTimeout is how long a write may block before a caller who has stopped reading is disconnected.
 const WriteTimeout = time.Minute
 
-// streamed is an answer that is written bit by bit.
-type streamed struct {
+// streamWriter renews the write deadline before each write, and records whether the response has started.
+type streamWriter struct {
 	http.ResponseWriter
-	begun bool
+	started bool
 }
 
-func (s *streamed) Write(p []byte) (int, error) {
-	s.begun = true
-	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(WriteTimeout)) // Without a socket there is no need.
+func (s *streamWriter) Write(p []byte) (int, error) {
+	s.started = true
+	_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(WriteTimeout)) // It fails only if there is no socket.
 	return s.ResponseWriter.Write(p)
 }
 
-// Stream answers with what write writes. If that fails part way, the connection is cut, so that no caller takes the
-// part for the whole.
+// Stream sends what write writes as the response. If write fails after the response has started, the connection is
+// aborted, so that the caller cannot mistake a partial response for a complete one.
 func Stream(w http.ResponseWriter, log *slog.Logger, mediaType string, write func(io.Writer) error) error {
 	w.Header().Set("Content-Type", mediaType)
-	s := &streamed{ResponseWriter: w}
+	s := &streamWriter{ResponseWriter: w}
 	err := write(s)
-	if err != nil && s.begun {
+	if err != nil && s.started {
 		log.Info("an HTTP answer was cut off", "cause", err)
 		panic(http.ErrAbortHandler)
 	}

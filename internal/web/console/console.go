@@ -109,5 +109,5 @@ type Me struct {
 
 func getMe(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 	_, password, _ := r.BasicAuth()
-	return call.JSON(w, http.StatusOK, Me{caller.User, caller.Admin, caller.Auditor, password != ""})
+	return call.JSON(w, http.StatusOK, Me{caller.User, caller.IsAdmin(), caller.IsAuditor(), password != ""})
 }

@@ -58,12 +58,12 @@ type Shape struct {
 }
 
 func (c *Console) getMap(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
-	within, err := call.Within(r, c.Atlas)
+	within, err := call.WithinParam(r, c.Atlas)
 	if err != nil {
 		return err
 	}
 	var survey broker.Survey
-	if caller.Admin {
+	if caller.IsAdmin() {
 		survey = c.Survey()
 	}
 	var zones []broker.NamedFence

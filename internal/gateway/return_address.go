@@ -2,17 +2,18 @@ package gateway
 
 import (
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/record"
 )
 
-// returnAddress is where an op's result goes. It waits in the journal beside the op:
+// returnAddress is where an op's result goes. It is stored in the journal beside the op:
 //
 //	version 1 | public 0 or 1 | client id | user | response topic | correlation data
 //
-// The last four are byte strings behind their lengths.
+// The last four fields are length-prefixed byte strings.
 type returnAddress struct {
 	client      mqtt.Client
 	topic       string // "" is $reply/CLIENT_ID
@@ -24,7 +25,7 @@ const returnAddressVersion = 1
 
 // returnAddressOf applies the ACL to a Response Topic, which must not make the node write where its client cannot.
 // The result goes to all subscribers of a topic that the client may write, and otherwise to the client alone.
-func (g *Gateway) returnAddressOf(m *mqtt.Message) (returnAddress, *op.Refusal) {
+func returnAddressOf(who *auth.Principal, m *mqtt.Message) (returnAddress, *op.Refusal) {
 	to := returnAddress{client: *m.From, correlation: m.Props.CorrelationData()}
 	name := m.Props.ResponseTopic()
 	if name == "" {
@@ -34,9 +35,8 @@ func (g *Gateway) returnAddressOf(m *mqtt.Message) (returnAddress, *op.Refusal) 
 		if topic.Reserved(name) || topic.CheckName(name) != nil {
 			return to, op.Refuse(op.Invalid, "the Response Topic of an op must be $reply/CLIENT_ID, or a topic that does not start with $")
 		}
-		rights := g.Rights(m.From)
-		to.public = rights == nil || rights.CanWrite(name)
-		if !to.public && !rights.CanRead(name) {
+		to.public = who.CanWrite(name)
+		if !to.public && !who.CanRead(name) {
 			return to, op.Refuse(op.Forbidden, "you may neither read nor write the Response Topic: name another, or leave it out")
 		}
 	}

@@ -1,6 +1,7 @@
 package web
 
-// This file keeps other sites' pages from using a visitor's browser to reach the node.
+// This file keeps other sites' pages from using a visitor's browser to reach the node. It checks the Origin header
+// against cross-site requests and the Host header against DNS rebinding, and answers CORS for the allowed origins.
 
 import (
 	"net"
@@ -13,19 +14,19 @@ import (
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
-func (s *Server) checkSite(r *http.Request) *call.Problem {
-	if doorOf(r).Loopback && !s.knownHost(r) {
+func (s *Server) checkOrigin(r *http.Request) *call.Problem {
+	if connInfoOf(r).Loopback && !s.isKnownHost(r) {
 		return call.Refuse("forbidden", "this listener is on loopback and does not know the host %q: "+
 			"call it as localhost, or add the host's origin to auth.allowed_origins", r.Host)
 	}
-	if origin := r.Header.Get("Origin"); origin != "" && !sameOrigin(origin, r) && !s.allowedOrigin(origin) {
+	if origin := r.Header.Get("Origin"); origin != "" && !isSameOrigin(origin, r) && !s.isAllowedOrigin(origin) {
 		return call.Refuse("forbidden", "pages from %q may not call this node: add that to auth.allowed_origins", origin)
 	}
 	return nil
 }
 
-// knownHost is false for a name that someone else's DNS could point at this machine.
-func (s *Server) knownHost(r *http.Request) bool {
+// isKnownHost is false for a name that someone else's DNS could point at this machine.
+func (s *Server) isKnownHost(r *http.Request) bool {
 	host, _, err := net.SplitHostPort(r.Host)
 	if err != nil {
 		host = strings.Trim(r.Host, "[]")
@@ -40,31 +41,31 @@ func (s *Server) knownHost(r *http.Request) bool {
 	})
 }
 
-// sameOrigin ignores the scheme, which a proxy changes, and a port that is the scheme's own, which clients that are
-// not browsers spell out.
-func sameOrigin(origin string, r *http.Request) bool {
+// isSameOrigin ignores the scheme, which a proxy may change, and the scheme's default port, which clients other than
+// browsers may include.
+func isSameOrigin(origin string, r *http.Request) bool {
 	u, err := url.Parse(origin)
 	if err != nil || u.Host == "" {
 		return false
 	}
-	usual := ":80"
+	defaultPort := ":80"
 	if u.Scheme == "https" {
-		usual = ":443"
+		defaultPort = ":443"
 	}
-	return strings.EqualFold(strings.TrimSuffix(u.Host, usual), strings.TrimSuffix(r.Host, usual))
+	return strings.EqualFold(strings.TrimSuffix(u.Host, defaultPort), strings.TrimSuffix(r.Host, defaultPort))
 }
 
-func (s *Server) allowedOrigin(origin string) bool {
+func (s *Server) isAllowedOrigin(origin string) bool {
 	return slices.ContainsFunc(s.opt.AllowedOrigins, func(allowed string) bool {
 		return allowed == "*" || strings.EqualFold(strings.TrimRight(allowed, "/"), origin)
 	})
 }
 
-// shareWithOrigin lets an allowed page read the answer, and reports whether the request was only its preflight.
-// The page must send credentials of its own: those that the browser remembers are not shared.
-func (s *Server) shareWithOrigin(w http.ResponseWriter, r *http.Request) (answered bool) {
+// handleCORS lets a page from an allowed origin read the response, and reports whether the request was a preflight that
+// it has answered. The page must send its own credentials, because those that the browser remembers are not allowed.
+func (s *Server) handleCORS(w http.ResponseWriter, r *http.Request) (wasPreflight bool) {
 	origin, header := r.Header.Get("Origin"), w.Header()
-	if origin == "" || !s.allowedOrigin(origin) {
+	if origin == "" || !s.isAllowedOrigin(origin) {
 		return false
 	}
 	header.Set("Access-Control-Allow-Origin", origin)

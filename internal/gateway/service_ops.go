@@ -1,0 +1,123 @@
+package gateway
+
+// This file holds the service's methods that submit ops and report their outcomes.
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// Request is an op as a caller sent it.
+type Request struct {
+	Op      op.Name
+	Subject string // the asset, or the user or type that an op on the directory concerns
+	Body    []byte // JSON, or a compact JWS; Op and Subject must then agree with it or be empty
+	// AssignOpID gives an unsigned op a random op_id if it has none, so that Outcome can find it later.
+	AssignOpID bool
+
+	returnAddress []byte // where the relay sends the outcome of an op that came by MQTT
+}
+
+// AuthorizedOp is an op that is well formed and that its caller may submit. Only Prepare makes one.
+type AuthorizedOp struct {
+	prepared ledger.Prepared
+}
+
+// OpID returns the op's op_id, or "" if it has none.
+func (a AuthorizedOp) OpID() string { return a.prepared.OpID }
+
+// Actor returns who acts: the signer of a signed op, and otherwise the caller.
+func (a AuthorizedOp) Actor() op.Actor { return a.prepared.Actor }
+
+// Prepare parses an op and checks that the caller may submit it. It does no I/O. With a refusal, the result cannot be
+// submitted, and holds only the op_id that the caller gave, if that could be read.
+func (s *Service) Prepare(who *auth.Principal, r Request) (AuthorizedOp, *op.Refusal) {
+	var assignedID string
+	if r.AssignOpID {
+		assignedID = rand.Text()
+		r.Body = parse.WithOpID(r.Body, assignedID)
+	}
+	prepared, refusal := s.ledger.Prepare(ledger.Request{
+		Op: r.Op, Subject: r.Subject, Body: r.Body, Reply: r.returnAddress, User: who.User, Admin: who.IsAdmin(),
+	})
+	if refusal == nil {
+		refusal = authorizeOp(who, prepared.Op, prepared.Subject)
+	}
+	switch {
+	case refusal == nil:
+		return AuthorizedOp{prepared}, nil
+	case prepared.OpID == assignedID:
+		return AuthorizedOp{}, refusal
+	default:
+		return AuthorizedOp{ledger.Prepared{OpID: prepared.OpID}}, refusal
+	}
+}
+
+// Submit writes ops to the journal in order, and waits for their outcomes until ctx ends. An op that has not been
+// committed by then has Waiting set in its outcome: it is on disk, and will be committed later.
+func (s *Service) Submit(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Outcome, error) {
+	if len(ops) == 0 {
+		return nil, nil
+	}
+	prepared := make([]ledger.Prepared, len(ops))
+	for i, authorized := range ops {
+		prepared[i] = authorized.prepared
+	}
+	outcomes, err := s.ledger.Do(ctx, prepared...)
+	if outcomes == nil {
+		return nil, err
+	}
+	return outcomes, nil
+}
+
+// stage is Submit for a caller that has a batch open and must not wait. The op is in the journal once tx is synced.
+func (s *Service) stage(tx *store.Tx, authorized AuthorizedOp) *op.Refusal {
+	_, refusal := s.ledger.Submit(tx, authorized.prepared)
+	return refusal
+}
+
+// Outcome finds an actor's op by its op_id, and waits for its outcome as Submit does.
+func (s *Service) Outcome(ctx context.Context, who *auth.Principal, actor op.Actor, opID string) (ledger.Outcome, error) {
+	for {
+		changed := s.ledger.Changed()
+		outcome, found, err := s.ledger.Outcome(actor, opID)
+		switch {
+		case err != nil:
+			return ledger.Outcome{}, err
+		case !found:
+			return ledger.Outcome{}, op.Refuse(op.NotFound,
+				"%s has sent no op %s in the last 24 hours that this node knows of", canon.Quote(actor), canon.Quote(opID))
+		case !outcome.Waiting && actor == s.ActorOf(who):
+			return outcome, nil
+		case !outcome.Waiting:
+			return redactOutcome(who, outcome)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return outcome, nil
+		}
+	}
+}
+
+// redactOutcome limits another actor's outcome to what the caller could have learned anyway, by reading the asset's
+// events or by carrying the signed op itself.
+func redactOutcome(who *auth.Principal, outcome ledger.Outcome) (ledger.Outcome, error) {
+	var event op.Event
+	hasEvent := json.Unmarshal(outcome.Event, &event) == nil
+	switch {
+	case !hasEvent:
+		outcome.Detail = "ask as that actor, or submit the op again, for the reason"
+	case !who.CanWrite(opTopic(event.Asset, event.Op)) && !who.CanRead(eventsTopic(event.Asset)):
+		return ledger.Outcome{}, op.Refuse(op.Forbidden, "that op is another actor's, on an asset whose events you may not read")
+	}
+	return outcome, nil
+}
