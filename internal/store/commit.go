@@ -1,7 +1,7 @@
 package store
 
 import (
-	"fmt"
+	"cmp"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,14 +17,16 @@ func (s *Store) commitLoop() {
 		select {
 		case <-ticker.C:
 			s.checkDisk()
-			s.tally.note()
+			s.progress.record()
 			continue
+		case <-s.Failed():
+			return
 		case <-s.wake:
 		}
 		var batch *pebble.Batch
 		batch, callbacks, last = s.takeBatch(reset(callbacks))
 		if err := s.write(batch); err != nil {
-			s.fail(err)
+			s.failure.set(err)
 			return
 		}
 		s.synced.Add(1)
@@ -52,23 +54,20 @@ func (s *Store) takeBatch(spare []func()) (batch *pebble.Batch, callbacks []func
 	return batch, callbacks, s.closing
 }
 
-func (s *Store) write(batch *pebble.Batch) (err error) {
-	defer recoverFatal(&err)
+func (s *Store) write(batch *pebble.Batch) error {
 	if !batch.Empty() {
-		s.tally.add(batch)
+		s.progress.number(batch)
 		if err := batch.Commit(pebble.Sync); err != nil {
 			return err
 		}
-		s.tally.count++
+		s.progress.batches++
 		s.noteWritten(batch.Len())
 	}
-	return batch.Close()
+	return cmp.Or(s.Err(), batch.Close())
 }
 
-func (s *Store) fail(cause error) {
-	s.err = fmt.Errorf("cannot write to %s: %w; nothing acknowledged is lost: free or repair the disk, then start again",
-		s.dir, cause)
-	close(s.failed)
+// stopAccepting releases those who wait in Throttle, once the store has failed.
+func (s *Store) stopAccepting() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closing = true

@@ -13,7 +13,7 @@ const (
 	diskCheckBytes    = 1 << 20
 )
 
-// diskWatch belongs to the committing goroutine, but for low.
+// diskWatch belongs to the committing goroutine, except for low, which anyone may read.
 type diskWatch struct {
 	fs      vfs.FS
 	reserve int64
@@ -25,7 +25,8 @@ type diskWatch struct {
 func (s *Store) DiskLow() bool { return s.disk.low.Load() }
 
 func (s *Store) noteWritten(bytes int) {
-	if s.disk.written += bytes; s.disk.written >= diskCheckBytes {
+	s.disk.written += bytes
+	if s.disk.written >= diskCheckBytes {
 		s.checkDisk()
 	}
 }

@@ -2,9 +2,12 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -38,7 +41,17 @@ type Options struct {
 	DiskReserve int64         // DiskLow is true below this many free bytes; 0 turns the check off
 	LargeValues bool          // it is mostly large values that never change, which compactions should then not copy
 	Scattered   bool          // it only grows, and is read and written by key all over its range
+	Verified    bool          // Verify has just found it sound, so Open need not read it again
 	Log         *slog.Logger  // nil discards
+}
+
+func (opt Options) withDefaults() Options {
+	if opt.FS == nil {
+		opt.FS = vfs.Default
+	}
+	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
+	opt.Memory = cmp.Or(opt.Memory, DefaultMemory)
+	return opt
 }
 
 // writeBuffer is the size of a memtable. It is also that of each write-ahead log, and so sets the overhead on disk.
@@ -56,37 +69,36 @@ func Damaged(what string, cause error) error {
 		"or move it away to start empty", what, ErrDamaged, cause)
 }
 
-// Open opens the store in dir, and creates it if there is none. A write that a crash cut short is discarded.
+func cannotOpen(dir string, cause error) error {
+	return fmt.Errorf("cannot open %s: %w; check the disk and the directory's owner, or restore a backup", dir, cause)
+}
+
+// Open opens the store in dir, and creates it if there is none. A write that a crash cut short is discarded. A store
+// that is damaged or newer is refused and left as it is.
 func Open(dir string, opt Options) (*Store, error) {
-	if opt.FS == nil {
-		opt.FS = vfs.Default
-	}
-	if opt.Log == nil {
-		opt.Log = slog.New(slog.DiscardHandler)
-	}
-	opt.Memory = cmp.Or(opt.Memory, DefaultMemory)
+	opt = opt.withDefaults()
 	lock, err := lockDir(opt.FS, dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := inspect(dir, lock, opt); err != nil {
+	if err := prepareDir(dir, lock, opt); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	db, err := openPebble(dir, lock, opt, false)
+	db, watched, err := openWritable(dir, lock, opt)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
-	}
-	tally, err := openTally(db, opt.FS, dir)
-	if err != nil {
-		return nil, errors.Join(err, db.Close(), lock.Close())
 	}
 	s := &Store{
-		db: db, lock: lock, dir: dir, log: opt.Log, tally: tally, writeBuffer: opt.writeBuffer(),
+		db: db, lock: lock, dir: dir, log: opt.Log, failure: watched.failure, writeBuffer: opt.writeBuffer(),
 		disk: diskWatch{fs: opt.FS, reserve: opt.DiskReserve},
-		wake: make(chan struct{}, 1), stopped: make(chan struct{}), failed: make(chan struct{}),
+		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	if s.progress, err = openProgress(db, watched, dir); err != nil {
+		return nil, errors.Join(err, s.closeDB(), lock.Close())
 	}
 	s.tx = Tx{store: s, batch: db.NewBatch(), commit: 1}
 	s.room.L = &s.mu
+	context.AfterFunc(s.failure.ctx, s.stopAccepting)
 	s.checkDisk()
 	go s.commitLoop()
 	if err := s.stampFormat(); err != nil {
@@ -95,38 +107,36 @@ func Open(dir string, opt Options) (*Store, error) {
 	return s, nil
 }
 
-// inspect refuses a newer store, or one that lacks writes, without changing anything on disk.
-func inspect(dir string, lock *pebble.Lock, opt Options) error {
-	if err := checkPebbleFormat(opt.FS, dir); err != nil {
+// prepareDir verifies the store in dir. If there is none, it removes what an interrupted creation has left.
+func prepareDir(dir string, lock *pebble.Lock, opt Options) error {
+	if opt.Verified {
+		return nil
+	}
+	if found, err := verify(dir, lock, opt); found || err != nil {
 		return err
 	}
-	noted := notedCount(opt.FS, dir)
-	db, err := openPebble(dir, lock, opt, true)
-	if err != nil {
-		if noted == 0 {
-			return nil // There is no store yet, or a crash cut its making short.
+	names, err := opt.FS.List(dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, markerPrefix) || strings.HasPrefix(name, manifestPrefix) {
+			err = errors.Join(err, opt.FS.Remove(opt.FS.PathJoin(dir, name)))
 		}
-		return err
 	}
-	if _, err = storedFormat(db, dir); err == nil {
-		err = checkTally(db, dir, noted, opt)
+	if err != nil {
+		return cannotOpen(dir, err)
 	}
-	return errors.Join(err, db.Close())
+	return nil
 }
 
 // lockDir creates dir so that it survives a power cut, and takes its lock.
-func lockDir(fs vfs.FS, dir string) (*pebble.Lock, error) {
-	if err := fs.MkdirAll(dir, 0o700); err != nil {
+func lockDir(fsys vfs.FS, dir string) (*pebble.Lock, error) {
+	if err := fsys.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot create %s: %w", dir, err)
 	}
-	for child, parent := dir, fs.PathDir(dir); parent != child; child, parent = parent, fs.PathDir(parent) {
-		// A parent that we may not open is not one that we have just made.
-		if d, err := fs.OpenDir(parent); err == nil {
-			_, _ = d.Sync(), d.Close()
-		}
+	for child, parent := dir, fsys.PathDir(dir); parent != child; child, parent = parent, fsys.PathDir(parent) {
+		_ = syncDir(fsys, parent) // A parent that we may not open is not one that we have just made.
 	}
-	lock, err := pebble.LockDirectory(dir, fs)
-	if cannotCreate(err) {
+	lock, err := pebble.LockDirectory(dir, fsys)
+	if isPathError(err) { // The lock file could not be made.
 		return nil, fmt.Errorf("cannot write in %s: %w", dir, err)
 	}
 	if err != nil {
@@ -135,20 +145,64 @@ func lockDir(fs vfs.FS, dir string) (*pebble.Lock, error) {
 	return lock, nil
 }
 
-func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *pebble.DB, err error) {
-	defer recoverFatal(&err)
-	log := pebbleLog{opt.Log.With("store", dir)}
+func isPathError(err error) bool { return errors.As(err, new(*fs.PathError)) }
+
+func openReadOnly(dir string, lock *pebble.Lock, opt Options) (*pebble.DB, error) {
+	logger := &pebbleLogger{log: slog.New(slog.DiscardHandler), failure: newFailure(dir)}
+	options := pebbleOptions(opt, lock, logger)
+	options.ReadOnly = true
+	return openPebble(dir, options, logger)
+}
+
+func openWritable(dir string, lock *pebble.Lock, opt Options) (*pebble.DB, *watchedFS, error) {
+	logger := &pebbleLogger{log: opt.Log.With("store", dir), failure: newFailure(dir)}
+	watched := &watchedFS{FS: opt.FS, failure: logger.failure, maxLogSize: 2 * opt.writeBuffer()}
+	options := pebbleOptions(opt, lock, logger)
+	options.FS = watched
+	options.EventListener.ManifestCreated = func(info pebble.ManifestCreateInfo) {
+		if info.Err == nil {
+			watched.currentManifest.Store(uint64(info.FileNum))
+		}
+	}
+	db, err := openPebble(dir, options, logger)
+	switch {
+	case err == nil, logger.failure.err() != nil:
+		return db, watched, err
+	case pebble.IsCorruptionError(err):
+		return nil, nil, Damaged(dir, err)
+	}
+	return nil, nil, cannotOpen(dir, err)
+}
+
+func openPebble(dir string, options *pebble.Options, logger *pebbleLogger) (*pebble.DB, error) {
+	db, err := untilFailure(logger.failure, func() (*pebble.DB, error) { return pebble.Open(dir, options) })
+	logger.opened.Store(err == nil)
+	return db, err
+}
+
+// closeDB leaves the database open after a failure, because Pebble cannot be closed in good order then.
+func (s *Store) closeDB() error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	_, err := untilFailure(s.failure, func() (struct{}, error) { return struct{}{}, s.db.Close() })
+	return err
+}
+
+func pebbleOptions(opt Options, lock *pebble.Lock, logger *pebbleLogger) *pebble.Options {
 	options := &pebble.Options{
-		FS: smallLogs{opt.FS, 2 * opt.writeBuffer()}, Cache: opt.Cache, CacheSize: opt.Memory, Lock: lock, Logger: log, ReadOnly: readOnly,
+		FS: opt.FS, Cache: opt.Cache, CacheSize: opt.Memory, Lock: lock, Logger: logger,
 		FormatMajorVersion:          pebbleFormat,
 		MemTableSize:                uint64(opt.writeBuffer()),
 		MaxManifestFileSize:         maxManifest,
 		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       48,
 		EventListener: &pebble.EventListener{
-			BackgroundError: log.background,
+			BackgroundError: logger.backgroundError,
 			// The default ends the process. The read that met the damage returns an error instead.
-			DataCorruption: func(info pebble.DataCorruptionInfo) { log.background(Damaged(info.Path, info.Details)) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				logger.log.Error("a file of the store is damaged", "error", Damaged(info.Path, info.Details))
+			},
 		},
 	}
 	scaleLevels(options)
@@ -158,14 +212,7 @@ func openPebble(dir string, lock *pebble.Lock, opt Options, readOnly bool) (db *
 	if opt.Scattered {
 		tuneForScatteredKeys(options)
 	}
-	db, err = pebble.Open(dir, options)
-	if pebble.IsCorruptionError(err) {
-		return nil, Damaged(dir, err)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot open %s: %w; check the disk and the directory's owner, or restore a backup", dir, err)
-	}
-	return db, nil
+	return options
 }
 
 // scaleLevels keeps a small store from being rewritten whole by each compaction, which would double it meanwhile.

@@ -6,8 +6,6 @@ package store
 import (
 	"context"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 const (
@@ -19,20 +17,20 @@ const (
 // reclaimer decides when the tables have too much waste.
 type reclaimer struct {
 	slack        int64
-	unexplained  int64 // what the last compaction left beyond what was held: data that no limit counts
-	held, tables int64 // at the last look
+	unaccounted  int64 // what the last compaction left beyond what was held: data that no limit counts
+	held, tables int64 // at the last check
 }
 
 // due leaves a backlog alone while it drains, since a compaction would copy what is about to go.
 func (r *reclaimer) due(held, tables int64) bool {
 	draining := held < r.held && tables <= r.tables
 	r.held, r.tables = held, tables
-	live := held + r.unexplained
+	live := held + r.unaccounted
 	return !draining && tables > live+live/wasteFraction+r.slack
 }
 
 func (r *reclaimer) compacted(held, tables int64) {
-	r.unexplained = max(0, tables-max(held, r.held))
+	r.unaccounted = max(0, tables-max(held, r.held))
 	r.held, r.tables = held, tables
 }
 
@@ -48,24 +46,31 @@ func (s *Store) Reclaim(ctx context.Context, held func() int64) {
 			return
 		case <-ticker.C:
 		}
-		if tables := s.tableBytes(); tables <= r.slack || !r.due(held(), tables) || !s.hasRoom(r.held+r.unexplained+2*r.slack) {
+		tables := s.tableBytes()
+		if tables <= r.slack || !r.due(held(), tables) || !s.hasRoom(r.held+r.unaccounted+2*r.slack) {
 			continue
 		}
-		if err := s.compact(ctx); err != nil && ctx.Err() == nil {
+		if err := s.compact(ctx); err != nil && ctx.Err() == nil && s.Err() == nil {
 			s.log.Warn("cannot compact the store, which may stay larger than its limits; check the disk", "dir", s.dir, "error", err)
 		}
 		r.compacted(held(), s.tableBytes())
 	}
 }
 
-func (s *Store) compact(ctx context.Context) (err error) {
-	defer recoverFatal(&err)
-	return s.db.Compact(ctx, []byte{0}, []byte{0xff, 0xff}, true)
+func (s *Store) compact(ctx context.Context) error {
+	_, err := untilFailure(s.failure, func() (struct{}, error) {
+		return struct{}{}, s.db.Compact(ctx, []byte{0}, []byte{0xff, 0xff}, true)
+	})
+	return err
 }
 
+// tableBytes is 0 once the store has failed. Pebble's metrics wait for any write to the MANIFEST.
 func (s *Store) tableBytes() int64 {
-	m := s.db.Metrics()
-	return int64(m.Table.Local.LiveSize + m.BlobFiles.Local.LiveSize)
+	size, _ := untilFailure(s.failure, func() (int64, error) {
+		m := s.db.Metrics()
+		return int64(m.Table.Local.LiveSize + m.BlobFiles.Local.LiveSize), nil
+	})
+	return size
 }
 
 // hasRoom matters because a compaction writes before it deletes, and a full disk stops the node.
@@ -73,21 +78,3 @@ func (s *Store) hasRoom(bytes int64) bool {
 	usage, err := s.disk.fs.GetDiskUsage(s.dir)
 	return err != nil || usage.AvailBytes > uint64(bytes)
 }
-
-// smallLogs keeps Pebble from reusing for ever a write-ahead log that one huge batch has stretched.
-type smallLogs struct {
-	vfs.FS
-	limit int64
-}
-
-func (fs smallLogs) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if info, err := fs.Stat(old); err != nil || info.Size() <= fs.limit {
-		return fs.FS.ReuseForWrite(old, name, category)
-	}
-	if err := fs.Remove(old); err != nil {
-		return nil, err
-	}
-	return fs.Create(name, category)
-}
-
-func (fs smallLogs) Unwrap() vfs.FS { return fs.FS }

@@ -6,13 +6,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// fillBytes is how much Fill gathers for one sync.
+// fillBytes is how much Fill stages for one sync.
 const fillBytes = 4 << 20
 
 // Rows passes keys and their values to visit, in order, until that fails. Both are valid only during the visit.
@@ -33,7 +32,7 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 	return &Snapshot{s, it}, nil
 }
 
-// Rows shows nothing before all of it is synced.
+// Rows waits until everything in the snapshot is synced, and then visits it.
 func (s *Snapshot) Rows(visit func(key, value []byte) error) error {
 	if err := s.store.UpdateSync(context.Background(), func(*Tx) {}); err != nil {
 		return err
@@ -53,7 +52,7 @@ func (s *Snapshot) Rows(visit func(key, value []byte) error) error {
 	return nil
 }
 
-// Close lets go of the files.
+// Close releases the files.
 func (s *Snapshot) Close() error { return s.it.Close() }
 
 // Fill makes a store in dir from the rows of a Snapshot, and then stages last, unless that is nil.
@@ -62,13 +61,14 @@ func Fill(dir string, opt Options, rows Rows, last func(*Tx)) error {
 	if err != nil {
 		return err
 	}
-	gathered := 0
+	unsynced := 0
 	err = rows(func(key, value []byte) error {
 		s.Update(func(tx *Tx) { tx.Set(key, value) })
-		if gathered += len(key) + len(value); gathered < fillBytes {
+		unsynced += len(key) + len(value)
+		if unsynced < fillBytes {
 			return nil
 		}
-		gathered = 0
+		unsynced = 0
 		return s.UpdateSync(context.Background(), func(*Tx) {})
 	})
 	if err == nil && last != nil {
@@ -82,9 +82,9 @@ func Lock(dir string) (io.Closer, error) { return lockDir(vfs.Default, dir) }
 
 // Inspect reads the store in dir, which no process has open, and changes nothing in it.
 func Inspect(dir string, read func(pebble.Reader) error) error {
-	db, err := openPebble(dir, nil, Options{FS: vfs.Default, Log: slog.New(slog.DiscardHandler)}, true)
+	db, err := openReadOnly(dir, nil, Options{}.withDefaults())
 	if err != nil {
-		return err
+		return cannotOpen(dir, err)
 	}
 	return errors.Join(read(db), db.Close())
 }

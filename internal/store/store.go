@@ -26,12 +26,13 @@ const maxStagedBytes = 32 << 20
 
 // Store is one open database. Its methods are safe for concurrent use.
 type Store struct {
-	db    *pebble.DB
-	lock  *pebble.Lock
-	dir   string
-	log   *slog.Logger
-	disk  diskWatch
-	tally tally
+	db   *pebble.DB
+	lock *pebble.Lock
+	dir  string
+	log  *slog.Logger
+	disk diskWatch
+
+	progress progressWriter
 
 	writeBuffer int64
 
@@ -44,8 +45,7 @@ type Store struct {
 	synced  atomic.Uint64
 	wake    chan struct{}
 	stopped chan struct{} // closed when the committer has returned
-	failed  chan struct{} // closed after err is set
-	err     error
+	failure *failure
 }
 
 // Update runs stage under the store's lock. All that it stages reaches the disk together or not at all.
@@ -87,6 +87,7 @@ func (s *Store) UpdateSync(ctx context.Context, stage func(*Tx)) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.stopped:
+	case <-s.Failed():
 	}
 	select {
 	case <-done:
@@ -113,17 +114,10 @@ func (s *Store) Throttle() {
 func (s *Store) Synced() uint64 { return s.synced.Load() }
 
 // Failed is closed when a write has failed. Nothing is acknowledged after that, and the node must stop.
-func (s *Store) Failed() <-chan struct{} { return s.failed }
+func (s *Store) Failed() <-chan struct{} { return s.failure.done() }
 
 // Err is the cause of the failure, or nil while there is none.
-func (s *Store) Err() error {
-	select {
-	case <-s.failed:
-		return s.err
-	default:
-		return nil
-	}
-}
+func (s *Store) Err() error { return s.failure.err() }
 
 // Close commits what is staged and closes the database. All readers must have finished.
 func (s *Store) Close() error {
@@ -131,14 +125,14 @@ func (s *Store) Close() error {
 	s.closing = true
 	s.mu.Unlock()
 	s.wakeCommitter()
-	<-s.stopped
-	s.tally.note()
-	_ = s.tally.file.Close()
-	if err := s.Err(); err != nil {
-		// Pebble cannot be closed in good order after a failed write.
-		return errors.Join(err, s.lock.Close())
+	select {
+	case <-s.stopped:
+	case <-s.Failed(): // The committer may be blocked in Pebble.
+		return errors.Join(s.Err(), s.lock.Close())
 	}
-	return errors.Join(s.db.Close(), s.lock.Close())
+	err := s.closeDB()
+	s.progress.close()
+	return errors.Join(err, s.lock.Close())
 }
 
 func (s *Store) wakeCommitter() {

@@ -155,7 +155,7 @@ func TestOtherDamageIsNamedAndLeftUntouched(t *testing.T) {
 	if now, _ := os.ReadFile(log); !bytes.Equal(now, damaged) {
 		t.Fatal("the damaged file was changed")
 	}
-	assert.NoError(t, os.Remove(filepath.Join(dir, tallyName))) // As the message says.
+	assert.NoError(t, os.Remove(filepath.Join(dir, progressFileName))) // As the message says.
 	s := open(t, dir, nil)
 	if got := len(keys(t, s)); got != 2 {
 		t.Fatalf("%d of the 2 writes before the damage survived", got)
