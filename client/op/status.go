@@ -6,7 +6,7 @@ type LedgerStatus struct {
 	Height     int64      `json:"height"`
 	Seq        uint64     `json:"seq"`
 	AppHash    Hash       `json:"app_hash"`
-	Quorum     bool       `json:"quorum"`      // more than two thirds of the power is in reach
+	Quorum     bool       `json:"quorum"`      // more than two thirds of the power is in reach, and it is not stalled
 	CatchingUp bool       `json:"catching_up"` // it is fetching blocks, or looking for a peer that has them
 	Validator  bool       `json:"validator"`
 	Listed     bool       `json:"listed"` // the directory has this node, with this key
@@ -16,6 +16,9 @@ type LedgerStatus struct {
 	Waiting    int64      `json:"waiting"`  // ops in this node's journal
 	Evidence   []Evidence `json:"evidence"`
 	Failure    string     `json:"failure,omitempty"` // why the ledger has stopped on this node
+	Stalled    string     `json:"stalled,omitempty"` // why a block that is due has not come; it ends without a restart
+	Clock      string     `json:"clock,omitempty"`   // how this node's clock disagrees with the ledger's time
+	Trust      string     `json:"trust,omitempty"`   // HEIGHT:HASH of a recent block, for --trust
 
 	Incompatible []Incompatible `json:"incompatible,omitempty"`
 }

@@ -32,7 +32,7 @@ func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
 	}
 	p := &Proven{
 		Kind: r.Kind, Asset: r.Asset, Height: r.Block.Height, Time: op.TimeOf(r.Block.Time), BlockHash: r.Block.Hash(r.Network),
-		Trust: Trust{Height: r.Block.Height, Hash: validatorsHash(r.Block.Validators)},
+		Trust: r.Block.Trust(r.Network),
 	}
 	if !r.verifyContent(p) {
 		return nil, errAltered
@@ -44,6 +44,15 @@ func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
 	}
 	slices.Sort(p.Signers)
 	return p, nil
+}
+
+// Trust is the point that a verified block gives for checking later receipts. It names the block's validators. If they
+// hand over to others in this block, it names the block itself, because they could still sign another at its height.
+func (b *Block) Trust(network string) Trust {
+	if validators := validatorsHash(b.Validators); validators == b.NextValidators {
+		return Trust{Height: b.Height, Hash: validators}
+	}
+	return Trust{Height: b.Height, Hash: b.Hash(network)}
 }
 
 // verifyBlocks follows the validators from the genesis file to the receipt's block.

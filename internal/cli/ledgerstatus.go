@@ -18,6 +18,12 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 	default:
 		t.row("role", "follower")
 	}
+	if s.Trust != "" {
+		t.row("for --trust", s.Trust)
+	}
+	if s.Clock != "" && s.Clock != s.Stalled {
+		t.row("clock", s.Clock)
+	}
 	if s.Waiting > 0 {
 		t.row("ops", fmt.Sprintf("%d on this node's disk, waiting to commit", s.Waiting))
 	}
@@ -34,6 +40,8 @@ func ledgerCondition(s *op.LedgerStatus) string {
 	switch {
 	case s.Failure != "":
 		return "stopped on this node: " + s.Failure
+	case s.Stalled != "":
+		return "stalled: " + s.Stalled
 	case s.CatchingUp:
 		return fmt.Sprintf("catching up, with %s in reach", counted(s.Peers, "peer"))
 	case !s.Quorum:

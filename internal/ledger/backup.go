@@ -55,7 +55,7 @@ func (s *Snapshot) Close() error {
 }
 
 // Holding reports whether this node was restored and signs nothing yet.
-func (l *Ledger) Holding() bool { return l.engine.Holding() }
+func (l *Ledger) Holding() bool { return l.engine.SigningPaused() }
 
 // FillState gives a node's directory the State of a Snapshot.
 func FillState(dir string, rows store.Rows) error {

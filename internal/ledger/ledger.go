@@ -40,12 +40,13 @@ type Options struct {
 	// Locate resolves the JSON value of an op's location. It is quick and does not wait. nil refuses locations.
 	Locate func(location []byte) (op.Location, error)
 
-	JournalLimit int64 // in bytes; 0 is 256 MiB
+	KeepBlocks   time.Duration // the age at which blocks are pruned; 0 keeps all
+	JournalLimit int64         // in bytes; 0 is 256 MiB
 	DiskReserve  int64
 	Memory       int64        // see store.Options
 	Log          *slog.Logger // nil discards
 
-	propose func(txs [][]byte) [][]byte // see comet.Options
+	hooks comet.TestHooks
 }
 
 // Ledger is one node's ledger. Its methods are safe for concurrent use, but for Start and Close.
@@ -79,7 +80,8 @@ func Open(opt Options) (*Ledger, error) {
 	}
 	l.results = results{ledger: l, waiters: map[Ticket]*waiter{}}
 	l.engine = comet.New(comet.Options{
-		Dir: dir, Genesis: id.Genesis, Key: id.Key, Listen: opt.Listen, State: l.state, Observer: &l.results, Log: opt.Log, Propose: opt.propose,
+		Dir: dir, Genesis: id.Genesis, Key: id.Key, Listen: opt.Listen, State: l.state, Observer: &l.results, Log: opt.Log,
+		OpsWait: func() bool { return l.journal.Len() > 0 }, KeepBlocks: opt.KeepBlocks, TestHooks: opt.hooks,
 	})
 	l.sender = &submit.Sender{Journal: l.journal, State: l.state, Network: l.engine, Node: id.Card.Node, Key: id.Key}
 	l.ctx, l.stop = context.WithCancel(context.Background())
@@ -185,12 +187,16 @@ func (l *Ledger) AddPeers(peers []Peer) { l.engine.AddPeers(peers) }
 // Status is how the ledger stands on this node.
 func (l *Ledger) Status() op.LedgerStatus {
 	head := l.state.Head()
-	d, self := head.Directory, l.self(head.Directory)
+	d, self, health := head.Directory, l.self(head.Directory), l.engine.Health()
 	status := op.LedgerStatus{
 		Network: d.Network, Height: head.Height, Seq: head.Commitment.Seq, AppHash: head.Commitment.Hash(),
-		Quorum: l.engine.Quorum(), CatchingUp: l.engine.CatchingUp(), Validator: self != nil && self.Power > 0, Listed: self != nil,
+		Quorum: l.engine.Quorum() && health.Stall == "", Stalled: health.Stall, Clock: health.Clock,
+		CatchingUp: l.engine.CatchingUp(), Validator: self != nil && self.Power > 0, Listed: self != nil,
 		Members: len(d.Members), Survives: d.Survives(), Peers: l.engine.Peers(), Waiting: l.journal.Len(),
 		Evidence: append([]op.Evidence{}, head.Evidence...), Incompatible: l.engine.Incompatible(),
+	}
+	if health.Trust.Height > 0 {
+		status.Trust = health.Trust.String()
 	}
 	if err := l.engine.Failure(); err != nil {
 		status.Failure = err.Error()

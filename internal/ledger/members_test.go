@@ -187,7 +187,7 @@ func TestALyingProposerChangesNothing(t *testing.T) {
 	closing := machine.Entry{Admin: true, Op: op.Close, Subject: "a", User: "u"}
 	var seen [][]byte
 	var lies atomic.Int64
-	sites[3].options.propose = func(txs [][]byte) [][]byte {
+	sites[3].options.hooks.Propose = func(txs [][]byte) [][]byte {
 		if seen = append(seen, txs...); slices.ContainsFunc(seen, func(tx []byte) bool { return len(tx) > 64 }) {
 			lies.Add(1)
 		}

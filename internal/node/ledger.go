@@ -71,7 +71,9 @@ func (n *Node) ledgerMetrics(s scrape) {
 	s.counter("ledger_events_total", "Events in the ledger.", status.Seq)
 	s.counter("ledger_failed_rounds_total", "Rounds of consensus that ended without a block.", n.ledger.FailedRounds())
 	s.gauge("ledger_waiting_ops", "Ops on this node's disk that have not committed.", float64(status.Waiting))
-	s.gauge("ledger_quorum", "1 while more than two thirds of the voting power is in reach.", oneIf(status.Quorum))
+	s.gauge("ledger_quorum", "1 while more than two thirds of the voting power is in reach, and the ledger is not stalled.", oneIf(status.Quorum))
 	s.gauge("ledger_failed", "1 if the ledger has stopped on this node.", oneIf(status.Failure != ""))
+	s.gauge("ledger_stalled", "1 while a block is due and has not come for ten seconds.", oneIf(status.Stalled != ""))
+	s.gauge("ledger_clock_wrong", "1 while this node's clock disagrees with the ledger's time by over a minute.", oneIf(status.Clock != ""))
 	s.gauge("ledger_evidence", "Records of validators that signed two different votes.", float64(len(status.Evidence)))
 }

@@ -2,10 +2,12 @@ package comet
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	abci "github.com/cometbft/cometbft/abci/types"
 	"github.com/cometbft/cometbft/config"
+	"github.com/cometbft/cometbft/store"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
@@ -16,6 +18,7 @@ import (
 type app struct {
 	abci.BaseApplication
 	*Engine
+	blocks   *store.BlockStore
 	timeouts *config.ConsensusConfig // read only by the goroutine that calls FinalizeBlock
 
 	batch    *state.Batch
@@ -42,16 +45,23 @@ func appHash(s *machine.State) []byte {
 	return hash[:]
 }
 
-// ProcessProposal accepts anything: the machine passes over what is forged, replayed or garbage.
-func (a *app) ProcessProposal(context.Context, *abci.RequestProcessProposal) (*abci.ResponseProcessProposal, error) {
+// ProcessProposal accepts any transactions, because the machine passes over what is forged, replayed or garbage. It
+// withholds this node's vote only for the proposal's time, or for evidence that this node has no block to check against.
+func (a *app) ProcessProposal(_ context.Context, req *abci.RequestProcessProposal) (*abci.ResponseProcessProposal, error) {
 	a.proposed = time.Now()
+	a.proposedTime.Store(new(req.Time))
+	uncheckable := func(m abci.Misbehavior) bool { return m.Height < a.blocks.Base() }
+	if !a.acceptsTime(req.Time) || slices.ContainsFunc(req.Misbehavior, uncheckable) {
+		a.proposed = time.Time{}
+		return &abci.ResponseProcessProposal{Status: abci.ResponseProcessProposal_REJECT}, nil
+	}
 	return &abci.ResponseProcessProposal{Status: abci.ResponseProcessProposal_ACCEPT}, nil
 }
 
 func (a *app) FinalizeBlock(_ context.Context, req *abci.RequestFinalizeBlock) (*abci.ResponseFinalizeBlock, error) {
 	a.adaptTimeouts()
-	a.failed.Add(uint64(req.DecidedLastCommit.Round))
-	if err := a.halt(guarded(func() error { return a.apply(req) })); err != nil {
+	a.failedRounds.Add(uint64(req.DecidedLastCommit.Round))
+	if err := a.halt(catchPanic(func() error { return a.apply(req) })); err != nil {
 		return nil, err
 	}
 	res := &abci.ResponseFinalizeBlock{AppHash: appHash(a.batch.State)}
@@ -82,11 +92,14 @@ func (a *app) apply(req *abci.RequestFinalizeBlock) (err error) {
 }
 
 func (a *app) Commit(context.Context, *abci.RequestCommit) (*abci.ResponseCommit, error) {
-	batch := a.batch
-	if a.batch = nil; a.halt(a.State.Commit(batch)) != nil {
+	batch, before := a.batch, a.State.Head()
+	a.batch = nil
+	if a.halt(a.State.Commit(batch)) != nil {
 		return nil, a.Failure()
 	}
-	a.committed.Store(time.Now().UnixMilli())
+	a.committed.Store(new(time.Now()))
+	a.proposedTime.Store(nil)
+	a.proofDue.Store(batch.State.Commitment.Hash() != before.Commitment.Hash())
 	a.Observer.Committed(batch)
 	return &abci.ResponseCommit{}, nil
 }

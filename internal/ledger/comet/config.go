@@ -1,7 +1,6 @@
 package comet
 
 import (
-	"path/filepath"
 	"time"
 
 	"github.com/cometbft/cometbft/config"
@@ -26,7 +25,7 @@ func newConfig(dir string) *config.Config {
 	cfg := config.DefaultConfig().SetRoot(dir)
 
 	c := cfg.Consensus
-	c.WalPath = filepath.Join("wal", "wal")
+	c.SetWalFile(walPath(dir))
 	c.CreateEmptyBlocks, c.SkipTimeoutCommit, c.TimeoutCommit = false, true, 0
 	c.TimeoutPropose, c.TimeoutPrevote, c.TimeoutPrecommit = 2*minProposeTimeout, voteTimeout, voteTimeout
 	c.PeerGossipSleepDuration = 5 * time.Millisecond

@@ -5,11 +5,12 @@
 package comet
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -45,6 +46,18 @@ type Options struct {
 	State    *state.Store
 	Observer Observer
 	Log      *slog.Logger
+	// OpsWait reports whether any of this node's ops wait for a block. nil means that none ever do.
+	OpsWait func() bool
+	// KeepBlocks is the age at which blocks are pruned. 0 keeps all.
+	KeepBlocks time.Duration
+	TestHooks
+}
+
+// TestHooks let a test stand in for the world outside. The zero value changes nothing.
+type TestHooks struct {
+	Now          func() time.Time // the clock that proposals and the age of blocks are checked against
+	StallTimeout time.Duration    // how long a block may be overdue before the ledger counts as stalled
+	LookupHost   func(ctx context.Context, host string) ([]string, error)
 	// Propose, if set, has the last word on this node's proposals. It lets a test play a proposer that lies.
 	Propose func(txs [][]byte) [][]byte
 }
@@ -52,15 +65,19 @@ type Options struct {
 // Engine is one node's part in consensus.
 type Engine struct {
 	Options
-	transport  *p2p.MultiplexTransport
 	info       p2p.DefaultNodeInfo
-	address    string
-	parts      atomic.Pointer[parts] // nil until they run
+	address    *p2p.NetAddress          // nil if it takes no connections
+	parts      atomic.Pointer[services] // nil until they run
+	peers      atomic.Pointer[p2p.Switch]
 	failure    atomic.Pointer[error]
+	health     atomic.Pointer[Health]
 	hints      hints
 	mismatches mismatches
-	committed  atomic.Int64  // when the last block was, in Unix milliseconds
-	failed     atomic.Uint64 // rounds
+
+	committed    atomic.Pointer[time.Time] // when this run last committed a block
+	proposedTime atomic.Pointer[time.Time] // of the last proposal for the next block; nil if there has been none
+	proofDue     atomic.Bool               // the last block changed the app hash, so consensus owes another
+	failedRounds atomic.Uint64
 
 	stop    context.CancelFunc
 	stopped atomic.Bool
@@ -70,6 +87,16 @@ type Engine struct {
 
 // New makes an engine that has not started.
 func New(opt Options) *Engine {
+	if opt.Now == nil {
+		opt.Now = time.Now
+	}
+	if opt.LookupHost == nil {
+		opt.LookupHost = net.DefaultResolver.LookupHost
+	}
+	if opt.OpsWait == nil {
+		opt.OpsWait = func() bool { return false }
+	}
+	opt.StallTimeout = cmp.Or(opt.StallTimeout, defaultStallTimeout)
 	e := &Engine{Options: opt, mismatches: mismatches{reasons: map[p2p.ID]string{}}, done: make(chan struct{})}
 	e.info = e.nodeInfo()
 	return e
@@ -77,34 +104,38 @@ func New(opt Options) *Engine {
 
 // Start binds the port. All else, the replay of blocks included, goes on behind it; see Failure.
 func (e *Engine) Start() error {
-	if err := e.listen(); err != nil {
+	port, err := e.listen()
+	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	e.stop = stop
-	go e.run(ctx)
+	go e.run(ctx, port)
 	return nil
 }
 
-func (e *Engine) run(ctx context.Context) {
+func (e *Engine) run(ctx context.Context, port *port) {
 	defer close(e.done)
-	p := &parts{}
-	defer func() { e.err = errors.Join(p.stop(), e.transport.Close()) }()
-	if err := guarded(func() error { return p.start(ctx, e) }); err != nil {
+	s := &services{port: port}
+	defer func() { e.err = s.stop() }()
+	if err := catchPanic(func() error { return s.start(ctx, e) }); err != nil {
 		e.Fail(err)
 		return
 	}
-	e.parts.Store(p)
+	e.parts.Store(s)
+	e.peers.Store(s.sw)
 	var loops sync.WaitGroup
-	loops.Go(func() { e.keepPeers(ctx, p.sw) })
-	loops.Go(func() { dropSilentPeers(ctx, p.sw) })
-	loops.Go(func() { p.hold.watch(ctx, p) })
+	loops.Go(func() { e.keepPeers(ctx, s.sw) })
+	loops.Go(func() { dropSilentPeers(ctx, s.sw) })
+	loops.Go(func() { s.signingGuard.resumeWhenCaughtUp(ctx, s) })
+	loops.Go(func() { e.watchHealth(ctx, s) })
+	loops.Go(func() { e.trimWAL(ctx) })
 	e.tickForDeadlines(ctx)
 	loops.Wait()
 }
 
-// guarded turns a panic, which is how CometBFT reports a damaged store, into an error.
-func guarded(f func() error) (err error) {
+// catchPanic turns a panic, which is how CometBFT reports a damaged store, into an error.
+func catchPanic(f func() error) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = fmt.Errorf("%v", r)
@@ -115,7 +146,8 @@ func guarded(f func() error) (err error) {
 
 // Stop returns when all has stopped.
 func (e *Engine) Stop() error {
-	if e.stopped.Store(true); e.stop == nil {
+	e.stopped.Store(true)
+	if e.stop == nil {
 		return nil
 	}
 	e.stop()

@@ -1,5 +1,7 @@
 package comet
 
+// Headers, as receipts carry them.
+
 import (
 	"crypto/sha256"
 	"errors"
@@ -15,17 +17,22 @@ import (
 var ErrNoBlock = errors.New("the block has not been committed")
 
 // Block is a header with its votes, as a receipt carries it.
-func (e *Engine) Block(height int64) (block receipt.Block, err error) {
-	p := e.parts.Load()
-	if p == nil || height < 1 || height > p.blocks.Height() {
-		return block, ErrNoBlock
+func (e *Engine) Block(height int64) (receipt.Block, error) {
+	s := e.parts.Load()
+	if s == nil || height < 1 {
+		return receipt.Block{}, ErrNoBlock
 	}
-	err = guarded(func() error {
-		meta, commit := p.blocks.LoadBlockMeta(height), p.blocks.LoadSeenCommit(height)
+	return s.storedHeader(height)
+}
+
+// storedHeader reads the block store.
+func (s *services) storedHeader(height int64) (block receipt.Block, err error) {
+	err = catchPanic(func() error {
+		meta, commit := s.blocks.LoadBlockMeta(height), s.blocks.LoadSeenCommit(height)
 		if meta == nil || commit == nil {
 			return ErrNoBlock
 		}
-		validators, err := p.states.LoadValidators(height)
+		validators, err := s.states.LoadValidatorsFast(height)
 		if err == nil {
 			block, err = signedBlock(&meta.Header, commit, validators)
 		}

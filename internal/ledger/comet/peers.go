@@ -8,8 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	cmted25519 "github.com/cometbft/cometbft/crypto/ed25519"
@@ -21,6 +23,7 @@ import (
 
 const (
 	peerCheckInterval = 100 * time.Millisecond
+	lookupTimeout     = 10 * time.Second
 	maxRedialWait     = 2 * time.Second
 	// hintTime is how long a hinted key that the directory lacks is still taken once this node has caught up.
 	hintTime = 30 * time.Second
@@ -82,10 +85,11 @@ func (e *Engine) filter(_ p2p.IPeerSet, peer p2p.Peer) error {
 		return errors.New("its key is not in the directory")
 	}
 	reason := e.mismatch(peer.NodeInfo())
-	if e.noteMismatch(peer.ID(), t.name, reason); reason != "" {
+	e.noteMismatch(peer.ID(), t.name, reason)
+	if reason != "" {
 		return errors.New(reason)
 	}
-	return nil
+	return e.Failure()
 }
 
 // link is this node's effort to stay connected to one peer. CometBFT's own waits for minutes, and gives up in a day.
@@ -94,60 +98,64 @@ type link struct {
 	connected bool
 	tries     int
 	next      time.Time
+	dialing   atomic.Bool
 }
 
-// keepPeers dials every node that is not connected, and drops those that have left the directory.
+// keepPeers dials every node that is not connected, and drops those that have left the directory. Once the ledger has
+// failed here it drops all, so that no peer counts on this node's vote.
 func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 	var dials sync.WaitGroup
 	defer dials.Wait()
 	links := map[p2p.ID]*link{}
-	ticker := time.NewTicker(peerCheckInterval)
-	defer ticker.Stop()
-	for {
+	repeat(ctx, peerCheckInterval, func() {
 		targets := e.targets()
+		if e.Failure() != nil {
+			targets = nil
+		}
 		for _, peer := range sw.Peers().Copy() {
 			if _, ok := targets[peer.ID()]; !ok {
-				sw.StopPeerForError(peer, "its key has left the directory")
+				sw.StopPeerForError(peer, "its key has left the directory, or the ledger has stopped here")
 			}
 		}
 		for id, t := range targets {
-			if links[id] == nil {
-				links[id] = &link{name: t.name}
-				e.putOff(links[id], id)
+			l := links[id]
+			if l == nil {
+				l = &link{name: t.name}
+				links[id] = l
+				e.scheduleDial(l, id)
 			}
-			if address := e.due(links[id], id, t, sw.Peers().Has(id)); address != "" {
-				dials.Go(func() { e.dial(sw, id, t.name, address) })
+			if e.dialIsDue(l, id, sw.Peers().Has(id)) {
+				l.dialing.Store(true)
+				dials.Go(func() {
+					defer l.dialing.Store(false)
+					e.dial(ctx, sw, id, t)
+				})
 			}
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
+	})
 }
 
-// due notes a link's state, and returns an address if it is time to dial one.
-func (e *Engine) due(l *link, id p2p.ID, t target, connected bool) string {
+// dialIsDue notes a link's state, and reports whether it is time to dial.
+func (e *Engine) dialIsDue(l *link, id p2p.ID, connected bool) bool {
 	if connected != l.connected {
 		e.Log.Info("consensus link changed", "peer", l.name, "connected", connected)
 		l.connected = connected
-		e.putOff(l, id)
+		e.scheduleDial(l, id)
 	}
 	if connected && time.Since(l.next) > maxRedialWait {
 		l.tries = 0 // It has lasted, so it was not a peer that accepts and then refuses us.
 	}
-	if connected || time.Now().Before(l.next) {
-		return ""
+	if connected || l.dialing.Load() || time.Now().Before(l.next) {
+		return false
 	}
 	l.tries++
-	e.putOff(l, id)
-	return t.addresses[l.tries%len(t.addresses)]
+	e.scheduleDial(l, id)
+	return true
 }
 
-// putOff sets the next dial. Two nodes that dial each other at once each drop the other's connection as a
+// scheduleDial sets the next dial. Two nodes that dial each other at once each drop the other's connection as a
 // duplicate, so the one with the higher id waits longer, and both wait at random.
-func (e *Engine) putOff(l *link, id p2p.ID) {
+func (e *Engine) scheduleDial(l *link, id p2p.ID) {
 	steps := l.tries
 	if e.info.ID() > id {
 		steps += 2
@@ -156,7 +164,37 @@ func (e *Engine) putOff(l *link, id p2p.ID) {
 	l.next = time.Now().Add(wait/2 + rand.N(wait/2+1))
 }
 
-func (e *Engine) dial(sw *p2p.Switch, id p2p.ID, name, address string) {
+// dial tries each IP address of each of a peer's addresses, until one connects. CometBFT would try only a name's first.
+func (e *Engine) dial(ctx context.Context, sw *p2p.Switch, id p2p.ID, t target) {
+	for _, address := range slices.Compact(t.addresses) {
+		resolved, err := e.resolve(ctx, address)
+		if err != nil {
+			e.Log.Debug("cannot resolve the address of a consensus peer", "address", address, "error", err)
+		}
+		for _, address := range resolved {
+			if ctx.Err() != nil || sw.Peers().Has(id) {
+				return
+			}
+			e.dialIP(sw, id, t.name, address)
+		}
+	}
+}
+
+func (e *Engine) resolve(ctx context.Context, address string) ([]string, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	addresses, err := e.LookupHost(ctx, host)
+	for i, ip := range addresses {
+		addresses[i] = net.JoinHostPort(ip, port)
+	}
+	return addresses, err
+}
+
+func (e *Engine) dialIP(sw *p2p.Switch, id p2p.ID, name, address string) {
 	peer, err := p2p.NewNetAddressString(p2p.IDAddressString(id, address))
 	if err == nil {
 		err = sw.DialPeerWithAddress(peer)

@@ -47,8 +47,7 @@ func (a *app) admissible(tx []byte, isNew bool) bool {
 
 func (a *app) PrepareProposal(_ context.Context, req *abci.RequestPrepareProposal) (*abci.ResponsePrepareProposal, error) {
 	txs := a.inOrder(req.Txs)
-	idle := time.Since(time.UnixMilli(a.committed.Load()))
-	if len(txs) > 0 && time.Since(req.Time) > staleAfter && (!a.ticked || idle > outage) {
+	if len(txs) > 0 && time.Since(req.Time) > staleAfter && (!a.ticked || a.sinceCommit() > outage) {
 		txs = [][]byte{machine.Tick(req.Height - 1)}
 	}
 	if a.Propose != nil {

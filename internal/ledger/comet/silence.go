@@ -7,9 +7,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/cometbft/cometbft/blocksync"
 	"github.com/cometbft/cometbft/p2p"
-	blockproto "github.com/cometbft/cometbft/proto/tendermint/blocksync"
 )
 
 // Any byte ends a silence, so a slow link is not taken for a dead one.
@@ -20,21 +18,14 @@ const (
 
 // dropSilentPeers asks a quiet peer for its height, which every node answers, and drops one that stays silent.
 func dropSilentPeers(ctx context.Context, sw *p2p.Switch) {
-	ticker := time.NewTicker(askAfter / 2)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	repeat(ctx, askAfter/2, func() {
 		for _, peer := range sw.Peers().Copy() {
 			switch silence := peer.Status().RecvMonitor.Idle; {
 			case silence > maxSilence:
 				sw.StopPeerForError(peer, "it has gone silent")
 			case silence > askAfter:
-				peer.TrySend(p2p.Envelope{ChannelID: blocksync.BlocksyncChannel, Message: &blockproto.StatusRequest{}})
+				askForBlockRange(peer)
 			}
 		}
-	}
+	})
 }

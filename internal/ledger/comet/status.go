@@ -1,6 +1,9 @@
 package comet
 
+// How this node stands among its peers.
+
 import (
+	"math"
 	"time"
 
 	"github.com/cometbft/cometbft/consensus"
@@ -19,8 +22,8 @@ func (e *Engine) inConsensus() bool {
 
 // Peers is the number of connected nodes.
 func (e *Engine) Peers() int {
-	if p := e.parts.Load(); p != nil {
-		return p.sw.Peers().Size()
+	if sw := e.peers.Load(); sw != nil {
+		return sw.Peers().Size()
 	}
 	return 0
 }
@@ -31,9 +34,22 @@ func (e *Engine) CatchingUp() bool {
 	if !e.inConsensus() {
 		return e.Failure() == nil
 	}
+	return e.isBehind(maxLag)
+}
+
+// isBehind reports whether more than a third of the power is more than lag blocks ahead.
+func (e *Engine) isBehind(lag int64) bool {
 	height := e.State.Head().Height
-	ahead, total := e.power(false, func(peer *consensus.PeerState) bool { return peer != nil && peer.GetHeight()-1 > height+maxLag })
+	ahead, total := e.power(false, func(peer *consensus.PeerState) bool { return peer != nil && peer.GetHeight()-1 > height+lag })
 	return 3*ahead > total
+}
+
+// sinceCommit is the time since this run committed a block. Setting the clock does not change it.
+func (e *Engine) sinceCommit() time.Duration {
+	if committed := e.committed.Load(); committed != nil {
+		return time.Since(*committed)
+	}
+	return math.MaxInt64
 }
 
 // Quorum reports whether blocks can be committed: more than two thirds of the power is connected, or is in reach
@@ -43,7 +59,7 @@ func (e *Engine) Quorum() bool {
 		return false
 	}
 	connected, total := e.power(true, func(*consensus.PeerState) bool { return true })
-	return 3*connected > 2*total || time.Since(time.UnixMilli(e.committed.Load())) < time.Second
+	return 3*connected > 2*total || e.sinceCommit() < time.Second
 }
 
 // Online reports whether a transaction sent now could reach a block. A node behind a firewall may have one peer.
@@ -69,7 +85,7 @@ func (e *Engine) power(withSelf bool, counts func(*consensus.PeerState) bool) (c
 
 // FailedRounds counts the rounds that ended without a block, in the blocks that this run has applied. A block's own
 // are counted with the next.
-func (e *Engine) FailedRounds() uint64 { return e.failed.Load() }
+func (e *Engine) FailedRounds() uint64 { return e.failedRounds.Load() }
 
 // ReachesAll reports whether every other validator is connected.
 func (e *Engine) ReachesAll() bool {

@@ -127,7 +127,7 @@ components:
         height: {type: integer}
         seq: {type: integer}
         app_hash: {$ref: "#/components/schemas/Hash"}
-        quorum: {type: boolean, description: More than two thirds of the voting power is in reach}
+        quorum: {type: boolean, description: More than two thirds of the voting power is in reach and the ledger is not stalled}
         catching_up: {type: boolean}
         validator: {type: boolean}
         listed: {type: boolean, description: The directory has this node with its present key}
@@ -146,6 +146,9 @@ components:
               height: {type: integer}
               time: {$ref: "#/components/schemas/Time"}
         failure: {type: string, description: Why the ledger has stopped on this node}
+        stalled: {type: string, description: Why a block that is due has not come for ten seconds}
+        clock: {type: string, description: How this node's clock disagrees with the ledger's time}
+        trust: {type: string, description: "HEIGHT:HASH of a recent block, for --trust"}
         incompatible:
           type: array
           description: Nodes that this one refuses for their consensus protocol, rules or genesis file

@@ -49,6 +49,8 @@
  * @property {number} waiting
  * @property {{member: string, node: string, height: number}[]} evidence
  * @property {string} [failure]
+ * @property {string} [stalled]
+ * @property {string} [clock]
  *
  * @typedef {{node: string, connected: boolean, backlog: number, messages_sent: number, messages_received: number}} Peer
  *

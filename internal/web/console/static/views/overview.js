@@ -55,7 +55,9 @@ function warnings({ disk_low, ledger }) {
   return [
     disk_low && notice('bad', 'The disk is nearly full.', 'New durable work is refused until there is room. Delivery goes on.'),
     ledger.failure ? notice('bad', 'The ledger has stopped on this node.', ledger.failure)
+      : ledger.stalled ? notice('bad', 'The ledger is stalled.', ledger.stalled)
       : !ledger.quorum && notice('warn', 'The ledger has no quorum.', 'Messages still flow. Ops wait on disk, and commit when enough validators are back.'),
+    !!ledger.clock && ledger.clock !== ledger.stalled && notice('warn', 'A clock is wrong.', ledger.clock),
     ...ledger.evidence.map(({ member, node, height }) => notice('bad', `${member} / ${node} signed two blocks`, `at height ${height}. Its key is in use twice, or stolen.`)),
   ];
 }
@@ -63,6 +65,7 @@ function warnings({ disk_low, ledger }) {
 /** @param {Ledger} ledger */
 function ledgerCard(ledger) {
   const state = ledger.failure ? badge('Stopped', 'bad')
+    : ledger.stalled ? badge('Stalled', 'bad')
     : !ledger.quorum ? badge('No quorum', 'warn')
     : ledger.catching_up ? badge('Catching up', 'warn') : badge('Has a quorum', 'good');
   return card('Ledger', facts({
