@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,6 +25,7 @@ type Node struct {
 	URL  string   // http://HOST:PORT, likewise
 
 	User, Password string // for HTTP calls and commands
+	Executable     string // the binary that Start runs; "" is this checkout's
 
 	t      testing.TB
 	log    output
@@ -90,7 +92,7 @@ func (n *Node) Serve(args ...string) []string {
 func (n *Node) Start(args ...string) *Node {
 	n.t.Helper()
 	var stdout output
-	cmd, exited := Command(n.t, n.Serve(args...)...), make(chan struct{})
+	cmd, exited := Program(n.t, cmp.Or(n.Executable, executable(n.t)), n.Serve(args...)...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &stdout, &n.log
 	assert.NoError(n.t, cmd.Start())
 	n.cmd, n.exited = cmd, exited
