@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
@@ -46,6 +47,8 @@ func parseACL(name, text string) (*ACL, error) {
 		keyword, rest := textfile.Word(line)
 		keyword = strings.ToLower(keyword)
 		switch {
+		case keyword == "user" && !utf8.ValidString(rest): // No client has that name, so the user's denies would not hold.
+			return nil, fmt.Errorf("%s:%d: the name is not UTF-8: save the file as UTF-8", name, number)
 		case keyword == "user" && rest != "":
 			user = rest
 		case keyword == "topic" || keyword == "pattern":

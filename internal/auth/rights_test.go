@@ -124,7 +124,7 @@ func TestASubscriptionIsRefusedOnlyIfAllOfItIsDenied(t *testing.T) {
 func TestBadACLs(t *testing.T) {
 	for line, want := range map[string]string{
 		"user": "user NAME", "topics a": "user NAME", "topic": "empty", "topic raed a": `"raed"`,
-		"topic read a/#/b": "last level", "topic read a # mine": "comment",
+		"topic read a/#/b": "last level", "topic read a # mine": "comment", "user Jos\xe9": "UTF-8",
 	} {
 		if _, err := parseACL("acl", "# rules\n"+line); err == nil || !strings.HasPrefix(err.Error(), "acl:2: ") || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)
