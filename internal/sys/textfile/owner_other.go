@@ -4,5 +4,5 @@ package textfile
 
 import "os"
 
-// Owner is never known: here a file takes its rights from its directory.
+// Owner always reports that the owner is unknown. On these systems a file inherits its permissions from its directory.
 func Owner(os.FileInfo) (user, group int, known bool) { return 0, 0, false }

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Owner is the user and the group of a file.
+// Owner returns the user and the group that own a file.
 func Owner(info os.FileInfo) (user, group int, known bool) {
 	stat, known := info.Sys().(*syscall.Stat_t)
 	if !known {

@@ -8,8 +8,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
-// Replace writes a file so that a reader, or a crash, finds the old text or the new. An existing file keeps its mode
-// and owner, and a link stays a link. A new file is for its owner alone.
+// Replace writes a file atomically, so that it holds either the old text or the new, even after a crash. An existing file
+// keeps its mode and owner, and a symbolic link stays a link. A new file can be read by its owner only.
 func Replace(path, text string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target

@@ -12,9 +12,10 @@ import (
 	"unicode"
 
 	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Read returns the text of a file of at most limit bytes, as Clean leaves it.
+// Read returns the text of a file of at most limit bytes, after passing it through Clean.
 func Read(path string, limit int64) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -24,7 +25,7 @@ func Read(path string, limit int64) (string, error) {
 	return ReadFrom(f, path, limit)
 }
 
-// ReadFrom is Read for a file that is open already.
+// ReadFrom is like Read, for a file that is already open. path is its name in errors.
 func ReadFrom(f io.Reader, path string, limit int64) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if err != nil {
@@ -42,16 +43,14 @@ func ReadFrom(f io.Reader, path string, limit int64) (string, error) {
 
 // Clean decodes UTF-16 that has a byte order mark, drops byte order marks, and ends every line with \n.
 func Clean(data []byte) (string, error) {
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		var err error
-		if data, err = textunicode.UTF16(textunicode.LittleEndian, textunicode.ExpectBOM).NewDecoder().Bytes(data); err != nil {
-			return "", fmt.Errorf("its UTF-16 is broken (%w): save it as UTF-8", err)
-		}
+	data, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", fmt.Errorf("it cannot be decoded (%w): save it as UTF-8", err)
 	}
 	if bytes.IndexByte(data, 0) >= 0 {
 		return "", errors.New("it is not text: save it as UTF-8")
 	}
-	// Files that were joined have a mark in the middle. DOS ends a file with ^Z.
+	// Concatenated files have a byte order mark in the middle, and DOS ends a file with Ctrl-Z.
 	text := strings.NewReplacer("\ufeff", "", "\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data))
 	return strings.TrimSuffix(text, "\x1a"), nil
 }
@@ -62,7 +61,8 @@ func Lines(text string) iter.Seq2[int, string] {
 		number := 0
 		for line := range strings.Lines(text) {
 			number++
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !yield(number, line) {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' && !yield(number, line) {
 				return
 			}
 		}

@@ -17,19 +17,19 @@ func YAMLSpaces(text string) string {
 	return out.String()
 }
 
-// indentStep is what a tab stands for: the file's first indentation by spaces, less the dash if that line goes on
-// with an item that a tab indents.
+// indentStep returns the spaces that a tab stands for, which are those of the first line that spaces indent. If that line
+// continues a list item that a tab indents, the width of the item's "- " is subtracted.
 func indentStep(text string) string {
-	above := ""
+	previous := ""
 	for line := range strings.Lines(text) {
 		if body := strings.TrimLeft(line, " "); body != line && body != "" && !strings.ContainsAny(body[:1], "#\t\n") {
 			width := len(line) - len(body)
-			if strings.HasPrefix(above, "\t- ") && body[0] != '-' {
+			if strings.HasPrefix(previous, "\t- ") && body[0] != '-' {
 				width = max(1, width-len("- "))
 			}
 			return line[:min(width, 8)]
 		}
-		above = line
+		previous = line
 	}
 	return "  "
 }

@@ -1,6 +1,6 @@
 package textfile
 
-// This file refuses the YAML that a decoder would half read, or spend all memory on.
+// This file refuses YAML that a decoder would read only in part, or that would exhaust its memory.
 
 import (
 	"fmt"
@@ -12,13 +12,13 @@ import (
 const (
 	// MaxYAMLDepth is several times that of a GeoJSON multipolygon. The parser's cost grows with the square of the depth.
 	MaxYAMLDepth = 32
-	// maxYAMLBytes is about the size of a file with each alias written out.
+	// maxYAMLBytes limits the approximate size of a file once its aliases are expanded.
 	maxYAMLBytes = 4 << 20
 	// dashesPerLevel leaves room for a row of dashes in a text.
 	dashesPerLevel = 8
 )
 
-// CheckYAMLDepth comes before the parser. With an error it gives the line.
+// CheckYAMLDepth refuses deep nesting, and returns the line on which it found it. Call it before parsing.
 func CheckYAMLDepth(text string) (line int, err error) {
 	brackets := 0
 	for number, content := range Lines(text) {
@@ -53,7 +53,7 @@ func CheckYAML(text string) error {
 	if file == nil {
 		return nil
 	}
-	size := expansion{anchors: map[string]int{}}
+	size := sizeCounter{anchors: map[string]int{}}
 	for _, doc := range file.Docs {
 		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
 			continue
@@ -61,7 +61,8 @@ func CheckYAML(text string) error {
 		if size.bytes > 0 {
 			return fmt.Errorf("line %d: a second document starts here, and a file holds one: join them, or split the file", doc.Body.GetToken().Position.Line)
 		}
-		if ast.Walk(&size, doc.Body); size.tagLine > 0 {
+		ast.Walk(&size, doc.Body)
+		if size.tagLine > 0 {
 			return fmt.Errorf("line %d: YAML takes a leading ! for a tag, and tags mean nothing here: remove it, or put the value in quotes", size.tagLine)
 		}
 		if size.bytes > maxYAMLBytes {
@@ -71,14 +72,14 @@ func CheckYAML(text string) error {
 	return nil
 }
 
-// expansion adds up a document's size. It stops past the limit, so that the sum cannot overflow.
-type expansion struct {
+// sizeCounter adds up a document's size with its aliases expanded. It stops past the limit, so that the sum cannot overflow.
+type sizeCounter struct {
 	bytes   int
-	anchors map[string]int // the size of each
+	anchors map[string]int // the expanded size of each anchor
 	tagLine int            // of the last tag, or 0
 }
 
-func (e *expansion) Visit(node ast.Node) ast.Visitor {
+func (e *sizeCounter) Visit(node ast.Node) ast.Visitor {
 	if node == nil || node.GetToken() == nil || e.bytes > maxYAMLBytes {
 		return nil
 	}
