@@ -1,6 +1,6 @@
 package config
 
-// This file checks what needs no other package and no other file. node.Check does the rest.
+// This file holds the checks that need no other package and no other file. node.Check does the rest.
 
 import (
 	"errors"
@@ -17,19 +17,19 @@ func (c *Config) check() error {
 
 func (c *Config) checkListeners() error {
 	var errs []error
-	taken := map[string]string{}
+	keyByAddress := map[string]string{}
 	check := func(key, address string) bool {
 		err := checkAddress(address)
 		if err != nil {
 			errs = append(errs, c.Errorf(key, "%w", err))
-		} else if other, ok := taken[address]; ok && !strings.HasSuffix(address, ":0") {
+		} else if other, ok := keyByAddress[address]; ok && !strings.HasSuffix(address, ":0") {
 			errs = append(errs, c.Errorf(key, "%s has the address %s too: give each its own port", other, address))
 		}
-		taken[address] = key
+		keyByAddress[address] = key
 		return err == nil
 	}
 	for _, l := range c.Listen.Clients() {
-		if check(l.Key, l.Address) && !l.Loopback() && !c.guarded(l) {
+		if check(l.Key, l.Address) && !l.Loopback() && !c.hasLoginPolicy(l) {
 			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and nothing says who may connect: "+
 				"set auth.password_file or, to let anyone in, auth.allow_anonymous: true", l.Address))
 		}
@@ -43,8 +43,8 @@ func (c *Config) checkListeners() error {
 	return errors.Join(errs...)
 }
 
-// guarded reports whether the listener's clients can prove who they are, or were expressly excused from it.
-func (c *Config) guarded(l ClientListener) bool {
+// hasLoginPolicy reports whether the listener's clients can authenticate, or are explicitly allowed to be anonymous.
+func (c *Config) hasLoginPolicy(l ClientListener) bool {
 	anonymous := l.AllowAnonymous
 	if anonymous == nil {
 		anonymous = c.Auth.AllowAnonymous

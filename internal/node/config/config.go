@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/store"
 )
 
 // FileName is the config file in a node's directory.
@@ -26,11 +27,11 @@ type Config struct {
 	Console Console `yaml:"console"`
 	Log     Log     `yaml:"log"`
 
-	Dir    string            // the node's directory
-	places map[string]string // where each key was set
+	Dir       string            // the node's directory
+	positions map[string]string // the FILE:LINE or flag that set each key
 }
 
-// Console gives the map images to lie under it. With none, the console asks nothing of any other host.
+// Console names the tile server for the console's map. Without one, the console makes no request to any other host.
 type Console struct {
 	Tiles       string `yaml:"tiles"`
 	Attribution string `yaml:"attribution"`
@@ -96,17 +97,17 @@ type Audit struct {
 	AnchorInterval time.Duration `yaml:"anchor_interval"`
 }
 
-// Log shapes what goes to standard error.
+// Log configures the log, which goes to standard error.
 type Log struct {
 	Level  slog.Level `yaml:"level"`
 	Format string     `yaml:"format" oneof:"text json"`
 }
 
-// Default is the config of a node in dir that has no file.
+// Default returns the config of a node in dir that has no file.
 func Default(dir string) *Config {
 	limits := broker.DefaultLimits()
 	return &Config{
-		Dir: dir, places: map[string]string{},
+		Dir: dir, positions: map[string]string{},
 		Listen: Listen{
 			MQTT: Listeners{{Address: "127.0.0.1:1883"}}, HTTP: Listeners{{Address: "127.0.0.1:8183"}},
 			Mesh: "127.0.0.1:7883", Consensus: "127.0.0.1:7884",
@@ -127,7 +128,7 @@ func Default(dir string) *Config {
 			Outbox:            1 << 30,
 			Feed:              1 << 30,
 			DiskReserve:       256 << 20,
-			Cache:             128 << 20,
+			Cache:             store.DefaultMemory,
 		},
 		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour, AnchorInterval: time.Minute},

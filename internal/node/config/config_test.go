@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 )
 
@@ -50,8 +51,9 @@ func expect(t *testing.T, text string, sets []string, change func(*Config)) {
 		t.Fatal(err)
 	}
 	want := Default(got.Dir)
-	want.places = got.places
-	if change(want); !reflect.DeepEqual(got, want) {
+	want.positions = got.positions
+	change(want)
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
@@ -110,6 +112,15 @@ func TestErrorsNameThePlaceAndTheRemedy(t *testing.T) {
 		{"\npassword_file: p", "", `waybill.yaml:2: unknown key "password_file": the nearest valid key is auth.password_file`},
 		{"", "limit.retained=1", `--set: unknown key "limit.retained": the nearest valid key is limits.retained`},
 		{"mesh:\n  export:\n    - topic: a", "", "yaml:3: unknown key \"mesh.export[0].topic\": the nearest valid key is mesh.export[0].topics"},
+		{"limits:\n  max_connections: 1", "", "the nearest valid key is limits.connections"},
+		{"listen:\n  port: 1", "", `yaml:2: unknown key "listen.port": the valid keys there are mqtt, mqtts, ws`},
+		{"frobnicate: 1", "", `unknown key "frobnicate": the valid keys there are listen, tls, auth`},
+		{"", "limits.zzz=1", `unknown key "limits.zzz": the valid keys there are max_packet_size`},
+		{"log:\n  level: verbose", "", `yaml:2: log.level: "verbose" is not one of debug, info, warn, error`},
+		{"", "log.format=xml", "is not one of text, json"},
+		{"", "mesh.transport=udp", "is not one of tcp, quic"},
+		{"geo:\n  locate: {format: gpx}", "", "is not one of owntracks, vda5050"},
+		{"limits:\n  sessions: 1.9", "", "not a whole number"},
 		{"limits:\n  retained: 1,5GiB", "", "yaml:2: limits.retained: \"1,5GiB\" is not a size"},
 		{"limits:\n  max_keepalive: 70000", "", "from 0 to 65535"},
 		{"limits:\n  sessions: 0", "", "yaml:2: limits.sessions: this must be above 0"},
@@ -151,6 +162,26 @@ func TestEveryLimitOfTheBrokerHasAKey(t *testing.T) {
 			t.Errorf("no key sets %s", field.Name)
 		}
 	}
+}
+
+func TestMergeKeepsEveryOtherValue(t *testing.T) {
+	const overlay = "listen:\n  ws: 127.0.0.1:9\nlimits:\n  connect_timeout: 5s\n"
+	const odd = "console: {attribution: \"<a>: #1\\n'x'\"}\nLog: {Format: json}\ntls: {cert: dropped.pem}\naudit:\n"
+	text, kept, err := Merge("f", sample+odd, overlay, []string{"tls.cert"})
+	assert.NoError(t, err)
+	assert.Equal(t, strings.Join(kept, " "), "listen.mqtt listen.http auth.admins auth.auditors limits.max_packet_size "+
+		"geo.area geo.maps mesh.export mesh.local console.attribution log.format")
+	expect(t, text, nil, func(c *Config) {
+		asSample(c)
+		c.Listen.WS, c.Limits.ConnectTimeout = Listeners{{Address: "127.0.0.1:9"}}, 5*time.Second
+		c.Console.Attribution, c.Log.Format = "<a>: #1\n'x'", "json"
+	})
+	again, _, err := Merge("f", text, overlay, nil)
+	assert.NoError(t, err)
+	assert.Equal(t, again, text)
+
+	_, _, err = Merge("f", "\nmesh: [a]", overlay, nil)
+	assert.ErrorContains(t, err, "f:2: this takes keys")
 }
 
 func FuzzParse(f *testing.F) {

@@ -1,11 +1,16 @@
 package config
 
 // This file stores values in the fields of Config, and explains those that do not fit.
+//
+// The YAML library's strict decoder cannot do this job. It reads the user 007 as 7 and the count 1.9 as 1, gives no line
+// for a bad size or duration, and stops at the first error. It also refuses forms that configs may use: a single value
+// for a list, "no" for false, and keys in any letter case. Nor does it record positions, which Errorf needs later.
 
 import (
 	"encoding"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math"
 	"reflect"
@@ -15,7 +20,7 @@ import (
 	"time"
 )
 
-// maxKeys is more than any section has, so a mapping that is cut off there has failed already.
+// maxKeys limits the errors for one mapping. No section has this many keys, so a longer mapping fails within them.
 const maxKeys = 32
 
 func (c *Config) decode(key string, v *value, field reflect.Value) error {
@@ -23,7 +28,7 @@ func (c *Config) decode(key string, v *value, field reflect.Value) error {
 		if err == nil {
 			return nil
 		}
-		return fmt.Errorf("%s: %w", strings.TrimSuffix(v.place+": "+key, ": "), err)
+		return fmt.Errorf("%s: %w", strings.TrimSuffix(v.position+": "+key, ": "), err)
 	}
 	switch target := field.Addr().Interface().(type) {
 	case *Listeners:
@@ -44,7 +49,8 @@ func (c *Config) decode(key string, v *value, field reflect.Value) error {
 			return nil
 		}
 	}
-	switch kind := field.Kind(); {
+	kind := field.Kind()
+	switch {
 	case v.kind == null:
 		// An empty section or number keeps its default. Anything else is switched off.
 		if kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map || kind == reflect.String {
@@ -70,7 +76,7 @@ func (c *Config) decode(key string, v *value, field reflect.Value) error {
 	return fail(decodeScalar(strings.TrimSpace(v.text), field))
 }
 
-// decodeList takes a lone value as a list of one.
+// decodeList accepts a single value as a list of one.
 func (c *Config) decodeList(key string, v *value, field reflect.Value) error {
 	items := v.items
 	if v.kind != list {
@@ -79,9 +85,9 @@ func (c *Config) decodeList(key string, v *value, field reflect.Value) error {
 	field.Set(reflect.MakeSlice(field.Type(), len(items), len(items)))
 	var errs []error
 	for i, item := range items {
-		c.places[Item(key, i)] = item.place
+		c.positions[Item(key, i)] = item.position
 		if item.kind == null {
-			errs = append(errs, fmt.Errorf("%s: %s: an item is empty: remove it or, if it starts with #, put it in quotes", v.place, key))
+			errs = append(errs, fmt.Errorf("%s: %s: an item is empty: remove it or, if it starts with #, put it in quotes", v.position, key))
 		}
 		errs = append(errs, c.decode(Item(key, i), item, field.Index(i)))
 	}
@@ -98,7 +104,7 @@ func (c *Config) decodeMap(key string, v *value, field reflect.Value) error {
 		if old := field.MapIndex(name); old.IsValid() && e.value.partial {
 			element.Set(old)
 		}
-		c.places[key+"."+e.name] = e.place
+		c.positions[key+"."+e.name] = e.position
 		errs = append(errs, c.decode(key+"."+e.name, e.value, element))
 		field.SetMapIndex(name, element)
 	}
@@ -109,7 +115,7 @@ func (c *Config) decodeStruct(key string, v *value, field reflect.Value) error {
 	var errs []error
 	seen := map[string]bool{}
 	for _, e := range v.entries[:min(len(v.entries), maxKeys)] {
-		name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(e.name)), "-", "_")
+		name := normalizeKey(e.name)
 		child := strings.TrimPrefix(key+"."+name, ".")
 		fields := reflect.VisibleFields(field.Type())
 		i := slices.IndexFunc(fields, func(f reflect.StructField) bool { return name != "" && f.Tag.Get("yaml") == name })
@@ -118,16 +124,16 @@ func (c *Config) decodeStruct(key string, v *value, field reflect.Value) error {
 			for inner := e.value; inner.partial; inner = inner.entries[0].value {
 				name += "." + inner.entries[0].name
 			}
-			errs = append(errs, fmt.Errorf("%s: unknown key %q: the nearest valid key is %s",
-				e.place, strings.TrimPrefix(key+"."+name, "."), nearestKey(key, name, field.Type())))
+			errs = append(errs, fmt.Errorf("%s: unknown key %q: %s",
+				e.position, strings.TrimPrefix(key+"."+name, "."), suggestKeys(key, name, field.Type())))
 			continue
 		case seen[name]:
-			errs = append(errs, fmt.Errorf("%s: %s is given twice: keep one", e.place, child))
+			errs = append(errs, fmt.Errorf("%s: %s is given twice: keep one", e.position, child))
 			continue
 		}
 		seen[name] = true
-		maps.DeleteFunc(c.places, func(k, _ string) bool { return v.partial && !e.value.partial && strings.HasPrefix(k, child+"[") })
-		c.places[child] = e.place
+		maps.DeleteFunc(c.positions, func(k, _ string) bool { return v.partial && !e.value.partial && strings.HasPrefix(k, child+"[") })
+		c.positions[child] = e.position
 		if choices := strings.Fields(fields[i].Tag.Get("oneof")); len(choices) > 0 {
 			errs = append(errs, decodeChoice(child, e, choices, field.Field(i)))
 		} else {
@@ -137,13 +143,17 @@ func (c *Config) decodeStruct(key string, v *value, field reflect.Value) error {
 	return errors.Join(errs...)
 }
 
+func normalizeKey(name string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_")
+}
+
 func decodeChoice(key string, e entry, choices []string, field reflect.Value) error {
 	if e.value.kind == null {
 		return nil
 	}
 	choice := strings.ToLower(strings.TrimSpace(e.value.text))
 	if !slices.Contains(choices, choice) {
-		return fmt.Errorf("%s: %s: %s is not one of %s", e.place, key, e.value.json(), strings.Join(choices, ", "))
+		return fmt.Errorf("%s: %s: %s is not one of %s", e.position, key, e.value.json(), strings.Join(choices, ", "))
 	}
 	field.SetString(choice)
 	return nil
@@ -151,6 +161,11 @@ func decodeChoice(key string, e entry, choices []string, field reflect.Value) er
 
 func decodeScalar(text string, field reflect.Value) error {
 	switch target := field.Addr().Interface().(type) {
+	case *slog.Level:
+		if target.UnmarshalText([]byte(text)) != nil {
+			return fmt.Errorf("%q is not one of debug, info, warn, error", text)
+		}
+		return nil
 	case encoding.TextUnmarshaler:
 		return target.UnmarshalText([]byte(text))
 	case *time.Duration:

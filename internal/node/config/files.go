@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// File is the path that a fence names, if it names one.
+// File returns the path of a fence that is written as file:PATH.
 func (f Fence) File() (path string, named bool) {
 	path, named = strings.CutPrefix(string(f), "file:")
 	return strings.TrimSpace(path), named
 }
 
-// Files are the paths that the config names, as they are written.
+// Files returns the paths that the config names, as they are written.
 func (c *Config) Files() []string {
 	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA, c.Auth.PasswordFile, c.Auth.ACLFile}
 	fences := append(slices.Collect(maps.Values(c.Geo.Zones)), c.Geo.Area)

@@ -13,10 +13,10 @@ type Geo struct {
 	Fences      []FenceRule      `yaml:"fences"`
 }
 
-// Fence is the text of a fence, or file:PATH. GeoJSON may stand in the config unquoted.
+// Fence is the text of a fence, or file:PATH. GeoJSON may be written in the config without quotes.
 type Fence string
 
-// Map ties a plan in metres to the globe.
+// Map places a floor plan, whose coordinates are in metres, on the globe.
 type Map struct {
 	Origin   string  `yaml:"origin"`
 	Rotation float64 `yaml:"rotation"`

@@ -36,7 +36,7 @@ const (
 // TLS reports whether the kind is encrypted.
 func (k Kind) TLS() bool { return k == MQTTS || k == WSS || k == HTTPS }
 
-// ClientListener is a Listener with its place in the config.
+// ClientListener is a Listener with its kind and its key in the config.
 type ClientListener struct {
 	Listener
 	Kind Kind

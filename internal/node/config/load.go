@@ -14,13 +14,13 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-// maxFileSize leaves room for thousands of zones.
-const maxFileSize = 16 << 20
+// MaxFileSize is the largest config file that is read. It leaves room for thousands of zones.
+const MaxFileSize = 16 << 20
 
 // Load reads dir's config file, if it has one, applies each KEY=VALUE of sets, and checks the result.
 func Load(dir string, sets []string) (*Config, error) {
 	path := filepath.Join(dir, FileName)
-	text, err := textfile.Read(path, maxFileSize)
+	text, err := textfile.Read(path, MaxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = checkMisnamed(dir)
 	}
@@ -30,7 +30,8 @@ func Load(dir string, sets []string) (*Config, error) {
 	return Parse(dir, path, text, sets)
 }
 
-// checkMisnamed keeps a node from starting with the defaults, unprotected, beside a config that it did not see.
+// checkMisnamed looks for a config under a wrong name or behind a broken link. Without this check, the node would start
+// with the defaults, and so without the protection that its operator configured.
 func checkMisnamed(dir string) error {
 	if target, err := os.Readlink(filepath.Join(dir, FileName)); err == nil {
 		return fmt.Errorf("%s is a link to %s, which is missing: put that back, or remove the link", filepath.Join(dir, FileName), target)
@@ -43,7 +44,7 @@ func checkMisnamed(dir string) error {
 	return nil
 }
 
-// Parse is Load for text that is already in hand. Errors call it name.
+// Parse is like Load, but takes the file's text. name is the file's name in errors.
 func Parse(dir, name, text string, sets []string) (*Config, error) {
 	c := Default(dir)
 	root, err := parseYAML(text, func(line int) string { return name + ":" + strconv.Itoa(line) })
@@ -52,7 +53,7 @@ func Parse(dir, name, text string, sets []string) (*Config, error) {
 	}
 	errs := []error{c.decode("", root, reflect.ValueOf(c).Elem())}
 	for _, set := range sets {
-		errs = append(errs, c.set(set))
+		errs = append(errs, c.applySet(set))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
@@ -63,17 +64,17 @@ func Parse(dir, name, text string, sets []string) (*Config, error) {
 	return c, nil
 }
 
-func (c *Config) set(assignment string) error {
+func (c *Config) applySet(assignment string) error {
 	key, text, ok := strings.Cut(assignment, "=")
 	if !ok {
 		return fmt.Errorf("--set %s: write KEY=VALUE, such as listen.mqtt=127.0.0.1:1884", assignment)
 	}
 	v, err := parseYAML(text, func(int) string { return "--set" })
 	if err != nil || looksLikeIPv6(text) || v.kind == null && strings.HasPrefix(text, "#") {
-		v = &value{kind: scalar, text: text, place: "--set"} // Addresses and filters need no second pair of quotes.
+		v = &value{kind: scalar, text: text, position: "--set"} // Addresses and filters need no second pair of quotes.
 	}
 	for _, name := range slices.Backward(strings.Split(strings.TrimSpace(key), ".")) {
-		v = &value{kind: mapping, place: "--set", partial: true, entries: []entry{{name, "--set", v}}}
+		v = &value{kind: mapping, position: "--set", partial: true, entries: []entry{{name, "--set", v}}}
 	}
 	return c.decode("", v, reflect.ValueOf(c).Elem())
 }
@@ -82,15 +83,15 @@ func looksLikeIPv6(text string) bool {
 	return strings.HasPrefix(text, "[") && !strings.HasSuffix(text, "]") && checkAddress(text) == nil
 }
 
-// Item names an element of a list, for Errorf.
+// Item returns the key of an element of a list, for Errorf.
 func Item(key string, index int) string { return key + "[" + strconv.Itoa(index) + "]" }
 
-// Errorf is an error about a key, such as geo.zones.dock or mesh.export[0].topics, that says where it was set.
+// Errorf returns an error about a key, such as geo.zones.dock or mesh.export[0].topics, with the position that set it.
 func (c *Config) Errorf(key, format string, args ...any) error {
 	err := fmt.Errorf("%s: %w", key, fmt.Errorf(format, args...))
 	for end := len(key); end > 0; end = strings.LastIndexAny(key[:end], ".[") {
-		if place, ok := c.places[key[:end]]; ok && strings.Contains(key[:end], ".") {
-			return fmt.Errorf("%s: %w", place, err)
+		if position, ok := c.positions[key[:end]]; ok && strings.Contains(key[:end], ".") {
+			return fmt.Errorf("%s: %w", position, err)
 		}
 	}
 	return err

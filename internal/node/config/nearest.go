@@ -31,8 +31,9 @@ func Keys() []string {
 	return keys
 }
 
-// nearestKey guesses what was meant by name under parent: a sibling, or the same name in another section.
-func nearestKey(parent, name string, section reflect.Type) string {
+// suggestKeys returns advice on an unknown name under parent. If about a third of the name or less differs from a key of
+// that section, or from a key of another section, it offers that key. Otherwise it lists the keys of the section.
+func suggestKeys(parent, name string, section reflect.Type) string {
 	name = name[:min(len(name), 64)]
 	prefix := strings.TrimPrefix(parent+".", ".")
 	var candidates []string
@@ -45,10 +46,15 @@ func nearestKey(parent, name string, section reflect.Type) string {
 	distance := func(key string) int {
 		return min(editDistance(prefix+name, key), 1+2*editDistance(name, key[strings.LastIndexByte(key, '.')+1:]))
 	}
-	return slices.MinFunc(candidates, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	nearest := slices.MinFunc(candidates, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	lastLevel := name[strings.LastIndexByte(name, '.')+1:]
+	if distance(nearest) <= (len(lastLevel)+2)/3 {
+		return "the nearest valid key is " + nearest
+	}
+	return "the valid keys there are " + strings.Join(keyNames(section), ", ")
 }
 
-// editDistance is Levenshtein's, on bytes.
+// editDistance returns the Levenshtein distance between two strings, counted in bytes.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
