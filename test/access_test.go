@@ -141,6 +141,16 @@ func TestClientCertificatesAndTheirReload(t *testing.T) {
 	newcomer.Publish("home/new/a", "still here", 1)
 }
 
+func TestAnImportKeepsTheAddressesForOtherNodes(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "node")
+	conf := harness.New(t).WriteFile("mosquitto.conf", "listener 1999 127.0.0.1\nallow_anonymous true\n")
+	harness.MustRun(t, "init", "--dir", dir, "--member", "acme", "--node", "hub", "--advertise", "192.0.2.1:9100")
+	harness.Run(t, "config", "import", conf, "--dir", dir, "--force").Expect(t, 0, "listen.mesh", "listen.consensus")
+	harness.Run(t, "config", "check", "--dir", dir).Expect(t, 0, "127.0.0.1:1999", ":9100", ":9101")
+	harness.MustRun(t, "config", "import", conf, "--dir", dir) // It changes nothing, so it needs no --force.
+}
+
 func TestAMosquittoSiteMovesIn(t *testing.T) {
 	t.Parallel()
 	site, dir := harness.New(t), filepath.Join(t.TempDir(), "node")

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,8 +27,10 @@ func configCommand() *cobra.Command {
 
 type checkedConfig struct {
 	Listeners []checkedListener `json:"listeners"`
-	Users     []string          `json:"users"` // null without a password file
-	Rules     []auth.Rule       `json:"rules"` // null without an ACL file
+	Mesh      string            `json:"mesh"`      // empty if it is off
+	Consensus string            `json:"consensus"` // empty if it is off
+	Users     []string          `json:"users"`     // null without a password file
+	Rules     []auth.Rule       `json:"rules"`     // null without an ACL file
 	Admins    []string          `json:"admins"`
 	Auditors  []string          `json:"auditors"`
 }
@@ -53,7 +58,10 @@ func configCheckCommand() *cobra.Command {
 		for _, warning := range node.ExposedSecrets(cfg) {
 			warn(cmd, warning)
 		}
-		checked := checkedConfig{Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors}
+		checked := checkedConfig{
+			Mesh: cfg.Listen.Mesh, Consensus: cfg.Listen.Consensus,
+			Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
+		}
 		for _, l := range cfg.Listen.Clients() {
 			checked.Listeners = append(checked.Listeners,
 				checkedListener{node.ListenerStatus{Kind: string(l.Kind), Address: l.Address}, policy.AllowsAnonymous(l.Door())})
@@ -77,6 +85,8 @@ func (c checkedConfig) print(w io.Writer) error {
 	for _, l := range c.Listeners {
 		t.row(l.Kind, l.Address+either(l.Anonymous, ", open to anonymous clients", ", login needed"))
 	}
+	t.row("mesh", cmp.Or(c.Mesh, "off"))
+	t.row("consensus", cmp.Or(c.Consensus, "off"))
 	t.row("users", either(c.Users != nil, fmt.Sprint(len(c.Users)), "no password file"))
 	t.row("rules", either(c.Rules != nil, fmt.Sprint(len(c.Rules)), "no ACL file: every client may use every topic"))
 	t.row("admins", either(c.Users != nil, strings.Join(c.Admins, ", "), strings.Join(append(c.Admins, "loopback clients"), ", ")))
@@ -96,20 +106,21 @@ func configImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import MOSQUITTO_CONF",
 		Short: "Write a config from Mosquitto's",
-		Long: "Write a config from Mosquitto's. Password, ACL and certificate files stay where they are.\n\n" +
+		Long: "Write a config from Mosquitto's. Password, ACL and certificate files stay where they are.\n" +
+			"A listener that would be more open than in Mosquitto is left out.\n\n" +
 			"The exit status is 1 if a directive could not be carried over; the config is written all the same.",
 		Args: cobra.ExactArgs(1),
 	}
 	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
-	force := cmd.Flags().Bool("force", false, "replace the config that is there")
+	force := cmd.Flags().Bool("force", false, "replace the MQTT listeners, logins and limits of the config that is there, and keep its other keys")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := mosqconf.Import(args[0])
 		if err != nil {
 			return err
 		}
 		imported := importedConfig{File: filepath.Join(*dir, config.FileName), Result: result, ACLRules: []string{}, Problems: []string{}}
-		if old, err := os.ReadFile(imported.File); err == nil && string(old) != result.YAML && !*force {
-			return fmt.Errorf("%s exists, and was left as it is: choose another --dir, or replace it with --force", imported.File)
+		if err := imported.mergeExisting(*force); err != nil {
+			return err
 		}
 		if err := os.MkdirAll(*dir, 0o700); err != nil {
 			return err
@@ -131,6 +142,24 @@ func configImportCommand() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// mergeExisting keeps what the node's config has beyond Mosquitto's. Without force, it fails if that config would change.
+func (c *importedConfig) mergeExisting(force bool) error {
+	existing, err := textfile.Read(c.File, config.MaxFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = c.MergeExisting(c.File, existing)
+	}
+	switch {
+	case !force && (err != nil || existing != c.YAML):
+		return fmt.Errorf("%s exists, and was left as it is: choose another --dir, or import into it with --force", c.File)
+	case err != nil:
+		return fmt.Errorf("%w; the config was left as it is: correct it or remove it, and import again", err)
+	}
+	return nil
 }
 
 func (c *importedConfig) check(dir string) error {
@@ -164,6 +193,7 @@ func (c *importedConfig) print(w io.Writer) {
 		return lines
 	}
 	fmt.Fprintln(w, "Wrote", harmless(c.File))
+	section("Kept from the config that was there:", c.Kept)
 	section("Not needed:", notes(c.Unneeded))
 	section("Good to know:", c.Advice)
 	section("An ACL's # does not cover $ topics. For assets, feeds, services and statistics, add:", c.ACLRules)

@@ -6,8 +6,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth"
 )
 
-// DollarRules returns the lines that an ACL needs so that those who have # also get Waybill's $ topics, which #
-// does not cover. If nobody has #, it returns them for a user who is yet to be named.
+// DollarRules returns the ACL lines that give Waybill's $ topics to each user who has a rule for #, which does not
+// cover them. If no user has such a rule, it returns the lines for a placeholder user.
 func DollarRules(rules []auth.Rule) (lines []string) {
 	var users []string
 	for _, rule := range rules {

@@ -1,6 +1,6 @@
 package mosqconf
 
-// This file converts listeners. Mosquitto gives each its own files, where Waybill has one set for all.
+// This file collects each listener's directives, and writes the listeners that can be carried over.
 
 import (
 	"cmp"
@@ -14,25 +14,35 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-// settings holds directives by name. One that was not given is the zero directive.
+// settings holds the last directive of each name.
 type settings map[string]directive
 
+func (s settings) sorted() []directive {
+	var all []directive
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		all = append(all, s[name])
+	}
+	return all
+}
+
 type listener struct {
-	origin     directive
+	origin     directive // the line that declares it
 	host, port string
 	settings   settings
-	unsafe     bool // it has a restriction that cannot be kept, and so is left out
+	plugins    []*plugin
+
+	// These are set once all files have been read.
+	kind        config.Kind
+	anonymous   bool
+	accessFiles settings // the password_file and acl_file that apply, from a directive or from a plugin
+	excluded    bool     // It is left out of the result.
 }
 
-// current is the listener to which a directive belongs.
-func (im *importer) current() *listener {
-	if len(im.listeners) == 0 {
-		return im.fallback
-	}
-	return im.listeners[len(im.listeners)-1]
+func newListener(origin directive, host, port string) *listener {
+	return &listener{origin: origin, host: host, port: port, settings: settings{}, accessFiles: settings{}}
 }
 
-func (im *importer) takeListener(d directive) bool {
+func (im *importer) applyListener(scope *fileScope, d directive) bool {
 	switch d.name {
 	case "listener":
 		port, rest := textfile.Word(d.value)
@@ -40,140 +50,121 @@ func (im *importer) takeListener(d directive) bool {
 		if strings.HasPrefix(host, "#") {
 			host = ""
 		}
-		im.listeners = append(im.listeners, &listener{origin: d, host: host, port: port, settings: settings{}})
-	case "port":
-		im.fallback.origin, im.fallback.port = d, d.word()
-	case "bind_address":
-		im.fallback.origin, im.fallback.host = d, d.word()
-	case "protocol", "cafile", "certfile", "keyfile", "require_certificate", "use_identity_as_username", "max_connections":
-		im.current().settings[d.name] = d
-	case "mount_point", "psk_hint", "bind_interface":
-		im.current().unsafe = true
-		im.lose(d, "Waybill has no such setting; its listener was left out, as it would be more open without it")
+		*scope = fileScope{listener: newListener(d, host, port), plugin: scope.plugin}
+		im.listeners = append(im.listeners, scope.listener)
+	case "port", "bind_address":
+		im.defaultListener.origin = d
+		scope.afterPort = scope.listener != nil
+		switch {
+		case d.value == "":
+			im.exclude(im.defaultListener, d, "it has no value")
+		case d.name == "port":
+			im.defaultListener.port = d.word()
+		default:
+			im.defaultListener.host = d.word()
+		}
+	case "listener_allow_anonymous":
+		if scope.listener == nil && !im.defaultListener.origin.given() {
+			im.excludeAll(d, "it needs a listener before it in its file")
+		} else {
+			im.setOnListener(scope, "allow_anonymous", d)
+		}
+	case "protocol", "max_connections", "mount_point", "bind_interface", "socket_domain", "accept_protocol_versions",
+		"use_username_as_clientid", "enable_proxy_protocol", "proxy_protocol_v2_require_tls", "psk_hint",
+		"certfile", "keyfile", "cafile", "capath", "crlfile", "require_certificate", "use_identity_as_username", "use_subject_as_username",
+		"tls_version", "ciphers", "ciphers_tls1.3", "tls_engine", "tls_engine_kpass_sha1", "tls_keyform":
+		im.setOnListener(scope, d.name, d)
 	default:
 		return false
 	}
 	return true
 }
 
-func (im *importer) convertListeners() {
+// currentListener returns the listener to which a directive belongs: the last one in the same file, or else the default one.
+func (im *importer) currentListener(scope *fileScope, d directive) *listener {
+	if scope.afterPort {
+		const reason = "after port or bind_address, Mosquitto 2.0 and 2.1 give it to different listeners: move those to the top of the file"
+		im.exclude(scope.listener, d, reason)
+		im.exclude(im.defaultListener, d, reason)
+	}
+	return cmp.Or(scope.listener, im.defaultListener)
+}
+
+func (im *importer) setOnListener(scope *fileScope, name string, d directive) {
+	if name == "allow_anonymous" && d.isTrue() && scope.afterInclude {
+		im.reportLost(d, "Mosquitto may not apply it, since included listeners stand between it and its own: move it above include_dir")
+		return
+	}
+	im.currentListener(scope, d).settings[name] = d
+}
+
+// allListeners returns the listeners that Mosquitto would open.
+func (im *importer) allListeners() []*listener {
 	switch {
-	case im.fallback.origin.name != "":
-		im.listeners = slices.Insert(im.listeners, 0, im.fallback)
-	case len(im.listeners) == 0: // Mosquitto 2 then serves this machine only, and lets anyone in.
-		im.fallback.host, im.listeners = "127.0.0.1", []*listener{im.fallback}
-		if im.global["allow_anonymous"].name == "" && im.global["password_file"].name == "" {
-			im.global["allow_anonymous"] = directive{name: "allow_anonymous", value: "true"}
+	case im.defaultListener.origin.given():
+		return slices.Insert(im.listeners, 0, im.defaultListener)
+	case len(im.listeners) == 0:
+		im.defaultListener.host = "127.0.0.1" // Mosquitto 2 then serves this machine only.
+		return []*listener{im.defaultListener}
+	}
+	for _, d := range im.defaultListener.settings.sorted() {
+		im.reportLost(d, "no listener comes before it in its file, so it applies to none")
+	}
+	return im.listeners
+}
+
+func (im *importer) convertListeners() {
+	all := im.allListeners()
+	for _, l := range all {
+		l.excluded = l.excluded || im.allExcluded
+		im.resolveKind(l)
+		im.resolveAccess(l)
+		im.checkRestrictions(l)
+		im.checkTLS(l)
+	}
+	im.reportUnusedPlugins()
+	im.convertClientCA(all)
+	im.convertAccessFiles(all)
+
+	kept := included(all)
+	im.convertServerCertificate(kept)
+	im.convertMaxConnections(kept)
+	for _, l := range kept {
+		im.out.Listen[l.kind] = append(im.out.Listen[l.kind], listenerSection{
+			Address:        net.JoinHostPort(cmp.Or(strings.Trim(l.host, "[]"), "0.0.0.0"), l.port),
+			AllowAnonymous: l.anonymous,
+		})
+		if l.host == "0.0.0.0" {
+			im.advise("In Waybill, a listener on 0.0.0.0 accepts IPv6 clients too. Give it one of the machine's IPv4 addresses to avoid that.")
 		}
-	default:
-		for _, name := range slices.Sorted(maps.Keys(im.fallback.settings)) {
-			im.lose(im.fallback.settings[name], "it stands before the first listener, and belongs to none")
+		if l.kind == config.WS || l.kind == config.WSS {
+			im.advise("A page in a browser can use WebSocket only if its site is in auth.allowed_origins.")
 		}
 	}
-	var kept, secured []*listener
-	for _, l := range im.listeners {
-		for name, d := range im.global {
-			l.settings[name] = cmp.Or(l.settings[name], d)
-		}
-		if kind, ok := im.convert(l); ok {
-			kept = append(kept, l)
-			if kind.TLS() {
-				secured = append(secured, l)
-			}
-		}
-	}
-	im.out.Auth = authSection{im.sharedPath(kept, "password_file"), im.sharedPath(kept, "acl_file")}
-	im.convertTLS(secured)
-	im.convertConnections(kept)
-	if len(im.out.Listen[config.WS])+len(im.out.Listen[config.WSS]) > 0 {
-		im.advise("A page in a browser can use WebSocket only if its site is in auth.allowed_origins.")
+	if len(kept) < len(all) {
+		im.advise("A listener is left out if it would be more open than in Mosquitto. To accept that, remove the line that is named " +
+			"from a copy of the config, and import the copy.")
 	}
 }
 
-func (im *importer) convert(l *listener) (kind config.Kind, ok bool) {
+func (im *importer) resolveKind(l *listener) {
 	if port, err := strconv.ParseUint(l.port, 10, 16); err != nil || port == 0 {
-		im.lose(l.origin, "a listener needs a TCP port from 1 to 65535; Unix sockets are not served")
-		return "", false
+		im.exclude(l, l.origin, "a listener needs a TCP port from 1 to 65535, and Unix sockets are not served")
 	}
+	l.kind = config.MQTT
 	switch protocol := l.settings["protocol"]; protocol.word() {
 	case "", "mqtt":
-		kind = config.MQTT
 	case "websockets":
-		kind = config.WS
+		l.kind = config.WS
 	default:
-		im.lose(protocol, "Waybill serves mqtt and websockets; this listener was left out")
-		return "", false
+		im.exclude(l, protocol, "Waybill serves mqtt and websockets")
 	}
-	if l.settings["certfile"].name != "" || l.settings["keyfile"].name != "" {
-		kind += "s"
-	}
-	if !l.unsafe {
-		im.out.Listen[kind] = append(im.out.Listen[kind], address{
-			Address:        net.JoinHostPort(cmp.Or(strings.Trim(l.host, "[]"), "0.0.0.0"), l.port),
-			AllowAnonymous: new(im.flag(l.settings["allow_anonymous"])),
-		})
-	}
-	return kind, !l.unsafe
-}
-
-// sharedPath is the first listener's file of that name. Any listener that differs is reported.
-func (im *importer) sharedPath(listeners []*listener, name string) string {
-	first := slices.IndexFunc(listeners, func(l *listener) bool { return l.settings[name].name != "" })
-	if first < 0 {
-		return ""
-	}
-	path := im.path(listeners[first].settings[name])
-	for _, l := range listeners {
-		if d := l.settings[name]; d.name == "" {
-			im.lose(l.origin, "it has no %s, but all listeners share one: %s now applies to it", name, path)
-		} else if im.path(d) != path {
-			im.lose(d, "all listeners share one, %s: merge this into it", path)
-		}
-	}
-	return path
-}
-
-func (im *importer) convertTLS(listeners []*listener) {
-	im.out.TLS = tlsSection{Cert: im.sharedPath(listeners, "certfile"), Key: im.sharedPath(listeners, "keyfile")}
-	var strict, lax []*listener
-	for _, l := range listeners {
-		required := l.settings["require_certificate"]
-		if !im.flag(required) {
-			lax = append(lax, l)
-			continue
-		}
-		strict = append(strict, l)
-		if !im.flag(l.settings["use_identity_as_username"]) {
-			im.lose(required, "a certificate's common name is always the user, and no password is asked for besides")
-		}
-	}
-	if len(strict) == 0 {
-		return
-	}
-	im.out.TLS.ClientCA, im.out.TLS.RequireClientCert = im.sharedPath(strict, "cafile"), true
-	for _, l := range lax {
-		im.lose(l.origin, "another listener requires client certificates, so all TLS listeners now do; "+
-			"set tls.require_client_cert to false to take passwords as well")
+	if l.settings["certfile"].given() || l.settings["keyfile"].given() {
+		l.kind += "s"
 	}
 }
 
-// convertConnections adds up the listeners' limits.
-func (im *importer) convertConnections(listeners []*listener) {
-	var sum int64
-	var limited []directive
-	for _, l := range listeners {
-		d := l.settings["max_connections"]
-		if n, err := strconv.ParseInt(d.word(), 10, 32); err != nil && d.name != "" {
-			im.lose(d, "%q is not a whole number", d.value)
-		} else if n > 0 {
-			sum, limited = sum+n, append(limited, d)
-		}
-	}
-	if sum > 0 && len(limited) == len(listeners) {
-		im.out.Limits["connections"] = sum
-		return
-	}
-	for _, d := range limited {
-		im.lose(d, "limits.connections counts all listeners together, and another one has no limit")
-	}
+// included returns the listeners that have not been left out so far.
+func included(listeners []*listener) []*listener {
+	return slices.DeleteFunc(slices.Clone(listeners), func(l *listener) bool { return l.excluded })
 }

@@ -1,42 +1,58 @@
-// Package mosqconf turns a mosquitto.conf into a Waybill config, and accounts for every directive in it.
+// Package mosqconf converts the config of Mosquitto 2.0 or 2.1 into Waybill's, and reports what it cannot carry over.
+//
+// The result is never more open than its source. A listener with a restriction that Waybill lacks, or with a directive
+// that this package does not know, is left out.
+//
+// The import has two steps. First, apply hands each line to the function for its kind, which records it or reports it.
+// Then convertListeners works out what holds for each listener, and fills in the output.
 package mosqconf
 
 import (
-	"fmt"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/goccy/go-yaml"
 
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
-// Result is a config, and what became of the directives that are not in it.
+const header = "# Imported from Mosquitto. 'waybill config check' shows what it means.\n"
+
+// These reasons are given for many directives.
+const (
+	sameBehavior      = "that is what Waybill does"
+	noSuchRestriction = "Waybill has no such setting"
+)
+
+// Result is a config, and a report on the directives that are not in it.
 type Result struct {
 	YAML     string   `json:"-"`
-	Lost     []Note   `json:"not_carried_over"` // the node will behave differently
+	Lost     []Note   `json:"not_carried_over"` // The node will behave differently for lack of these.
 	Unneeded []Note   `json:"not_needed"`
 	Advice   []string `json:"advice"`
+	Kept     []string `json:"kept"` // the keys that MergeExisting took from the node's earlier config
+
+	replacedKeys []string // the keys of an earlier config that are dropped even if YAML does not set them
 }
 
 // Note is about one directive. It leaves out the value, which may be a bridge's password.
 type Note struct {
-	Place     string `json:"place"`
+	Place     string `json:"place"` // FILE:LINE
 	Directive string `json:"directive"`
 	Reason    string `json:"reason"`
 }
 
-// file is the part of Waybill's config that has a counterpart in Mosquitto's.
-type file struct {
-	Listen map[config.Kind][]address `yaml:"listen"`
-	TLS    tlsSection                `yaml:"tls,omitempty"`
-	Auth   authSection               `yaml:"auth,omitempty"`
-	Limits map[string]int64          `yaml:"limits,omitempty"`
+// output is the part of Waybill's config that has a counterpart in Mosquitto's.
+type output struct {
+	Listen map[config.Kind][]listenerSection `yaml:"listen"`
+	TLS    tlsSection                        `yaml:"tls,omitempty"`
+	Auth   authSection                       `yaml:"auth,omitzero"`
+	Limits map[string]int64                  `yaml:"limits,omitempty"`
 }
 
-type address struct {
+type listenerSection struct {
 	Address        string `yaml:"address"`
-	AllowAnonymous *bool  `yaml:"allow_anonymous,omitzero"`
+	AllowAnonymous bool   `yaml:"allow_anonymous"`
 }
 
 type tlsSection struct {
@@ -47,19 +63,26 @@ type tlsSection struct {
 }
 
 type authSection struct {
-	PasswordFile string `yaml:"password_file,omitempty"`
-	ACLFile      string `yaml:"acl_file,omitempty"`
+	AllowAnonymous *bool  `yaml:"allow_anonymous,omitzero"`
+	PasswordFile   string `yaml:"password_file,omitempty"`
+	ACLFile        string `yaml:"acl_file,omitempty"`
 }
 
 type importer struct {
 	Result
-	dir         string
-	out         file
-	perListener bool
-	inBridge    bool
-	global      settings
-	fallback    *listener // the one that port and bind_address describe
-	listeners   []*listener
+	dir      string // of the main file
+	out      output
+	reported map[Note]bool
+
+	perListener     bool
+	global          settings  // allow_anonymous, password_file and acl_file, unless they are per listener
+	defaultListener *listener // the one that port and bind_address describe
+	listeners       []*listener
+	allExcluded     bool
+
+	plugins       []*plugin
+	pluginsByName map[string]*plugin
+	globalPlugins []*plugin
 }
 
 // Import reads a mosquitto.conf. It writes nothing.
@@ -69,34 +92,67 @@ func Import(path string) (*Result, error) {
 		return nil, err
 	}
 	im := &importer{
-		Result: Result{Lost: []Note{}, Unneeded: []Note{}, Advice: []string{}},
-		dir:    filepath.Dir(absolute), global: settings{}, fallback: &listener{port: "1883", settings: settings{}},
-		out: file{Listen: map[config.Kind][]address{config.MQTT: {}}, Limits: map[string]int64{}},
+		Result:          Result{Lost: []Note{}, Unneeded: []Note{}, Advice: []string{}, Kept: []string{}},
+		dir:             filepath.Dir(absolute),
+		out:             output{Listen: map[config.Kind][]listenerSection{config.MQTT: {}}, Limits: map[string]int64{}},
+		reported:        map[Note]bool{},
+		global:          settings{},
+		defaultListener: newListener(directive{}, "", "1883"),
+		pluginsByName:   map[string]*plugin{},
 	}
-	directives, err := im.read(path, true)
-	if err != nil {
+	if err := im.readFile(path, true); err != nil {
 		return nil, err
-	}
-	for _, d := range directives {
-		im.take(d)
 	}
 	im.convertListeners()
 	if im.out.Limits["max_packet_size"] == 0 {
 		im.advise("Packets over 2 MiB are refused: raise limits.max_packet_size if clients send larger ones.")
 	}
+	im.replacedKeys = []string{"listen.mqtts", "listen.ws", "listen.wss", "auth.allow_anonymous", "auth.password_file", "auth.acl_file"}
+	if im.out.TLS != (tlsSection{}) { // Otherwise the earlier settings can only serve listen.https, which is kept.
+		im.replacedKeys = append(im.replacedKeys, "tls.cert", "tls.key", "tls.client_ca", "tls.require_client_cert")
+	}
 	text, err := yaml.MarshalWithOptions(im.out, yaml.IndentSequence(true))
-	im.YAML = "# Imported from Mosquitto. 'waybill config check' shows what it means.\n" + string(text)
+	im.YAML = header + string(text)
 	return &im.Result, err
 }
 
-func (im *importer) lose(d directive, format string, args ...any) {
-	im.Lost = append(im.Lost, Note{d.place, d.name, fmt.Sprintf(format, args...)})
+// MergeExisting adds to the result whatever a node's existing config says that Mosquitto's has no say in, such as the
+// addresses for other nodes, sharing rules and fences. name is the file's name in errors.
+func (r *Result) MergeExisting(name, text string) error {
+	merged, kept, err := config.Merge(name, text, r.YAML, r.replacedKeys)
+	if err == nil && len(kept) > 0 {
+		r.YAML, r.Kept = header+merged, kept
+	}
+	return err
 }
 
-func (im *importer) unneeded(d directive, reason string) {
-	im.Unneeded = append(im.Unneeded, Note{d.place, d.name, reason})
+// exclude leaves a listener out because of a directive.
+func (im *importer) exclude(l *listener, d directive, reason string) {
+	l.excluded = true
+	im.reportLost(d, reason+"; the listener on port "+l.port+" was left out")
 }
 
-func (im *importer) advise(sentences ...string) {
-	im.Advice = append(im.Advice, strings.Join(sentences, " "))
+// excludeAll leaves every listener out because of a directive that may restrict any of them.
+func (im *importer) excludeAll(d directive, reason string) {
+	im.allExcluded = true
+	im.reportLost(d, reason+"; every listener was left out")
+}
+
+func (im *importer) reportLost(d directive, reason string) { im.report(&im.Lost, d, reason) }
+
+func (im *importer) reportUnneeded(d directive, reason string) { im.report(&im.Unneeded, d, reason) }
+
+// report adds a note once, although a global directive is looked at for each listener.
+func (im *importer) report(notes *[]Note, d directive, reason string) {
+	note := Note{d.position, d.name, reason}
+	if !im.reported[note] {
+		im.reported[note] = true
+		*notes = append(*notes, note)
+	}
+}
+
+func (im *importer) advise(advice string) {
+	if !slices.Contains(im.Advice, advice) {
+		im.Advice = append(im.Advice, advice)
+	}
 }
