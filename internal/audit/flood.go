@@ -26,7 +26,7 @@ type flood struct {
 	spent   int64 // of the budget, as of updated
 	updated mqtt.Millis
 	folded  []mqtt.Action
-	due     mqtt.Millis // when they are to be recorded
+	due     mqtt.Millis // when they are to be recorded, in node time
 }
 
 // addStranger records a refused login or HTTP call.
@@ -67,13 +67,13 @@ func (f *flood) count(a *mqtt.Action, who mqtt.Client, door mqtt.Door, mayStart 
 	return mayStart
 }
 
-func (r *Recorder) addFolded(now mqtt.Millis) {
-	f := &r.flood
+func (r *Recorder) addFolded() {
+	f, now := &r.flood, r.now()
 	for i := range f.folded {
 		f.folded[i].Time = now
 		r.add(&f.folded[i])
 	}
-	f.folded, f.due = nil, now.Add(foldInterval)
+	f.folded, f.due = nil, r.nodeTime().Add(foldInterval)
 }
 
 func clip(s string) string {

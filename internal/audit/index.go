@@ -1,6 +1,6 @@
 package audit
 
-// The index is written in the same commit as each entry. It is not signed: all of it follows from the entries.
+// The index is written in the same commit as each entry. It is not signed.
 //
 // Entries are grouped in segments. A term leads to the segments that have it, and each entry's summary says whether
 // that entry may. An era is a stretch in which the clock did not go back, so that it can be searched by time.
@@ -10,6 +10,7 @@ package audit
 //	'k' era            nothing
 //	'o'                how the last run left the trail
 //	't' term segment   nothing
+//	'w' last record    the node time at which the entry was written (8 bytes), if that is far from its records' dates
 
 import (
 	"encoding/binary"
@@ -22,6 +23,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -29,6 +31,7 @@ const (
 	keyEra     = 'k'
 	keyState   = 'o'
 	keyTerm    = 't'
+	keyWritten = 'w'
 )
 
 const (
@@ -115,7 +118,7 @@ type indexWriter struct {
 	terms   map[trail.Term]struct{} // that the segment has
 }
 
-func (w *indexWriter) add(tx *store.Tx, epoch uint64, seal *siglog.Seal, block *trail.Finished) {
+func (w *indexWriter) add(tx *store.Tx, epoch uint64, seal *siglog.Seal, block *trail.Finished, now mqtt.Millis) {
 	s := summary{
 		last: seal.Records, count: seal.Count, epoch: epoch, seq: seal.Seq, segment: w.last.segment,
 		earliest: block.Earliest, latest: block.Latest, reach: max(w.last.reach, block.Latest),
@@ -140,10 +143,23 @@ func (w *indexWriter) add(tx *store.Tx, epoch uint64, seal *siglog.Seal, block *
 		}
 	}
 	s.cost = siglog.Cost(seal.Meta, block.Body) + uint64(len(s.bloom)+keyCost*(3+len(w.terms)-known))
+	if now.Time().Sub(s.latest.Time()).Abs() > clock.Tolerance {
+		tx.Set(key(keyWritten, s.last), binary.BigEndian.AppendUint64(nil, uint64(now)))
+		s.cost += keyCost
+	}
 	s.total = w.last.total + s.cost
 	tx.Set(key(keySummary, s.last), s.encode())
 	w.last = s
 	w.entries++
+}
+
+// writtenAt is the node time from which an entry's age counts.
+func (r *Recorder) writtenAt(s *summary) (mqtt.Millis, error) {
+	value, found, err := r.opt.Store.Get(key(keyWritten, s.last))
+	if !found {
+		return s.latest, err
+	}
+	return mqtt.Millis(lastNumber(value)), err
 }
 
 // summaries visits those of the entries with a record after this one.

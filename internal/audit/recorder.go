@@ -21,6 +21,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -47,7 +48,8 @@ type Options struct {
 	MaxAge                time.Duration // 0 is no limit
 	Anchored              op.Anchor     // this node's last anchor. If the trail has not got that far, it was put back, and starts a new epoch.
 	Log                   *slog.Logger
-	Now                   func() time.Time // nil is time.Now
+	Now                   func() time.Time // dates the records; nil is time.Now
+	Clock                 *clock.Clock     // measures their age; nil leaves that to Now
 }
 
 // Recorder is a node's audit trail. Its methods are safe for concurrent use.
@@ -199,6 +201,14 @@ func (r *Recorder) note(reason mqtt.Cause, count uint64, detail string) {
 }
 
 func (r *Recorder) now() mqtt.Millis { return mqtt.MillisOf(r.opt.Now()) }
+
+// nodeTime measures intervals. It does not jump with the system clock.
+func (r *Recorder) nodeTime() mqtt.Millis {
+	if r.opt.Clock == nil {
+		return r.now()
+	}
+	return mqtt.MillisOf(r.opt.Clock.Now())
+}
 
 // Throttle waits while the trail is far behind what it has been told.
 func (r *Recorder) Throttle() {

@@ -27,9 +27,10 @@ const (
 
 // retainer is the state of trimming.
 type retainer struct {
-	oldest    summary // the first entry held; zero if it must be read
-	lowDisk   uint64  // the size at which the disk ran low, or 0
-	pushedOut uint64  // records trimmed by size and not yet reported
+	oldest    summary     // the first entry held; zero if it must be read
+	oldestAt  mqtt.Millis // when that was written, in node time
+	lowDisk   uint64      // the size at which the disk ran low, or 0
+	pushedOut uint64      // records trimmed by size and not yet reported
 	noteDue   mqtt.Millis
 	sweepFrom []byte
 	failing   bool
@@ -37,14 +38,19 @@ type retainer struct {
 
 // retain trims what is too old or too much. The newest entry always stays.
 func (r *Recorder) retain() (err error) {
-	state, newest, now := &r.retainer, &r.index.last, r.now()
+	state, newest, now := &r.retainer, &r.index.last, r.nodeTime()
 	if state.pushedOut > 0 && now >= state.noteDue {
 		r.reportTrimmed()
 	}
 	if state.oldest.count == 0 {
-		if state.oldest, _, err = r.summaryAfter(0); err != nil {
+		oldest, _, err := r.summaryAfter(0)
+		if err != nil {
 			return err
 		}
+		if state.oldestAt, err = r.writtenAt(&oldest); err != nil {
+			return err
+		}
+		state.oldest = oldest
 	}
 	size := newest.total - state.oldest.total + state.oldest.cost
 	r.size.Store(size)
@@ -52,7 +58,7 @@ func (r *Recorder) retain() (err error) {
 	if r.opt.MaxAge > 0 && r.exports.Load() == 0 {
 		cutoff = now.Add(-r.opt.MaxAge)
 	}
-	overdue := state.oldest.latest.Add(min(r.opt.MaxAge/trimFraction, time.Minute)) < cutoff
+	overdue := state.oldestAt.Add(min(r.opt.MaxAge/trimFraction, time.Minute)) < cutoff
 	if size <= limit && !overdue || state.oldest.last == newest.last {
 		return nil
 	}
@@ -62,7 +68,11 @@ func (r *Recorder) retain() (err error) {
 	var through summary
 	var early uint64
 	err = r.summaries(state.oldest.first()-1, func(s *summary) (bool, error) {
-		old := s.latest < cutoff
+		written, err := r.writtenAt(s)
+		if err != nil {
+			return false, err
+		}
+		old := written < cutoff
 		if s.last == newest.last || !old && newest.total-s.total+s.cost <= limit {
 			return false, nil
 		}
@@ -135,6 +145,7 @@ func (r *Recorder) trim(through *summary) error {
 			tx.Delete(key(keyEra, era))
 		}
 		tx.DeleteRange(key(keySummary), key(keySummary, through.last+1))
+		tx.DeleteRange(key(keyWritten), key(keyWritten, through.last+1))
 	})
 }
 
@@ -176,5 +187,5 @@ func (r *Recorder) reportTrimmed() {
 	}
 	r.opt.Log.Warn("the audit trail is full, and its oldest records were trimmed; "+remedy, "records", state.pushedOut)
 	r.note(trail.Trimmed, state.pushedOut, "the oldest records made room for new ones; "+remedy)
-	state.pushedOut, state.noteDue = 0, r.now().Add(trimNoteInterval)
+	state.pushedOut, state.noteDue = 0, r.nodeTime().Add(trimNoteInterval)
 }

@@ -55,10 +55,9 @@ func (r *Recorder) write() {
 
 // writeAll also writes the block that is not full. Unless urgent, a flood's counts wait for their interval.
 func (r *Recorder) writeAll(urgent bool) {
-	now := r.now()
 	r.mu.Lock()
-	if urgent || now >= r.flood.due {
-		r.addFolded(now)
+	if urgent || r.nodeTime() >= r.flood.due {
+		r.addFolded()
 	}
 	if r.open.Len() > 0 {
 		r.rotate()
@@ -104,5 +103,5 @@ func (r *Recorder) commit() {
 
 func (r *Recorder) append(tx *store.Tx, block *trail.Finished) {
 	seal := r.log.AppendEntry(tx, block.Records, block.Body)
-	r.index.add(tx, r.log.ID().Epoch, &seal, block)
+	r.index.add(tx, r.log.ID().Epoch, &seal, block, r.nodeTime())
 }

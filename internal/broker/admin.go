@@ -10,6 +10,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 // listedSubscriptions is how many of a session's subscriptions SessionInfo names.
@@ -70,14 +71,14 @@ func (b *Broker) Sessions(prefix, after string, limit int) (list []SessionInfo) 
 	b.store.Update(func(*store.Tx) {
 		for i := 0; i < len(ids) && len(list) < limit; i++ {
 			if s := b.sessions[ids[i]]; s != nil {
-				list = append(list, s.info())
+				list = append(list, s.info(b.nodeClock))
 			}
 		}
 	})
 	return list
 }
 
-func (s *clientSession) info() SessionInfo {
+func (s *clientSession) info(nodeClock *clock.Clock) SessionInfo {
 	info := SessionInfo{
 		Client: *s.who, Connected: s.client != nil, Persistent: s.Expiry > 0, SubscriptionCount: len(s.subscriptions),
 		Queued: s.queue.Len(), QueuedBytes: s.queue.Gauge.Used(), InFlight: s.window.InFlight(),
@@ -85,7 +86,7 @@ func (s *clientSession) info() SessionInfo {
 	if c := s.client; c != nil {
 		info.Door, info.Protocol = c.door, c.peer.Version.String()
 	} else {
-		info.Left = s.Left.Time()
+		info.Left = nodeClock.Date(s.Left.Time())
 	}
 	for _, sub := range s.subscriptions {
 		if len(info.Subscriptions) == listedSubscriptions {

@@ -32,6 +32,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -41,12 +42,13 @@ const (
 
 // Broker is one node's MQTT broker. Call New, Start and at last Close.
 type Broker struct {
-	store  *store.Store
-	limits Limits
-	copies int64
-	access Access
-	log    *slog.Logger
-	hub    *conn.Hub
+	store     *store.Store
+	limits    Limits
+	copies    int64
+	access    Access
+	log       *slog.Logger
+	hub       *conn.Hub
+	nodeClock *clock.Clock
 
 	ctx         context.Context // ends at Close
 	cancel      context.CancelFunc
@@ -58,7 +60,7 @@ type Broker struct {
 	seams       Seams
 	stopping    bool
 	clock       time.Time   // read once each time the lock is taken
-	now         mqtt.Millis // the same moment
+	now         mqtt.Millis // the same moment in node time; see deadline.go
 	scansLeft   int         // retained topics that replays may still look at before the lock is let go
 	lastID      mqtt.MessageID
 	connections int
@@ -94,7 +96,7 @@ type Broker struct {
 // New reads the stored sessions and messages.
 func New(opt Options) (*Broker, error) {
 	b := &Broker{
-		store: opt.Store, limits: opt.Limits, copies: cmp.Or(opt.Copies, maxCopies), access: opt.Access, log: opt.Log,
+		store: opt.Store, limits: opt.Limits, copies: cmp.Or(opt.Copies, maxCopies), access: opt.Access, log: opt.Log, nodeClock: opt.Clock,
 		diskReaders: make(chan struct{}, maxDiskReaders),
 		sessions:    map[string]*clientSession{}, groups: map[string]*group{},
 		queues: queue.NewSet(opt.Store, opt.Limits.SessionQueue), system: retain.InMemory(systemBytes),
@@ -167,7 +169,7 @@ func (b *Broker) update(f func(*store.Tx)) {
 
 func (b *Broker) tick() {
 	b.clock = time.Now()
-	b.now, b.scansLeft = mqtt.MillisOf(b.clock), retain.ScanItems
+	b.now, b.scansLeft = mqtt.MillisOf(b.nodeClock.At(b.clock)), retain.ScanItems
 }
 
 // readDisk calls read without the lock once this commit is written, and then apply with the lock.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 // maxCopies keeps a commit well inside the 4 GiB that Pebble can write as one batch, so it is no setting.
@@ -17,6 +18,7 @@ type Options struct {
 	Access Access // nil takes every user name as claimed, and allows everything
 	Geo    Geo
 	Log    *slog.Logger // nil discards
+	Clock  *clock.Clock // nil is the system clock
 	// Copies bounds the bytes of one message in all the queues that it enters. 0 is maxCopies.
 	Copies int64
 

@@ -91,7 +91,9 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 		return refusal
 	}
 	if h := b.handlerOf(m.Topic); h != nil {
+		deadline := b.exportExpiry(m)
 		refusal := h.Publish(tx, m)
+		m.Expires = deadline
 		b.begin(kind, m) // The handler may have injected other messages.
 		if queued, ok := h.(Queued); ok && refusal == nil {
 			if gauge := queued.Gauge(tx, b.now); gauge.Holds(b.now) {
@@ -118,7 +120,10 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 			b.route.Groups = append(b.route.Groups, mqtt.GroupRoute{Group: g.name, Online: g.onlineFor(m)})
 		}
 		b.route.Will = kind == mqtt.Will
-		if refusal := b.seams.Forwarder.Forward(tx, m, &b.route); refusal != nil {
+		deadline := b.exportExpiry(m)
+		refusal := b.seams.Forwarder.Forward(tx, m, &b.route)
+		m.Expires = deadline
+		if refusal != nil {
 			return refusal
 		}
 		b.action.Hops = b.route.Hops
@@ -190,6 +195,7 @@ func (b *Broker) nextID() mqtt.MessageID {
 // its topic's value, unless that has a later Stamp. It gets an ID if it has none.
 func (b *Broker) Inject(tx *store.Tx, m *mqtt.Message) {
 	b.tick()
+	date := b.importExpiry(m)
 	if m.ID.IsZero() {
 		m.ID = b.nextID()
 	}
@@ -208,6 +214,7 @@ func (b *Broker) Inject(tx *store.Tx, m *mqtt.Message) {
 		b.fanOut(tx, b.planFor(nil, m), m)
 	}
 	b.observe(&b.action)
+	m.Expires = date
 }
 
 // SetSys publishes a value under $SYS. It is retained in memory only, and is not observed.

@@ -139,6 +139,7 @@ func (b *Broker) replayHistory(tx *store.Tx, sub *subscription) {
 			b.pauseReplay(sub, replayPause)
 		default:
 			for _, m := range read.messages {
+				b.importExpiry(m)
 				b.deliverReplayed(tx, sub, m)
 			}
 			sub.Cursor = append([]byte{}, read.next...)

@@ -33,7 +33,7 @@ func (b *Broker) begin(kind mqtt.ActionKind, m *mqtt.Message) {
 
 func (b *Broker) observe(a *mqtt.Action) {
 	if b.seams.Observer != nil {
-		a.Time = b.now
+		a.Time = mqtt.MillisOf(b.clock)
 		b.seams.Observer.Observe(a)
 	}
 }

@@ -63,7 +63,7 @@ func (p *peer) leads() bool {
 	return bytes.Compare(p.mesh.opt.Key[ed25519.SeedSize:], p.row.Load().Key) < 0
 }
 
-func (p *peer) isBarred() bool { return int64(now()) < p.barredUntil.Load() }
+func (p *peer) isBarred() bool { return int64(p.mesh.nodeTime()) < p.barredUntil.Load() }
 
 func (p *peer) keepLinked() {
 	for pause := time.Duration(0); p.ctx.Err() == nil; {
@@ -211,7 +211,7 @@ func (p *peer) runLink(c *channel) {
 		p.bytesSent.Add(sent)
 		p.bytesReceived.Add(received)
 		if refused {
-			p.barredUntil.Store(int64(now().Add(barred)))
+			p.barredUntil.Store(int64(p.mesh.nodeTime().Add(barred)))
 		}
 		if p.linked == c {
 			p.linked, p.route.Linked = nil, false

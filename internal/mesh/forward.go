@@ -26,9 +26,11 @@ type forwarding struct {
 	parcel  []byte
 }
 
-func (f *forwarding) now() mqtt.Millis {
+// forwardTime is the node time, read at most once for a message.
+func (m *Mesh) forwardTime() mqtt.Millis {
+	f := &m.forwarding
 	if f.time == 0 {
-		f.time = now()
+		f.time = m.nodeTime()
 	}
 	return f.time
 }
@@ -80,7 +82,7 @@ func (m *Mesh) mayForward(to *route.Peer) bool {
 		return false
 	case !stored && p.linked == nil:
 		cause = mqtt.CauseOffline
-	case stored && !p.outbox.Gauge.Admits(f.now()):
+	case stored && !p.outbox.Gauge.Admits(m.forwardTime()):
 		cause = mqtt.CauseQueueFull
 		if p.lose(cause, 1); f.message.Retain {
 			p.rescan(m.tx)
@@ -115,7 +117,9 @@ func (p *peer) forward(tx *store.Tx, parcel outbox.Parcel) mqtt.Cause {
 	}
 	parcel.Value = m.QoS == 0
 	f.parcel = parcel.Append(f.parcel[:0])
-	if p.outbox.Put(tx, f.parcel, f.now()); p.outbox.Gauge.Holds(f.now()) {
+	at := p.mesh.forwardTime()
+	p.outbox.Put(tx, f.parcel, at)
+	if p.outbox.Gauge.Holds(at) {
 		f.plan.Full = append(f.plan.Full, &p.outbox.Gauge)
 	}
 	return ""

@@ -31,6 +31,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 // ErrListen is the error of Open for an address that cannot be bound.
@@ -64,6 +65,7 @@ type Options struct {
 	Store  *store.Store // the broker's
 	Broker Broker
 	Log    *slog.Logger // nil discards
+	Clock  *clock.Clock // the broker's; nil is the system clock
 
 	Network      string
 	Name, Member string
@@ -117,7 +119,7 @@ type Mesh struct {
 	terms      map[string]*policy.Terms // by member
 	started    bool
 	wishesDue  bool
-	clock      clock
+	clock      hybridClock
 	forwarding forwarding
 	receiving  receiving
 }
@@ -271,7 +273,11 @@ func (m *Mesh) keepTime() {
 	}
 }
 
+// now is the date by the system clock.
 func now() mqtt.Millis { return mqtt.MillisOf(time.Now()) }
+
+// nodeTime measures intervals. It does not jump with the system clock.
+func (m *Mesh) nodeTime() mqtt.Millis { return mqtt.MillisOf(m.opt.Clock.Now()) }
 
 // signal wakes one goroutine. It is made with room for one.
 type signal chan struct{}

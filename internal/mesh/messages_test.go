@@ -230,7 +230,7 @@ func TestANewPeerOrRuleGetsTheRetainedValues(t *testing.T) {
 
 func TestAStampFarAheadMovesNoClockAndYieldsToALocalPublish(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m1").start()
-	a.update(func(*store.Tx) { a.clock = clock(stampAt(now().Add(2 * maxAhead))) })
+	a.update(func(*store.Tx) { a.clock = hybridClock(stampAt(now().Add(2 * maxAhead))) })
 	a.client().Retain("t", "from the future")
 	b.awaitRetained("t=from the future")
 	b.client().Retain("t", "now")

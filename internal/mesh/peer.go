@@ -129,7 +129,7 @@ func (m *Mesh) newPeer(tx *store.Tx, node Node, s *stored) *peer {
 	p := &peer{
 		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
 		state: s.state, lost: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
-		outbox: outbox.Open(tx, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, now()),
+		outbox: outbox.Open(tx, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, m.nodeTime()),
 		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox},
 	}
 	p.ctx, p.cancel = context.WithCancelCause(m.ctx)

@@ -22,19 +22,19 @@ const (
 	scanBytes = 1 << 20
 )
 
-// clock is a hybrid logical clock: the last stamp that was given or seen.
-type clock uint64
+// hybridClock is a hybrid logical clock: the last stamp that was given or seen.
+type hybridClock uint64
 
 func stampAt(t mqtt.Millis) uint64 { return uint64(max(t, 0)) << counterBits }
 
-func (c *clock) next(now mqtt.Millis) uint64 {
-	*c = max(*c+1, clock(stampAt(now)))
+func (c *hybridClock) next(now mqtt.Millis) uint64 {
+	*c = max(*c+1, hybridClock(stampAt(now)))
 	return uint64(*c)
 }
 
-func (c *clock) observe(stamp uint64, now mqtt.Millis) {
+func (c *hybridClock) observe(stamp uint64, now mqtt.Millis) {
 	if stamp <= stampAt(now.Add(maxAhead)) {
-		*c = max(*c, clock(stamp))
+		*c = max(*c, hybridClock(stamp))
 	}
 }
 
@@ -45,7 +45,8 @@ func (m *Mesh) stamp(tx *store.Tx, message *mqtt.Message) {
 	if alone && len(message.Payload) == 0 {
 		return
 	}
-	if message.Stamp = m.clock.next(now()); alone {
+	message.Stamp = m.clock.next(mqtt.MillisOf(m.opt.Clock.StableDate()))
+	if alone {
 		return
 	}
 	if old := m.opt.Broker.Retained(tx, message.Topic); old != nil {
@@ -98,7 +99,7 @@ func (c *channel) scanRetained(tx *store.Tx) {
 	if p.state.scanned || p.heard.log == nil || !hasRoom() || tx.DiskLow() {
 		return
 	}
-	terms, at, report := p.terms.Load(), now(), p.reporter("")
+	terms, at, report := p.terms.Load(), c.mesh.nodeTime(), p.reporter("")
 	var more bool
 	p.scanned, more = c.mesh.opt.Broker.ScanRetained(tx, p.scanned, func(m *mqtt.Message) bool {
 		if !hasRoom() {

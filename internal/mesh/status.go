@@ -53,7 +53,7 @@ func (p *peer) status(tx *store.Tx) PeerStatus {
 	}
 	if backlog, since := p.outbox.Backlog(tx); backlog > 0 {
 		s.Backlog, s.BacklogBytes = backlog, p.outbox.Gauge.Used()
-		s.LagSeconds = (time.Duration(max(now()-since, 0)) * time.Millisecond).Seconds()
+		s.LagSeconds = (time.Duration(max(p.mesh.nodeTime()-since, 0)) * time.Millisecond).Seconds()
 	}
 	if c := p.channel.Load(); c != nil {
 		sent, received := c.conn.Traffic()

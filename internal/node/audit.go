@@ -76,7 +76,7 @@ func (p *auditPart) open() error {
 	}
 	p.recorder, err = audit.Open(audit.Options{
 		Store: s, Network: n.identity.Genesis.Network, Member: n.member, Node: n.name, Key: n.identity.Key,
-		MaxSize: int64(settings.MaxSize), MaxAge: settings.MaxAge, Anchored: anchored.Anchor, Log: n.log,
+		MaxSize: int64(settings.MaxSize), MaxAge: settings.MaxAge, Anchored: anchored.Anchor, Log: n.log, Clock: n.clock,
 	})
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ func (n *Node) openBroker() error {
 		n.logRestore()
 	}
 	n.broker, err = broker.New(broker.Options{
-		Store: n.store, Limits: n.cfg.Limits.Broker(), Access: n.auth, Log: n.log, Geo: n.settings.geo.Geo, Restored: restored,
+		Store: n.store, Limits: n.cfg.Limits.Broker(), Access: n.auth, Log: n.log, Clock: n.clock, Geo: n.settings.geo.Geo, Restored: restored,
 	})
 	if err != nil {
 		return err

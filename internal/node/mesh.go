@@ -53,7 +53,7 @@ func (n *Node) openMesh() error {
 		return n.cfg.Errorf("mesh.routing", "%w", err)
 	}
 	n.mesh, err = mesh.Open(mesh.Options{
-		Store: n.store, Broker: n.broker, Log: n.log,
+		Store: n.store, Broker: n.broker, Log: n.log, Clock: n.clock,
 		Network: n.identity.Genesis.Network, Name: n.name, Member: n.member, Key: n.identity.Key,
 		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
 		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Doors: n.doors(),

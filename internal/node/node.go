@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,6 +20,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 	"github.com/waybill-broker/waybill/internal/web"
 )
 
@@ -41,6 +43,8 @@ type Node struct {
 
 	cache     *pebble.Cache
 	store     *store.Store // the broker's
+	clock     *clock.Clock
+	lastWrite time.Time // of the stores before this run, or zero
 	auth      *auth.Guard
 	broker    *broker.Broker
 	mesh      *mesh.Mesh
@@ -75,7 +79,9 @@ func Start(opt Options) (*Node, error) {
 		n.refuseNewer,
 		n.readSettings,
 		n.readRestore,
+		n.readLastWrite,
 		n.openBrokerStore, // its lock keeps a second process out of the whole directory
+		n.openClock,
 		n.bindListeners,
 		n.loadIdentity,
 
@@ -90,6 +96,7 @@ func Start(opt Options) (*Node, error) {
 		n.openBackup,
 		n.openConsole,
 		n.openRedirect,
+		n.startClock,
 
 		// From here on, parts may inject messages.
 		n.startBroker,

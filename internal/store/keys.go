@@ -19,6 +19,7 @@ const (
 	Gateway       Prefix = 'w' // gateway: the relay's cursor
 	Mesh          Prefix = 'm' // mesh
 	SignedLogs    Prefix = 'l' // logstore
+	NodeClock     Prefix = 't' // node: the state of sys/clock, under this byte alone
 )
 
 // Key joins the prefix and parts into a new key.
