@@ -64,7 +64,23 @@ func (m *Map) locate(p orb.Point) (coord, error) {
 type Atlas struct {
 	Zones map[string]*Fence
 	Maps  map[string]*Map
+
+	largeZones map[coord]*Fence // by their fingerprints
+	storedText bool             // see ForStoredText
 }
+
+// ForStoredText is the atlas for text that the first release may have accepted and stored. Where other text is refused
+// as ambiguous, this reads it as that release did.
+func (a *Atlas) ForStoredText() *Atlas {
+	var stored Atlas
+	if a != nil {
+		stored = *a
+	}
+	stored.storedText = true
+	return &stored
+}
+
+func (a *Atlas) forStoredText() bool { return a != nil && a.storedText }
 
 // Zone is the zone of that name.
 func (a *Atlas) Zone(name string) (*Fence, error) {

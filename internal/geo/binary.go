@@ -11,6 +11,8 @@ package geo
 //	polygon   uvarint count of rings, the shell first; each a uvarint count, and each coord less the one before
 //	storey    byte 0 outdoors; or byte 1 and the signed level
 //	coord     signed latitude, signed longitude
+//
+// A large zone is written as its stand-in, which zone.go describes.
 
 import (
 	"encoding/binary"
@@ -35,19 +37,31 @@ func (f *Fence) Append(b []byte) []byte {
 	if f == nil {
 		return b
 	}
-	b = binary.AppendUvarint(append(b, formatVersion), uint64(f.Shapes()))
+	return f.appendShapes(binary.AppendUvarint(append(b, formatVersion), uint64(f.Shapes())))
+}
+
+func (f *Fence) appendShapes(b []byte) []byte {
 	for ; f != nil; f = f.and {
-		b = append(b, byte(f.kind))
-		switch f.kind {
-		case kindCircle, kindNear:
-			b = appendCoord(appendStorey(binary.AppendUvarint(b, f.millimetres), f.storey), f.centre)
-		case kindUnplaced:
-			b = binary.AppendUvarint(b, f.millimetres)
-		case kindPolygons:
-			b = binary.AppendUvarint(appendStorey(b, f.storey), uint64(len(f.polygons)))
-			for _, g := range f.polygons {
-				b = appendPolygon(b, g)
-			}
+		if f.standIn != nil {
+			b = f.standIn.appendShapes(b)
+		} else {
+			b = f.appendShape(b)
+		}
+	}
+	return b
+}
+
+func (f *Fence) appendShape(b []byte) []byte {
+	b = append(b, byte(f.kind))
+	switch f.kind {
+	case kindCircle, kindNear:
+		b = appendCoord(appendStorey(binary.AppendUvarint(b, f.millimetres), f.storey), f.centre)
+	case kindUnplaced:
+		b = binary.AppendUvarint(b, f.millimetres)
+	case kindPolygons:
+		b = binary.AppendUvarint(appendStorey(b, f.storey), uint64(len(f.polygons)))
+		for _, g := range f.polygons {
+			b = appendPolygon(b, g)
 		}
 	}
 	return b

@@ -51,9 +51,14 @@ func (r region) RectBound() s2.Rect            { return r.Bound().RectBound() }
 func (r region) CellUnionBound() []s2.CellID   { return r.Bound().CellUnionBound() }
 func (r region) ContainsPoint(p s2.Point) bool { return r.Contains(AtPoint(p)) }
 
-// ContainsCell may say no when in doubt, which only makes the coverer look closer.
+// ContainsCell may say no when in doubt, which only makes the coverer look closer. It overlooks a hole that lies
+// wholly within the cell, which only makes the cover less tight.
 func (r region) ContainsCell(cell s2.Cell) bool {
-	return r.and == nil && (r.kind == kindCircle || r.kind == kindNear) && r.cap().ContainsCell(cell)
+	if r.and != nil || r.kind == kindUnplaced || !r.cap().ContainsCell(cell) {
+		return false
+	}
+	centre := cell.Center()
+	return r.kind != kindPolygons || r.anyPolygon(ball{centre: centre}, func(g polygon) bool { return g.contains(centre) && !g.touchesSideOf(cell) })
 }
 
 func (r region) IntersectsCell(cell s2.Cell) bool {
@@ -69,10 +74,7 @@ func (f *Fence) meetsCell(cell s2.Cell) bool {
 	if f.kind == kindUnplaced || !f.cap().IntersectsCell(cell) {
 		return false
 	}
-	for _, g := range f.polygons {
-		if g.meetsCell(cell) {
-			return true
-		}
-	}
-	return f.kind != kindPolygons
+	bound := cell.CapBound()
+	area := ball{bound.Center(), chord(bound.Radius() + tolerance)}
+	return f.kind != kindPolygons || f.anyPolygon(area, func(g polygon) bool { return g.meetsCell(cell) })
 }

@@ -15,10 +15,12 @@ const (
 	// longestStroke is the longest part of an edge that is drawn straight, although it follows a great circle.
 	longestStroke = 2 * s1.Degree
 	mostStrokes   = 2 * MaxVertices
+	// sketchVertices is the most that a large zone is drawn with, before long edges are divided.
+	sketchVertices = 2000
 )
 
 // Rings is the boundary as open rings of longitude and latitude, to be filled even-odd. Of a fence that was narrowed
-// it is that of the smallest shape, which holds the rest.
+// it is that of the smallest shape, which holds the rest. A large zone is simplified.
 func (f *Fence) Rings() (rings [][][2]float64) {
 	if f == nil || f.Empty() {
 		return nil
@@ -27,21 +29,63 @@ func (f *Fence) Rings() (rings [][][2]float64) {
 		loop := s2.RegularLoop(f.bound.centre, min(f.reach(), math.Pi-longestStroke), circleVertices)
 		return [][][2]float64{lonLats(loop.Vertices())}
 	}
-	strokes := 0
-	for _, polygon := range f.polygons {
-		for _, r := range polygon {
-			var points []s2.Point
-			for i, to := range r.points[1:] {
-				parts := max(1, min(int(math.Ceil(float64(r.points[i].Distance(to)/longestStroke))), mostStrokes-strokes))
-				for part := range parts {
-					points = append(points, s2.Interpolate(float64(part)/float64(parts), r.points[i], to))
-				}
-				strokes += parts
+	lines, strokes := f.sketch, 0
+	if lines == nil {
+		lines = f.lines()
+	}
+	for _, line := range lines {
+		var points []s2.Point
+		for i, to := range line[1:] {
+			parts := max(1, min(int(math.Ceil(float64(line[i].Distance(to)/longestStroke))), mostStrokes-strokes))
+			for part := range parts {
+				points = append(points, s2.Interpolate(float64(part)/float64(parts), line[i], to))
 			}
-			rings = append(rings, lonLats(points))
+			strokes += parts
 		}
+		rings = append(rings, lonLats(points))
 	}
 	return rings
+}
+
+// lines are the closed rings of this shape.
+func (f *Fence) lines() (lines [][]s2.Point) {
+	for _, g := range f.polygons {
+		for i := range g {
+			lines = append(lines, g[i].points)
+		}
+	}
+	return lines
+}
+
+// simplified is the closed rings of a large zone, with ever less detail until they have at most sketchVertices.
+// A zone of only tiny islands, all of which vanish that way, is drawn as its outline.
+func (f *Fence) simplified() [][]s2.Point {
+	for detail := f.bound.radius / sketchVertices; ; detail *= math.Sqrt2 {
+		var lines [][]s2.Point
+		vertices := 0
+		for _, line := range f.lines() {
+			if kept := thinned(line, detail); len(kept) > 3 {
+				lines, vertices = append(lines, kept), vertices+len(kept)
+			}
+		}
+		if vertices == 0 {
+			return f.standIn.lines()
+		}
+		if vertices <= sketchVertices {
+			return lines
+		}
+	}
+}
+
+// thinned leaves out each vertex of a closed line that is within a distance of the last one kept.
+func thinned(line []s2.Point, distance float64) []s2.Point {
+	kept := []s2.Point{line[0]}
+	for _, p := range line[1 : len(line)-1] {
+		if !(ball{kept[len(kept)-1], distance}).contains(p) {
+			kept = append(kept, p)
+		}
+	}
+	return append(kept, line[0])
 }
 
 func lonLats(points []s2.Point) [][2]float64 {

@@ -12,7 +12,7 @@ import (
 const (
 	// MaxRadius is once around the Earth, in metres. Half of it already reaches everywhere.
 	MaxRadius = 40_100_000
-	// MaxVertices is the most that the polygons of one fence can have together.
+	// MaxVertices is the most that the polygons of one fence from a client or a peer can have together.
 	MaxVertices = 10_000
 	// MaxNarrowings is the most fences that Narrow may combine into one that is stored or sent.
 	MaxNarrowings = 16
@@ -30,14 +30,18 @@ const (
 
 // Fence is an area, boundary included: a circle or a union of polygons, on one level or on all.
 type Fence struct {
-	bound ball // holds this shape; for a circle, it is the shape
-	kind  kind
+	bound  ball // holds this shape; for a circle, it is the shape
+	kind   kind
+	shared bool // the polygons belong to an Atlas
 	storey
 	and *Fence // a further shape, which a place must be inside as well
 
 	centre      coord
 	millimetres uint64
 	polygons    []polygon
+	shells      *ringTree    // of a zone
+	standIn     *Fence       // of a large zone: what is stored and sent in its place
+	sketch      [][]s2.Point // of a large zone: the closed rings that a map draws in its place
 }
 
 // Circle is the area within a distance of a place. Around an indoor place it holds only that level.
@@ -111,10 +115,10 @@ func (f *Fence) Narrow(by *Fence) *Fence {
 	return &both
 }
 
-// Shapes counts the fences that Narrow has combined into this one.
+// Shapes counts the fences that Narrow has combined into this one. A large zone counts as the two of its stand-in.
 func (f *Fence) Shapes() (n int) {
 	for ; f != nil; f = f.and {
-		n++
+		n += max(1, f.standIn.Shapes())
 	}
 	return n
 }
@@ -134,18 +138,19 @@ func (f *Fence) holds(p s2.Point) bool {
 	if f.kind == kindUnplaced || !f.bound.contains(p) {
 		return false
 	}
-	for i := range f.polygons {
-		if f.polygons[i].contains(p) {
-			return true
-		}
-	}
-	return f.kind != kindPolygons
+	return f.kind != kindPolygons || f.anyPolygon(ball{centre: p}, func(g polygon) bool { return g.contains(p) })
+}
+
+// anyPolygon reports whether test is true of one of this shape's polygons whose bound meets area.
+func (f *Fence) anyPolygon(area ball, test func(polygon) bool) bool {
+	return f.shells.anyNear(len(f.polygons), area, func(i int) bool { return f.polygons[i][0].bound().mayMeet(area) && test(f.polygons[i]) })
 }
 
 // Empty reports whether the fence holds nothing because it moves with a client whose location is unknown.
 func (f *Fence) Empty() bool { return f != nil && (f.kind == kindUnplaced || f.and.Empty()) }
 
-// Intersects reports whether some place is inside both. If either was narrowed it can err, but only towards true.
+// Intersects reports whether some place is inside both. If either was narrowed or is a large zone it can err, but only
+// towards true.
 func (f *Fence) Intersects(g *Fence) bool {
 	if f.Empty() || g.Empty() {
 		return false
@@ -163,6 +168,10 @@ func (f *Fence) Intersects(g *Fence) bool {
 // meets tests this one shape against g's.
 func (f *Fence) meets(g *Fence) bool {
 	switch {
+	case f.standIn != nil:
+		return f.standIn.meets(g)
+	case g.standIn != nil:
+		return f.meets(g.standIn)
 	case f.indoor && g.indoor && f.level != g.level, !f.bound.mayMeet(g.bound):
 		return false
 	case f.kind != kindPolygons && g.kind != kindPolygons:
@@ -170,17 +179,12 @@ func (f *Fence) meets(g *Fence) bool {
 	case f.kind != kindPolygons:
 		return g.meets(f)
 	}
-	for i := range f.polygons {
-		if g.kind != kindPolygons && f.polygons[i].meetsCircle(g.bound.centre, g.reach()) {
-			return true
+	return f.anyPolygon(g.bound, func(ours polygon) bool {
+		if g.kind != kindPolygons {
+			return ours.meetsCircle(g.bound.centre, g.reach())
 		}
-		for j := range g.polygons {
-			if f.polygons[i].meets(g.polygons[j]) {
-				return true
-			}
-		}
-	}
-	return false
+		return g.anyPolygon(ours[0].bound(), ours.meets)
+	})
 }
 
 // smallest is the shape with the tightest bound.
@@ -199,16 +203,36 @@ func (f *Fence) Equal(g *Fence) bool {
 	return f == g || f != nil && g != nil && f.bound == g.bound && bytes.Equal(f.Append(nil), g.Append(nil))
 }
 
-// Size is about how many bytes of memory the fence takes.
-func (f *Fence) Size() int {
-	const perShape, perRing, perVertex = 96, 128, 48
-	size := 0
+// Size is about how many bytes of memory the fence takes once it has been stored or sent, and decoded.
+func (f *Fence) Size() (size int) {
 	for ; f != nil; f = f.and {
-		size += perShape
-		for _, p := range f.polygons {
-			for i := range p {
-				size += perRing + perVertex*len(p[i].coords)
-			}
+		size += f.shapeSize()
+	}
+	return size
+}
+
+// UnsharedSize is about how many bytes of memory the fence takes beside the zones of its Atlas.
+func (f *Fence) UnsharedSize() (size int) {
+	for ; f != nil; f = f.and {
+		if f.shared {
+			size += bytesPerShape
+		} else {
+			size += f.shapeSize()
+		}
+	}
+	return size
+}
+
+const bytesPerShape, bytesPerRing, bytesPerVertex = 96, 128, 48
+
+func (f *Fence) shapeSize() int {
+	if f.standIn != nil {
+		return f.standIn.Size()
+	}
+	size := bytesPerShape
+	for _, p := range f.polygons {
+		for i := range p {
+			size += bytesPerRing + bytesPerVertex*len(p[i].coords)
 		}
 	}
 	return size

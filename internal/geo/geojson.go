@@ -1,6 +1,7 @@
 package geo
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -71,13 +72,16 @@ func readGeoJSON(text string) (*drawing, error) {
 	if err != nil {
 		return nil, err
 	}
-	var d drawing
+	d := drawing{counterclockwise: true} // RFC 7946, 3.1.6
 	return &d, d.add(g, 0)
 }
 
 func (d *drawing) add(g *geoJSON, depth int) error {
 	if depth > maxNesting {
 		return fmt.Errorf("this GeoJSON is nested more than %d deep: flatten it", maxNesting)
+	}
+	if depth > 0 && g.isEmpty() {
+		return nil
 	}
 	switch strings.ToLower(strings.TrimSpace(g.Type)) {
 	case "point":
@@ -94,7 +98,9 @@ func (d *drawing) add(g *geoJSON, depth int) error {
 		var polygons [][][]position
 		err := g.coordinates(&polygons)
 		for _, rings := range polygons {
-			d.addPolygon(rings)
+			if len(rings) > 0 {
+				d.addPolygon(rings)
+			}
 		}
 		return err
 	case "multipoint", "linestring", "multilinestring":
@@ -130,6 +136,11 @@ func (d *drawing) addPolygon(rings [][]position) {
 		}
 	}
 	d.polygons = append(d.polygons, polygon)
+}
+
+// isEmpty reports whether the coordinates are lists with nothing in them, which RFC 7946 (3.1) lets stand for no geometry.
+func (g *geoJSON) isEmpty() bool {
+	return len(g.Coordinates) > 0 && len(bytes.Trim(g.Coordinates, "[], \t\r\n")) == 0
 }
 
 func (g *geoJSON) isCircle() bool {

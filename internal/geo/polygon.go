@@ -11,16 +11,18 @@ import (
 	"github.com/paulmach/orb"
 )
 
-// maxEdgePairs bounds the search for crossings in one fence, to some tens of milliseconds. A coastline of
-// MaxVertices takes about a quarter of it.
-const maxEdgePairs = 1_000_000
-
-var errTooManyVertices = fmt.Errorf("a fence has at most %d vertices: simplify it", MaxVertices)
+// edgePairsPerVertex, times the limit on vertices, bounds the search for crossings in one fence. For a client's that is
+// some tens of milliseconds. A coastline at the limit takes about a quarter of it.
+const edgePairsPerVertex = 100
 
 // Polygons is the union of polygons, each a shell and its holes, with the longitude of each vertex first.
 // An edge is the shortest arc between its ends. A ring may wind either way, and encloses the smaller side.
 func Polygons(polygons orb.MultiPolygon) (*Fence, error) {
-	return buildPolygons(polygons, storey{}, func(p orb.Point) (coord, error) {
+	return polygonsInDegrees(polygons, MaxVertices)
+}
+
+func polygonsInDegrees(polygons orb.MultiPolygon, maxVertices int) (*Fence, error) {
+	return buildPolygons(polygons, storey{}, maxVertices, func(p orb.Point) (coord, error) {
 		lon, lat := p[0], p[1]
 		// Web maps count on past 180 when a shape is drawn across the antimeridian.
 		if math.Abs(lon) > 180 && math.Abs(lon) <= 360 {
@@ -32,11 +34,11 @@ func Polygons(polygons orb.MultiPolygon) (*Fence, error) {
 
 const longitudeFirst = "WKT and GeoJSON put longitude first"
 
-func buildPolygons(input orb.MultiPolygon, s storey, locate func(orb.Point) (coord, error)) (*Fence, error) {
+func buildPolygons(input orb.MultiPolygon, s storey, maxVertices int, locate func(orb.Point) (coord, error)) (*Fence, error) {
 	if len(input) == 0 {
 		return nil, errors.New("the fence has no polygon: it needs an area")
 	}
-	vertices, pairs := 0, 0
+	vertices, pairsLeft := 0, edgePairsPerVertex*maxVertices
 	polygons := make([]polygon, len(input))
 	for i, rings := range input {
 		if len(rings) == 0 {
@@ -47,11 +49,11 @@ func buildPolygons(input orb.MultiPolygon, s storey, locate func(orb.Point) (coo
 			if err != nil {
 				return nil, err
 			}
-			if vertices += len(coords); vertices > MaxVertices {
-				return nil, errTooManyVertices
+			if vertices += len(coords); vertices > maxVertices {
+				return nil, fmt.Errorf("a fence has at most %d vertices, and a zone in the node's config %d: simplify it", MaxVertices, MaxZoneVertices)
 			}
 			r := newRing(coords)
-			if err := r.check(&pairs); err != nil {
+			if err := r.check(&pairsLeft); err != nil {
 				return nil, err
 			}
 			if len(polygons[i]) > 0 && !polygons[i][0].enclosesSomeOf(&r) {
@@ -111,8 +113,8 @@ func cleanRing(points orb.Ring, locate func(orb.Point) (coord, error)) ([]coord,
 		"for the whole world, leave the fence out")
 }
 
-// check refuses a ring whose inside is in doubt. pairs counts the work done for the whole fence.
-func (r *ring) check(pairs *int) error {
+// check refuses a ring whose inside is in doubt. pairsLeft is the work that remains for the whole fence.
+func (r *ring) check(pairsLeft *int) error {
 	centre, area := r.bound().centre.Vector, 0.0
 	for i, c := range r.coords {
 		a, b := r.points[i], r.points[i+1]
@@ -121,12 +123,12 @@ func (r *ring) check(pairs *int) error {
 		}
 		crosser := s2.NewEdgeCrosser(a, b)
 		if r.anyEdgeAlong(a, b, func(c, d s2.Point) bool {
-			*pairs++
+			*pairsLeft--
 			return crosser.CrossingSign(c, d) == s2.Cross
 		}) {
 			return fmt.Errorf("a ring crosses itself, on the edge after its vertex %d: list the vertices in their order around the area", i+1)
 		}
-		if *pairs > maxEdgePairs {
+		if *pairsLeft < 0 {
 			return errors.New("the fence has too many long edges close together: simplify it")
 		}
 		area += a.Sub(centre).Cross(b.Sub(centre)).Dot(centre) / 2

@@ -19,6 +19,10 @@ type ring struct {
 	points       []s2.Point // the same, and the first again: edge i runs from points[i] to points[i+1]
 	bounds       []ball     // a heap: bounds[0] holds all edges, and the children of a node each hold half of its edges
 	originInside bool       // of s2.OriginPoint, from which crossings are counted
+
+	// Only the rings of a zone have these; see zoneindex.go.
+	anchors []anchor  // in the order of their cells
+	holes   *ringTree // of a shell
 }
 
 func newRing(coords []coord) ring {
@@ -28,11 +32,7 @@ func newRing(coords []coord) ring {
 		r.points[i] = c.point()
 	}
 	r.points[n] = r.points[0]
-	nodes := 1
-	for edges := n; edges > edgesPerLeaf; edges = (edges + 1) / 2 {
-		nodes = 2*nodes + 1
-	}
-	r.bounds = make([]ball, nodes)
+	r.bounds = make([]ball, heapSize(n, edgesPerLeaf))
 	r.fillBounds(0, 0, n)
 	if r.bound().radius < wholeSphere {
 		r.originInside = r.parts(s2.OriginPoint(), s2.Point{Vector: r.bound().centre.Mul(-1)})
@@ -41,6 +41,15 @@ func newRing(coords []coord) ring {
 		r.originInside = loop.ContainsOrigin() == loop.IsNormalized()
 	}
 	return r
+}
+
+// heapSize counts the nodes of a tree that halves n items until a leaf has at most perLeaf.
+func heapSize(n, perLeaf int) int {
+	nodes := 1
+	for ; n > perLeaf; n = (n + 1) / 2 {
+		nodes = 2*nodes + 1
+	}
+	return nodes
 }
 
 func (r *ring) fillBounds(node, from, to int) {
@@ -94,7 +103,11 @@ func (r *ring) parts(a, b s2.Point) bool {
 
 // encloses is exact off the line itself, and goes either way on it.
 func (r *ring) encloses(p s2.Point) bool {
-	return r.bound().contains(p) && r.originInside != r.parts(s2.OriginPoint(), p)
+	if !r.bound().contains(p) {
+		return false
+	}
+	from := r.anchorNear(p)
+	return from.inside != r.parts(from.point, p)
 }
 
 // passes reports whether the line comes within a distance of p.
@@ -118,12 +131,12 @@ func (g polygon) contains(p s2.Point) bool {
 	if !g[0].encloses(p) && !g[0].passes(p, tolerance) {
 		return false
 	}
-	for i := 1; i < len(g); i++ {
-		if g[i].encloses(p) && !g[i].passes(p, tolerance) {
-			return false
-		}
-	}
-	return true
+	return !g.anyHole(ball{centre: p}, func(hole *ring) bool { return hole.encloses(p) && !hole.passes(p, tolerance) })
+}
+
+// anyHole reports whether test is true of a hole. It may skip those that do not meet area.
+func (g polygon) anyHole(area ball, test func(*ring) bool) bool {
+	return g[0].holes.anyNear(len(g)-1, area, func(i int) bool { return test(&g[i+1]) })
 }
 
 func (g polygon) meetsCircle(centre s2.Point, radius s1.Angle) bool {
@@ -136,12 +149,8 @@ func (g polygon) meetsCircle(centre s2.Point, radius s1.Angle) bool {
 }
 
 func (g polygon) touchesArc(a, b s2.Point) bool {
-	for i := range g {
-		if g[i].touchesArc(a, b) {
-			return true
-		}
-	}
-	return false
+	return g[0].touchesArc(a, b) ||
+		len(g) > 1 && g.anyHole(ballAround([]s2.Point{a, b}), func(hole *ring) bool { return hole.touchesArc(a, b) })
 }
 
 func (g polygon) meets(h polygon) bool {
@@ -156,10 +165,12 @@ func (g polygon) meets(h polygon) bool {
 	return g.contains(h[0].points[0])
 }
 
+// meetsCell tests a corner, since the centre of the cell may lie in a hole that touches none of its sides.
 func (g polygon) meetsCell(cell s2.Cell) bool {
-	if cell.ContainsPoint(g[0].points[0]) || g.contains(cell.Center()) {
-		return true
-	}
+	return cell.ContainsPoint(g[0].points[0]) || g.contains(cell.Vertex(0)) || g.touchesSideOf(cell)
+}
+
+func (g polygon) touchesSideOf(cell s2.Cell) bool {
 	for k := range 4 {
 		if g.touchesArc(cell.Vertex(k), cell.Vertex((k+1)%4)) {
 			return true

@@ -22,26 +22,27 @@ const (
 	fenceForms = "write circle:LAT,LON,METRES, near:METRES, zone:NAME, a GeoJSON or WKT polygon, or map:NAME,WKT"
 )
 
+// limits bound the text and the polygons of one fence.
+type limits struct{ text, vertices int }
+
 // drawing is what a WKT or GeoJSON text holds.
 type drawing struct {
-	points   []orb.Point
-	polygons orb.MultiPolygon
-	circles  bool // a point has a radius, which is how some web maps export a circle
+	points           []orb.Point
+	polygons         orb.MultiPolygon
+	circles          bool // a point has a radius, which is how some web maps export a circle
+	counterclockwise bool // its format says that shells wind this way
 }
 
 // Place reads a location. It never returns nil without an error.
 func (a *Atlas) Place(text string) (*Place, error) {
-	scheme, rest, err := splitScheme(text)
+	scheme, rest, err := splitScheme(text, MaxText)
 	switch {
 	case err != nil:
 		return nil, err
 	case scheme == "map":
 		return a.placeOnMap(rest)
 	case scheme == "geo":
-		// RFC 5870 allows parameters after the position, and phones add a query.
-		if end := strings.IndexAny(rest, ";?"); end >= 0 {
-			rest = rest[:end]
-		}
+		return a.placeFromURI(rest)
 	case scheme != "" || rest == "":
 		return nil, fmt.Errorf("%s is not a location: %s", quote(text), placeForms)
 	case rest[0] == '{':
@@ -86,7 +87,11 @@ func (d *drawing) place() (*Place, error) {
 
 // Fence reads a fence. It never returns nil without an error. A near: fence still needs Around.
 func (a *Atlas) Fence(text string) (*Fence, error) {
-	scheme, rest, err := splitScheme(text)
+	return a.fence(text, limits{text: MaxText, vertices: MaxVertices})
+}
+
+func (a *Atlas) fence(text string, most limits) (*Fence, error) {
+	scheme, rest, err := splitScheme(text, most.text)
 	switch {
 	case err != nil:
 		return nil, err
@@ -101,18 +106,25 @@ func (a *Atlas) Fence(text string) (*Fence, error) {
 		}
 		return Near(n[0])
 	case scheme == "map":
-		return a.fenceOnMap(rest)
+		return a.fenceOnMap(rest, most.vertices)
 	case scheme != "" || !looksLikeWKT(rest) && !strings.HasPrefix(rest, "{"):
 		return nil, fmt.Errorf("%s is not a fence: %s", quote(text), fenceForms)
 	}
-	polygons, err := readPolygons(rest)
+	d, err := readPolygons(rest)
 	if err != nil {
 		return nil, err
 	}
-	return Polygons(polygons)
+	f, err := polygonsInDegrees(d.polygons, most.vertices)
+	if err != nil || a.forStoredText() {
+		return f, err
+	}
+	if err := d.checkSides(f); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
-func (a *Atlas) fenceOnMap(text string) (*Fence, error) {
+func (a *Atlas) fenceOnMap(text string, maxVertices int) (*Fence, error) {
 	name, rest, _ := strings.Cut(text, ",")
 	m, err := a.Map(name)
 	if err != nil {
@@ -121,11 +133,11 @@ func (a *Atlas) fenceOnMap(text string) (*Fence, error) {
 	if rest = strings.TrimSpace(rest); !looksLikeWKT(rest) && !strings.HasPrefix(rest, "{") {
 		return circleFromText(rest, m.At, "write map:NAME,WKT for a polygon, or map:NAME,X,Y,METRES for a circle")
 	}
-	polygons, err := readPolygons(rest)
+	d, err := readPolygons(rest)
 	if err != nil {
 		return nil, err
 	}
-	return buildPolygons(polygons, storey{m.level, true}, m.locate)
+	return buildPolygons(d.polygons, storey{m.level, true}, maxVertices, m.locate)
 }
 
 func circleFromText(text string, at func(float64, float64) (*Place, error), remedy string) (*Fence, error) {
@@ -141,7 +153,7 @@ func circleFromText(text string, at func(float64, float64) (*Place, error), reme
 }
 
 // readPolygons takes the areas from WKT or GeoJSON. Markers and lines drawn beside them have none, and are left out.
-func readPolygons(text string) (orb.MultiPolygon, error) {
+func readPolygons(text string) (*drawing, error) {
 	read := readWKT
 	if text[0] == '{' {
 		read = readGeoJSON
@@ -155,13 +167,13 @@ func readPolygons(text string) (orb.MultiPolygon, error) {
 	case len(d.polygons) == 0:
 		return nil, errors.New("there is no polygon in this, and points and lines have no area: " + fenceForms)
 	}
-	return d.polygons, nil
+	return d, nil
 }
 
 // splitScheme trims the text, and splits off a leading word and colon, in lower case.
-func splitScheme(text string) (scheme, rest string, err error) {
-	if len(text) > MaxText {
-		return "", "", fmt.Errorf("the text has %d bytes, and at most %d are read: simplify it", len(text), MaxText)
+func splitScheme(text string, maxBytes int) (scheme, rest string, err error) {
+	if len(text) > maxBytes {
+		return "", "", fmt.Errorf("the text has %d bytes, and at most %d are read: simplify it", len(text), maxBytes)
 	}
 	text = strings.TrimFunc(text, blank)
 	word, after := cutWord(text)

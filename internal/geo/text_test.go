@@ -35,7 +35,9 @@ func TestEveryFormOfALocationReadsAlike(t *testing.T) {
 	want := assert.Must(geo.At(52.5, -13.4))
 	for _, text := range []string{
 		"52.5,-13.4", " 52.5 ,\t-13.4\r\n", "\uFEFF+52.5,\u221213.4", "52.5,-13.4,34", "5.25e1,-13.4",
-		"geo:52.5,-13.4", "GEO:52.5,-13.4,34;u=10", "geo:52.5,-13.4?z=3",
+		"geo:52.5,-13.4", "GEO:52.5,-13.4,34;u=10", "geo:52.5,-13.4?z=3", "geo:52.5,-13.4;crs=WGS84?q=cafes",
+		"geo:0,0?q=52.5,-13.4(Dock)", "geo:0.0,0.0?z=3&q=52.5%2C+-13.4%28Dock+4%29", "geo:1,2?q=52.5,-13.4 (50% full; a@b & c)",
+		"geo:0,0?q=Dock@52.5,-13.4", "geo:0,0?q=loc:52.5,-13.4",
 		`{"lat":52.5,"lon":-13.4}`, `{"Latitude":"52.5","lng":-13.4,"acc":3}`,
 		"POINT(-13.4 52.5)", "point z ( -13.4 52.5 34 )", "SRID=4326;POINT(-13.4 52.5)",
 		`{"type":"Point","coordinates":[-13.4,52.5,34]}`,
@@ -57,6 +59,15 @@ func TestFencesHoldWhatTheyShould(t *testing.T) {
 		{"repeated vertices", "POLYGON((0 0,0 0,2 0,2 0,2 2,0 2,0 0,0 0))", inBox, outOfBox},
 		{"heights", "POLYGON Z((0 0 5,2 0 5,2 2 5,0 2 5,0 0 5))", inBox, outOfBox},
 		{"WKT collection", "GEOMETRYCOLLECTION(POINT(9 9),POLYGON((0 0,2 0,2 2,0 2)))", inBox, "9,9"},
+		{"WKT members with no area", `GEOMETRYCOLLECTION(MULTIPOINT(9 9,8 8),MULTIPOINT Z((9 9 1),EMPTY),POINT EMPTY,POLYGON Z EMPTY,
+			MULTILINESTRING(EMPTY,(0 0,9 9)),COMPOUNDCURVE(CIRCULARSTRING(0 0,1 1,2 0),(2 0,9 9)),GEOMETRYCOLLECTION EMPTY,
+			MULTIPOLYGON(empty,(EMPTY),((0 0,2 0,2 2,0 2),EMPTY)))`, inBox, "9,9"},
+		{"empty GeoJSON members", `{"type":"GeometryCollection","geometries":[{"type":"Point","coordinates":[]},{"type":"Polygon","coordinates":[ [] ]},
+			{"type":"MultiPolygon","coordinates":[[],[[[0,0],[2,0],[2,2],[0,2]]]]}]}`, inBox, outOfBox},
+		{"wide GeoJSON", `{"type":"Polygon","coordinates":[[[-100,-9],[0,-9],[100,-9],[100,9],[0,9],[-100,9]]]}`, "0,0 0,99", "0,180 0,101"},
+		{"GeoJSON over the antimeridian", `{"type":"Polygon","coordinates":[[[170,-9],[-170,-9],[-170,9],[170,9]]]}`, "0,180", "0,0"},
+		{"the same, small and clockwise", `{"type":"Polygon","coordinates":[[[179,-1],[179,1],[-179,1],[-179,-1]]]}`, "0,180", "0,0"},
+		{"triangle around a pole", "POLYGON((0 50,120 50,-120 50))", "90,0", "0,0"},
 		{"GeoJSON", box, inBox, outOfBox},
 		{"feature", `{"type":"Feature","id":1,"properties":{"type":3},"geometry":` + box + `}`, inBox, outOfBox},
 		{"features that overlap, and a marker", `{"type":"FeatureCollection","features":[{"type":"Feature","geometry":` + box + `},
@@ -122,13 +133,16 @@ func TestBadLocationsAreRefusedWithTheCause(t *testing.T) {
 		`{"type":"Point","coordinates":[1]}`:  "not a position",
 		`{"type":"Point","coordinates":null}`: "not a position",
 		`{"type":"Point","coordinates":[1,null]}`: "not a finite number",
-		"POINT EMPTY":            "one point",
-		"POLYGON((0 0,1 0,1 1))": "one point",
-		"SRID=3857;POINT(1 2)":   "WGS 84",
-		"map:attic,1,2":          `unknown map "attic"`,
-		"map:Ground,1,2":         `has "ground"`,
-		"map:ground,1e9,0":       "not on the map",
-		"circle:1,2,3":           "not a location",
+		"POINT EMPTY":                "one point",
+		"POLYGON((0 0,1 0,1 1))":     "one point",
+		"SRID=3857;POINT(1 2)":       "WGS 84",
+		"map:attic,1,2":              `unknown map "attic"`,
+		"map:Ground,1,2":             `has "ground"`,
+		"map:ground,1e9,0":           "not on the map",
+		"geo:0,0?q=1600+Main+Street": "is a search",
+		"geo:0,0?q=120,50(Dock)":     "swapped",
+		"geo:1,2;crs=moon":           "not WGS 84",
+		"circle:1,2,3":               "not a location",
 	} {
 		if p, err := testAtlas().Place(text); p != nil || err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, %v; want an error about %q", text, p, err, cause)
@@ -166,6 +180,8 @@ func TestBadFencesAreRefusedWithTheCause(t *testing.T) {
 		"POLYGON((0 0,1 0,1 1)":                                `needs "," or ")"`,
 		"POLYGON((0,0 1,0 1,1))":                               "two numbers",
 		"POLYGON((0 0,1 0,1 1)) and more":                      "needs the end",
+		"GEOMETRYCOLLECTION(MULTIPOINT((1 1)":                  `needs ")"`,
+		"MULTIPOINT(1 1)":                                      "no area",
 		"POLYGON EMPTY":                                        "no polygon",
 		"LINESTRING(0 0,1 0,1 1,0 0)":                          "no area",
 		"{}":                                                   "not a GeoJSON",
@@ -183,9 +199,28 @@ func TestBadFencesAreRefusedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestARingThatWouldSelectTheOtherSideIsRefused(t *testing.T) {
+	const eitherWay, overHalf = "either way around the globe", "more than half"
+	polygon := func(ring string) string { return `{"type":"Polygon","coordinates":[[` + ring + `]]}` }
+	for _, c := range []struct{ text, cause, storedHolds string }{
+		{polygon("[-100,-10],[100,-10],[100,10],[-100,10],[-100,-10]"), eitherWay, "0,180"},
+		{polygon("[-100,-10],[-100,10],[100,10],[100,-10]"), eitherWay, "0,180"},
+		{polygon("[-170,-10],[170,-10],[170,10],[-170,10]"), eitherWay, "0,180"},
+		{polygon("[-179,-80],[179,-80],[179,80],[-179,80]"), eitherWay, "0,180"},
+		{polygon("[-100,10],[100,10],[0,50]"), eitherWay, "90,0"},
+		{"POLYGON((-100 -10,100 -10,100 10,-100 10))", eitherWay, "0,180"},
+		{polygon("[-170,-60],[-60,-60],[60,-60],[170,-60],[170,60],[60,60],[-60,60],[-170,60]"), overHalf, "0,180"},
+	} {
+		_, err := testAtlas().Fence(c.text)
+		assert.ErrorContains(t, err, c.cause)
+		stored := assert.Must(testAtlas().ForStoredText().Fence(c.text))
+		assert.Equal(t, stored.Contains(assert.Must(testAtlas().Place(c.storedHolds))), true)
+	}
+}
+
 func FuzzText(f *testing.F) {
 	for _, seed := range []string{
-		"geo:1,2;u=3", "near:5", "map:first,POLYGON((0 0,5 0,5 5),(3 1,4 1,4 2))", "MULTIPOLYGON Z(((0 0 1,90 0 1,0 90 1)))",
+		"geo:1,2;u=3", "geo:0,0?q=1,2(a)", "near:5", "map:first,POLYGON((0 0,5 0,5 5),(3 1,4 1,4 2))", "MULTIPOLYGON Z(((0 0 1,90 0 1,0 90 1)))",
 		`{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[0,0],[2,0],[2,2]]]}}`,
 	} {
 		f.Add(seed)

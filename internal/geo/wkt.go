@@ -2,6 +2,7 @@ package geo
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/paulmach/orb"
@@ -77,8 +78,43 @@ func (w *wktReader) words() string {
 	}
 }
 
-// list reads items in brackets, with commas between them.
+// takeEmpty reads the word that may stand for any list.
+func (w *wktReader) takeEmpty() bool {
+	w.skipBlanks()
+	word, rest := cutWord(w.rest)
+	if !strings.EqualFold(word, "EMPTY") {
+		return false
+	}
+	w.rest = rest
+	return true
+}
+
+// skipList passes over brackets and all that is within them.
+func (w *wktReader) skipList() {
+	if !w.take("(") {
+		w.expected(`"("`)
+		return
+	}
+	for depth := 1; depth > 0; {
+		at := strings.IndexAny(w.rest, "()")
+		if at < 0 {
+			w.expected(`")"`)
+			return
+		}
+		if w.rest[at] == '(' {
+			depth++
+		} else {
+			depth--
+		}
+		w.rest = w.rest[at+1:]
+	}
+}
+
+// list reads items in brackets, with commas between them, or else EMPTY.
 func (w *wktReader) list(item func()) {
+	if w.takeEmpty() {
+		return
+	}
 	if !w.take("(") {
 		w.expected(`"("`)
 		return
@@ -99,14 +135,12 @@ func (w *wktReader) geometry(depth int) {
 	switch name = strings.TrimRight(name, "ZM"); {
 	case name == "POINT":
 		w.points = append(w.points, w.line()...)
-	case name == "LINESTRING":
-		w.line()
-	case name == "MULTILINESTRING":
-		w.polygon()
+	case slices.Contains([]string{"MULTIPOINT", "LINESTRING", "MULTILINESTRING", "LINEARRING", "CIRCULARSTRING", "COMPOUNDCURVE", "MULTICURVE"}, name):
+		w.skipList() // It has no area.
 	case name == "POLYGON":
-		w.polygons = append(w.polygons, w.polygon())
+		w.polygon()
 	case name == "MULTIPOLYGON":
-		w.list(func() { w.polygons = append(w.polygons, w.polygon()) })
+		w.list(w.polygon)
 	case name == "GEOMETRYCOLLECTION" && depth < maxNesting:
 		w.list(func() { w.geometry(depth + 1) })
 	default:
@@ -115,9 +149,16 @@ func (w *wktReader) geometry(depth int) {
 	}
 }
 
-func (w *wktReader) polygon() (rings orb.Polygon) {
-	w.list(func() { rings = append(rings, w.line()) })
-	return rings
+func (w *wktReader) polygon() {
+	var rings orb.Polygon
+	w.list(func() {
+		if ring := w.line(); len(ring) > 0 || len(rings) == 0 {
+			rings = append(rings, ring)
+		}
+	})
+	if len(rings) > 1 || len(rings) == 1 && len(rings[0]) > 0 {
+		w.polygons = append(w.polygons, rings)
+	}
 }
 
 func (w *wktReader) line() (points orb.Ring) {

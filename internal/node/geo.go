@@ -43,6 +43,7 @@ func readGeo(cfg *config.Config) (geoSettings, error) {
 	}
 
 	s := geoSettings{Geo: broker.Geo{Atlas: r.atlas, LocationTTL: cfg.Geo.LocationTTL}, area: r.fence("geo.area", cfg.Geo.Area)}
+	s.area = s.area.Outline() // Peers must see the same area, or two nodes could redirect a client to each other.
 	if s.area.Moves() {
 		r.fail("geo.area", "a node does not move, so near: has no centre: write circle:LAT,LON,METRES")
 	}
@@ -106,16 +107,16 @@ func (r *geoReader) fence(key string, written config.Fence) *geo.Fence {
 	}
 	path, inFile := written.File()
 	if !inFile {
-		fence, err := r.atlas.Fence(text)
+		fence, err := r.atlas.LoadZone(text)
 		r.check(key, err)
 		return fence
 	}
 	path = r.cfg.Path(path)
-	text, err := textfile.Read(path, geo.MaxText)
+	text, err := textfile.Read(path, geo.MaxZoneText)
 	if !r.check(key, err) {
 		return nil
 	}
-	fence, err := r.atlas.Fence(text)
+	fence, err := r.atlas.LoadZone(text)
 	if err != nil {
 		r.fail(key, "in %s: %w", path, err)
 	}
