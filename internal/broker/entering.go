@@ -21,7 +21,7 @@ func (b *Broker) replayEntered(tx *store.Tx, s *clientSession, from *geo.Place) 
 	around := b.retained.Around(s.Place, b.geo.around[:0])
 	slices.SortFunc(around, func(m, n *mqtt.Message) int { return strings.Compare(m.Topic, n.Topic) })
 	for _, value := range around {
-		if !value.Fence.Contains(from) {
+		if !b.geo.Atlas.Contains(value.Fence, from) {
 			for _, sub := range s.subscriptions {
 				b.offerEntered(tx, sub, value)
 			}

@@ -33,8 +33,9 @@ func (sub *subscription) ensureGeo() *subscriptionGeo {
 	return sub.geo
 }
 
-// readFence reads the argument of $geo/in/, which is "" if there is none.
-func (b *Broker) readFence(text string) (*geo.Fence, *mqtt.Refusal) {
+// readFence reads the argument of $geo/in/, which is "" if there is none. stored is set for text that was accepted
+// earlier, perhaps by another release, and must keep its meaning.
+func (b *Broker) readFence(text string, stored bool) (*geo.Fence, *mqtt.Refusal) {
 	if text == "" {
 		return nil, nil
 	}
@@ -42,6 +43,11 @@ func (b *Broker) readFence(text string) (*geo.Fence, *mqtt.Refusal) {
 		return fence, nil
 	}
 	fence, err := b.geo.Atlas.Fence(text)
+	if err != nil && stored {
+		if fence, err := b.geo.Atlas.ForStoredText().Fence(text); err == nil {
+			return fence, nil
+		}
+	}
 	if err != nil {
 		return nil, refuseInvalid("the fence is refused: %v", err)
 	}
@@ -58,8 +64,9 @@ func (b *Broker) readMessageGeo(m *mqtt.Message, set *settings) (refusal *mqtt.R
 		return nil
 	}
 	m.Props = m.Props.WithoutUser(settingAt.spelling().property).WithoutUser(settingIn.spelling().property)
-	if m.Place, refusal = b.readPlace(set[settingAt]); refusal == nil {
-		m.Fence, refusal = b.readFence(set[settingIn])
+	stored := b.action.Kind == mqtt.Will && b.action.Message == m // a will that is being published, not checked
+	if m.Place, refusal = b.readPlace(set[settingAt], stored); refusal == nil {
+		m.Fence, refusal = b.readFence(set[settingIn], stored)
 	}
 	return refusal
 }
@@ -88,7 +95,7 @@ func checkNarrowings(fence *geo.Fence) *mqtt.Refusal {
 
 // readSubscriptionGeo applies what a SUBSCRIBE says of places.
 func (b *Broker) readSubscriptionGeo(sub *subscription, set *settings) *mqtt.Refusal {
-	place, refusal := b.readPlace(set[settingAt])
+	place, refusal := b.readPlace(set[settingAt], false)
 	if refusal != nil {
 		return refusal
 	}
@@ -96,7 +103,7 @@ func (b *Broker) readSubscriptionGeo(sub *subscription, set *settings) *mqtt.Ref
 		sub.ensureGeo().told = place
 	}
 	sub.Fence = set[settingIn]
-	return b.fenceSubscription(sub)
+	return b.fenceSubscription(sub, false)
 }
 
 // moveSubscriber moves a client to the location that came with a subscription, once that has been made.
@@ -108,8 +115,8 @@ func (b *Broker) moveSubscriber(tx *store.Tx, sub *subscription) {
 }
 
 // fenceSubscription sets the fence of an interest from the subscription's text and the rules.
-func (b *Broker) fenceSubscription(sub *subscription) *mqtt.Refusal {
-	own, refusal := b.readFence(sub.Fence)
+func (b *Broker) fenceSubscription(sub *subscription, stored bool) *mqtt.Refusal {
+	own, refusal := b.readFence(sub.Fence, stored)
 	if refusal != nil {
 		return refusal
 	}
@@ -129,7 +136,7 @@ func (b *Broker) fenceSubscription(sub *subscription) *mqtt.Refusal {
 // resumeFence reads a stored subscription's fence again, so that it follows the zones, maps and rules of this start.
 // If that fails it gets nothing, rather than everything.
 func (b *Broker) resumeFence(sub *subscription) {
-	if refusal := b.fenceSubscription(sub); refusal != nil {
+	if refusal := b.fenceSubscription(sub, true); refusal != nil {
 		sub.interest.Fence = geo.Nowhere()
 		b.note("a stored subscription gets no messages until its fence can be read again",
 			&mqtt.Action{Client: sub.session.who, Topic: sub.interest.Filter, Cause: refusal.Cause, Detail: refusal.Detail}, 1)
@@ -138,7 +145,7 @@ func (b *Broker) resumeFence(sub *subscription) {
 
 // passes makes the geo checks for a message whose topic matches.
 func (sub *subscription) passes(m *mqtt.Message) bool {
-	return geo.Passes(m.Place, m.Fence, sub.session.Place, sub.interest.Fence) && sub.passesRules(m, sub.session.Place)
+	return sub.interest.Fence.Contains(m.Place) && sub.session.isInside(m.Fence) && sub.passesRules(m, sub.session.Place)
 }
 
 func (sub *subscription) passesRules(m *mqtt.Message, at *geo.Place) bool {
@@ -156,5 +163,5 @@ func (sub *subscription) fenceCost() int {
 	if sub.interest.Fence == nil {
 		return 0
 	}
-	return filed + len(sub.Fence) + sub.interest.Fence.Size()
+	return filed + len(sub.Fence) + sub.interest.Fence.UnsharedSize()
 }

@@ -33,6 +33,9 @@ type geoState struct {
 	ageing list.List             // of *clientSession: with a LocationTTL, those with a location, the oldest first
 	timer  *time.Timer           // runs while ageing has any
 
+	deviceUsage   locate.Usage
+	storedDevices []storedDevice // from New until Start
+
 	found  []*subscription // working space
 	around []*mqtt.Message
 	warmed int // never read: it keeps the compiler from dropping warm
@@ -42,6 +45,17 @@ type geoState struct {
 type sessionGeo struct {
 	followers []*subscription // those to file anew when it moves
 	ageing    *list.Element
+	atlas     *geo.Atlas // set once it has a location; see isInside
+
+	devices    *locate.Devices
+	ownPlace   *geo.Place // the last location that the client gave for itself, and when
+	ownLocated mqtt.Millis
+}
+
+// isInside checks a message's fence. One that was stored or came from a peer names its large zones by their
+// fingerprints, which only the atlas knows.
+func (s *clientSession) isInside(fence *geo.Fence) bool {
+	return fence == nil || s.Place != nil && s.geo.atlas.Contains(fence, s.Place)
 }
 
 func (s *clientSession) ensureGeo() *sessionGeo {
@@ -51,12 +65,16 @@ func (s *clientSession) ensureGeo() *sessionGeo {
 	return s.geo
 }
 
-// readPlace reads the argument of $geo/at/, which is "" if there is none.
-func (b *Broker) readPlace(text string) (*geo.Place, *mqtt.Refusal) {
+// readPlace reads the argument of $geo/at/, which is "" if there is none. For stored, see readFence.
+func (b *Broker) readPlace(text string, stored bool) (*geo.Place, *mqtt.Refusal) {
 	if text == "" {
 		return nil, nil
 	}
-	place, err := b.geo.Atlas.Place(text)
+	atlas := b.geo.Atlas
+	if stored {
+		atlas = atlas.ForStoredText()
+	}
+	place, err := atlas.Place(text)
 	if err != nil {
 		return nil, refuseInvalid("the location is refused: %v", err)
 	}
@@ -89,26 +107,45 @@ func (b *Broker) takeLocation(tx *store.Tx, s *clientSession, m *mqtt.Message) *
 	return nil
 }
 
-// locateSender sets m.Place, and moves a connected client to where its message says that it is. A position in the
-// payload that cannot be used costs the device its location but not its message, which others may depend on.
+// locateSender sets m.Place, and moves the device that the topic names, or else the client, to where the message says
+// that it is. A will moves nobody. A position in the payload that cannot be used costs the device its location but not
+// its message, which others may depend on.
 func (b *Broker) locateSender(tx *store.Tx, s *clientSession, m *mqtt.Message) {
-	told := m.Place != nil
-	if !told {
+	b.forgetStaleDevices(tx, s)
+	subject, inPayload := b.geo.Rules.Subject(m.Topic), false
+	if m.Place == nil {
 		var err error
-		if m.Place, told, err = b.geo.Rules.Locate(b.geo.Atlas, m.Topic, m.Payload); err != nil {
+		if m.Place, inPayload, err = b.geo.Rules.Locate(b.geo.Atlas, m.Topic, m.Payload); err != nil {
 			b.action.Detail = "the sender has no location, as the position in the payload is refused: " + err.Error()
 			b.note("cleared a location", &mqtt.Action{Client: s.who, Topic: m.Topic, Cause: mqtt.CauseInvalid, Detail: b.action.Detail}, 1)
 		}
+		if !inPayload {
+			m.Place = s.devices().Origin(subject, s.Place)
+			return
+		}
 	}
-	if !told {
-		m.Place = s.Place
-	} else if s.client != nil {
+	if s.client == nil {
+		return
+	}
+	switch known := s.devices().Find(subject); {
+	case known != nil && (inPayload || subject.Certain()):
+		b.moveDevice(tx, s, known.Name, m.Topic, m.Place)
+	case subject.Certain() || inPayload && subject.Device != "":
+		b.moveDevice(tx, s, subject.Device, m.Topic, m.Place)
+	default:
 		b.move(tx, s, m.Place)
 	}
 }
 
-// move gives a session a location, or with nil takes it away. It leaves b.action alone.
+// move gives a session the location that its client gave for itself, or with nil takes it away. It leaves b.action alone.
 func (b *Broker) move(tx *store.Tx, s *clientSession, to *geo.Place) {
+	g := s.ensureGeo()
+	g.ownPlace, g.ownLocated = to, b.now
+	b.setLocation(tx, s, to)
+}
+
+// setLocation changes a session's location, and all that depends on it.
+func (b *Broker) setLocation(tx *store.Tx, s *clientSession, to *geo.Place) {
 	from, moved := s.Place, !s.Place.Equal(to)
 	if s.ended || !moved && (to == nil || b.geo.LocationTTL == 0) {
 		return
@@ -116,6 +153,7 @@ func (b *Broker) move(tx *store.Tx, s *clientSession, to *geo.Place) {
 	if s.Located = b.now; moved {
 		s.Place = to
 	}
+	s.ensureGeo().atlas = b.geo.Atlas
 	b.age(s)
 	if s.saved {
 		s.save(tx)
@@ -130,16 +168,15 @@ func (b *Broker) move(tx *store.Tx, s *clientSession, to *geo.Place) {
 	if b.seams.Tracker != nil {
 		b.seams.Tracker.Moved(tx, s.who, from, to)
 	}
-	if s.geo != nil {
-		for _, sub := range s.geo.followers {
-			sub.follow()
-		}
+	for _, sub := range s.geo.followers {
+		sub.follow()
 	}
 	b.replayEntered(tx, s, from)
 }
 
 // forgetLocation is the last step of a session, after its will.
 func (b *Broker) forgetLocation(tx *store.Tx, s *clientSession) {
+	b.forgetDevices(tx, s)
 	if from := s.Place; from != nil {
 		s.Place = nil
 		b.age(s)
@@ -151,9 +188,10 @@ func (b *Broker) forgetLocation(tx *store.Tx, s *clientSession) {
 
 // resumeLocations announces the stored locations that have not gone stale meanwhile.
 func (b *Broker) resumeLocations(tx *store.Tx) {
+	b.resumeDevices(tx)
 	var located []*clientSession
 	for _, s := range b.sessions {
-		if s.Place != nil && b.staleIn(s) <= 0 && b.geo.LocationTTL > 0 {
+		if s.Place != nil && b.isStale(s.Located) {
 			s.Place = nil
 			s.save(tx)
 		} else if s.Place != nil {
@@ -162,11 +200,16 @@ func (b *Broker) resumeLocations(tx *store.Tx) {
 	}
 	slices.SortFunc(located, func(s, t *clientSession) int { return cmp.Compare(s.Located, t.Located) })
 	for _, s := range located {
+		s.ensureGeo().atlas = b.geo.Atlas
 		b.age(s)
 		if b.seams.Tracker != nil {
 			b.seams.Tracker.Moved(tx, s.who, nil, s.Place)
 		}
 	}
+}
+
+func (b *Broker) isStale(located mqtt.Millis) bool {
+	return b.geo.LocationTTL > 0 && b.now >= located.Add(b.geo.LocationTTL)
 }
 
 func (b *Broker) staleIn(s *clientSession) time.Duration {
@@ -198,7 +241,7 @@ func (b *Broker) clearStale(tx *store.Tx) {
 			b.geo.timer.Reset(left)
 			return
 		}
-		b.move(tx, s, nil)
+		b.setLocation(tx, s, nil)
 	}
 	b.geo.timer = nil
 }

@@ -25,6 +25,9 @@ func (b *Broker) restore() (err error) {
 	if err := b.store.ScanPrefix(store.Sessions.Key(), b.restoreSessionKey); err != nil {
 		return err
 	}
+	if err := b.store.ScanPrefix(store.Devices.Key(), b.restoreDevice); err != nil {
+		return err
+	}
 	for _, s := range b.sessions {
 		if err := b.restoreShared(s); err != nil {
 			return err

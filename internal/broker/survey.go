@@ -16,9 +16,10 @@ type Survey struct {
 	Truncated     bool
 }
 
-// Sighting is a session that has a location.
+// Sighting is a session that has a location, or one of several devices behind a session.
 type Sighting struct {
 	Client    string
+	Device    string // "" for the session itself
 	Connected bool
 	Place     *geo.Place
 }
@@ -40,7 +41,18 @@ func (b *Broker) Survey() (survey Survey) {
 	b.update(func(*store.Tx) {
 		for _, s := range b.sessions {
 			if s.Place != nil && more() {
-				survey.Clients = append(survey.Clients, Sighting{s.who.ID, s.client != nil, s.Place})
+				survey.Clients = append(survey.Clients, Sighting{s.who.ID, "", s.client != nil, s.Place})
+			}
+			if s.devices().Len() < 2 {
+				continue
+			}
+			for device := range s.devices().All() {
+				if !more() {
+					return
+				}
+				if device.Place != nil && !b.isStale(device.Located) {
+					survey.Clients = append(survey.Clients, Sighting{s.who.ID, device.Name, s.client != nil, device.Place})
+				}
 			}
 		}
 		for m := range b.retained.Fenced() {

@@ -12,12 +12,12 @@ func sources() (*geo.Atlas, *Rules) {
 	hall := assert.Must(geo.NewMap(assert.Must(geo.At(48, 11)), 30, 2))
 	pointer := func(text string) Pointer { return assert.Must(ParsePointer(text)) }
 	return &geo.Atlas{Maps: map[string]*geo.Map{"hall": hall, "7": hall}}, &Rules{Sources: []Source{
-		{"owntracks/+/+", OwnTracks{}},
-		{"robot", VDA5050{}},
-		{"truck", Degrees{pointer("/gps~1fix/1"), pointer("/gps~1fix/0")}},
-		{"truck", Degrees{pointer("/lat"), pointer("/lon")}},
-		{"cart", Metres{X: pointer("/x"), Y: pointer("/y"), Map: "hall"}},
-		{"tag", Metres{X: pointer("/x"), Y: pointer("/y"), MapAt: pointer("/on/floor")}},
+		{Topic: "owntracks/+/+", Format: OwnTracks{}},
+		{Topic: "robot", Format: VDA5050{}},
+		{Topic: "truck", Format: Degrees{pointer("/gps~1fix/1"), pointer("/gps~1fix/0")}},
+		{Topic: "truck", Format: Degrees{pointer("/lat"), pointer("/lon")}},
+		{Topic: "cart", Format: Metres{X: pointer("/x"), Y: pointer("/y"), Map: "hall"}},
+		{Topic: "tag", Format: Metres{X: pointer("/x"), Y: pointer("/y"), MapAt: pointer("/on/floor")}},
 	}}
 }
 

@@ -20,6 +20,8 @@ type Rules struct {
 type Source struct {
 	Topic  string
 	Format Format
+	// Device, if it is set, is a filter for the leading levels of a topic that name a device. It has no #.
+	Device string
 }
 
 // FenceRule gives fences to the messages and subscriptions of some users. Either fence may be nil, and may move.
