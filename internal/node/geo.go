@@ -52,7 +52,11 @@ func readGeo(cfg *config.Config) (geoSettings, error) {
 	}
 	for i, rule := range cfg.Geo.Locate {
 		key := config.Item("geo.locate", i)
-		s.Rules.Sources = append(s.Rules.Sources, locate.Source{Topic: r.filter(key, rule.Topic), Format: r.format(key, rule)})
+		source := locate.Source{Topic: r.filter(key, rule.Topic), Format: r.format(key, rule), Device: rule.Device}
+		if source.Device != "" && r.check(key+".device", topic.CheckFilter(source.Device)) {
+			r.checkDevice(key+".device", source)
+		}
+		s.Rules.Sources = append(s.Rules.Sources, source)
 	}
 	for i, rule := range cfg.Geo.Fences {
 		key := config.Item("geo.fences", i)
@@ -116,6 +120,10 @@ func (r *geoReader) fence(key string, written config.Fence) *geo.Fence {
 	if !r.check(key, err) {
 		return nil
 	}
+	if strings.TrimSpace(text) == "" {
+		r.fail(key, "%s is empty: save the area there as GeoJSON or WKT", path)
+		return nil
+	}
 	fence, err := r.atlas.LoadZone(text)
 	if err != nil {
 		r.fail(key, "in %s: %w", path, err)
@@ -130,6 +138,12 @@ func (r *geoReader) filter(key, filter string) string {
 		r.check(key+".topic", topic.CheckFilter(filter))
 	}
 	return filter
+}
+
+func (r *geoReader) checkDevice(key string, source locate.Source) {
+	if strings.HasSuffix(source.Device, "#") || topic.CheckFilter(source.Topic) == nil && !topic.Overlaps(source.Device+"/#", source.Topic) {
+		r.fail(key, `give the leading levels of the rule's topic that name a device, with no #, such as "fleet/+" for "fleet/+/+"`)
+	}
 }
 
 func (r *geoReader) format(key string, rule config.Locate) locate.Format {

@@ -32,6 +32,7 @@ type Locate struct {
 	X      string `yaml:"x"`
 	Y      string `yaml:"y"`
 	Map    string `yaml:"map"`
+	Device string `yaml:"device"` // a filter for the leading levels of a topic that name a device
 }
 
 // FenceRule gives fences to clients that send none.

@@ -41,9 +41,10 @@ type IndoorMap struct {
 	Level    int16   `json:"level"`
 }
 
-// Client is a session that has a location.
+// Client is a session that has a location, or one of several devices behind a session.
 type Client struct {
 	ID        string  `json:"client"`
+	Device    string  `json:"device,omitempty"`
 	Connected bool    `json:"connected"`
 	Lat       float64 `json:"lat"`
 	Lon       float64 `json:"lon"`
@@ -81,12 +82,14 @@ func (c *Console) getMap(w http.ResponseWriter, r *http.Request, caller *call.Ca
 
 func (m *Map) clients(all []broker.Sighting, within *geo.Fence) []Client {
 	all = slices.DeleteFunc(all, func(s broker.Sighting) bool { return !within.Contains(s.Place) })
-	slices.SortFunc(all, func(a, b broker.Sighting) int { return cmp.Compare(a.Client, b.Client) })
+	slices.SortFunc(all, func(a, b broker.Sighting) int {
+		return cmp.Or(cmp.Compare(a.Client, b.Client), cmp.Compare(a.Device, b.Device))
+	})
 	m.Truncated = m.Truncated || len(all) > maxClients
 	clients := []Client{}
 	for _, s := range all[:min(len(all), maxClients)] {
 		lat, lon := s.Place.Degrees()
-		clients = append(clients, Client{s.Client, s.Connected, lat, lon, levelIf(s.Place.Level())})
+		clients = append(clients, Client{s.Client, s.Device, s.Connected, lat, lon, levelIf(s.Place.Level())})
 	}
 	return clients
 }

@@ -67,7 +67,7 @@ paths:
                     type: array
                     items:
                       type: object
-                      properties: {client: {type: string}, connected: {type: boolean}, lat: {type: number}, lon: {type: number}, level: {type: integer}}
+                      properties: {client: {type: string}, device: {type: string, description: One of several behind the client}, connected: {type: boolean}, lat: {type: number}, lon: {type: number}, level: {type: integer}}
                   truncated: {type: boolean, description: A smaller area would show more}
         default: {$ref: "#/components/responses/Problem"}
 components:

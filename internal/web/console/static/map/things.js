@@ -93,7 +93,7 @@ export function things(camera, survey, assets) {
     return marker({ name: area.name, href: link('network'), tone: 'good', d: 'M0-9L9 0L0 9L-9 0z' }, [(left + right) / 2, (top + bottom) / 2]);
   });
   const clients = survey.clients.filter(({ level }) => plane.shows(level)).map((c) =>
-    marker({ name: c.client, href: link('clients', '', { prefix: c.client }), tone: c.connected ? 'second' : 'plain', d: 'M-6 0a6 6 0 1012 0 6 6 0 10-12 0' }, plane.point(c)));
+    marker({ name: c.device ?? c.client, href: link('clients', '', { prefix: c.client }), tone: c.connected ? 'second' : 'plain', d: 'M-6 0a6 6 0 1012 0 6 6 0 10-12 0' }, plane.point(c)));
   // The open ones are drawn last, and so lie on top.
   const held = assets.toSorted((a, b) => Number(b.closed) - Number(a.closed)).map(({ asset, location: at, closed }) =>
     at && plane.shows(at.level) && marker({ name: asset, href: link('assets', asset), tone: closed ? 'plain' : 'warn', d: 'M0 0L-6-10a7 7 0 1112 0z' }, plane.point(at)));
