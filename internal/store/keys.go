@@ -12,6 +12,7 @@ const (
 	Sessions      Prefix = 's' // broker: sessions, their subscriptions, wills and QoS 2 state
 	Queues        Prefix = 'q' // broker/queue: messages
 	QueueCursors  Prefix = 'c' // broker/queue: how far each queue has got
+	Devices       Prefix = 'd' // broker: where the devices behind a session are
 	Groups        Prefix = 'g' // broker/share
 	Retained      Prefix = 'r' // broker/retain
 	Repeats       Prefix = 'o' // broker/once
