@@ -42,8 +42,10 @@ func TestAMessageIsSentFromTheDeviceThatItsTopicNames(t *testing.T) {
 	r.expectOrigin(bridge, ann+"/event", forParis)
 	r.expectOrigin(bridge, "weather", "")
 
-	bridge.publish(inBerlin+ann+"/info", "a prefix moves the device", 1)
+	bridge.publish(inBerlin+ann+"/info", "a prefix moves the device and the client", 1)
 	r.expectOrigin(bridge, ann+"/event", forBerlin)
+	r.expectOrigin(bridge, "weather", forBerlin)
+	r.expectOrigin(bridge, "owntracks/eve/phone/event", "")
 	bridge.publish(ann, `{"_type":"location","lat":99}`, 1)
 	r.expectOrigin(bridge, ann+"/event", "")
 	r.expectOrigin(bridge, bob+"/event", forBerlin)

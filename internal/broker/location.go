@@ -107,7 +107,7 @@ func (b *Broker) takeLocation(tx *store.Tx, s *clientSession, m *mqtt.Message) *
 	return nil
 }
 
-// locateSender sets m.Place, and moves the device that the topic names, or else the client, to where the message says
+// locateSender sets m.Place, and moves the sender to where the message says
 // that it is. A will moves nobody. A position in the payload that cannot be used costs the device its location but not
 // its message, which others may depend on.
 func (b *Broker) locateSender(tx *store.Tx, s *clientSession, m *mqtt.Message) {
@@ -127,13 +127,14 @@ func (b *Broker) locateSender(tx *store.Tx, s *clientSession, m *mqtt.Message) {
 	if s.client == nil {
 		return
 	}
-	switch known := s.devices().Find(subject); {
-	case known != nil && (inPayload || subject.Certain()):
-		b.moveDevice(tx, s, known.Name, m.Topic, m.Place)
-	case subject.Certain() || inPayload && subject.Device != "":
-		b.moveDevice(tx, s, subject.Device, m.Topic, m.Place)
-	default:
+	if !inPayload || subject.Device == "" { // With a prefix or a property, a client also says where it is itself.
 		b.move(tx, s, m.Place)
+	}
+	if subject.Certain() || inPayload && subject.Device != "" {
+		if known := s.devices().Find(subject); known != nil {
+			subject.Device = known.Name
+		}
+		b.moveDevice(tx, s, subject.Device, m.Topic, m.Place)
 	}
 }
 
