@@ -15,7 +15,6 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
-	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
@@ -43,7 +42,7 @@ type Identity struct {
 // ReadKey reads a private key's file.
 func ReadKey(path string) (ed25519.PrivateKey, error) { return readFile(path, op.ParsePrivateKey) }
 
-// WriteKey saves a private key, for its owner's eyes alone. It never overwrites a file.
+// WriteKey saves a private key, which only its owner may read. It never overwrites a file.
 func WriteKey(path string, key ed25519.PrivateKey) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s: %w, and a key is never overwritten: move it away, or choose another name", path, fs.ErrExist)
@@ -70,7 +69,7 @@ func ReadSeeds(dir string) ([]string, error) {
 	return strings.Fields(strings.TrimPrefix(string(file), canon.ByteOrderMark)), err
 }
 
-// WriteSeeds replaces them.
+// WriteSeeds replaces the seeds in a node's directory.
 func WriteSeeds(dir string, seeds []string) error {
 	return durable.WriteFile(filepath.Join(dir, SeedsFile), []byte(strings.Join(append(seeds[:len(seeds):len(seeds)], ""), "\n")), 0o644)
 }
@@ -78,6 +77,14 @@ func WriteSeeds(dir string, seeds []string) error {
 // Init gives a directory a node key, unless it has one, and a card with these names and addresses.
 // Without a member key it uses the directory's own, and makes that if there is none.
 func Init(dir string, card op.Card, memberKey ed25519.PrivateKey) (op.Card, error) {
+	if err := finishKeyChange(dir); err != nil {
+		return card, err
+	}
+	return writeCard(dir, card, memberKey, NodeKeyFile)
+}
+
+// writeCard signs a card with the node key in keyFile, which it makes if there is none.
+func writeCard(dir string, card op.Card, memberKey ed25519.PrivateKey, keyFile string) (op.Card, error) {
 	// A card that is refused must leave no keys behind, so it is first tried with one that is thrown away.
 	trial := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	if err := card.Sign(trial, trial).Check(); err != nil {
@@ -86,7 +93,7 @@ func Init(dir string, card op.Card, memberKey ed25519.PrivateKey) (op.Card, erro
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return card, err
 	}
-	nodeKey, err := ensureKey(filepath.Join(dir, NodeKeyFile))
+	nodeKey, err := ensureKey(filepath.Join(dir, keyFile))
 	if err == nil && memberKey == nil {
 		memberKey, err = ensureKey(filepath.Join(dir, MemberKeyFile))
 	}
@@ -109,10 +116,15 @@ func ensureKey(path string) (ed25519.PrivateKey, error) {
 }
 
 // LoadIdentity reads a node's directory. One without a card becomes a network of one, with these names or "local".
+// It completes a first start, a change of key or a join that was interrupted.
 func LoadIdentity(dir, member, node string) (id Identity, err error) {
 	cardPath, genesisPath := filepath.Join(dir, CardFile), filepath.Join(dir, GenesisFile)
-	if !exists(cardPath) && !exists(genesisPath) {
-		if err := found(dir, op.Card{Member: cmp.Or(member, "local"), Node: cmp.Or(node, "local")}); err != nil {
+	if err := finishKeyChange(dir); err != nil {
+		return id, err
+	}
+	if card, isNew := needsOwnNetwork(dir); isNew {
+		card = op.Card{Member: cmp.Or(member, card.Member, "local"), Node: cmp.Or(node, card.Node, "local")}
+		if err := createOwnNetwork(dir, card); err != nil {
 			return id, err
 		}
 	}
@@ -131,12 +143,28 @@ func LoadIdentity(dir, member, node string) (id Identity, err error) {
 	if id.Genesis, err = ReadGenesis(dir); err != nil {
 		return id, err
 	}
+	if err := unarchive(dir, id.Genesis); err != nil {
+		return id, err
+	}
 	id.Seeds, err = ReadSeeds(dir)
 	return id, err
 }
 
-// found makes a network of one.
-func found(dir string, card op.Card) error {
+// needsOwnNetwork reports whether dir is new, or its first start was interrupted before it wrote the genesis file. In
+// that case it returns the card, which unlike any card from waybill init has no address.
+func needsOwnNetwork(dir string) (card op.Card, isNew bool) {
+	if exists(filepath.Join(dir, GenesisFile)) {
+		return card, false
+	}
+	card, err := ReadCard(dir)
+	if err != nil {
+		return op.Card{}, errors.Is(err, fs.ErrNotExist)
+	}
+	return card, card.Mesh == "" && card.Consensus == "" && !exists(filepath.Join(dir, DataDir))
+}
+
+// createOwnNetwork makes a network of one.
+func createOwnNetwork(dir string, card op.Card) error {
 	card, err := Init(dir, card, nil)
 	if err != nil {
 		return err
@@ -146,73 +174,6 @@ func found(dir string, card op.Card) error {
 		return err
 	}
 	return durable.WriteFile(filepath.Join(dir, GenesisFile), genesis.File(), 0o644)
-}
-
-// Join ties a stopped node to a network. The ledger of another network is archived, and all else stays.
-// If the node has been in this network before, it gets that ledger back.
-func Join(dir string, genesis op.Genesis, seeds []string) error {
-	if !exists(filepath.Join(dir, CardFile)) {
-		return fmt.Errorf("%s has no %s: run waybill init first", dir, CardFile)
-	}
-	if err := CheckFormats(dir); err != nil {
-		return err
-	}
-	if path := filepath.Join(dir, DataDir, stateDir); exists(path) {
-		db, err := store.Open(path, store.Options{})
-		if err == nil {
-			err = db.Close()
-		}
-		if errors.Is(err, store.ErrLocked) {
-			return fmt.Errorf("the node in %s is running: stop it first", dir)
-		}
-	}
-	genesisPath := filepath.Join(dir, GenesisFile)
-	if exists(genesisPath) {
-		old, err := ReadGenesis(dir)
-		if err == nil && old.Hash() != genesis.Hash() {
-			err = archive(dir, old)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := WriteSeeds(dir, seeds); err != nil {
-		return err
-	}
-	if err := durable.WriteFile(genesisPath, genesis.File(), 0o644); err != nil {
-		return err
-	}
-	return unarchive(dir, genesis)
-}
-
-// unarchive keeps a validator from voting again without the record of its votes.
-func unarchive(dir string, genesis op.Genesis) error {
-	place := filepath.Join(dir, ArchiveDir, genesis.Network)
-	if exists(filepath.Join(dir, DataDir)) || !exists(filepath.Join(place, DataDir)) {
-		return nil
-	}
-	archived, err := ReadGenesis(place)
-	if err != nil || archived.Hash() != genesis.Hash() {
-		return err
-	}
-	return os.Rename(filepath.Join(place, DataDir), filepath.Join(dir, DataDir))
-}
-
-func archive(dir string, old op.Genesis) error {
-	place := filepath.Join(dir, ArchiveDir, old.Network)
-	if exists(filepath.Join(place, DataDir)) && exists(filepath.Join(dir, DataDir)) {
-		place += time.Now().UTC().Format("-20060102T150405")
-	}
-	if err := os.MkdirAll(place, 0o700); err != nil {
-		return err
-	}
-	if err := durable.WriteFile(filepath.Join(place, GenesisFile), old.File(), 0o644); err != nil {
-		return err
-	}
-	if err := os.Rename(filepath.Join(dir, DataDir), filepath.Join(place, DataDir)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 func exists(path string) bool {

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -76,12 +75,12 @@ func (e *Engine) trimWAL(ctx context.Context) {
 // none of the next height, whose votes it may not sign again.
 func beginWAL(dir string, height int64) error {
 	path := walPath(dir)
-	if _, err := os.Stat(filepath.Dir(path)); height == 0 || !errors.Is(err, fs.ErrNotExist) {
+	if height == 0 || durable.Exists(path) || len(rotatedWALFiles(dir)) > 0 {
 		return nil
 	}
 	var mark bytes.Buffer
 	err := consensus.NewWALEncoder(&mark).Encode(&consensus.TimedWALMessage{Msg: consensus.EndHeightMessage{Height: height}})
-	if err = errors.Join(err, os.Mkdir(filepath.Dir(path), 0o700)); err != nil {
+	if err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
 		return err
 	}
 	return durable.WriteFile(path, mark.Bytes(), 0o600)
