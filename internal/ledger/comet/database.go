@@ -1,10 +1,17 @@
 package comet
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	dbm "github.com/cometbft/cometbft-db"
+
+	"github.com/waybill-broker/waybill/internal/store"
 )
 
 const blocksName = "blocks"
@@ -18,11 +25,42 @@ type database struct {
 }
 
 func openDatabase(e *Engine) (*database, error) {
+	found, err := verifyDatabase(e.Dir, e.State.Head().Height)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot open the blocks in %s: %w", e.Dir, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is %w (%w); it was left untouched: restore a backup, or if other nodes have the blocks, "+
+			"move it away together with wal and state", databasePath(e.Dir), store.ErrDamaged, err)
+	}
+	if err := removeLeftovers(e.Dir, found); err != nil {
+		return nil, err
+	}
 	db, err := dbm.NewGoLevelDB(blocksName, e.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the blocks in %s: %w", e.Dir, err)
 	}
 	return &database{DB: db, engine: e}, nil
+}
+
+// removeLeftovers removes what a crash has left in dir: the temporary copies of the signer's state, and a database whose
+// creation was cut short, which LevelDB would refuse to open.
+func removeLeftovers(dir string, hasDatabase bool) error {
+	err := removeWithPrefix(dir, "write-file-atomic-")
+	if !hasDatabase {
+		err = errors.Join(err, removeWithPrefix(databasePath(dir), "CURRENT"), removeWithPrefix(databasePath(dir), "MANIFEST-"))
+	}
+	return err
+}
+
+func removeWithPrefix(dir, prefix string) (err error) {
+	entries, _ := os.ReadDir(dir) // It need not exist.
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
+	return err
 }
 
 // Get finds nothing once the database is closed, because the goroutines that gossip to peers outlive their reactor.
