@@ -1,6 +1,6 @@
 package backup
 
-// This file holds a restore's reasons to refuse, but for those in the backup itself. It writes nothing.
+// This file checks the keys, the directories and the ledger's history before a restore. It writes nothing.
 
 import (
 	"errors"
@@ -16,12 +16,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/node/backupfile"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
-
-func exists(parts ...string) bool {
-	_, err := os.Lstat(filepath.Join(parts...))
-	return err == nil
-}
 
 // checkKeys takes the key that the backup names, or a later one that the same member has signed for the same node.
 func (r *restore) checkKeys() (err error) {
@@ -35,7 +31,8 @@ func (r *restore) checkKeys() (err error) {
 	}
 	was := r.backup.card
 	card, err := ledger.ReadCard(r.KeysFrom)
-	switch own := op.PublicKeyOf(r.key); {
+	own := op.PublicKeyOf(r.key)
+	switch {
 	case err == nil && card.Key == own && card.MemberKey == was.MemberKey && card.Member == was.Member && card.Node == was.Node:
 		r.backup.card = card
 		if own != was.Key {
@@ -66,14 +63,15 @@ func (r *restore) checkDir() error {
 		return fmt.Errorf("%s is not a directory: correct --dir", r.Dir)
 	}
 	old, err := os.Stat(r.KeysFrom)
-	if r.inPlace = err == nil && os.SameFile(dir, old); r.inPlace {
+	r.inPlace = err == nil && os.SameFile(dir, old)
+	if r.inPlace {
 		return nil
 	}
 	key, err := ledger.ReadKey(filepath.Join(r.Dir, ledger.NodeKeyFile))
 	if err == nil && !key.Equal(r.key) || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s holds the key of another node: give --dir a new or empty directory", r.Dir)
 	}
-	if !exists(r.Dir, node.RestoringDir) && slices.ContainsFunc(dataDirs(), func(name string) bool { return exists(r.Dir, name) }) {
+	if !durable.Exists(r.Dir, node.RestoringDir) && slices.ContainsFunc(dataDirs(), func(name string) bool { return durable.Exists(r.Dir, name) }) {
 		return fmt.Errorf("%s already holds a node's data: give --dir a new or empty directory, or to restore in place, "+
 			"give this one to --keys-from too", r.Dir)
 	}
@@ -91,7 +89,7 @@ func (r *restore) sources() []string {
 // lockNodes keeps a node from signing past the state that is about to be read.
 func (r *restore) lockNodes() error {
 	for _, dir := range r.sources() {
-		if !exists(dir, node.BrokerStore) {
+		if !durable.Exists(dir, node.BrokerStore) {
 			continue
 		}
 		// A node runs only where it can write, so no other error matters.
@@ -120,7 +118,8 @@ func (r *restore) readPast() error {
 			}
 		}
 	}
-	if r.nodes = r.backup.header.Nodes; r.past.DirectoryHeight > r.backup.Height {
+	r.nodes = r.backup.header.Nodes
+	if r.past.DirectoryHeight > r.backup.Height {
 		r.nodes = backupfile.NodesOf(r.past.Directory)
 	}
 	return nil

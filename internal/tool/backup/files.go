@@ -17,23 +17,23 @@ import (
 
 func (r *restore) writeFiles(stage string) error {
 	for _, name := range []string{ledger.NodeKeyFile, ledger.MemberKeyFile, config.FileName} {
-		if err := r.carry(stage, name); err != nil {
+		if err := r.copyFromOld(stage, name); err != nil {
 			return err
 		}
 	}
-	if saved := r.backup.header.Config; saved != nil && !exists(r.Dir, config.FileName) && !exists(stage, config.FileName) {
+	if saved := r.backup.header.Config; saved != nil && !durable.Exists(r.Dir, config.FileName) && !durable.Exists(stage, config.FileName) {
 		if err := durable.WriteFile(filepath.Join(stage, config.FileName), saved, 0o644); err != nil {
 			return err
 		}
 		r.warn("%s is the one from the backup: check that its access and sharing rules still hold.", filepath.Join(r.Dir, config.FileName))
 	}
 	home := stage
-	if exists(r.Dir, config.FileName) {
+	if durable.Exists(r.Dir, config.FileName) {
 		home = r.Dir
 	}
 	if cfg, err := config.Load(home, nil); err == nil { // Restore warns of one that cannot be read.
 		for _, name := range slices.DeleteFunc(cfg.Files(), func(name string) bool { return !filepath.IsLocal(name) }) {
-			if err := r.carry(stage, name); err != nil {
+			if err := r.copyFromOld(stage, name); err != nil {
 				return err
 			}
 		}
@@ -45,10 +45,10 @@ func (r *restore) writeFiles(stage string) error {
 	)
 }
 
-// carry copies a file from the directory with the keys. A link that leads out of that directory stays a link.
-func (r *restore) carry(stage, name string) error {
+// copyFromOld copies a file from the directory with the keys. A link that leads out of that directory stays a link.
+func (r *restore) copyFromOld(stage, name string) error {
 	source, target := filepath.Join(r.KeysFrom, name), filepath.Join(stage, name)
-	if exists(r.Dir, name) || exists(target) {
+	if durable.Exists(r.Dir, name) || durable.Exists(target) {
 		return nil
 	}
 	info, err := os.Stat(source)
@@ -59,7 +59,7 @@ func (r *restore) carry(stage, name string) error {
 		return err
 	}
 	r.result.Copied = append(r.result.Copied, name)
-	if link, leaves := linkOut(r.KeysFrom, source); leaves {
+	if link, leaves := externalLink(r.KeysFrom, source); leaves {
 		return os.Symlink(link, target)
 	}
 	content, err := os.ReadFile(source)
@@ -73,8 +73,8 @@ func (r *restore) carry(stage, name string) error {
 	return durable.WriteFile(target, content, mode)
 }
 
-// linkOut returns where path points, if it is a link to somewhere outside dir.
-func linkOut(dir, path string) (link string, leaves bool) {
+// externalLink returns where path points, if it is a link to somewhere outside dir.
+func externalLink(dir, path string) (link string, leaves bool) {
 	link, err := os.Readlink(path)
 	if err != nil {
 		return "", false

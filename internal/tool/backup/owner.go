@@ -8,8 +8,19 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-// handOver gives a tree to the owner of model, so that a service can open what root has restored for it.
-func handOver(tree, model string) error {
+// isBareRootDir reports whether dir is root's and holds only an interrupted restore, which must then have made it.
+func isBareRootDir(dir string) bool {
+	entries, _ := os.ReadDir(dir)
+	info, err := os.Stat(dir)
+	if err != nil || len(entries) != 1 {
+		return false
+	}
+	user, _, known := textfile.Owner(info)
+	return known && user == 0
+}
+
+// chownLike gives a tree to the owner of model, so that a service can open what root has restored for it.
+func chownLike(tree, model string) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}

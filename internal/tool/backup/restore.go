@@ -80,7 +80,7 @@ func Restore(ctx context.Context, opt Options) (Restored, error) {
 		_, err = node.Check(cfg)
 	}
 	if err != nil {
-		r.warn("The node will not start until its config is mended, and the files that it names are there: %v", err)
+		r.warn("The node will not start until its config is corrected, and the files that it names are there: %v", err)
 	}
 	return r.result, nil
 }
@@ -90,7 +90,7 @@ func (r *restore) warn(format string, args ...any) {
 }
 
 func (r *restore) checkFile(ctx context.Context) error {
-	from, err := r.rewind(ctx, "checking")
+	from, err := r.readFromStart(ctx, "checking")
 	if err != nil {
 		return err
 	}
@@ -109,8 +109,8 @@ func (r *restore) checkFile(ctx context.Context) error {
 	return nil
 }
 
-// rewind reads the file from its front, for as long as ctx lasts.
-func (r *restore) rewind(ctx context.Context, label string) (*meter, error) {
+// readFromStart reads the file from its front, for as long as ctx lasts.
+func (r *restore) readFromStart(ctx context.Context, label string) (*countingReader, error) {
 	info, err := r.file.Stat()
 	if err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (r *restore) rewind(ctx context.Context, label string) (*meter, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a file: a backup is checked before it is used, so save it as one first", r.File)
 	}
-	return &meter{from: io.NewSectionReader(r.file, 0, info.Size()), seen: func(read int64) error {
+	return &countingReader{from: io.NewSectionReader(r.file, 0, info.Size()), seen: func(read int64) error {
 		if r.Progress != nil {
 			r.Progress(label, int(read>>10), int(info.Size()>>10)+1)
 		}

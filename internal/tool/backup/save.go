@@ -34,7 +34,7 @@ type checked struct {
 	genesis op.Genesis
 }
 
-func check(from *meter) (c checked, err error) {
+func check(from *countingReader) (c checked, err error) {
 	if c.header, err = backupfile.Check(from); err != nil {
 		return c, err
 	}
@@ -48,16 +48,17 @@ func check(from *meter) (c checked, err error) {
 	return c, nil
 }
 
-// meter counts what is read. An error from seen, if that is set, ends the reading.
-type meter struct {
+// countingReader counts what is read. An error from seen, if that is set, ends the reading.
+type countingReader struct {
 	from io.Reader
 	seen func(read int64) error
 	read int64
 }
 
-func (m *meter) Read(p []byte) (int, error) {
+func (m *countingReader) Read(p []byte) (int, error) {
 	n, err := m.from.Read(p)
-	if m.read += int64(n); err == nil && m.seen != nil {
+	m.read += int64(n)
+	if err == nil && m.seen != nil {
 		err = m.seen(m.read)
 	}
 	return n, err
@@ -73,7 +74,7 @@ func Copy(to io.Writer, source Source) (Summary, error) {
 		return Summary{}, err
 	}
 	defer from.Close()
-	c, err := check(&meter{from: io.TeeReader(from, to)})
+	c, err := check(&countingReader{from: io.TeeReader(from, to)})
 	switch {
 	case errors.Is(err, backupfile.ErrTooNew):
 		err = fmt.Errorf("the node's backup is %w: take it with the node's own binary", err)
@@ -93,19 +94,19 @@ func Save(path string, source Source) (summary Summary, err error) {
 	if err := checkReplaceable(path); err != nil {
 		return summary, err
 	}
-	begun := false
+	started := false
 	err = durable.Replace(path, func(file *os.File) error {
-		begun = true
+		started = true
 		summary, err = Copy(file, source)
 		return err
 	})
-	if failed := new(fs.PathError); !begun && errors.As(err, &failed) {
+	if failed := new(fs.PathError); !started && errors.As(err, &failed) {
 		err = fmt.Errorf("cannot write in %s (%w): name a file in a directory that you may write in", filepath.Dir(path), failed.Err)
 	}
 	return summary, err
 }
 
-// checkReplaceable keeps a slip of the hand from costing a key or a config.
+// checkReplaceable keeps a mistyped name from overwriting a key or a config.
 func checkReplaceable(path string) error {
 	info, err := os.Stat(path)
 	if err != nil {

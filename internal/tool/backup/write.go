@@ -4,6 +4,7 @@ package backup
 //
 //	DIR/restoring/new/    the new directory is built here
 //	DIR/restoring/NAME    what DIR held as NAME, set aside for the new
+//	DIR/restoring/ASIDE   says that all the old data has been set aside, so that any in DIR is from the backup
 //
 // No node starts while DIR/restoring is there. The last step moves it into DIR/archive, or removes it if it is empty.
 
@@ -27,8 +28,9 @@ import (
 )
 
 const (
-	stageDir = "new"
-	lockFile = "LOCK" // of store.Lock
+	stageDir     = "new"
+	lockFile     = "LOCK" // of store.Lock
+	setAsideFile = "ASIDE"
 )
 
 // dataDirs are what a restore replaces in a node's directory.
@@ -37,7 +39,7 @@ func dataDirs() []string { return []string{node.BrokerStore, node.AuditStore, le
 func (r *restore) write(ctx context.Context) error {
 	work := filepath.Join(r.Dir, node.RestoringDir)
 	stage := filepath.Join(work, stageDir)
-	made, resumed := !exists(r.Dir), exists(work)
+	made, resumed := !durable.Exists(r.Dir), durable.Exists(work)
 	lock, err := store.Lock(work)
 	if errors.Is(err, store.ErrLocked) {
 		return fmt.Errorf("another restore into %s is running: wait for it", r.Dir)
@@ -46,7 +48,7 @@ func (r *restore) write(ctx context.Context) error {
 		return err
 	}
 	r.locks = append(r.locks, lock)
-	if err := r.build(ctx, stage, made); err != nil {
+	if err := r.build(ctx, stage, made || resumed && isBareRootDir(r.Dir)); err != nil {
 		r.unlock()
 		left := work
 		if resumed {
@@ -60,7 +62,7 @@ func (r *restore) write(ctx context.Context) error {
 	}
 	r.unlock() // Windows moves no directory that holds an open file.
 	if err := r.swap(work, stage); err != nil {
-		return fmt.Errorf("the restore into %s is not finished (%w): mend the cause and run it again", r.Dir, err)
+		return fmt.Errorf("the restore into %s is not finished (%w): fix the cause and run it again", r.Dir, err)
 	}
 	return nil
 }
@@ -86,13 +88,13 @@ func (r *restore) build(ctx context.Context, stage string, madeDir bool) error {
 		return err
 	}
 	if madeDir {
-		return handOver(r.Dir, r.KeysFrom)
+		return chownLike(r.Dir, r.KeysFrom)
 	}
-	return handOver(filepath.Dir(stage), r.Dir)
+	return chownLike(filepath.Dir(stage), r.Dir)
 }
 
 func (r *restore) fillStores(ctx context.Context, stage string) error {
-	from, err := r.rewind(ctx, "restoring")
+	from, err := r.readFromStart(ctx, "restoring")
 	if err != nil {
 		return err
 	}
@@ -133,9 +135,10 @@ func (r *restore) holdSigner(stage string) error {
 func (r *restore) swap(work, stage string) error {
 	for _, name := range dataDirs() {
 		var err error
-		if present := filepath.Join(r.Dir, name); exists(work, name) {
+		present := filepath.Join(r.Dir, name)
+		if durable.Exists(work, name) || durable.Exists(work, setAsideFile) {
 			err = os.RemoveAll(present) // It is from a run that was cut short, and no node has used it.
-		} else if exists(present) {
+		} else if durable.Exists(present) {
 			err = os.Rename(present, filepath.Join(work, name))
 		}
 		if err != nil {
@@ -143,21 +146,26 @@ func (r *restore) swap(work, stage string) error {
 		}
 	}
 	durable.SyncDir(work)
+	durable.SyncDir(r.Dir)
+	if err := durable.WriteFile(filepath.Join(work, setAsideFile), nil, 0o600); err != nil {
+		return err
+	}
 	if err := moveInto(r.Dir, stage); err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(stage), os.Remove(filepath.Join(work, lockFile))); err != nil {
+	err := errors.Join(os.RemoveAll(stage), os.Remove(filepath.Join(work, lockFile)), os.Remove(filepath.Join(work, setAsideFile)))
+	if err != nil {
 		return err
 	}
 	defer durable.SyncDir(r.Dir)
-	if !slices.ContainsFunc(dataDirs(), func(name string) bool { return exists(work, name) }) {
+	if !slices.ContainsFunc(dataDirs(), func(name string) bool { return durable.Exists(work, name) }) {
 		return os.Remove(work)
 	}
 	archive := filepath.Join(r.Dir, ledger.ArchiveDir)
 	if err := os.Mkdir(archive, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := handOver(archive, r.Dir); err != nil {
+	if err := chownLike(archive, r.Dir); err != nil {
 		return err
 	}
 	r.result.SetAside = filepath.Join(archive, time.Now().UTC().Format("replaced-20060102T150405.000"))
@@ -172,7 +180,7 @@ func moveInto(to, from string) error {
 	}
 	for _, entry := range entries {
 		target, source := filepath.Join(to, entry.Name()), filepath.Join(from, entry.Name())
-		if entry.IsDir() && exists(target) {
+		if entry.IsDir() && durable.Exists(target) {
 			err = moveInto(target, source)
 		} else {
 			err = os.Rename(source, target)

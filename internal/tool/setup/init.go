@@ -6,17 +6,15 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 // Node is a node that is to be part of a network.
@@ -61,40 +59,27 @@ func Init(n Node) (Made, error) {
 	if err != nil {
 		return Made{}, err
 	}
-	made := Made{NewMemberKey: n.MemberKey == nil && !exists(n.Dir, ledger.MemberKeyFile)}
-	if made.NewMemberKey && exists(n.Dir, ledger.CardFile) {
+	made := Made{NewMemberKey: n.MemberKey == nil && !durable.Exists(n.Dir, ledger.MemberKeyFile)}
+	if made.NewMemberKey && durable.Exists(n.Dir, ledger.CardFile) {
 		return Made{}, fmt.Errorf("%s belongs to a member whose key is not in it: name that key with --member-key", n.Dir)
 	}
-	if before, err := os.ReadFile(filepath.Join(n.Dir, ledger.CardFile)); err == nil {
-		old, err := op.ParseCard(before)
-		made.Renamed = err == nil && exists(n.Dir, ledger.GenesisFile) && (old.Member != n.Member || old.Node != n.Name)
-	}
+	old, err := ledger.ReadCard(n.Dir)
+	made.Renamed = err == nil && durable.Exists(n.Dir, ledger.GenesisFile) && (old.Member != n.Member || old.Node != n.Name)
+	writeCard := ledger.Init
 	if n.NewKey {
-		if err := retireKey(n.Dir); err != nil {
-			return Made{}, err
-		}
+		writeCard = ledger.InitWithNewKey
 	}
 	card := op.Card{Member: n.Member, Node: n.Name, Mesh: peers.at(peers.mesh), Consensus: peers.at(peers.consensus), Follower: n.Follower}
-	if made.Card, err = ledger.Init(n.Dir, card, n.MemberKey); err != nil {
+	if made.Card, err = writeCard(n.Dir, card, n.MemberKey); err != nil {
 		return Made{}, err
 	}
-	if !exists(n.Dir, config.FileName) {
+	if !durable.Exists(n.Dir, config.FileName) {
 		return made, writeConfig(n.Dir, fmt.Sprintf(nodeConfig, n.Name, n.Member, peers.listenLines()))
 	}
 	if !peers.servedBy(cfg.Listen.Mesh, peers.mesh) || !peers.servedBy(cfg.Listen.Consensus, peers.consensus) {
 		made.Listen = "listen:\n" + peers.listenLines()
 	}
 	return made, nil
-}
-
-// retireKey keeps the old key, which the node needs again if the rekey is called off.
-func retireKey(dir string) error {
-	path := filepath.Join(dir, ledger.NodeKeyFile)
-	err := os.Rename(path, path+".until-"+time.Now().UTC().Format("20060102T150405.000"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 // peerPorts is where other nodes reach this one.
@@ -146,13 +131,8 @@ func (p peerPorts) servedBy(listener, port string) bool {
 	return fixedPort(listener) == port && (p.loopback() || !config.Listener{Address: listener}.Loopback())
 }
 
-func exists(dir, name string) bool {
-	_, err := os.Lstat(filepath.Join(dir, name))
-	return err == nil
-}
-
 func writeConfig(dir, text string) error {
-	return os.WriteFile(filepath.Join(dir, config.FileName), []byte(text), 0o644)
+	return durable.WriteFile(filepath.Join(dir, config.FileName), []byte(text), 0o644)
 }
 
 const nodeConfig = `# Node %s of member %s. 'waybill config check' checks this file.

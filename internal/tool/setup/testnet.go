@@ -11,6 +11,8 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
 const (
@@ -19,6 +21,8 @@ const (
 	// portsPerNode is the step from one node's ports to the next's.
 	portsPerNode = 10
 	maxPort      = 65535
+	// unfinishedFile is in a testnet's directory while that is being written, and holds the number of nodes.
+	unfinishedFile = "testnet.unfinished"
 )
 
 // Testnet is a network of validators on loopback that share every topic and feed.
@@ -73,17 +77,28 @@ func (t Testnet) node(i int) TestNode {
 	}
 }
 
-// Write makes the nodes' directories and the genesis file. It overwrites nothing.
+// Write makes the nodes' directories and the genesis file. It overwrites nothing but an interrupted Write.
 // Each member's key is in the directory of its first node.
 func (t Testnet) Write() ([]TestNode, error) {
 	if err := t.Check(); err != nil {
 		return nil, err
 	}
+	if err := t.removeUnfinished(); err != nil {
+		return nil, err
+	}
 	nodes := make([]TestNode, t.Nodes)
 	for i := range nodes {
-		if nodes[i] = t.node(i + 1); exists(t.Dir, nodes[i].Node) || exists(t.Dir, ledger.GenesisFile) {
+		nodes[i] = t.node(i + 1)
+		if durable.Exists(nodes[i].Dir) || durable.Exists(t.Dir, ledger.GenesisFile) {
 			return nil, fmt.Errorf("%s already holds a network or a node: remove it, or choose another --dir", t.Dir)
 		}
+	}
+	if err := os.MkdirAll(filepath.Clean(t.Dir), 0o700); err != nil {
+		return nil, err
+	}
+	unfinished := filepath.Join(t.Dir, unfinishedFile)
+	if err := durable.WriteFile(unfinished, []byte(strconv.Itoa(t.Nodes)), 0o644); err != nil {
+		return nil, err
 	}
 	cards, memberKeys := make([]op.Card, len(nodes)), map[string]ed25519.PrivateKey{}
 	for i, n := range nodes {
@@ -101,7 +116,34 @@ func (t Testnet) Write() ([]TestNode, error) {
 			return nil, err
 		}
 	}
-	return nodes, os.WriteFile(filepath.Join(t.Dir, ledger.GenesisFile), genesis.File(), 0o644)
+	if err := durable.WriteFile(filepath.Join(t.Dir, ledger.GenesisFile), genesis.File(), 0o644); err != nil {
+		return nil, err
+	}
+	defer durable.SyncDir(t.Dir)
+	return nodes, os.Remove(unfinished)
+}
+
+// removeUnfinished removes what an interrupted Write has made, unless one of those nodes has been started since.
+func (t Testnet) removeUnfinished() error {
+	unfinished := filepath.Join(t.Dir, unfinishedFile)
+	content, _ := os.ReadFile(unfinished)
+	count, _ := strconv.Atoi(string(content))
+	if count < 1 || count > op.MaxNodes {
+		return nil
+	}
+	made := []string{filepath.Join(t.Dir, ledger.GenesisFile)}
+	for i := 1; i <= count; i++ {
+		if durable.Exists(t.node(i).Dir, node.BrokerStore) {
+			return nil
+		}
+		made = append(made, t.node(i).Dir)
+	}
+	for _, path := range append(made, unfinished) {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // write adds the member's key to memberKeys if it makes one.
