@@ -20,6 +20,9 @@ type LedgerStatus struct {
 	Clock      string     `json:"clock,omitempty"`   // how this node's clock disagrees with the ledger's time
 	Trust      string     `json:"trust,omitempty"`   // HEIGHT:HASH of a recent block, for --trust
 
+	// KeyDiffers is set if the directory lists this node with another key, as it does between a rekey and the restart.
+	KeyDiffers bool `json:"key_differs,omitempty"`
+
 	Incompatible []Incompatible `json:"incompatible,omitempty"`
 }
 

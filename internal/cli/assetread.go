@@ -186,7 +186,7 @@ func (r *remote) assetWatchCommand() *cobra.Command {
 		warned := false
 		w.OnRetry = func(err error) {
 			if !warned {
-				fmt.Fprintf(cmd.ErrOrStderr(), "waybill: lost the node (%s); will resume when it is back\n", harmless(err.Error()))
+				fmt.Fprintf(cmd.ErrOrStderr(), "waybill: lost the node (%s); will resume when it is back\n", harmless(oneLine(err.Error())))
 			}
 			warned = true
 		}

@@ -11,6 +11,9 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 	t.row("network", s.Network+": "+survival(s.Members, s.Survives))
 	t.row("ledger", fmt.Sprintf("%s; block %d, %s, hash %.16s", ledgerCondition(s), s.Height, counted(s.Seq, "event"), s.AppHash))
 	switch {
+	case s.KeyDiffers:
+		t.row("role", "the directory lists this node with another key: if you have rekeyed it, restart it; "+
+			"if it already runs with its new key, run 'waybill network rekey'")
 	case !s.Listed:
 		t.row("role", "not in the directory, as far as this node has caught up: it must be admitted, added or rekeyed; see 'waybill network --help'")
 	case s.Validator:
@@ -39,7 +42,7 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 func ledgerCondition(s *op.LedgerStatus) string {
 	switch {
 	case s.Failure != "":
-		return "stopped on this node: " + s.Failure
+		return "stopped on this node: " + oneLine(s.Failure)
 	case s.Stalled != "":
 		return "stalled: " + s.Stalled
 	case s.CatchingUp:

@@ -43,10 +43,18 @@ func printJSON(w io.Writer, v any) error {
 
 // warn prints a warning, unless it is empty.
 func warn(cmd *cobra.Command, warning string) {
-	if warning != "" {
-		fmt.Fprintln(cmd.ErrOrStderr(), "waybill: warning:", harmless(warning))
+	printLines(cmd.ErrOrStderr(), "waybill: warning: ", warning)
+}
+
+// printLines prints each line of a message, such as joined errors, after a prefix.
+func printLines(w io.Writer, prefix, message string) {
+	for line := range strings.Lines(message) {
+		fmt.Fprintln(w, prefix+harmless(strings.TrimSuffix(line, "\n")))
 	}
 }
+
+// oneLine joins the lines of a message, such as joined errors, for a place that has room for only one.
+func oneLine(message string) string { return strings.ReplaceAll(message, "\n", "; ") }
 
 // counted is "1 event" or "2 events".
 func counted[N int | int64 | uint64](n N, noun string) string {

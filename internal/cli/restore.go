@@ -44,7 +44,7 @@ func restoreCommand() *cobra.Command {
 		}
 		printRestored(cmd.OutOrStdout(), &done, harmless(opt.KeysFrom))
 		for _, warning := range done.Warnings {
-			fmt.Fprintln(cmd.ErrOrStderr(), harmless(warning))
+			printLines(cmd.ErrOrStderr(), "", warning)
 		}
 		return nil
 	}

@@ -47,6 +47,7 @@ func serveCommand() *cobra.Command {
 			return err
 		}
 		opt.Log = newLog(cmd.ErrOrStderr(), opt.Config.Log)
+		captureStandardLog(opt.Log)
 		n, err := node.Start(opt)
 		if err != nil {
 			return err
@@ -62,12 +63,13 @@ func serveCommand() *cobra.Command {
 			select {
 			case <-hangups:
 				reload(n, load, opt.Log)
-				continue
 			case <-n.Failed():
+				opt.Log.Info("stopping")
+				return errors.Join(stopProfile(), n.StopAfterFailure())
 			case <-cmd.Context().Done():
+				opt.Log.Info("stopping")
+				return errors.Join(stopProfile(), n.Stop())
 			}
-			opt.Log.Info("stopping")
-			return errors.Join(stopProfile(), n.Stop())
 		}
 	}
 	return cmd
@@ -91,6 +93,12 @@ func newLog(w io.Writer, cfg config.Log) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))
+}
+
+// captureStandardLog turns what libraries such as quic-go print with the package log into warnings in the node's log.
+func captureStandardLog(log *slog.Logger) {
+	slog.SetLogLoggerLevel(slog.LevelWarn)
+	slog.SetDefault(log)
 }
 
 func startProfile(path string) (stop func() error, err error) {

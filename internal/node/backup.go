@@ -1,6 +1,6 @@
 package node
 
-// This file takes backups, and tells of a restore. The restore itself is done to a stopped node, by tool/backup.
+// This file takes backups, and reports the last restore. The restore itself is done to a stopped node, by tool/backup.
 
 import (
 	"context"
@@ -32,8 +32,8 @@ const (
 
 const (
 	// A node serves before its ledger has replayed its blocks. A backup waits this long for that.
-	ledgerPatience = 30 * time.Second
-	ledgerPoll     = 20 * time.Millisecond
+	ledgerStartTimeout = 30 * time.Second
+	ledgerPollInterval = 20 * time.Millisecond
 )
 
 // Restore is a gap in a node's life: it lacks what it took between these two times.
@@ -73,14 +73,14 @@ func (n *Node) logRestore() {
 }
 
 func (n *Node) openBackup() error {
-	var taking sync.Mutex
+	var running sync.Mutex
 	n.web.Handle(call.Route{Pattern: "POST /v1/backup", Access: call.Admin, Handle: func(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
-		if !taking.TryLock() {
+		if !running.TryLock() {
 			return call.Refuse("overloaded", "another backup of this node is being taken: try again when it is done")
 		}
-		defer taking.Unlock()
-		if trailed := n.audit.recorder; trailed != nil { // The server's own record comes only after an answer that was whole.
-			trailed.Observe(&mqtt.Action{
+		defer running.Unlock()
+		if recorder := n.audit.recorder; recorder != nil { // The server's own record comes only after an answer that was whole.
+			recorder.Observe(&mqtt.Action{
 				Kind: trail.KindAdmin, Time: mqtt.MillisOf(time.Now()), Client: &mqtt.Client{User: caller.User}, Door: &caller.Conn,
 				Detail: "a backup was begun",
 			})
@@ -104,13 +104,13 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 	if header.Config, err = os.ReadFile(n.cfg.Path(config.FileName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	agreed, err := n.snapshotLedger(ctx)
+	snapshot, err := n.snapshotLedger(ctx)
 	if err != nil {
 		return err
 	}
-	defer agreed.Close()
-	header.Height, header.Seq, header.Nodes = agreed.Height, agreed.Seq, backupfile.NodesOf(agreed.Directory)
-	sections := []store.Rows{agreed.Journal.Rows, agreed.State.Rows, agreed.Blocks.Rows}
+	defer snapshot.Close()
+	header.Height, header.Seq, header.Nodes = snapshot.Height, snapshot.Seq, backupfile.NodesOf(snapshot.Directory)
+	sections := []store.Rows{snapshot.Journal.Rows, snapshot.State.Rows, snapshot.Blocks.Rows}
 	if n.audit.recorder != nil {
 		if err := n.audit.recorder.Flush(ctx); err != nil {
 			return err
@@ -122,13 +122,14 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 		defer records.Close()
 		sections = append(sections, records.Rows)
 	}
-	return backupfile.Write(untilDone{ctx, out}, header, sections...)
+	return backupfile.Write(contextWriter{ctx, out}, header, sections...)
 }
 
 func (n *Node) snapshotLedger(ctx context.Context) (*ledger.Snapshot, error) {
-	for end := time.Now().Add(ledgerPatience); ; time.Sleep(ledgerPoll) {
+	for end := time.Now().Add(ledgerStartTimeout); ; time.Sleep(ledgerPollInterval) {
 		snapshot, err := n.ledger.Snapshot()
-		if failure := n.ledger.Status().Failure; err != nil && failure != "" {
+		failure := n.ledger.Status().Failure
+		if err != nil && failure != "" {
 			return nil, call.Refuse("unavailable", "the ledger has stopped on this node (%s): mend the cause and restart it first", failure)
 		}
 		if !errors.Is(err, ledger.ErrNotRunning) {
@@ -140,15 +141,15 @@ func (n *Node) snapshotLedger(ctx context.Context) (*ledger.Snapshot, error) {
 	}
 }
 
-// untilDone ends an answer when its caller's login is revoked.
-type untilDone struct {
+// contextWriter ends an answer when its caller's login is revoked.
+type contextWriter struct {
 	ctx context.Context
 	out io.Writer
 }
 
-func (u untilDone) Write(p []byte) (int, error) {
-	if err := u.ctx.Err(); err != nil {
+func (w contextWriter) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}
-	return u.out.Write(p)
+	return w.out.Write(p)
 }

@@ -47,8 +47,8 @@ func (n *Node) followDirectory(ctx context.Context) {
 	}
 }
 
-// warnOfStrangers catches a misspelt member, whose rule would otherwise do nothing in silence.
-func (n *Node) warnOfStrangers(rules policy.Rules) {
+// warnOfUnknownMembers catches a misspelt member, whose rule would otherwise do nothing in silence.
+func (n *Node) warnOfUnknownMembers(rules policy.Rules) {
 	directory, _ := n.ledger.Directory()
 	var unknown []string
 	for _, rule := range slices.Concat(rules.Export, rules.Import) {

@@ -57,7 +57,11 @@ func (n *Node) startLedger() error {
 	if err := n.ledger.Start(); err != nil {
 		return err
 	}
-	if status := n.ledger.Status(); !status.Listed {
+	switch status := n.ledger.Status(); {
+	case status.KeyDiffers:
+		n.log.Warn("the directory, as far as this node has it, lists this node with another key: its ops wait until it has "+
+			"been rekeyed, and has caught up", "network", status.Network)
+	case !status.Listed:
 		n.log.Warn("the directory, as far as this node has it, lacks this node's name and key: its ops wait until it has "+
 			"been admitted, added or rekeyed, and has caught up", "network", status.Network)
 	}

@@ -76,10 +76,10 @@ func (n *Node) openMesh() error {
 		rules, err := readRules(cfg)
 		return func() {
 			n.mesh.SetRules(rules)
-			n.warnOfStrangers(rules)
+			n.warnOfUnknownMembers(rules)
 		}, err
 	})
-	n.warnOfStrangers(n.settings.rules)
+	n.warnOfUnknownMembers(n.settings.rules)
 	if _, err := n.shareDirectory(); err != nil {
 		return fmt.Errorf("cannot read what is stored about the peers: %w", err)
 	}

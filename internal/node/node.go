@@ -41,6 +41,7 @@ type Node struct {
 	identity ledger.Identity
 	log      *slog.Logger
 
+	verified  map[string]bool // the stores that verifyStores has found, by directory
 	cache     *pebble.Cache
 	store     *store.Store // the broker's
 	clock     *clock.Clock
@@ -76,10 +77,10 @@ func Start(opt Options) (*Node, error) {
 		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
 	}
 	for _, step := range []func() error{
-		n.refuseNewer,
-		n.readSettings,
 		n.readRestore,
-		n.readLastWrite,
+		n.readLastWrite, // before a store's lock file is touched
+		n.verifyStores,
+		n.readSettings,
 		n.openBrokerStore, // its lock keeps a second process out of the whole directory
 		n.openClock,
 		n.bindListeners,

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"path/filepath"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -15,6 +16,8 @@ const (
 	ledgerCaches = 2
 	// minCache keeps a forgotten unit from leaving the stores without one.
 	minCache = 2 << 20
+
+	failedStopTimeout = 10 * time.Second
 )
 
 func checkCache(cfg *config.Config) error {
@@ -43,6 +46,7 @@ func (n *Node) openBrokerStore() (err error) {
 // openStore opens a store in the node's directory. The node fails if a write to it does.
 func (n *Node) openStore(name string, opt store.Options) (*store.Store, error) {
 	opt.Cache, opt.Memory, opt.DiskReserve, opt.Log = n.cache, int64(n.cfg.Limits.Cache), int64(n.cfg.Limits.DiskReserve), n.log
+	opt.Verified = n.verified[name]
 	s, err := store.Open(filepath.Join(n.cfg.Dir, name), opt)
 	if err != nil {
 		return nil, err
@@ -56,6 +60,20 @@ func (n *Node) openStore(name string, opt store.Options) (*store.Store, error) {
 		}
 	})
 	return s, nil
+}
+
+// StopAfterFailure is Stop for a node that has failed. It does not wait for ever, because a store's failure can leave
+// a goroutine blocked in Pebble.
+func (n *Node) StopAfterFailure() error {
+	<-n.failed
+	stopped := make(chan error, 1)
+	go func() { stopped <- n.Stop() }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-time.After(failedStopTimeout):
+		return n.failure
+	}
 }
 
 // startReclaiming keeps the files of the broker's store close to what its limits count.

@@ -131,6 +131,7 @@ components:
         catching_up: {type: boolean}
         validator: {type: boolean}
         listed: {type: boolean, description: The directory has this node with its present key}
+        key_differs: {type: boolean, description: "The directory has this node with another key, as between a rekey and the restart"}
         members: {type: integer}
         survives: {type: integer, description: How many members can fail or lie}
         peers: {type: integer}
