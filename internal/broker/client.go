@@ -23,9 +23,11 @@ type client struct {
 	door    mqtt.Door
 	valid   func() bool // see mqtt.Grant
 
-	window    int // its Receive Maximum
-	aliases   session.Aliases
-	lastTopic string
+	window         int // its Receive Maximum
+	receiveMaximum int // ours, as its CONNACK stated it
+	credit         int // see shareOutput
+	aliases        session.Aliases
+	lastTopic      string
 
 	heard   time.Time
 	silence time.Duration // after which it is gone; 0 is never
@@ -70,6 +72,9 @@ func (c *client) handleAll(tx *store.Tx, data []byte) (used int, more bool) {
 			}
 			used += size
 			b.counters.PacketsReceived++
+			err = f.CheckLength(size, c.peer.Version)
+		}
+		if err == nil {
 			err = c.handle(tx, f)
 		}
 		if err != nil {
@@ -131,9 +136,9 @@ func violation(err error) *mqtt.Refusal {
 	return refusal
 }
 
-// write adds an encoded packet to the output.
+// write adds an encoded packet to the output, unless it is over the client's Maximum Packet Size [MQTT-3.1.2-24].
 func (c *client) write(tx *store.Tx, encoded []byte) {
-	if len(encoded) > 0 {
+	if len(encoded) > 0 && len(encoded) <= c.peer.MaxSize {
 		c.reserve(tx, len(encoded))
 		c.conn.Out = append(c.conn.Out, encoded...)
 	}

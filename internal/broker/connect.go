@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
+	"math"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
@@ -20,7 +22,11 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 	ack := packet.Connack{
 		ReceiveMaximum:    b.limits.ReceiveMaximum,
 		TopicAliasMaximum: b.limits.TopicAliasMaximum,
-		MaximumPacketSize: uint32(b.limits.MaxPacketSize),
+		MaximumPacketSize: uint32(min(b.limits.MaxPacketSize, packet.MaxAnnouncedSize)),
+	}
+	keepAlive := h.KeepAlive
+	if b.exceedsKeepAlive(keepAlive) {
+		keepAlive, ack.ServerKeepAlive = b.limits.MaxKeepAlive, b.limits.MaxKeepAlive
 	}
 	refusal := h.refusal
 	if refusal == nil && c.valid != nil && !c.valid() { // Reauthorize has not seen this client.
@@ -32,6 +38,10 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 			ack.AssignedClientID = who.ID
 		}
 		refusal = b.checkConnect(tx, h, &who)
+	}
+	if refusal == nil && !ack.Fit(c.peer) {
+		refusal = mqtt.Refuse(packet.ImplementationError, mqtt.CauseTooLarge,
+			"the client's Maximum Packet Size of %d bytes has no room for its CONNACK; raise it", c.peer.MaxSize)
 	}
 	if refusal == nil {
 		h.place, refusal = b.readConnectPlace(h.Props.Carried)
@@ -56,16 +66,13 @@ func (c *client) connect(tx *store.Tx, h *hello) {
 	if tx.Writes() != writes || h.place != nil && s.saved {
 		c.hold(tx)
 	}
-	keepAlive := h.KeepAlive
-	if b.exceedsKeepAlive(keepAlive) {
-		keepAlive, ack.ServerKeepAlive = b.limits.MaxKeepAlive, b.limits.MaxKeepAlive
-	}
 	c.write(tx, ack.Append(nil, c.peer))
 
 	if c.window = defaultWindow; h.Props.ReceiveMaximum != 0 {
 		c.window = min(int(h.Props.ReceiveMaximum), defaultWindow)
 	}
-	c.aliases.MaxIn, c.aliases.MaxOut = b.limits.TopicAliasMaximum, min(b.limits.TopicAliasMaximum, h.Props.TopicAliasMaximum)
+	c.receiveMaximum = int(cmp.Or(ack.ReceiveMaximum, math.MaxUint16)) // Section 3.2.2.3.3
+	c.aliases.MaxIn, c.aliases.MaxOut = ack.TopicAliasMaximum, min(b.limits.TopicAliasMaximum, h.Props.TopicAliasMaximum)
 	c.watchSilence(keepAlive)
 	b.observe(&mqtt.Action{Kind: mqtt.Connect, Client: s.who, Door: &c.door})
 	if b.attach(tx, s, c); h.place != nil {

@@ -58,6 +58,9 @@ func (b *Broker) deliver(tx *store.Tx, s *clientSession, terms *session.Terms, o
 	case !c.send(tx, terms, out, 0, false):
 		return mqtt.Dropped, mqtt.CauseTooLarge
 	}
+	if len(s.replays) > 0 || s.queue.Waiting() > 0 {
+		b.shareOutput(s, out.message)
+	}
 	return mqtt.Sent, ""
 }
 
@@ -96,7 +99,9 @@ func (b *Broker) hasRoom(s *clientSession) bool {
 	return s.client != nil && s.queue.Waiting() == 0 && s.client.hasRoom() && !b.stopping
 }
 
-func (c *client) hasRoom() bool { return c.session.window.HasRoom(c.window) && !c.conn.Crowded() }
+func (c *client) hasRoom() bool { return c.session.window.HasRoom(c.window) && c.hasOutputRoom() }
+
+func (c *client) hasOutputRoom() bool { return c.credit > 0 || !c.conn.Crowded() }
 
 // encodeEntry returns a queue's record for a delivery, in a buffer that the next call overwrites.
 func (b *Broker) encodeEntry(terms *session.Terms, out *outgoing) []byte {

@@ -55,6 +55,13 @@ func (c *client) leave(tx *store.Tx, cause mqtt.Cause, detail string) {
 		b.countOnline(tx, sub.group, -1)
 	}
 	b.handOver(tx, s)
+	switch {
+	case s.Will == nil:
+	case cause == mqtt.CauseTimeout:
+		b.stampWillAt(s, mqtt.MillisOf(b.nodeClock.StableDate().Add(c.heard.Sub(b.clock))))
+	case b.stopping || s.Will.Delay > 0 && s.Expiry > 0:
+		b.stampWill(s, mqtt.MillisOf(b.nodeClock.StableDate()))
+	}
 	if s.Expiry == 0 && !b.stopping {
 		b.endSession(tx, s, "the session ended with its connection")
 		return
@@ -63,6 +70,8 @@ func (c *client) leave(tx *store.Tx, cause mqtt.Cause, detail string) {
 	if s.durable() {
 		s.queue.Rewind()
 		s.window.Rewind()
+	}
+	if s.durable() || s.saved {
 		s.save(tx)
 	}
 	if !b.stopping {

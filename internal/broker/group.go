@@ -192,6 +192,9 @@ func (b *Broker) pumpGroup(tx *store.Tx, g *group) {
 
 // placeWaiting disposes of a group's first waiting message, unless it must go on waiting for a connected member.
 func (b *Broker) placeWaiting(tx *store.Tx, g *group, m *mqtt.Message) (r mqtt.Recipient, placed bool) {
+	if m.CheckCharacters() != nil {
+		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseInvalid, QoS: m.QoS}, true
+	}
 	if m.Expired(b.now) {
 		return mqtt.Recipient{Group: g.name, Outcome: mqtt.Dropped, Cause: mqtt.CauseExpired, QoS: m.QoS}, true
 	}

@@ -88,7 +88,10 @@ func (b *Broker) readHello(nc net.Conn) (h *hello, ok bool) {
 			return h, true
 		case size <= len(buf):
 			_ = nc.SetDeadline(time.Time{})
-			if err := h.Decode(f); err != nil {
+			if err = h.Decode(f); err == nil {
+				err = f.CheckLength(size, h.Version)
+			}
+			if err != nil {
 				h.refusal = violation(err)
 			}
 			h.early, h.size = buf[size:], size

@@ -52,9 +52,9 @@ func (c *client) takeAcknowledged(tx *store.Tx, m *mqtt.Message, id uint16) erro
 		c.hold(tx) // The first copy may not be on disk yet.
 		return c.acknowledge(tx, ack, nil)
 	}
-	if c.peer.Version == packet.V5 && s.received.Len()+c.acks.pubacks() >= int(b.limits.ReceiveMaximum) {
+	if c.peer.Version == packet.V5 && s.received.Len()+c.acks.pubacks() >= c.receiveMaximum {
 		return mqtt.Refuse(packet.ReceiveMaximumExceeded, mqtt.CauseProtocol,
-			"more than the Receive Maximum of %d messages are unacknowledged", b.limits.ReceiveMaximum)
+			"more than the Receive Maximum of %d messages are unacknowledged", c.receiveMaximum)
 	}
 	writes := tx.Writes()
 	if refusal := b.publish(tx, s, m, mqtt.Publish); refusal != nil {

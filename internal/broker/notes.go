@@ -117,6 +117,10 @@ func remedy(cause mqtt.Cause) string {
 		return "the message is over the subscriber's Maximum Packet Size"
 	case mqtt.CauseExpired:
 		return "the message expired before it could be sent"
+	case mqtt.CauseInvalid:
+		return "its topic or properties hold a control character or a non-character, which MQTT clients may reject"
+	case mqtt.CauseSuperseded:
+		return "its topic has a later value"
 	case mqtt.CauseRejected:
 		return "the subscriber answered with a failure code"
 	default:

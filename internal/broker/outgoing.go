@@ -78,7 +78,8 @@ func (c *client) send(tx *store.Tx, terms *session.Terms, out *outgoing, id uint
 func (c *client) addProperties(d *packet.Delivery, terms *session.Terms, m *mqtt.Message) {
 	d.Carried, d.Origin, d.SubscriptionIDs = m.Props, m.Origin, terms.SubscriptionIDs
 	if m.Expires != 0 { // What is left of it [MQTT-3.3.2-6], rounded up.
-		d.MessageExpiry = uint32(min(max(1, (m.Expires-c.broker.now+999)/1000), session.NeverExpires))
+		d.MessageExpiry = uint32(min(max(0, (m.Expires-c.broker.now+999)/1000), session.NeverExpires))
+		d.Expired = d.MessageExpiry == 0
 	}
 	if c.aliases.MaxOut == 0 {
 		return

@@ -44,7 +44,7 @@ func TestOlderProtocolsByteForByte(t *testing.T) {
 	old := r.dial().exchange("10 0f 0006'MQIsdp'03 02 0000 0001'o'", accepted311)
 	old.exchange("8a 06 0001 0001't'02", "90 03 0001 02") // 3.1 may set DUP on a SUBSCRIBE.
 	p := r.dial().exchange(connect311, accepted311)
-	p.exchange("82 0e 0007 0001't'01 0005'a/#/b'00", "90 04 0007 01 80")
+	p.exchange("82 0e 0007 0001't'01 0005'$from'00", "90 04 0007 01 80")
 	p.exchange("32 07 0001't'0009'hi'", "32 07 0001't'0001'hi' 40 02 0009")
 	old.exchange("", "32 07 0001't'0001'hi'")
 	p.exchange("40 02 0001 a2 05 0008 0001't' c0 00", "b0 02 0008 d0 00")

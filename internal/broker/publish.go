@@ -32,6 +32,11 @@ func (b *Broker) publish(tx *store.Tx, s *clientSession, m *mqtt.Message, kind m
 func (b *Broker) take(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt.ActionKind) *mqtt.Refusal {
 	var messageID string
 	var refusal *mqtt.Refusal
+	if kind == mqtt.Will { // It may come from the store, and not through the codec.
+		if err := m.CheckCharacters(); err != nil {
+			return refuseInvalid("%v", err)
+		}
+	}
 	if topic.Reserved(m.Topic) || len(m.Props) > 0 {
 		if messageID, refusal = b.readPublishPrefixes(m); refusal != nil {
 			return refusal
@@ -101,6 +106,11 @@ func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind 
 			}
 		}
 		return refusal
+	}
+	if m.Stamp != 0 && !m.Supersedes(b.retained.Held(m.Topic)) { // Only a late will has a stamp here.
+		b.action.Cause = mqtt.CauseSuperseded
+		b.lose(&b.action, 1)
+		return nil
 	}
 	p := b.planFor(s, m)
 	if tx.DiskLow() && kind != mqtt.Will && b.wouldWrite(s, p, m) {
@@ -195,11 +205,15 @@ func (b *Broker) nextID() mqtt.MessageID {
 // its topic's value, unless that has a later Stamp. It gets an ID if it has none.
 func (b *Broker) Inject(tx *store.Tx, m *mqtt.Message) {
 	b.tick()
-	date := b.importExpiry(m)
 	if m.ID.IsZero() {
 		m.ID = b.nextID()
 	}
 	b.begin(mqtt.Publish, m)
+	if err := m.CheckCharacters(); err != nil {
+		b.refuse(&b.action, refuseInvalid("%v", err))
+		return
+	}
+	date := b.importExpiry(m)
 	if m.Retain && b.handlerOf(m.Topic) == nil && (m.Stamp == 0 && b.retained.Stamp(m.Topic) == 0 || m.Supersedes(b.retained.Held(m.Topic))) {
 		if b.retained.Admits(m) {
 			b.retained.Put(tx, m, b.now)

@@ -14,6 +14,9 @@ import (
 // replays, then the backlog of its shared subscriptions. It is called whenever room may have been made.
 func (b *Broker) pump(tx *store.Tx, s *clientSession) {
 	b.settle(tx, s)
+	if len(s.replays) > 0 && s.queue.Waiting() > 0 {
+		b.pumpReplays(tx, s) // They join the queue, which may never be empty.
+	}
 	if s.queue.Waiting() > 0 && !b.pumpQueue(tx, s) {
 		return
 	}
@@ -28,7 +31,7 @@ func (b *Broker) pump(tx *store.Tx, s *clientSession) {
 // pumpQueue reports whether it has sent all that waited.
 func (b *Broker) pumpQueue(tx *store.Tx, s *clientSession) (drained bool) {
 	q, e, out := s.queue, &b.entry, &b.queued
-	for s.client.hasRoom() {
+	for s.client.hasRoom() || s.window.ResumesWithoutPublish() {
 		rec, ok := q.Peek()
 		if !ok {
 			break
@@ -37,14 +40,8 @@ func (b *Broker) pumpQueue(tx *store.Tx, s *clientSession) (drained bool) {
 			b.failQueue(tx, s, store.Damaged(fmt.Sprintf("the queue of %q", s.who.ID), err))
 			return false
 		}
+		unfit := b.whyUnfit(s, e)
 		q.Take()
-		var unfit mqtt.Cause
-		if e.Message.Expired(b.now) {
-			unfit = mqtt.CauseExpired
-		}
-		if !s.canRead(e.Message.Topic) {
-			unfit = mqtt.CauseForbidden
-		}
 		out.reset(&e.Message, 1)
 		out.qos, out.retain = e.QoS, e.Retain
 		if outcome, cause := b.transmit(tx, s, &e.Terms, out, len(rec), unfit); outcome != 0 {
@@ -53,6 +50,22 @@ func (b *Broker) pumpQueue(tx *store.Tx, s *clientSession) (drained bool) {
 	}
 	b.refill(tx, s)
 	return q.Waiting() == 0
+}
+
+// whyUnfit returns the reason not to send the next entry of a session's queue, or "".
+func (b *Broker) whyUnfit(s *clientSession, e *session.Entry) mqtt.Cause {
+	switch {
+	case !s.canRead(e.Message.Topic):
+		return mqtt.CauseForbidden
+	case e.Message.CheckCharacters() != nil:
+		return mqtt.CauseInvalid
+	case e.Message.Expired(b.now):
+		return mqtt.CauseExpired
+	case b.wasOvertaken(s, e):
+		return mqtt.CauseSuperseded
+	default:
+		return ""
+	}
 }
 
 // refill reads more of a session's queue if that is due, for its client or else for a sweep.
@@ -95,17 +108,21 @@ func (b *Broker) transmit(tx *store.Tx, s *clientSession, terms *session.Terms, 
 	slot.Message, slot.Size = out.message.ID, uint32(size)
 	s.changed(tx)
 	switch {
-	case slot.Step == session.Done:
+	case again && slot.Step == session.Done:
 		b.settle(tx, s)
 		return 0, ""
 	case slot.Step == session.AwaitPubcomp:
 		c.writeAck(tx, packet.Ack{Type: packet.TypePubrel, ID: id})
 		return 0, ""
-	case again && unfit == mqtt.CauseExpired:
-		unfit = "" // A delivery that has begun does not expire [MQTT-4.3.3-7].
+	case again && (unfit == mqtt.CauseExpired || unfit == mqtt.CauseSuperseded):
+		unfit = "" // A delivery that has begun is completed [MQTT-4.3.3-7, MQTT-4.4.0-1].
 	}
 	if unfit == "" {
+		c.spendCredit(out.message)
 		if c.send(tx, terms, out, id, again) {
+			if out.qos == 0 {
+				b.settle(tx, s)
+			}
 			if terms.Group != "" && out.qos == 1 {
 				slot.Shared = keepShared(terms.Group, out.message)
 			}
@@ -131,7 +148,8 @@ func (b *Broker) settle(tx *store.Tx, s *clientSession) {
 	}
 }
 
-// onAck takes a client's PUBACK, PUBREC or PUBCOMP. One that answers nothing is ignored, as a repeat.
+// onAck takes a client's PUBACK, PUBREC or PUBCOMP. One that answers nothing is ignored, as a repeat. One of the
+// wrong type for its delivery is a protocol error [MQTT-3.3.4-1].
 func (c *client) onAck(tx *store.Tx, f packet.Frame) error {
 	var ack packet.Ack
 	if err := ack.Decode(f, c.peer.Version); err != nil {
@@ -148,6 +166,9 @@ func (c *client) onAck(tx *store.Tx, f packet.Frame) error {
 		s.window.Finish(ack.ID)
 	case ack.Type == packet.TypePubcomp && step == session.AwaitPubcomp:
 		s.window.Finish(ack.ID)
+	case step == session.AwaitPuback, step != session.Done && ack.Type != packet.TypePubrec:
+		return mqtt.Refuse(packet.ProtocolError, mqtt.CauseProtocol,
+			"packet type %d does not answer delivery %d; QoS 1 takes PUBACK, and QoS 2 takes PUBREC and then PUBCOMP", ack.Type, ack.ID)
 	case ack.Type != packet.TypePubrec:
 		return nil
 	case step == session.AwaitPubrec && ack.Reason.Failed(): // [MQTT-4.3.3-4]

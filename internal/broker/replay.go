@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/broker/retain"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -51,18 +52,18 @@ func (b *Broker) chooseReplay(tx *store.Tx, sub, old *subscription) *mqtt.Refusa
 	return nil
 }
 
-// pumpReplays gives a session's replays their turns, while its client has room.
+// pumpReplays gives a session's replays their turns, while its client or its queue has room.
 func (b *Broker) pumpReplays(tx *store.Tx, s *clientSession) {
 	if s.yielded {
 		return
 	}
 	turns := 0
-	for ; turns < len(s.replays) && b.scansLeft > 0 && b.hasRoom(s); turns++ {
+	for ; turns < len(s.replays) && b.scansLeft > 0 && b.mayReplay(tx, s); turns++ {
 		switch sub := s.replays[turns]; {
 		case sub.reading != nil || sub.replayed():
 		case sub.handler == nil:
 			b.replayRetained(tx, sub)
-		default:
+		case s.client.hasOutputRoom(): // Its QoS 0 messages do not go through the queue.
 			b.replayHistory(tx, sub)
 		}
 	}
@@ -95,16 +96,13 @@ func (sub *subscription) endReplay() {
 	}
 }
 
-// replayRetained reads each value at the moment that it is sent, and only while nothing is queued before it. So a
-// client never gets an older value after a newer one.
+// replayRetained reads each value at the moment that it is sent, or joins the end of the queue. So a client never gets
+// an older value after a newer one.
 func (b *Broker) replayRetained(tx *store.Tx, sub *subscription) {
-	s, set := sub.session, b.retained
-	if strings.HasPrefix(sub.interest.Filter, systemLevel+"/") {
-		set = b.system
-	}
+	s, set := sub.session, b.retainedFor(sub.interest.Filter)
 	b.scansLeft-- // A search that finds nothing takes time too.
 	next, more := set.Scan(sub.interest.Filter, string(sub.Cursor), b.now, &b.scansLeft, func(m *mqtt.Message) bool {
-		if !b.hasRoom(s) {
+		if !b.mayReplay(tx, s) {
 			return false
 		}
 		b.deliverReplayed(tx, sub, m)
@@ -114,6 +112,14 @@ func (b *Broker) replayRetained(tx *store.Tx, sub *subscription) {
 		sub.Cursor = append([]byte{}, next...)
 	}
 	sub.save(tx)
+}
+
+// retainedFor returns the set that has the values of a topic or a filter.
+func (b *Broker) retainedFor(name string) *retain.Set {
+	if strings.HasPrefix(name, systemLevel+"/") {
+		return b.system
+	}
+	return b.retained
 }
 
 func (b *Broker) replayHistory(tx *store.Tx, sub *subscription) {
@@ -191,10 +197,20 @@ func (b *Broker) deliverReplayed(tx *store.Tx, sub *subscription, m *mqtt.Messag
 	switch {
 	case !s.canRead(m.Topic):
 		r.Outcome, r.Cause = mqtt.Dropped, mqtt.CauseForbidden
+	case m.CheckCharacters() != nil:
+		r.Outcome, r.Cause = mqtt.Dropped, mqtt.CauseInvalid
+	case sub.handler == nil && s.queue.Waiting() > 0:
+		r.Outcome, r.Cause = b.enqueueValue(tx, s, &terms, out)
 	case out.qos > 0:
 		r.Outcome, r.Cause = b.enqueue(tx, s, &terms, out)
-	case !s.client.send(tx, &terms, out, 0, false):
-		r.Outcome, r.Cause = mqtt.Dropped, mqtt.CauseTooLarge
+	default:
+		s.client.spendCredit(m)
+		if !s.client.send(tx, &terms, out, 0, false) {
+			r.Outcome, r.Cause = mqtt.Dropped, mqtt.CauseTooLarge
+		}
+	}
+	if r.Outcome == mqtt.Queued {
+		s.backlog.add(s.queue, m)
 	}
 	b.report(mqtt.Replay, m, &r)
 }

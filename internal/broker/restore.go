@@ -1,12 +1,14 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/waybill-broker/waybill/internal/broker/once"
 	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/retain"
 	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -84,6 +86,7 @@ func (b *Broker) restoreSession(header *session.Header) (err error) {
 	}
 	s := b.newSession(header.Client, q)
 	s.Header, s.saved = *header, true
+	s.backlog.overtaken = q.Tail()
 	if state == nil {
 		return nil
 	}
@@ -104,7 +107,7 @@ func (b *Broker) restoreShared(s *clientSession) error {
 	}
 	return b.queues.Scan(s.queue.ID(), s.queue.Head(), func(rec []byte) bool {
 		// A record that cannot be decoded is reported when its turn to be sent comes.
-		if e := &b.entry; slots[0].Step == session.AwaitPuback && e.Decode(rec) == nil && e.Group != "" {
+		if e := &b.entry; slots[0].Step == session.AwaitPuback && e.Decode(rec) == nil && e.Group != "" && e.Message.CheckCharacters() == nil {
 			slots[0].Shared = keepShared(e.Group, &e.Message)
 		}
 		slots = slots[1:]
@@ -125,8 +128,12 @@ func (b *Broker) forgetReceived(tx *store.Tx) {
 
 // resume brings what was restored to life. Every client counts as having left now, unless it left earlier.
 func (b *Broker) resume(tx *store.Tx) {
+	for _, name := range b.retained.RemoveInvalid(tx) {
+		b.lose(&mqtt.Action{Topic: name, Cause: mqtt.CauseInvalid}, 1)
+	}
 	b.resumeLocations(tx)
 	for _, s := range b.sessions {
+		b.stampWill(s, s.Left) // Before any will is published, and before any peer is heard.
 		for _, sub := range s.subscriptions {
 			b.resumeFence(sub)
 			b.enlist(tx, sub)
@@ -138,8 +145,8 @@ func (b *Broker) resume(tx *store.Tx) {
 		}
 	}
 	for _, s := range b.sessions {
-		if s.Left == 0 {
-			s.Left = b.now
+		if s.Left == 0 || s.Will != nil {
+			s.Left = cmp.Or(s.Left, b.now)
 			s.save(tx)
 		}
 		b.handOver(tx, s)

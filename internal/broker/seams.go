@@ -21,7 +21,7 @@ type Access interface {
 
 // Forwarder takes the messages and wills of this node's clients to other nodes.
 type Forwarder interface {
-	// Forward is called before the message is retained or delivered here, and may set its Stamp.
+	// Forward is called before the message is retained or delivered here, and may set its Stamp unless it has one.
 	// If it refuses, it has staged nothing and the message goes nowhere.
 	Forward(tx *store.Tx, m *mqtt.Message, route *mqtt.Route) *mqtt.Refusal
 }

@@ -32,6 +32,7 @@ type clientSession struct {
 	shared        []*subscription
 	replays       []*subscription // those with a cursor, in turn, and some whose replay has ended
 	yielded       bool            // its replays wait for the lock to come round again
+	backlog       replayBacklog
 
 	geo *sessionGeo
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -14,6 +15,10 @@ func (c *client) onSubscribe(tx *store.Tx, f packet.Frame) error {
 	}
 	b, s := c.broker, c.session
 	ack := packet.Suback{Type: f.Type() + 1, ID: p.ID, Reasons: make([]packet.Reason, len(p.Filters))}
+	if !ack.Fits(c.peer) { // It may neither be sent [MQTT-3.1.2-24] nor left out [MQTT-3.8.4-1].
+		return mqtt.Refuse(packet.PacketTooLarge, mqtt.CauseTooLarge,
+			"the answer for %d filters is over the client's Maximum Packet Size; send fewer in one packet", len(p.Filters))
+	}
 	for i, filter := range p.Filters {
 		if f.Type() == packet.TypeUnsubscribe {
 			ack.Reasons[i] = b.unsubscribe(tx, s, filter.Text)
@@ -79,6 +84,9 @@ func (b *Broker) subscribe(tx *store.Tx, s *clientSession, filter packet.Filter,
 }
 
 func (b *Broker) readSubscription(s *clientSession, filter packet.Filter, props *packet.Properties) (*subscription, *mqtt.Refusal) {
+	if err := topic.CheckCharacters(filter.Text); err != nil {
+		return nil, refuseInvalid("%v", err)
+	}
 	var set settings
 	sub, refusal := parseSubscription(s, filter.Text, &set)
 	if refusal != nil {

@@ -40,7 +40,8 @@ func isStored(m *mqtt.Message) bool { return m.QoS > 0 || m.Retain }
 
 // Forward gives a message to the peers that want it and may have it.
 func (m *Mesh) Forward(tx *store.Tx, message *mqtt.Message, plan *mqtt.Route) *mqtt.Refusal {
-	if message.Retain {
+	lateWill := message.Stamp != 0
+	if message.Retain && !lateWill {
 		m.stamp(tx, message)
 	}
 	if len(m.routed) == 0 || topic.Reserved(message.Topic) {
@@ -61,12 +62,13 @@ func (m *Mesh) Forward(tx *store.Tx, message *mqtt.Message, plan *mqtt.Route) *m
 	}
 	for _, target := range targets {
 		p := m.routed[target.Peer]
-		parcel := outbox.Parcel{Message: message, Groups: target.Groups}
+		// A retained will may wait in the outbox while its client publishes a later value on another node.
+		parcel := outbox.Parcel{Message: message, Groups: target.Groups, Value: message.Retain && (plan.Will || message.QoS == 0)}
 		if !parcel.FitGroups() {
 			p.lose(mqtt.CauseLimit, 1)
 			plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: mqtt.CauseLimit})
 		}
-		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(tx, parcel)})
+		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(tx, parcel, lateWill)})
 	}
 	return nil
 }
@@ -97,15 +99,16 @@ func (m *Mesh) mayForward(to *route.Peer) bool {
 // forward returns why the peer does not get the parcel, or "".
 //
 // A retained message of QoS 0 goes both ways: live, to keep its order among the publisher's other messages, and
-// through the outbox as a value, in case the live copy is lost.
-func (p *peer) forward(tx *store.Tx, parcel outbox.Parcel) mqtt.Cause {
+// through the outbox as a value, in case the live copy is lost. A late will goes only as a value, because a peer
+// delivers a live copy even after another node's later value.
+func (p *peer) forward(tx *store.Tx, parcel outbox.Parcel, lateWill bool) mqtt.Cause {
 	f, m := &p.mesh.forwarding, parcel.Message
-	if m.QoS == 0 && p.linked != nil {
+	if m.QoS == 0 && p.linked != nil && (!lateWill || !m.Retain) {
 		var after uint64
 		if m.Retain {
 			after = tx.Commit() // Otherwise a crash could leave the peer with a value that we never had.
 		}
-		f.parcel = parcel.Append(f.parcel[:0])
+		f.parcel = (&outbox.Parcel{Message: m, Groups: parcel.Groups}).Append(f.parcel[:0])
 		if queued := p.linked.sendLive(f.parcel, after); !m.Retain {
 			if !queued {
 				p.lose(mqtt.CauseQueueFull, 1)
@@ -115,7 +118,6 @@ func (p *peer) forward(tx *store.Tx, parcel outbox.Parcel) mqtt.Cause {
 			return ""
 		}
 	}
-	parcel.Value = m.QoS == 0
 	f.parcel = parcel.Append(f.parcel[:0])
 	at := p.mesh.forwardTime()
 	p.outbox.Put(tx, f.parcel, at)

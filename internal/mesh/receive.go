@@ -50,9 +50,11 @@ func (p *peer) receive(tx *store.Tx, parcels []byte, live bool) error {
 			count++
 		}
 		m.Origin, m.Audience.Picked, m.Audience.Groups = p.origin, true, parcel.Groups
-		if refusal := p.admit(m); refusal != nil {
+		switch refusal := p.admit(m); {
+		case refusal != nil:
 			broker.Refuse(tx, m, refusal)
-		} else if !m.Retain || p.mesh.takesRetained(tx, parcel, live) {
+		case p.mesh.isSupersededWill(tx, m):
+		case !m.Retain || p.mesh.takesRetained(tx, parcel, live):
 			broker.Inject(tx, m)
 		}
 	}

@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// A stamp is a time in milliseconds, and below it a counter of this many bits.
-	counterBits = 16
 	// maxAhead is how far a peer's stamp may be ahead of our time, and still move our clock.
 	maxAhead = time.Minute
 	// scanBytes is the backlog at which a scan of the retained messages waits for the peer.
@@ -25,20 +23,19 @@ const (
 // hybridClock is a hybrid logical clock: the last stamp that was given or seen.
 type hybridClock uint64
 
-func stampAt(t mqtt.Millis) uint64 { return uint64(max(t, 0)) << counterBits }
-
 func (c *hybridClock) next(now mqtt.Millis) uint64 {
-	*c = max(*c+1, hybridClock(stampAt(now)))
+	*c = max(*c+1, hybridClock(mqtt.StampAt(now)))
 	return uint64(*c)
 }
 
 func (c *hybridClock) observe(stamp uint64, now mqtt.Millis) {
-	if stamp <= stampAt(now.Add(maxAhead)) {
+	if stamp <= mqtt.StampAt(now.Add(maxAhead)) {
 		*c = max(*c, hybridClock(stamp))
 	}
 }
 
 // stamp makes a client's retained message later than the value that it replaces, however far ahead that one is.
+// It leaves one stamp free between them, for a late will that follows the old value.
 // A node without peers need not remember a deletion, which it does for those that have a stamp.
 func (m *Mesh) stamp(tx *store.Tx, message *mqtt.Message) {
 	alone := len(m.routed) == 0
@@ -50,7 +47,7 @@ func (m *Mesh) stamp(tx *store.Tx, message *mqtt.Message) {
 		return
 	}
 	if old := m.opt.Broker.Retained(tx, message.Topic); old != nil {
-		message.Stamp = max(message.Stamp, min(old.Stamp, math.MaxUint64-1)+1)
+		message.Stamp = max(message.Stamp, min(old.Stamp, math.MaxUint64-2)+2)
 	}
 }
 
@@ -70,6 +67,12 @@ func (m *Mesh) takesRetained(tx *store.Tx, parcel *outbox.Parcel, live bool) boo
 		return !tx.DiskLow() && (message.Supersedes(held) || held.Origin != message.Origin)
 	}
 	return true
+}
+
+// isSupersededWill reports whether a peer's message is a late will, not retained, whose topic has a later value here.
+// No other message has a stamp without being retained.
+func (m *Mesh) isSupersededWill(tx *store.Tx, message *mqtt.Message) bool {
+	return !message.Retain && message.Stamp != 0 && !message.Supersedes(m.opt.Broker.Retained(tx, message.Topic))
 }
 
 // reviewRetained starts a new scan if the peer may have come to be owed other retained messages than it has.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
 // Millis is a time, in milliseconds since 1970 UTC.
@@ -59,7 +60,7 @@ type Message struct {
 	Retain  bool
 	Expires Millis // 0 is never
 	Origin  string // MEMBER/NODE, if it came from another node; subscribers see it as the user property "origin"
-	Stamp   uint64 // the hybrid timestamp by which retained values are ordered between nodes; 0 is none
+	Stamp   uint64 // the hybrid timestamp by which retained values and late wills are ordered between nodes; 0 is none
 
 	Place *geo.Place // where it was sent from, if that is known
 	Fence *geo.Fence // it reaches only subscribers inside
@@ -84,6 +85,17 @@ type Audience struct {
 
 // Expired reports whether the message may no longer be delivered.
 func (m *Message) Expired(now Millis) bool { return m.Expires != 0 && now >= m.Expires }
+
+// CheckCharacters says why the topic or the properties must not be sent to a client (MQTT 5, section 5.4.9).
+func (m *Message) CheckCharacters() error {
+	if err := topic.CheckCharacters(m.Topic); err != nil {
+		return fmt.Errorf("bad topic: %w", err)
+	}
+	return m.Props.CheckCharacters()
+}
+
+// StampAt is the lowest Stamp of a millisecond. The 16 bits below the time are a counter.
+func StampAt(t Millis) uint64 { return uint64(max(t, 0)) << 16 }
 
 // Supersedes reports whether m is a later value of a retained topic than old, which may be nil.
 // The ids settle equal stamps, so that every node decides alike.

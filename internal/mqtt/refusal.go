@@ -24,8 +24,9 @@ const (
 	CauseRepeat          Cause = "repeat"
 	CauseExpired         Cause = "expired"
 	CauseQueueFull       Cause = "queue_full"
-	CauseOffline         Cause = "offline"  // QoS 0 is not kept for a client that is away
-	CauseRejected        Cause = "rejected" // the subscriber answered with a failure code
+	CauseOffline         Cause = "offline"    // QoS 0 is not kept for a client that is away
+	CauseRejected        Cause = "rejected"   // the subscriber answered with a failure code
+	CauseSuperseded      Cause = "superseded" // a will or a replayed value whose topic has a later value
 	CauseSessionEnded    Cause = "session_ended"
 )
 

@@ -57,6 +57,12 @@ func (q *Queue) ID() ID { return q.id }
 // Head is the number of the first record that is not finished.
 func (q *Queue) Head() uint64 { return q.head }
 
+// Next is the number of the first record that has not been taken.
+func (q *Queue) Next() uint64 { return q.next }
+
+// Tail is the number that the next record to be added gets.
+func (q *Queue) Tail() uint64 { return q.tail }
+
 // Len is the number of records that are not finished.
 func (q *Queue) Len() int { return int(q.tail - q.head) }
 

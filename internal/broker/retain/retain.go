@@ -52,6 +52,7 @@ type Set struct {
 	deletions int
 	lent      mqtt.Message // see Held
 	swept     string       // where the next Sweep starts
+	invalid   []string     // see RemoveInvalid
 }
 
 // InMemory makes a Set that is not stored, and is full at limit bytes.
@@ -68,9 +69,22 @@ func Open(st *store.Store, limit int64) (*Set, error) {
 		if err := m.Decode(value); err != nil {
 			return false, store.Damaged("the retained message of "+string(key[1:]), err)
 		}
+		if m.CheckCharacters() != nil {
+			s.invalid = append(s.invalid, m.Topic)
+		}
 		s.insert(&m, bytes.Clone(value))
 		return true, nil
 	})
+}
+
+// RemoveInvalid removes the messages in which Open found text that must not be sent to a client, and returns their
+// topics. Call it before the first Put.
+func (s *Set) RemoveInvalid(tx *store.Tx) (topics []string) {
+	topics, s.invalid = s.invalid, nil
+	for _, topic := range topics {
+		s.remove(tx, topic)
+	}
+	return topics
 }
 
 // Size counts the messages and their bytes.

@@ -34,6 +34,10 @@ const (
 	entryFlagsEnd
 )
 
+// IsReplayedValue reports whether the entry is a retained value for a new subscription. Only such an entry is sent
+// with RETAIN although its message is stored without, and only it can have QoS 0.
+func (e *Entry) IsReplayedValue() bool { return e.Retain && !e.Message.Retain }
+
 // Append appends the start of an Entry. The encoded message must follow.
 func (t *Terms) Append(b []byte) []byte {
 	at := len(b)

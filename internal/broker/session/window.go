@@ -60,8 +60,18 @@ func (w *Window) HasRoom(receiveMaximum int) bool {
 	return w.open < receiveMaximum && w.taken < maxSlots
 }
 
+// ResumesWithoutPublish reports whether the next record is a delivery that is past its PUBLISH. Receive Maximum must
+// not delay its PUBREL [MQTT-3.3.4-10].
+func (w *Window) ResumesWithoutPublish() bool {
+	if w.taken == w.Len() {
+		return false
+	}
+	step := w.slots[w.start+w.taken].Step
+	return step == AwaitPubcomp || step == Done
+}
+
 // Take returns the slot and the packet identifier for the next record. If again is set, the delivery began on an
-// earlier connection and keeps its Step. Otherwise it starts at the first step of its QoS.
+// earlier connection and keeps its Step. Otherwise it starts at the first step of its QoS, which for QoS 0 is Done.
 func (w *Window) Take(qos byte) (slot *Slot, id uint16, again bool) {
 	if again = w.taken < w.Len(); !again {
 		if len(w.slots) == cap(w.slots) && w.start >= len(w.slots)/2 {
@@ -95,14 +105,14 @@ func (w *Window) Find(id uint16) *Slot {
 	return nil
 }
 
-// Finish ends the delivery that Find found.
+// Finish ends the delivery that Find found or Take began.
 func (w *Window) Finish(id uint16) {
 	i := w.index(id)
 	slot := &w.slots[w.start+i]
-	slot.Step, slot.Shared = Done, nil
-	if i < w.taken {
+	if i < w.taken && slot.Step != Done {
 		w.open--
 	}
+	slot.Step, slot.Shared = Done, nil
 }
 
 // Advance removes the finished slots at the front whose records were taken, and counts them and their bytes.

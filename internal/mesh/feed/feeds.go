@@ -118,7 +118,7 @@ func Open(opt Options) (*Feeds, error) {
 // nodeOf returns the NODE of a feed's topic. ok is false for any other name.
 func nodeOf(name string) (node string, ok bool) {
 	levels := strings.SplitN(name, "/", 4)
-	if len(levels) != 3 || levels[0] != policy.FeedRoot || levels[2] == "" || len(levels[2]) > MaxName || topic.CheckName(name) != nil {
+	if len(levels) != 3 || levels[0] != policy.FeedRoot || levels[2] == "" || len(levels[2]) > MaxName || topic.CheckNameSyntax(name) != nil {
 		return "", false
 	}
 	return levels[1], true

@@ -15,6 +15,16 @@ func (c Carried) Check() error {
 	return r.error()
 }
 
+// CheckCharacters says why a string among the properties must not be sent to a client (section 5.4.9).
+func (c Carried) CheckCharacters() error {
+	for p := range c.all() {
+		if err := p.checkCharacters(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // ResponseTopic is the topic on which the publisher wants an answer, or "".
 func (c Carried) ResponseTopic() string { return string(c.find(propResponseTopic)) }
 

@@ -40,11 +40,15 @@ const (
 
 // Decode reads a CONNECT. After an error, Version is the one in which to answer, or 0 if this is not MQTT.
 func (c *Connect) Decode(f Frame) error {
-	r := f.open(V5)
+	r := reader{b: f.Body}
 	*c = Connect{}
 	c.decodeVersion(&r)
+	f.checkFlags(&r, c.Version)
 	flags := r.byte()
-	c.checkFlags(&r, flags)
+	if c.Version == V31 {
+		flags = withoutUnusedFlags(flags)
+	}
+	checkConnectFlags(&r, flags)
 	c.CleanStart, c.KeepAlive = flags&connectCleanStart != 0, r.uint16()
 	if c.Version == V5 {
 		r.properties(&c.Props, connectProperties, nil)
@@ -60,13 +64,26 @@ func (c *Connect) Decode(f Frame) error {
 			r.fail(TopicNameInvalid, "bad will topic: %v", err)
 		}
 	}
-	if flags&connectUser != 0 {
+	// In MQTT 3.1 the packet may end before a user name or a password whose flag is set (its section 3.1).
+	present := func(flag byte) bool { return flags&flag != 0 && (c.Version != V31 || len(r.b) > 0) }
+	if present(connectUser) {
 		c.User = string(r.text())
 	}
-	if flags&connectPassword != 0 {
+	if present(connectPassword) {
+		if c.Version != V5 && flags&connectUser == 0 {
+			r.fail(MalformedPacket, "before MQTT 5, a password needs a user name")
+		}
 		c.Password = r.binary()
 	}
 	return r.end()
+}
+
+// withoutUnusedFlags clears the connect flags that mean nothing in MQTT 3.1, where they need not be 0.
+func withoutUnusedFlags(flags byte) byte {
+	if flags&connectWill == 0 {
+		flags &^= connectWillQoS | connectWillRetain
+	}
+	return flags &^ connectReserved
 }
 
 func (c *Connect) decodeVersion(r *reader) {
@@ -86,7 +103,7 @@ func (c *Connect) decodeVersion(r *reader) {
 	}
 }
 
-func (c *Connect) checkFlags(r *reader, flags byte) {
+func checkConnectFlags(r *reader, flags byte) {
 	switch {
 	case flags&connectReserved != 0:
 		r.fail(MalformedPacket, "the reserved flag of CONNECT is set") // [MQTT-3.1.2-3]
@@ -94,8 +111,6 @@ func (c *Connect) checkFlags(r *reader, flags byte) {
 		r.fail(MalformedPacket, "a will cannot have QoS 3") // [MQTT-3.1.2-12]
 	case flags&connectWill == 0 && flags&(connectWillQoS|connectWillRetain) != 0:
 		r.fail(MalformedPacket, "CONNECT has will flags but no will") // [MQTT-3.1.2-11, -13]
-	case c.Version != V5 && flags&connectPassword != 0 && flags&connectUser == 0:
-		r.fail(MalformedPacket, "before MQTT 5, a password needs a user name")
 	}
 }
 
@@ -122,15 +137,35 @@ func (c *Connack) Append(b []byte, peer Peer) []byte {
 		body[1] = returnCode(c.Reason)
 		return appendFrame(b, TypeConnack, body)
 	}
+	return peer.appendExplained(b, TypeConnack, body, c.properties(), c.Detail, nil)
+}
+
+// Fit leaves out the limits that the server need not state, until the packet is within the client's Maximum Packet
+// Size [MQTT-3.1.2-24]. It reports false if what must be stated is still too much.
+func (c *Connack) Fit(peer Peer) bool {
+	fits := func() bool { return peer.fits(2, c.properties()) }
+	if !fits() {
+		c.TopicAliasMaximum = 0
+	}
+	if !fits() {
+		c.ReceiveMaximum = 0
+	}
+	if !fits() {
+		c.MaximumPacketSize = 0
+	}
+	return fits()
+}
+
+func (c *Connack) properties() []byte {
 	props := appendTextProperty(nil, propAssignedClientID, c.AssignedClientID)
-	props = appendTextProperty(props, propServerReference, c.ServerReference)
+	props = appendTextProperty(props, propServerReference, printable(c.ServerReference))
 	props = appendShortProperty(props, propServerKeepAlive, c.ServerKeepAlive)
 	props = appendShortProperty(props, propReceiveMaximum, c.ReceiveMaximum)
 	props = appendShortProperty(props, propTopicAliasMaximum, c.TopicAliasMaximum)
 	if c.MaximumPacketSize != 0 {
 		props = binary.BigEndian.AppendUint32(append(props, byte(propMaximumPacketSize)), c.MaximumPacketSize)
 	}
-	return peer.appendExplained(b, TypeConnack, body, props, c.Detail, nil)
+	return props
 }
 
 // returnCode is the code of MQTT 3.1.1, section 3.2.2.3.
@@ -164,7 +199,7 @@ func (d *Disconnect) Decode(f Frame, v Version) error {
 	r := f.open(v)
 	*d = Disconnect{}
 	if v == V5 {
-		d.Reason = r.optionalTail(&d.Props, disconnectProperties)
+		d.Reason = r.optionalTail(TypeDisconnect, &d.Props, disconnectProperties)
 	}
 	return r.end()
 }
@@ -174,7 +209,7 @@ func (d *Disconnect) Append(b []byte, peer Peer) []byte {
 	if peer.Version != V5 {
 		return b
 	}
-	props := appendTextProperty(nil, propServerReference, d.ServerReference)
+	props := appendTextProperty(nil, propServerReference, printable(d.ServerReference))
 	return peer.appendExplained(b, TypeDisconnect, []byte{byte(d.Reason)}, props, d.Detail, nil)
 }
 

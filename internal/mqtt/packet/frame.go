@@ -51,6 +51,10 @@ const (
 // MaxSize is the size of the largest packet that MQTT can frame.
 const MaxSize = 5 + 1<<28 - 1
 
+// MaxAnnouncedSize is the highest Maximum Packet Size that a CONNACK states. It is the highest Remaining Length, and
+// clients such as Paho Python reject more.
+const MaxAnnouncedSize = 1<<28 - 1
+
 // Frame is a packet's first byte and its body.
 type Frame struct {
 	First byte
@@ -87,20 +91,31 @@ func Split(b []byte, maxSize int) (f Frame, size int, err error) {
 	return f, size, nil
 }
 
-// open starts to read a packet whose flags are fixed by its type [MQTT-2.1.3-1].
+// CheckLength refuses an MQTT 5 packet whose Remaining Length takes more bytes than it needs [MQTT-1.5.5-1].
+// size is what Split returned.
+func (f Frame) CheckLength(size int, v Version) error {
+	if v == V5 && size != frameSize(len(f.Body)) {
+		return newError(MalformedPacket, "the packet's length is written in more bytes than it needs")
+	}
+	return nil
+}
+
+// open starts to read a packet whose flags are fixed by its type.
 func (f Frame) open(v Version) reader {
 	r := reader{b: f.Body}
+	f.checkFlags(&r, v)
+	return r
+}
+
+// checkFlags checks the reserved flags of the fixed header [MQTT-2.1.3-1]. MQTT 3.1 reserves none of them.
+func (f Frame) checkFlags(r *reader, v Version) {
 	flags, want := f.First&0x0f, byte(0)
 	if t := f.Type(); t == TypePubrel || t == TypeSubscribe || t == TypeUnsubscribe {
 		want = 2
 	}
-	if v == V31 {
-		flags &^= flagDup // 3.1 sets it on any packet that is sent again.
-	}
-	if flags != want {
+	if flags != want && v != V31 {
 		r.fail(MalformedPacket, "the reserved flags of packet type %d are wrong", f.Type())
 	}
-	return r
 }
 
 // appendFrame appends a packet whose body is known.

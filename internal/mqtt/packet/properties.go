@@ -1,6 +1,11 @@
 package packet
 
-import "github.com/waybill-broker/waybill/internal/mqtt/topic"
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+)
 
 type propertyID byte
 
@@ -129,6 +134,9 @@ func (r *reader) propertyList(p *Properties, allowed propertySet, scratch []byte
 		case p.present.has(prop.id) && prop.id != propUser:
 			r.fail(ProtocolError, "property 0x%02X is given twice", byte(prop.id))
 		default:
+			if allowed == publishProperties || allowed == willProperties {
+				r.checkCharacters(prop)
+			}
 			r.checkProperty(prop)
 			p.set(prop)
 		}
@@ -136,6 +144,23 @@ func (r *reader) propertyList(p *Properties, allowed propertySet, scratch []byte
 	if p.present.has(propAuthData) && !p.present.has(propAuthMethod) {
 		r.fail(ProtocolError, "Authentication Data needs an Authentication Method")
 	}
+}
+
+// checkCharacters refuses text that would make a subscriber close its connection (section 5.4.9).
+func (r *reader) checkCharacters(prop property) {
+	if err := prop.checkCharacters(); err != nil {
+		r.fail(MalformedPacket, "%v", err)
+	}
+}
+
+func (p *property) checkCharacters() error {
+	if p.id == propCorrelationData { // It is binary.
+		return nil
+	}
+	if err := cmp.Or(topic.CheckCharacters(p.name), topic.CheckCharacters(p.value)); err != nil {
+		return fmt.Errorf("bad text in property 0x%02X: %w", byte(p.id), err)
+	}
+	return nil
 }
 
 func (r *reader) checkProperty(prop property) {
@@ -149,7 +174,7 @@ func (r *reader) checkProperty(prop property) {
 			r.fail(TopicAliasInvalid, "a Topic Alias cannot be 0") // [MQTT-3.3.2-8]
 		}
 	case propResponseTopic:
-		if err := topic.CheckName(string(prop.value)); err != nil {
+		if err := topic.CheckNameSyntax(string(prop.value)); err != nil {
 			r.fail(ProtocolError, "bad Response Topic: %v", err) // [MQTT-3.3.2-14]
 		}
 	}

@@ -27,7 +27,7 @@ type Publish struct {
 func (p *Publish) Decode(f Frame, v Version) error {
 	r := reader{b: f.Body}
 	p.QoS, p.Retain, p.Dup = f.First>>1&3, f.First&flagRetain != 0, f.First&flagDup != 0
-	if p.QoS == 3 || p.QoS == 0 && p.Dup && v == V5 {
+	if p.QoS == 3 || p.QoS == 0 && p.Dup && v != V31 {
 		r.fail(MalformedPacket, "a PUBLISH cannot have QoS 3, or DUP at QoS 0") // [MQTT-3.3.1-2, -4]
 	}
 	if name := r.binary(); string(name) != p.Topic {
@@ -56,10 +56,10 @@ func (r *reader) topicName(name []byte) string {
 	switch {
 	case err == nil || s == "":
 		return s
-	case IsText(name):
+	case IsText(name) && topic.CheckCharacters(s) == nil:
 		r.fail(TopicNameInvalid, "%v", err) // [MQTT-3.3.2-2]
 	default:
-		r.fail(MalformedPacket, "%v", err)
+		r.fail(MalformedPacket, "bad topic: %v", err)
 	}
 	return ""
 }
@@ -75,7 +75,8 @@ type Delivery struct {
 	Dup     bool
 
 	TopicAlias      uint16
-	MessageExpiry   uint32 // 0 is none
+	MessageExpiry   uint32 // 0 is none, unless Expired is set
+	Expired         bool
 	SubscriptionIDs []uint32
 	Carried         Carried
 	Origin          string // sent as the user property OriginProperty
@@ -102,7 +103,7 @@ func (d *Delivery) lengths(v Version) (body, props int) {
 	if d.TopicAlias != 0 {
 		props += 3
 	}
-	if d.MessageExpiry != 0 {
+	if d.MessageExpiry != 0 || d.Expired {
 		props += 5
 	}
 	for _, id := range d.SubscriptionIDs {
@@ -142,7 +143,7 @@ func (d *Delivery) AppendHeader(b []byte, v Version) []byte {
 
 func (d *Delivery) appendProperties(b []byte) []byte {
 	b = appendShortProperty(b, propTopicAlias, d.TopicAlias)
-	if d.MessageExpiry != 0 {
+	if d.MessageExpiry != 0 || d.Expired {
 		b = binary.BigEndian.AppendUint32(append(b, byte(propMessageExpiry)), d.MessageExpiry)
 	}
 	for _, id := range d.SubscriptionIDs {
@@ -169,7 +170,7 @@ func (a *Ack) Decode(f Frame, v Version) error {
 	*a = Ack{Type: f.Type(), ID: r.packetID()}
 	if v == V5 && len(r.b) > 0 {
 		var props Properties
-		a.Reason = r.optionalTail(&props, ackProperties)
+		a.Reason = r.optionalTail(a.Type, &props, ackProperties)
 	}
 	return r.end()
 }
@@ -183,16 +184,19 @@ func (a Ack) Append(b []byte, peer Peer) []byte {
 	switch {
 	case peer.Version != V5 || a.Reason == Success:
 		return append(b, first, 2, byte(a.ID>>8), byte(a.ID))
-	case a.Detail == "" || a.Type == TypePubrel:
+	case a.Detail == "" || a.Type == TypePubrel || !peer.fits(3, nil):
 		return append(b, first, 3, byte(a.ID>>8), byte(a.ID), byte(a.Reason))
 	}
 	return peer.appendExplained(b, a.Type, []byte{byte(a.ID >> 8), byte(a.ID), byte(a.Reason)}, nil, a.Detail, nil)
 }
 
 // optionalTail reads the reason code and the properties with which some packets may end.
-func (r *reader) optionalTail(props *Properties, allowed propertySet) (reason Reason) {
+func (r *reader) optionalTail(t Type, props *Properties, allowed propertySet) (reason Reason) {
 	if len(r.b) > 0 {
 		reason = Reason(r.byte())
+	}
+	if !reason.allowedIn(t) {
+		r.fail(ProtocolError, "packet type %d cannot have the reason code 0x%02X", t, byte(reason))
 	}
 	if len(r.b) > 0 {
 		r.properties(props, allowed, nil)

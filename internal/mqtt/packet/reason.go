@@ -25,6 +25,7 @@ const (
 	SessionTakenOver           Reason = 0x8E
 	TopicFilterInvalid         Reason = 0x8F
 	TopicNameInvalid           Reason = 0x90
+	PacketIDInUse              Reason = 0x91
 	PacketIDNotFound           Reason = 0x92
 	ReceiveMaximumExceeded     Reason = 0x93
 	TopicAliasInvalid          Reason = 0x94
@@ -34,7 +35,28 @@ const (
 	PayloadFormatInvalid       Reason = 0x99
 	UseAnotherServer           Reason = 0x9C
 	ConnectionRateExceeded     Reason = 0x9F
+	WildcardsNotSupported      Reason = 0xA2
 )
 
 // Failed reports whether the code is a failure.
 func (r Reason) Failed() bool { return r >= UnspecifiedError }
+
+// allowedIn reports whether an acknowledgement or a DISCONNECT may carry the code
+// [MQTT-3.4.2-1, MQTT-3.5.2-1, MQTT-3.6.2-1, MQTT-3.7.2-1, MQTT-3.14.2-1].
+func (r Reason) allowedIn(t Type) bool {
+	switch r {
+	case Success:
+		return true
+	case PacketIDNotFound:
+		return t == TypePubrel || t == TypePubcomp
+	case NoMatchingSubscribers, PacketIDInUse:
+		return t == TypePuback || t == TypePubrec
+	case UnspecifiedError, ImplementationError, NotAuthorized, TopicNameInvalid, QuotaExceeded, PayloadFormatInvalid:
+		return t == TypePuback || t == TypePubrec || t == TypeDisconnect
+	case DisconnectWithWill, MalformedPacket, ProtocolError, ServerBusy, ServerShuttingDown, BadAuthenticationMethod,
+		KeepAliveTimeout, SessionTakenOver, TopicFilterInvalid:
+		return t == TypeDisconnect
+	default:
+		return t == TypeDisconnect && r >= ReceiveMaximumExceeded && r <= WildcardsNotSupported
+	}
+}

@@ -1,5 +1,7 @@
 package packet
 
+import "github.com/waybill-broker/waybill/internal/mqtt/topic"
+
 // Options are a subscription's options, as the byte of section 3.8.3.1.
 type Options byte
 
@@ -21,7 +23,8 @@ func (o Options) RetainAsPublished() bool { return o&OptionRetainAsPublished != 
 // WantsRetained reports whether retained messages are sent, given whether the subscription existed before.
 func (o Options) WantsRetained(existed bool) bool { return o>>4 == 0 || o>>4 == 1 && !existed }
 
-// Filter is one entry of a SUBSCRIBE or UNSUBSCRIBE. Its text is not yet known to be a valid topic filter.
+// Filter is one entry of a SUBSCRIBE or UNSUBSCRIBE. In MQTT 5, which can refuse a single filter as invalid, its
+// text is not yet known to be well formed.
 type Filter struct {
 	Text    string
 	Options Options
@@ -45,11 +48,14 @@ func (s *Subscribe) Decode(f Frame, v Version) error {
 	if v == V5 {
 		r.properties(&s.Props, allowed, nil)
 	}
-	if len(r.b) == 0 {
+	if len(r.b) == 0 && v != V31 {
 		r.fail(ProtocolError, "the packet names no topic filter") // [MQTT-3.8.3-2, MQTT-3.10.3-2]
 	}
 	for len(r.b) > 0 {
 		filter := Filter{Text: string(r.text())}
+		if v != V5 {
+			r.checkFilter(filter.Text)
+		}
 		if subscribing {
 			filter.Options = r.options(v)
 		}
@@ -58,8 +64,19 @@ func (s *Subscribe) Decode(f Frame, v Version) error {
 	return r.end()
 }
 
+// checkFilter treats a filter that is not well formed as a protocol violation, on which MQTT 3.1.1 closes the
+// connection (its sections 4.7 and 4.8).
+func (r *reader) checkFilter(filter string) {
+	if err := topic.CheckFilter(filter); err != nil {
+		r.fail(ProtocolError, "bad topic filter %.200q: %v", filter, err)
+	}
+}
+
 func (r *reader) options(v Version) Options {
 	o := Options(r.byte())
+	if v == V31 {
+		o &= 3 // The other bits are unused, and need not be 0.
+	}
 	switch {
 	case o>>6 != 0, v != V5 && o > 2:
 		r.fail(MalformedPacket, "reserved bits are set in a subscription's options") // [MQTT-3.8.3-5]
@@ -76,6 +93,9 @@ type Suback struct {
 	Reasons []Reason // for a subscription that was granted, its QoS
 	Detail  string
 }
+
+// Fits reports whether the packet is within the client's Maximum Packet Size.
+func (s *Suback) Fits(peer Peer) bool { return peer.fits(2+len(s.Reasons), nil) }
 
 // Append encodes the packet. Before MQTT 5 there is one code for every failure, and UNSUBACK has none.
 func (s *Suback) Append(b []byte, peer Peer) []byte {

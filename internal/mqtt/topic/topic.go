@@ -12,6 +12,14 @@ const MaxLength = 65535
 
 // CheckName says why a topic cannot be published to, or returns nil.
 func CheckName(name string) error {
+	if err := CheckNameSyntax(name); err != nil {
+		return err
+	}
+	return CheckCharacters(name)
+}
+
+// CheckNameSyntax is CheckName without CheckCharacters, for a name that is stored already, here or on a peer.
+func CheckNameSyntax(name string) error {
 	if err := checkText(name); err != nil {
 		return err
 	}
@@ -21,7 +29,8 @@ func CheckName(name string) error {
 	return nil
 }
 
-// CheckFilter says why a filter cannot be subscribed to, or returns nil.
+// CheckFilter says why a filter is not well formed, or returns nil. It leaves out CheckCharacters, because stored
+// subscriptions and those of peers must stay readable whatever characters they hold.
 func CheckFilter(filter string) error {
 	if err := checkText(filter); err != nil {
 		return err

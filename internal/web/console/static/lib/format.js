@@ -52,6 +52,7 @@ const causes = new Map([
   ['queue_full', 'The receiver did not keep up, and its queue was full.'],
   ['offline', 'The subscriber was away, and QoS 0 is not kept.'],
   ['rejected', 'The subscriber answered with a failure code.'],
+  ['superseded', 'Its topic had a later value.'],
   ['session_ended', 'The subscriber’s session ended while it waited.'],
 ]);
 
