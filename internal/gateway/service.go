@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
 // Service is how every protocol submits ops and reads the ledger on a caller's behalf. It checks the caller's rights,
@@ -34,6 +35,8 @@ func (s *Service) ActorOf(who *auth.Principal) op.Actor {
 // authorizeOp checks that the caller may submit an op. For a signed op, name and subject are those that were signed.
 func authorizeOp(who *auth.Principal, name op.Name, subject string) *op.Refusal {
 	switch {
+	case name == op.Create && topic.CheckCharacters(subject) != nil:
+		return op.Refuse(op.Invalid, "an asset id is part of MQTT topics: %v", topic.CheckCharacters(subject))
 	case name.OnAsset():
 		if topic := opTopic(subject, name); !who.CanWrite(topic) {
 			return op.Refuse(op.Forbidden, "this op needs the right to write %s: ask the node's operator for an ACL rule", topic)

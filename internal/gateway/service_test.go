@@ -46,6 +46,8 @@ func TestWhoMaySubmitAnOp(t *testing.T) {
 		{admin, machine.CastVote, "", ""},
 		{admin, op.Reassign, "a", op.Forbidden}, // A role gives no topics.
 		{withoutACL, op.Create, "a", ""},
+		{withoutACL, op.Create, "a\ufffe", op.Invalid}, // No MQTT subscriber could be sent its events.
+		{withoutACL, op.Close, "a\ufffe", ""},
 		{withoutACL, machine.PutModel, "order", op.Forbidden},
 	} {
 		if got := codeOf(authorizeOp(c.who, c.name, c.subject)); got != c.want {
