@@ -9,13 +9,30 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
-// Vote is a member's vote for one of two things.
+// Vote is a member's vote for one of three things.
 type Vote struct {
 	Admit *Card  `json:"admit,omitempty"` // the first node of a new member
 	Expel string `json:"expel,omitempty"` // a member
+	Rules int    `json:"rules,omitempty"` // a version of the ledger's rules
 }
 
-// NodeChange is a member's order about one of its own nodes: one of Add, Remove and Rekey. Any node may submit it.
+// SignedVote is a vote to admit or expel that the member's own key has signed, which lets a follower carry it.
+type SignedVote struct {
+	Vote
+	Serial    uint64 `json:"serial,omitempty"` // one more than Member.Serial, so that it cannot be replayed
+	Signature []byte `json:"signature,omitempty"`
+}
+
+// Message is what the member's key signs.
+func (v SignedVote) Message(network, member string) []byte {
+	var admit []byte
+	if v.Admit != nil {
+		admit = v.Admit.Message()
+	}
+	return canon.Message("waybill/vote/1", []byte(network), []byte(member), strconv.AppendUint(nil, v.Serial, 10), admit, []byte(v.Expel))
+}
+
+// NodeChange is a member's order about its own nodes or key: one of Add, Remove, Rekey and NewKey. Any node may submit it.
 type NodeChange struct {
 	Network   string `json:"network"`
 	Member    string `json:"member"`
@@ -24,6 +41,9 @@ type NodeChange struct {
 	Remove    string `json:"remove,omitempty"`
 	Rekey     *Card  `json:"rekey,omitempty"` // a new key, new addresses or a new role for the node of that name
 	Signature []byte `json:"signature"`
+
+	NewKey          *PublicKey `json:"new_key,omitempty"`           // replaces the member's key, from rules 2 on
+	NewKeySignature []byte     `json:"new_key_signature,omitempty"` // of the same Message
 }
 
 // Sign returns the change, signed with the member's key.
@@ -41,8 +61,11 @@ func (c NodeChange) Message() []byte {
 	if c.Rekey != nil {
 		rekey = c.Rekey.Message()
 	}
-	return canon.Message("waybill/node-change/1", []byte(c.Network), []byte(c.Member), strconv.AppendUint(nil, c.Serial, 10),
-		add, []byte(c.Remove), rekey)
+	parts := [][]byte{[]byte(c.Network), []byte(c.Member), strconv.AppendUint(nil, c.Serial, 10), add, []byte(c.Remove), rekey}
+	if c.NewKey != nil {
+		parts = append(parts, c.NewKey[:])
+	}
+	return canon.Message("waybill/node-change/1", parts...)
 }
 
 // Registration sets an actor's key or services. What is left out stays as it is; an empty list ends all services.

@@ -10,6 +10,7 @@ const (
 	MaxNodes               = 1024
 	MaxNodesPerMember      = MaxNodes / 4 // so that no member can take all the places
 	MaxValidatorsPerMember = 16
+	MaxValidators          = 400 // from rules 2 on, so that a block has room for their votes and a full pack
 	// MemberPower is each member's voting power. Any number of validators up to the limit divides it.
 	MemberPower = 720720
 )
@@ -27,7 +28,7 @@ type Directory struct {
 type Member struct {
 	Name   string    `json:"name"`
 	Key    PublicKey `json:"key"`
-	Serial uint64    `json:"serial"` // of its last NodeChange
+	Serial uint64    `json:"serial"` // of the last order or vote that its key signed
 }
 
 // Node is one running Waybill.
@@ -122,6 +123,9 @@ func (d *Directory) count(match func(Node) bool) (n int) {
 	}
 	return n
 }
+
+// Validators counts the nodes that vote, or will once they have caught up.
+func (d *Directory) Validators() int { return d.count(func(n Node) bool { return !n.Follower }) }
 
 // SharePower splits each member's power among those of its nodes that are to vote and have caught up.
 func (d *Directory) SharePower() {

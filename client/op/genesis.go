@@ -10,8 +10,8 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
-// Rules is the version of the state machine that new networks run.
-const Rules = 1
+// Rules is the newest version of the ledger's rules. New networks start with it, and others move to it by vote.
+const Rules = 2
 
 // DefaultDailyBytes is how much each member may add to the ledger in a day, unless the genesis file says otherwise.
 const DefaultDailyBytes = 16 << 30
@@ -21,7 +21,7 @@ type Genesis struct {
 	Format     int    `json:"format"`
 	Network    string `json:"network"`
 	Time       Time   `json:"time"`
-	Rules      int    `json:"rules"`
+	Rules      int    `json:"rules"` // of the first block
 	DailyBytes uint64 `json:"daily_bytes"`
 	Cards      []Card `json:"cards"`
 }
@@ -82,6 +82,9 @@ func (g Genesis) Directory() (*Directory, error) {
 			return nil, err
 		}
 		d.Node(card.Node).Ready = true
+	}
+	if g.Rules > 1 && d.Validators() > MaxValidators {
+		return nil, fmt.Errorf("a network has at most %d validators: make the other nodes followers", MaxValidators)
 	}
 	d.SharePower()
 	return d, nil

@@ -2,7 +2,7 @@ package op
 
 import "time"
 
-// Limits that are part of the ledger's rules. To change one is to change the rules' version.
+// The limits of the ledger's newest rules.
 const (
 	MaxBodyBytes   = 64 << 10         // an op's JSON; many must fit a block
 	MaxSignedBytes = 96 << 10         // the same in base64, with a header and a signature

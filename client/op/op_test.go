@@ -51,8 +51,10 @@ func FuzzFiles(f *testing.F) {
 
 func TestGenesisAndCards(t *testing.T) {
 	g := testGenesis(t)
-	if g.Network != "waybill-e823f0f7f7f3b9ea" {
-		t.Errorf("the hash of a card or a genesis file has changed: %s", g.Network)
+	unnamed := g
+	unnamed.Network, unnamed.Rules = "", 1
+	if hash := unnamed.Hash().String(); !strings.HasPrefix(hash, "e823f0f7f7f3b9ea") {
+		t.Errorf("the hash of a card or a genesis file has changed: %s", hash)
 	}
 	saved := "\xef\xbb\xbf" + strings.NewReplacer("\n", "\r\n", "  ", "\t").Replace(string(g.File()))
 	if again, err := ParseGenesis([]byte(saved)); err != nil || again.Hash() != g.Hash() {

@@ -31,6 +31,7 @@ const (
 	TooLarge        Code = "too_large"
 	ModelViolation  Code = "model_violation"
 	Overloaded      Code = "overloaded"
+	Pruned          Code = "pruned" // this node no longer has that part of the history
 )
 
 // Waiting is the code of a Result for an op that is on its node's disk and has not committed yet. It is no refusal.

@@ -3,6 +3,7 @@ package op
 // LedgerStatus is how the ledger stands on one node.
 type LedgerStatus struct {
 	Network    string     `json:"network"`
+	Rules      int        `json:"rules"` // the version in force
 	Height     int64      `json:"height"`
 	Seq        uint64     `json:"seq"`
 	AppHash    Hash       `json:"app_hash"`
@@ -24,6 +25,18 @@ type LedgerStatus struct {
 	KeyDiffers bool `json:"key_differs,omitempty"`
 
 	Incompatible []Incompatible `json:"incompatible,omitempty"`
+	Upgrade      *Upgrade       `json:"upgrade,omitempty"`   // nil unless this node or a validator can run newer rules
+	RulesSince   int64          `json:"rules_since"`         // the first height under the rules in force
+	PrunedTo     uint64         `json:"pruned_to,omitempty"` // this node has no events up to this seq
+}
+
+// Upgrade is how the vote for the next version of the rules stands. Only members that have a validator vote.
+type Upgrade struct {
+	Rules    int      `json:"rules"`
+	Voted    []string `json:"voted"`     // members
+	NotVoted []string `json:"not_voted"` // members
+	Needed   int      `json:"needed"`    // votes; 0 in a network of one member
+	NotReady []string `json:"not_ready"` // validators that have not said that they can run those rules
 }
 
 // Incompatible is a node that this one cannot run a ledger with.

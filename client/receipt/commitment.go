@@ -12,10 +12,10 @@ import (
 // Commitment is all that the ledger's app hash covers. It holds no height and no time, so a block that changes
 // nothing leaves it as it is.
 type Commitment struct {
-	Tree   op.Hash `json:"tree"`   // the root of the tree of assets and anchors
+	Tree   op.Hash `json:"tree"`   // the root of the tree of assets and anchors, and from rules 2 on of all other rows
 	Seq    uint64  `json:"seq"`    // the number of events
 	Events op.Hash `json:"events"` // the root of their log, as in RFC 6962
-	Rest   op.Hash `json:"rest"`   // a chain over the genesis file and every op with its result
+	Rest   op.Hash `json:"rest"`   // stands for the rest of the state; a verifier need not open it
 	Names  []Name  `json:"names"`  // of every key that has ever voted
 }
 
@@ -49,6 +49,9 @@ func AssetKey(id string) op.Hash { return sha256.Sum256([]byte("asset/" + id)) }
 func AnchorKey(node string, epoch, seq uint64) op.Hash {
 	return sha256.Sum256(fmt.Appendf(nil, "anchor/%s/%d/%d", node, epoch, seq))
 }
+
+// RowKey is where any other row of the ledger's state is in the tree, from rules 2 on.
+func RowKey(key []byte) op.Hash { return sha256.Sum256(append([]byte("row/"), key...)) }
 
 // LeafOf is the leaf for some canonical JSON.
 func LeafOf(key op.Hash, content []byte) Leaf { return Leaf{Key: key, Value: sha256.Sum256(content)} }

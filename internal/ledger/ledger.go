@@ -189,7 +189,7 @@ func (l *Ledger) Status() op.LedgerStatus {
 	head := l.state.Head()
 	d, self, health := head.Directory, l.self(head.Directory), l.engine.Health()
 	status := op.LedgerStatus{
-		Network: d.Network, Height: head.Height, Seq: head.Commitment.Seq, AppHash: head.Commitment.Hash(),
+		Network: d.Network, Rules: head.Rules, RulesSince: head.RulesSince, Height: head.Height, Seq: head.Commitment.Seq, AppHash: head.Commitment.Hash(),
 		Quorum: l.engine.Quorum() && health.Stall == "", Stalled: health.Stall, Clock: health.Clock,
 		CatchingUp: l.engine.CatchingUp(), Validator: self != nil && self.Power > 0, Listed: self != nil,
 		Members: len(d.Members), Survives: d.Survives(), Peers: l.engine.Peers(), Waiting: l.journal.Len(),

@@ -39,7 +39,8 @@ type Prepared struct {
 	Subject, OpID string
 	Actor         op.Actor
 
-	item submit.Item
+	item   submit.Item
+	capped bool
 }
 
 // Prepare checks all of an op that needs no stored state, and resolves its location. It does no I/O.
@@ -56,7 +57,7 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 		return Prepared{}, op.Refuse(op.Invalid, "%s is over %d bytes long", canon.Quote(r.Subject), op.MaxLabelBytes)
 	}
 	member := l.opt.Identity.Card.Member
-	q, refusal := machine.Read(entry, member)
+	q, refusal := machine.RulesOf(l.state.Head().Rules).Read(entry, member)
 	p := Prepared{Op: q.Op.Op, Subject: q.Asset, OpID: q.OpID, Actor: q.Actor}
 	if refusal != nil {
 		return p, refusal
@@ -75,6 +76,7 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 			return p, refusal
 		}
 	}
+	p.capped = q.Capped()
 	p.item = submit.Item{Reply: r.Reply, Entry: entry.Append(make([]byte, 0, 64+len(r.Subject)+len(r.Body)))}
 	if p.OpID != "" {
 		p.item.RetryKey = row.RetryKey(p.Actor, p.OpID)
@@ -100,7 +102,7 @@ func (l *Ledger) locate(location []byte) (*op.Location, *op.Refusal) {
 // ledger has taken it. A refusal stages nothing.
 func (l *Ledger) Submit(tx *store.Tx, p Prepared) (Ticket, *op.Refusal) {
 	member, dailyBytes := l.opt.Identity.Card.Member, l.opt.Identity.Genesis.DailyBytes
-	if machine.Capped(p.Op) && l.state.Head().UsedBy(member, op.TimeOf(time.Now())) >= dailyBytes {
+	if p.capped && l.state.Head().UsedBy(member, op.TimeOf(time.Now())) >= dailyBytes {
 		return Ticket{}, machine.OverCap(member, dailyBytes)
 	}
 	return l.journal.Add(tx, p.item)

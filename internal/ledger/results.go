@@ -29,7 +29,7 @@ type Outcome struct {
 	Code    op.Code // "" if it succeeded
 	Detail  string
 	OpID    string
-	Event   []byte // JSON; nil for an op on the directory
+	Event   []byte // JSON; nil for an op on the directory, or if the event has been pruned
 }
 
 // Err is nil, or the *op.Refusal.
@@ -57,7 +57,8 @@ func (o Outcome) JSON() []byte {
 func outcomeOf(r row.Reader, ticket Ticket, v row.Verdict) Outcome {
 	o := Outcome{Ticket: ticket, Code: v.Code, Detail: v.Detail, OpID: v.OpID}
 	if v.Seq != 0 {
-		o.Event = row.GetRecord(r, v.Seq).Event
+		found, _ := row.FindRecord(r, v.Seq)
+		o.Event = found.Event
 	}
 	return o
 }
@@ -205,6 +206,7 @@ func (l *Ledger) Outcome(actor op.Actor, opID string) (o Outcome, found bool, er
 		if retry, found = row.GetRetry(v, key, v.Time); !found {
 			return Outcome{Ticket: ticket, Waiting: waiting, OpID: opID}, nil
 		}
+		retry.OpID = opID // A snapshot does not carry it.
 		return outcomeOf(v, Ticket{}, retry.Verdict), nil
 	})
 	return o, found || waiting, err

@@ -82,6 +82,7 @@ func (a *app) apply(req *abci.RequestFinalizeBlock) (err error) {
 		return err
 	}
 	block := machine.Block{Height: req.Height, Time: op.TimeOf(req.Time), Txs: req.Txs}
+	copy(block.Proposer[:], req.ProposerAddress)
 	for _, m := range req.Misbehavior {
 		block.Offences = append(block.Offences, machine.Offence{Address: [20]byte(m.Validator.Address), Height: m.Height, Time: op.TimeOf(m.Time)})
 	}

@@ -1,6 +1,6 @@
 package machine
 
-// The ops that make no event: actors, models, votes, nodes and anchors.
+// The ops that make no event: actors, votes, nodes and anchors.
 
 import (
 	"cmp"
@@ -10,15 +10,8 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/directory"
-	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 )
-
-// maxCachedModels bounds the memory of compiled schemas.
-const maxCachedModels = 256
-
-// workPerSignature is what checking a card or a member's order counts for.
-const workPerSignature = 16 << 10
 
 // Every key that has voted stays in each block's commitment. So a member gets this many, and one more for each week of
 // the network's life.
@@ -27,41 +20,29 @@ const (
 	week      = 7 * day
 )
 
-func (r *run) administer(node *op.Node, q *Request, body []byte) *op.Refusal {
-	// A change of nodes carries its own authority, the member's signature.
-	if !q.entry.Admin && q.Op.Op != ChangeNode {
-		return op.Refuse(op.Forbidden, "only an admin may do that: name the user in auth.admins")
-	}
-	d, subject := r.State.Directory, op.Actor(node.Member+"/"+q.Asset)
-	switch q.Op.Op {
-	case Register:
-		return decoded(body, func(change op.Registration) *op.Refusal { return r.register(subject, change) })
-	case Revoke:
-		return decoded(body, func(struct{}) *op.Refusal {
-			return r.setActor(op.ActorInfo{Actor: subject, Services: []string{}, Revoked: true})
-		})
-	case PutModel:
-		return decoded(body, func(m op.Model) *op.Refusal { return r.putModel(node.Member, q.Asset, m) })
-	case AnchorLog:
-		return decoded(body, func(a op.Anchor) *op.Refusal { return r.anchor(node, a) })
-	case CastVote:
-		return decoded(body, func(v op.Vote) *op.Refusal { return r.setDirectory(directory.Cast(d, node.Member, v, r.State.Time)) })
-	case ChangeNode:
-		return decoded(body, r.changeNode)
-	default:
-		return r.setDirectory(directory.Promote(d, node.Name))
-	}
+func (r *run) vote(node *op.Node, _ string, v op.Vote) *op.Refusal {
+	return r.setDirectory(directory.Cast(r.State.Directory, node.Member, v, r.State.Time))
 }
 
-func decoded[T any](body []byte, use func(T) *op.Refusal) *op.Refusal {
-	v, err := canon.Decode[T](body)
-	if err != nil {
-		return op.Refuse(op.Invalid, "%.300s", err.Error())
+// voteByValidator is a vote that a follower cannot cast on its own word. Followers stand in vehicles and yards.
+func (r *run) voteByValidator(node *op.Node, _ string, signed op.SignedVote) *op.Refusal {
+	d := r.State.Directory
+	if signed.Signature != nil {
+		var refusal *op.Refusal
+		if d, refusal = directory.AuthenticateVote(d, node.Member, signed); refusal != nil {
+			return r.setDirectory(nil, refusal)
+		}
+	} else if node.Follower {
+		return op.Refuse(op.Forbidden, "%s is a follower: vote through a validator of %s, or sign the vote with --member-key", node.Name, node.Member)
 	}
-	return use(v)
+	return r.setDirectory(directory.Cast(d, node.Member, signed.Vote, r.State.Time))
 }
 
-func (r *run) changeNode(c op.NodeChange) *op.Refusal {
+func (r *run) ready(node *op.Node, _ *Request, _ []byte) (uint64, *op.Refusal) {
+	return 0, r.setDirectory(directory.Promote(r.State.Directory, node.Name))
+}
+
+func (r *run) changeNode(_ *op.Node, _ string, c op.NodeChange) *op.Refusal {
 	d, refusal := directory.Change(r.State.Directory, c)
 	if card := cmp.Or(c.Add, c.Rekey); refusal == nil && card != nil && !card.Follower {
 		refusal = r.allowKey(card)
@@ -84,7 +65,11 @@ func (r *run) allowKey(card *op.Card) *op.Refusal {
 }
 
 func (r *run) setDirectory(d *op.Directory, refusal *op.Refusal) *op.Refusal {
-	r.work += workPerSignature
+	r.work += r.rules.costs.signature
+	most := r.rules.limits.validators
+	if refusal == nil && d.Validators() > max(most, r.State.Directory.Validators()) {
+		refusal = op.Refuse(op.TooLarge, "a network has at most %d validators: remove one first, or make this node a follower", most)
+	}
 	if refusal == nil {
 		r.State.Directory = d
 	}
@@ -112,9 +97,14 @@ func (r *run) setActor(info op.ActorInfo) *op.Refusal {
 	return nil
 }
 
-func (r *run) register(actor op.Actor, change op.Registration) *op.Refusal {
-	if len(change.Services) > op.MaxServices {
-		return op.Refuse(op.TooLarge, "an actor provides at most %d services", op.MaxServices)
+func (r *run) revoke(node *op.Node, user string, _ struct{}) *op.Refusal {
+	return r.setActor(op.ActorInfo{Actor: op.Actor(node.Member + "/" + user), Services: []string{}, Revoked: true})
+}
+
+func (r *run) register(node *op.Node, user string, change op.Registration) *op.Refusal {
+	actor := op.Actor(node.Member + "/" + user)
+	if len(change.Services) > r.rules.limits.services {
+		return op.Refuse(op.TooLarge, "an actor provides at most %d services", r.rules.limits.services)
 	}
 	for _, name := range change.Services {
 		if op.ServiceOf(actor.Member(), name).Check() != nil {
@@ -152,70 +142,7 @@ func (r *run) Expelled(member string) bool {
 	return slices.Contains(r.State.Directory.Expelled, member)
 }
 
-// Spend implements asset.World.
-func (r *run) Spend(steps int) { r.work += steps * workPerStep }
-
-// Model implements asset.World.
-func (r *run) Model(assetType string, revision uint64) *model.Compiled {
-	if revision == 0 {
-		if revision = r.latestRevision(assetType); revision == 0 {
-			return nil
-		}
-	}
-	key := row.Models.Key().Name(assetType).Number(revision)
-	if compiled := r.models[string(key)]; compiled != nil {
-		return compiled
-	}
-	info := row.GetJSON[op.ModelInfo](r.w, key)
-	if info == nil {
-		return nil
-	}
-	compiled, refusal := model.Compile(*info)
-	if refusal != nil {
-		r.w.Fail(key, refusal)
-		return nil
-	}
-	if len(r.models) >= maxCachedModels {
-		clear(r.models)
-	}
-	r.models[string(key)] = compiled
-	return compiled
-}
-
-func (r *run) latestRevision(assetType string) uint64 {
-	revision, found := r.latest[assetType]
-	if !found {
-		if info := row.GetJSON[op.ModelInfo](r.w, row.Models.Key().Name(assetType).Number(0)); info != nil {
-			revision = info.Revision
-		}
-		r.latest[assetType] = revision
-	}
-	return revision
-}
-
-func (r *run) putModel(member, assetType string, m op.Model) *op.Refusal {
-	if m.Type != "" && m.Type != assetType {
-		return op.Refuse(op.Invalid, "the model is for the type %s, not %s", canon.Quote(m.Type), canon.Quote(assetType))
-	}
-	m.Type = assetType
-	r.work += workPerModel
-	if _, refusal := model.Compile(op.ModelInfo{Model: m}); refusal != nil {
-		return refusal
-	}
-	info := op.ModelInfo{Model: m, Member: member, Revision: 1}
-	if last := r.Model(assetType, 0); last != nil {
-		if last.Member != member {
-			return op.Refuse(op.Forbidden, "%s put the model of %s, and only it may revise that", last.Member, assetType)
-		}
-		info.Revision = last.Revision + 1
-	}
-	revisions := row.Models.Key().Name(assetType)
-	r.w.Set(revisions.Number(0), row.SetJSON(r.w, revisions.Number(info.Revision), info))
-	r.latest[assetType] = info.Revision
-	return nil
-}
-
-func (r *run) anchor(node *op.Node, a op.Anchor) *op.Refusal {
+func (r *run) anchor(node *op.Node, _ string, a op.Anchor) *op.Refusal {
 	key, tipKey := row.Anchors.Key().Name(node.Name).Number(a.Epoch).Number(a.Seq), row.AnchorTips.Key().Name(node.Name)
 	if first := row.GetJSON[op.Anchored](r.w, key); first != nil && first.Anchor == a {
 		return nil
@@ -227,7 +154,6 @@ func (r *run) anchor(node *op.Node, a op.Anchor) *op.Refusal {
 		}
 		before = tip.Chain(tip.Before)
 	}
-	// All its strings are plain ASCII, so this JSON is canonical.
 	value := row.SetJSON(r.w, key, op.Anchored{
 		Member: node.Member, Node: node.Name, Key: node.Key, Anchor: a, Before: before, Height: r.State.Height, Time: r.State.Time,
 	})

@@ -11,9 +11,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 )
 
-// maxExpiries is how many deadlines one block acts on unasked. Their events bring about the next block.
-const maxExpiries = 1000
-
 // held is an asset that this block has looked at. asset is nil if there is none.
 type held struct {
 	asset   *op.Asset
@@ -25,26 +22,24 @@ func (r *run) load(id string) held {
 	if found {
 		return h
 	}
-	key := row.Assets.Key().Text(id)
-	if value := r.w.Get(key); len(value) > 8 {
-		state := row.GetRecord(r.w, row.Number(value)).State
-		r.work += len(state)
-		h.creator = string(value[8:])
-		if err := json.Unmarshal(state, &h.asset); err != nil {
-			r.w.Fail(key, err)
+	if current, exists := row.GetCurrent(r.w, id); exists {
+		r.work += len(current.State)
+		h.creator = current.Creator
+		if err := json.Unmarshal(current.State, &h.asset); err != nil {
+			r.w.Fail(row.Assets.Key().Text(id), err)
 		}
 		r.assets[id] = h
 	}
 	return h
 }
 
-func (r *run) changeAsset(node *op.Node, q *Request, body []byte) (seq uint64, refusal *op.Refusal) {
+func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.Change) (seq uint64, refusal *op.Refusal) {
 	h := r.expire(q.Asset)
 	step := asset.Step{
 		Op: q.Op, Actor: q.Actor, Place: q.entry.Location, Creator: h.creator, Now: r.State.Time, Seq: r.State.Commitment.Seq + 1, World: r,
-		Admin: q.entry.Admin && q.Actor == op.Actor(node.Member+"/"+q.entry.User),
+		Admin: q.entry.Admin && q.Actor == op.Actor(node.Member+"/"+q.entry.User), MaxDataBytes: r.rules.limits.dataBytes,
 	}
-	after, refusal := step.Apply(h.asset)
+	after, refusal := step.Apply(change, h.asset)
 	if refusal != nil {
 		if h.asset != nil {
 			r.work += len(h.asset.Data) // it may have been merged before it was refused
@@ -77,8 +72,14 @@ func (r *run) emit(event op.Event, before held, after *op.Asset) {
 	value := record.Encode()
 	r.work += len(value)
 	r.w.Set(row.Events.Key().Number(event.Seq), value)
-	r.w.Set(row.Assets.Key().Text(id), row.Key{}.Number(event.Seq).Text(before.creator))
+	r.w.Set(row.Assets.Key().Text(id), row.CurrentAt(event.Seq, before.creator))
 	r.moveDeadline(before.asset, after)
+	if r.rules.hashesAllState {
+		r.moveRequest(before.asset, after, record.Event)
+		if before.asset == nil {
+			r.creators = row.AppendCreator(r.creators, id, before.creator)
+		}
+	}
 
 	leaf := receipt.LeafOf(receipt.AssetKey(id), record.State)
 	r.leaves[leaf.Key] = leaf
@@ -87,14 +88,31 @@ func (r *run) emit(event op.Event, before held, after *op.Asset) {
 	r.Changes = append(r.Changes, Change{Event: event, Before: before.asset, After: after})
 }
 
+// moveRequest keeps the event that asks someone to act for as long as it does, since history may be pruned.
+func (r *run) moveRequest(before, after *op.Asset, event []byte) {
+	var old uint64
+	if before != nil {
+		_, old = before.Asks()
+	}
+	_, seq := after.Asks()
+	if old != 0 && old != seq {
+		r.w.Delete(row.Requests.Key().Number(old))
+	}
+	if seq != 0 && old != seq {
+		r.w.Set(row.Requests.Key().Number(seq), event)
+	}
+}
+
 func (r *run) moveDeadline(before, after *op.Asset) {
 	old, _ := asset.Deadline(before)
 	due, _ := asset.Deadline(after)
 	if old != 0 {
-		r.w.Delete(row.Deadlines.Key().Number(uint64(old)).Text(after.Asset))
+		r.w.Delete(row.DeadlineKey(old, after.Asset))
 	}
 	if due != 0 {
-		r.w.Set(row.Deadlines.Key().Number(uint64(due)).Text(after.Asset), []byte{})
+		key := row.DeadlineKey(due, after.Asset)
+		r.w.Set(key, []byte{})
+		r.opened = append(r.opened, key)
 		if r.State.Due == 0 || due < r.State.Due {
 			r.State.Due = due
 		}
@@ -124,7 +142,7 @@ func (r *run) expireDue() {
 	s.Due = 0
 	r.w.Scan(row.Deadlines.Key(), from, func(rest, _ []byte) bool {
 		due := op.Time(row.Number(rest))
-		if due <= s.Time && len(r.events) < maxExpiries && r.work < maxBlockWork/2 {
+		if due <= s.Time && len(r.events) < r.rules.limits.expiries && r.work < r.rules.limits.blockWork/2 {
 			r.expire(string(rest[8:]))
 			return true
 		}
@@ -133,4 +151,28 @@ func (r *run) expireDue() {
 		}
 		return false
 	})
+}
+
+// earliestDeadline is exact, where State.Due may be that of an offer which this block has ended. Were that left for
+// the next block to find out, its app hash would change and ask for a third.
+func (r *run) earliestDeadline() (earliest op.Time) {
+	if r.State.Due == 0 {
+		return 0
+	}
+	stands := func(key row.Key) bool {
+		if r.w.Get(key) == nil {
+			return false
+		}
+		if due := op.Time(row.Number(key[1:])); earliest == 0 || due < earliest {
+			earliest = due
+		}
+		return true
+	}
+	for _, key := range r.opened {
+		stands(key)
+	}
+	r.w.Scan(row.Deadlines.Key(), row.Key{}.Number(uint64(r.State.Due)), func(rest, _ []byte) bool {
+		return !stands(row.Deadlines.Key().Bytes(rest))
+	})
+	return earliest
 }

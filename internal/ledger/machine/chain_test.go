@@ -33,12 +33,18 @@ func cardOf(member, node, key string) op.Card {
 }
 
 // fourMembers has members m1 to m4, with nodes n1 to n4. It starts at 08:00.
-func fourMembers() op.Genesis {
+func fourMembers() op.Genesis { return fourMembersUnder(op.Rules) }
+
+// fourMembersUnder has the name that the first release gave this network, which recorded blocks are signed for.
+func fourMembersUnder(rules int) op.Genesis {
 	var cards []op.Card
 	for i := 1; i <= 4; i++ {
 		cards = append(cards, cardOf(fmt.Sprint("m", i), fmt.Sprint("n", i), fmt.Sprint("n", i)))
 	}
-	return assert.Must(op.NewGenesis(cards, time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)))
+	g := assert.Must(op.NewGenesis(cards, time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)))
+	g.Network, g.Rules = "", 1
+	g.Network, g.Rules = "waybill-"+g.Hash().String()[:16], rules
+	return g
 }
 
 // chain feeds blocks to a machine on a store in memory, without consensus.

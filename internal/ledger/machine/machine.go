@@ -1,13 +1,14 @@
 // Package machine is the ledger's state machine: a block and the stored state go in, and changes come out.
 //
 // It is deterministic. It reads no clock and no configuration, and nothing that it writes depends on the order of a
-// map. It trusts no transaction, because a proposer may put anything in a block. What it does is version op.Rules
-// of the rules, and must stay as it is for that version.
+// map. It trusts no transaction, because a proposer may put anything in a block.
+//
+// What it does is set by the version of the rules in force: see Rules. A released version never changes.
 package machine
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
+	"fmt"
 	"hash"
 	"maps"
 	"slices"
@@ -18,25 +19,20 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/directory"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
-	"github.com/waybill-broker/waybill/internal/ledger/machine/tree"
-)
-
-// A block takes ops until it has done maxBlockWork, counted in bytes written. Those left over are sent again.
-// This bounds its time and memory even if each small op rewrites a large asset or runs a costly schema.
-const (
-	maxBlockWork = 32 << 20
-	workPerStep  = 16
-	workPerModel = 1 << 20
 )
 
 const maxEvidence = 100
 
 // State is where the machine stands after a block. It is never changed once it has been returned.
+// From rules 2 on the app hash covers every field that Lasting keeps.
 type State struct {
 	Genesis    op.Hash
+	Rules      int   // the version that runs the next block
+	RulesSince int64 // the first height under that version
 	Height     int64
 	Time       op.Time
 	Commitment receipt.Commitment
+	Verdicts   op.Hash          // from rules 2 on, a hash chain over the code of every op
 	Frontier   [][]byte         // the right edge of the event log
 	Due        op.Time          // no deadline comes before this; 0 if there is none
 	Swept      op.Time          // no op_id is to be forgotten before this
@@ -62,6 +58,7 @@ func (s *State) UsedBy(member string, now op.Time) uint64 {
 type Block struct {
 	Height   int64
 	Time     op.Time
+	Proposer [20]byte // its address
 	Txs      [][]byte
 	Offences []Offence
 }
@@ -99,13 +96,16 @@ type Taken struct {
 // Machine applies one network's blocks, one at a time.
 type Machine struct {
 	genesis op.Genesis
-	models  map[string]*model.Compiled // a cache, by key
+	cache   modelCache
 }
 
 // New makes a machine.
 func New(genesis op.Genesis) *Machine {
-	return &Machine{genesis: genesis, models: map[string]*model.Compiled{}}
+	return &Machine{genesis: genesis, cache: modelCache{models: map[string]*model.Compiled{}}}
 }
+
+// Genesis is where the network starts.
+func (m *Machine) Genesis() op.Genesis { return m.genesis }
 
 // Load reads the state that r holds, or makes the one before the first block.
 func Load(r row.Reader, genesis op.Genesis) (*State, error) {
@@ -115,75 +115,120 @@ func Load(r row.Reader, genesis op.Genesis) (*State, error) {
 	}
 	s := row.GetJSON[State](r, row.Meta.Key())
 	if s == nil {
-		s = &State{Genesis: genesis.Hash(), Time: genesis.Time, Commitment: receipt.Commitment{Rest: genesis.Hash(), Names: named(nil, d)}}
+		s = &State{
+			Genesis: genesis.Hash(), Rules: genesis.Rules, RulesSince: 1, Time: genesis.Time,
+			Commitment: receipt.Commitment{Rest: genesis.Hash(), Names: named(nil, d)},
+		}
+		if RulesOf(s.Rules).hashesAllState {
+			s.Commitment.Rest, err = s.Digest()
+		}
+	}
+	s.Rules, s.RulesSince = max(1, s.Rules), max(1, s.RulesSince) // The first release stored neither.
+	if s.Rules > op.Rules {
+		return nil, fmt.Errorf("the ledger was %w (rules %d; this one runs up to %d): upgrade this binary", op.ErrTooNew, s.Rules, op.Rules)
 	}
 	if s.Directory = row.GetJSON[op.Directory](r, row.Directory.Key()); s.Directory == nil {
 		s.Directory = d
 	}
-	return s, nil
+	return s, err
 }
 
 // run is the work on one block.
 type run struct {
 	*Machine
 	Effects
-	w       row.Writer
-	assets  map[string]held
-	actors  map[op.Actor]*op.ActorInfo
-	latest  map[string]uint64 // revisions, by type
-	leaves  map[op.Hash]receipt.Leaf
-	events  [][]byte
-	retries []byte    // the keys of the op_ids that this block remembers
-	rest    hash.Hash // over what Commitment.Rest will cover; nil while there is nothing
-	work    int
+	rules    *Rules
+	w        row.Writer
+	assets   map[string]held
+	actors   map[op.Actor]*op.ActorInfo
+	models   map[string]*model.Compiled // those that this block has used, by key
+	latest   map[string]uint64          // revisions, by type
+	leaves   map[op.Hash]receipt.Leaf
+	events   [][]byte
+	creators []byte             // this block's row of row.Creators
+	retries  map[op.Time][]byte // what this block remembers, by when it may be forgotten
+	opened   []row.Key          // the deadlines that this block set
+	verdicts hash.Hash          // nil until there is one
+	meter
 }
 
-// Apply runs a block on the state before it, and writes all that it changes to w.
-func (m *Machine) Apply(w row.Writer, before *State, block Block) Effects {
+// newRun starts work on s, which it changes.
+func (m *Machine) newRun(w row.Writer, s *State) *run {
+	r := &run{
+		Machine: m, Effects: Effects{State: s}, rules: RulesOf(s.Rules), w: w, assets: map[string]held{}, actors: map[op.Actor]*op.ActorInfo{},
+		models: map[string]*model.Compiled{}, latest: map[string]uint64{}, leaves: map[op.Hash]receipt.Leaf{}, retries: map[op.Time][]byte{},
+		meter: meter{compiled: map[string]int{}},
+	}
+	if r.rules.hashesAllState {
+		r.w = hashingWriter{w, r.leaves}
+	}
+	return r
+}
+
+// Apply runs a block on the state before it, and writes all that it changes to w. It fails only if the block brings
+// in rules that this release lacks.
+func (m *Machine) Apply(w row.Writer, before *State, block Block) (Effects, error) {
 	s := *before
 	s.Height, s.Time, s.Used, s.Leaving = block.Height, max(block.Time, before.Time), maps.Clone(before.Used), nil
 	if today := int64(s.Time / day); today != s.Day || s.Used == nil {
 		s.Day, s.Used = today, map[string]int64{}
 	}
 	s.Directory = directory.Lapse(s.Directory, s.Time)
-	r := run{
-		Machine: m, Effects: Effects{State: &s}, w: w, assets: map[string]held{}, actors: map[op.Actor]*op.ActorInfo{},
-		latest: map[string]uint64{}, leaves: map[op.Hash]receipt.Leaf{},
+	r := m.newRun(w, &s)
+	if !r.rules.hashesAllState {
+		r.forgetRetries()
 	}
-	r.forgetRetries()
 	r.expireDue()
-	for _, tx := range block.Txs {
-		if pack, ok := ParsePack(tx); ok {
-			r.take(pack)
-		} else if _, ok := ParseTick(tx); ok && s.Due != 0 {
-			r.note([]byte{kindTick}, "")
-		}
-	}
+	r.runTransactions(block)
 	for _, offence := range block.Offences {
 		r.recordOffence(offence)
 	}
 	r.handOver(before.Directory)
+	if r.rules.hashesAllState && r.verdicts != nil {
+		// Forgetting changes the app hash, and so asks for another block. An idle ledger must not keep itself busy.
+		r.forgetRetries()
+	}
 	r.seal()
-	return r.Effects
+	err := m.Upgrade(w, &r.Effects)
+	return r.Effects, err
 }
 
-// note adds an op and its result to Commitment.Rest. The new app hash makes consensus commit another block.
-func (r *run) note(entry []byte, code op.Code) {
-	if r.rest == nil {
-		r.rest = sha256.New()
-		r.rest.Write(r.State.Commitment.Rest[:])
+func (r *run) runTransactions(block Block) {
+	useless, ticked := 0, false
+	for _, tx := range block.Txs {
+		if pack, ok := ParsePack(tx); ok && r.take(pack, len(tx)) {
+			continue
+		}
+		_, tick := ParseTick(tx)
+		if tick && r.State.Due != 0 {
+			r.note([]byte{kindTick}, "")
+		}
+		if !tick || ticked {
+			useless += len(tx) + r.rules.costs.transaction
+		}
+		ticked = ticked || tick
 	}
-	r.rest.Write(append(binary.AppendUvarint(append(make([]byte, 0, 32), byte(len(code))), uint64(len(entry))), code...))
-	r.rest.Write(entry)
+	// The proposer pays for what is forged, replayed or garbage, or it could spend the bytes of whoever signed that.
+	if proposer := r.State.validator(block.Proposer); proposer != nil && useless > 0 && r.rules.chargesAllBytes {
+		r.State.Used[proposer.Member] += int64(useless)
+	}
+}
+
+// validator finds a present or former validator by its address, or returns nil.
+func (s *State) validator(address [20]byte) *receipt.Name {
+	for i, name := range s.Commitment.Names {
+		if sum := sha256.Sum256(name.Key[:]); [20]byte(sum[:]) == address {
+			return &s.Commitment.Names[i]
+		}
+	}
+	return nil
 }
 
 func (r *run) recordOffence(offence Offence) {
 	s := r.State
-	for _, name := range s.Commitment.Names {
-		if sum := sha256.Sum256(name.Key[:]); [20]byte(sum[:]) == offence.Address {
-			kept := s.Evidence[max(0, len(s.Evidence)+1-maxEvidence):]
-			s.Evidence = append(slices.Clip(kept), op.Evidence{Member: name.Member, Node: name.Node, Height: offence.Height, Time: offence.Time})
-		}
+	if name := s.validator(offence.Address); name != nil {
+		kept := s.Evidence[max(0, len(s.Evidence)+1-maxEvidence):]
+		s.Evidence = append(slices.Clip(kept), op.Evidence{Member: name.Member, Node: name.Node, Height: offence.Height, Time: offence.Time})
 	}
 }
 
@@ -215,22 +260,4 @@ func named(names []receipt.Name, d *op.Directory) []receipt.Name {
 		}
 	}
 	return names
-}
-
-// seal brings the commitment up to date and stores the state.
-func (r *run) seal() {
-	s, c := r.State, &r.State.Commitment
-	if len(r.leaves) > 0 {
-		c.Tree = tree.Put(r.w, slices.Collect(maps.Values(r.leaves)))
-	}
-	if len(r.events) > 0 {
-		s.Frontier, c.Events = tree.Extend(r.w, s.Frontier, c.Seq-uint64(len(r.events)), r.events)
-	}
-	if r.rest != nil {
-		c.Rest = op.Hash(r.rest.Sum(nil))
-	}
-	if len(r.retries) > 0 {
-		r.w.Set(row.RetrySweep.Key().Number(uint64(s.Time.Add(retryTime))).Number(uint64(s.Height)), r.retries)
-	}
-	row.SetJSON(r.w, row.Meta.Key(), s)
 }

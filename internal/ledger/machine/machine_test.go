@@ -17,6 +17,16 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
+func underEachRules(t *testing.T, test func(*testing.T, *chain)) {
+	for rules := 1; rules <= op.Rules; rules++ {
+		t.Run(fmt.Sprint("rules", rules), func(t *testing.T) {
+			c := newChain(fourMembersUnder(rules))
+			defer c.close()
+			test(t, c)
+		})
+	}
+}
+
 func codes(verdicts []row.Verdict) (list []op.Code) {
 	for _, v := range verdicts {
 		list = append(list, v.Code)
@@ -47,17 +57,21 @@ func TestOnlyTheNextOpsAreTaken(t *testing.T) {
 }
 
 func TestBlocksThatDoNothingKeepTheHash(t *testing.T) {
-	c := newChain(fourMembers())
-	defer c.close()
+	underEachRules(t, blocksThatDoNothingKeepTheHash)
+}
+
+func blocksThatDoNothingKeepTheHash(t *testing.T, c *chain) {
 	c.do("n1", entry(op.Create, "a", `{"op_id":"1"}`))
 	before, next := c.hash(), c.pack("n1", entry(op.Close, "a", ""))
-	c.now = c.now.Add(op.Duration(48 * time.Hour))
+	c.now = c.now.Add(op.Duration(time.Hour))
 	c.block(c.blocks[0].Txs[0], next.Sign(c.genesis.Network, keyOf("n2")), next.Sign("elsewhere", keyOf("n1")), nil, machine.Tick(1))
 	if c.hash() != before {
 		t.Error("the hash changed")
 	}
+	c.now = c.now.Add(op.Duration(48 * time.Hour))
+	c.do("n1", entry(op.Close, "a", ""))
 	rows := read(c, func(v state.View) (n int, _ error) {
-		for _, table := range []row.Table{row.Retries, row.RetrySweep} {
+		for _, table := range []row.Table{row.Retries, row.RetrySweep, row.RetryLists} {
 			v.Scan(table.Key(), nil, func(_, _ []byte) bool { n++; return true })
 		}
 		return n, nil

@@ -35,6 +35,15 @@ func randomEntry(r *rand.Rand) machine.Entry {
 		entry(op.Close, id, fmt.Sprintf(`{"if_version":%d}`, 10+r.IntN(20))))
 }
 
+// randomPacks lets some time pass, and returns the next ops of three nodes.
+func (c *chain) randomPacks(r *rand.Rand) (txs [][]byte) {
+	c.now = c.now.Add(op.Duration(pick(r, 0, 0, time.Millisecond, time.Second, time.Second, time.Minute, 9*time.Hour)))
+	for _, node := range []string{"n1", "n2", "n3"} {
+		txs = append(txs, c.pack(node, randomEntry(r), randomEntry(r), randomEntry(r)).Sign(c.genesis.Network, keyOf(node)))
+	}
+	return txs
+}
+
 // TestRandomRuns gives the same blocks to a machine that runs on and to one that keeps losing its power, and then
 // holds every index against a plain search of the events.
 func TestRandomRuns(t *testing.T) {
@@ -44,12 +53,7 @@ func TestRandomRuns(t *testing.T) {
 			defer steady.close()
 			defer shaky.close()
 			for range 100 {
-				steady.now = steady.now.Add(op.Duration(pick(r, 0, 0, time.Millisecond, time.Second, time.Second, time.Minute, 9*time.Hour)))
-				var txs [][]byte
-				for _, node := range []string{"n1", "n2", "n3"} {
-					txs = append(txs, steady.pack(node, randomEntry(r), randomEntry(r), randomEntry(r)).Sign(steady.genesis.Network, keyOf(node)))
-				}
-				steady.block(txs...)
+				steady.block(steady.randomPacks(r)...)
 				block := steady.blocks[len(steady.blocks)-1]
 				if r.IntN(10) == 0 {
 					assert.Must(shaky.Apply(block)) // and lost before its commit

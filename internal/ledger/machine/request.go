@@ -23,6 +23,7 @@ type Request struct {
 	op.Op // for an op on the directory: its name, its subject as Asset, and its op_id
 	Actor op.Actor
 
+	rule   *opRule // nil if the op is unknown
 	entry  Entry
 	object canon.Value   // the body
 	signed *parse.Signed // nil if the node vouches for it
@@ -30,22 +31,23 @@ type Request struct {
 
 // Read checks an entry from a node of member. The node does so before it journals the op, and every node again
 // when it is in a block. With a refusal, the op_id is still set if it could be read.
-func Read(e Entry, member string) (q Request, refusal *op.Refusal) {
+func (rules *Rules) Read(e Entry, member string) (q Request, refusal *op.Refusal) {
 	q.entry = e
 	if e.Op == "" {
-		signed, refusal := parse.JWS(e.Body)
+		signed, refusal := rules.syntax.JWS(e.Body)
 		q.Op, q.Actor, q.object, q.signed = signed.Op, signed.Actor, signed.Object, &signed
+		q.rule = rules.ops[q.Op.Op]
 		return q, refusal
 	}
-	q.Actor = op.Actor(member + "/" + e.User)
-	if q.object, refusal = parse.Object(e.Body); refusal != nil {
+	q.Actor, q.rule = op.Actor(member+"/"+e.User), rules.ops[e.Op]
+	if q.object, refusal = rules.syntax.Object(e.Body); refusal != nil {
 		return q, refusal
 	}
-	if onDirectory(e.Op) {
+	if q.rule != nil && !q.rule.onAsset {
 		q.Op.Op, q.Asset = e.Op, e.Subject
 		q.OpID, refusal = parse.OpID(q.object)
 	} else {
-		q.Op, refusal = parse.Op(e.Op, e.Subject, q.object)
+		q.Op, refusal = rules.syntax.Op(e.Op, e.Subject, q.object)
 	}
 	if refusal != nil {
 		return q, refusal
@@ -54,12 +56,12 @@ func Read(e Entry, member string) (q Request, refusal *op.Refusal) {
 }
 
 // ReadEntry is Read for an entry as it is in a pack.
-func ReadEntry(entry []byte, member string) (Request, *op.Refusal) {
+func (rules *Rules) ReadEntry(entry []byte, member string) (Request, *op.Refusal) {
 	e, err := parseEntry(entry)
 	if err != nil {
 		return Request{}, op.Refuse(op.Invalid, "the node's entry is malformed")
 	}
-	q, refusal := Read(e, member)
+	q, refusal := rules.Read(e, member)
 	if refusal == nil && q.HasPlace() != (e.Location != nil) {
 		refusal = op.Refuse(op.Invalid, "the node did not resolve the op's location")
 	}
@@ -72,26 +74,18 @@ func (q *Request) CheckOrder(d *op.Directory) *op.Refusal {
 	if q.Op.Op != ChangeNode {
 		return nil
 	}
-	return decoded(q.object.Without("op_id").JSON(), func(c op.NodeChange) *op.Refusal { return directory.Authenticate(d, c) })
+	change, refusal := decode[op.NodeChange](q, q.object.Without("op_id").JSON())
+	if refusal != nil {
+		return refusal
+	}
+	return directory.Authenticate(d, change)
 }
 
 // HasPlace reports whether the op gives a location that its node must resolve.
 func (q *Request) HasPlace() bool { return q.Location != nil && string(q.Location) != "null" }
 
-func onDirectory(name op.Name) bool {
-	switch name {
-	case Register, Revoke, PutModel, CastVote, ChangeNode, AnchorLog, Ready:
-		return true
-	default:
-		return false
-	}
-}
-
-// Capped reports whether an op is refused once its member has used up the day's bytes. A member can always vote
-// and look after its nodes.
-func Capped(name op.Name) bool {
-	return name != CastVote && name != ChangeNode && name != Ready
-}
+// Capped reports whether the op is refused once its member has used up the day's bytes.
+func (q *Request) Capped() bool { return !q.rule.uncapped }
 
 // OverCap is the refusal for a member that has used up the day's bytes.
 func OverCap(member string, dailyBytes uint64) *op.Refusal {

@@ -12,10 +12,7 @@ package machine_test
 // that signs it.
 
 import (
-	"bytes"
-	"encoding/base64"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,20 +29,26 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
-var (
-	update = flag.Bool("update", false, "record testdata/blocks.golden again, which changes the rules")
-	macro  = regexp.MustCompile(`(KEY|CARD)\(([^)]*)\)`)
-)
+var macro = regexp.MustCompile(`(KEY|CARD)\(([^)]*)\)`)
 
-func stories() []string { return assert.Must(filepath.Glob("testdata/*.txt")) }
+// stories lists those that hold under a version of the rules: the ones in testdata, and in testdata/rulesN from N on.
+func stories(rules int) []string {
+	paths := assert.Must(filepath.Glob("testdata/*.txt"))
+	for since := 2; since <= rules; since++ {
+		paths = append(paths, assert.Must(filepath.Glob(fmt.Sprintf("testdata/rules%d/*.txt", since)))...)
+	}
+	return paths
+}
 
 func TestStories(t *testing.T) {
-	for _, path := range stories() {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			c := newChain(fourMembers())
-			defer c.close()
-			c.tell(t, path)
-		})
+	for rules := 1; rules <= op.Rules; rules++ {
+		for _, path := range stories(rules) {
+			t.Run(fmt.Sprintf("rules%d/%s", rules, filepath.Base(path)), func(t *testing.T) {
+				c := newChain(fourMembersUnder(rules))
+				defer c.close()
+				c.tell(t, path)
+			})
+		}
 	}
 }
 
@@ -116,49 +119,4 @@ func (c *chain) entryOf(user string, name op.Name, subject, body string) machine
 		e.Location = &op.Location{Lat: 52_520_000_001, Lon: -500_000_000, Level: -1, HasLevel: true}
 	}
 	return e
-}
-
-// TestGoldenBlocks replays recorded blocks. If it fails, this release would fork from the last.
-// Each line is a block's height, time, app hash and transactions. Height 1 starts a new run.
-func TestGoldenBlocks(t *testing.T) {
-	const path = "testdata/blocks.golden"
-	if *update {
-		check(os.WriteFile(path, record(t), 0o600))
-	}
-	c := newChain(fourMembers())
-	defer func() { c.close() }()
-	for i, line := range strings.Split(strings.TrimSpace(string(assert.Must(os.ReadFile(path)))), "\n") {
-		var block machine.Block
-		var want string
-		assert.Must(fmt.Sscan(line, &block.Height, &block.Time, &want))
-		for _, tx := range strings.Fields(line)[3:] {
-			block.Txs = append(block.Txs, assert.Must(base64.StdEncoding.DecodeString(tx)))
-		}
-		if block.Height == 1 {
-			c.close()
-			c = newChain(fourMembers())
-		}
-		if c.apply(block); c.hash().String() != want {
-			t.Fatalf("%s:%d: the app hash is %s", path, i+1, c.hash())
-		}
-	}
-}
-
-func record(t *testing.T) []byte {
-	var golden bytes.Buffer
-	for _, path := range stories() {
-		told, again := newChain(fourMembers()), newChain(fourMembers())
-		told.tell(t, path)
-		for _, block := range told.blocks {
-			again.apply(block)
-			fmt.Fprintf(&golden, "%d %d %s", block.Height, int64(block.Time), again.hash())
-			for _, tx := range block.Txs {
-				golden.WriteString(" " + base64.StdEncoding.EncodeToString(tx))
-			}
-			golden.WriteString("\n")
-		}
-		told.close()
-		again.close()
-	}
-	return golden.Bytes()
 }

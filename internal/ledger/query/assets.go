@@ -12,40 +12,58 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
-// Asset is an asset's latest record.
+// Asset is an asset's latest record. It has no Event if that has been pruned.
 func Asset(v state.View, id string) (Record, error) {
-	seq := row.Number(v.Get(row.Assets.Key().Text(id)))
-	if seq == 0 {
+	current, exists := row.GetCurrent(v, id)
+	if !exists {
 		return Record{}, op.Refuse(op.NotFound, "there is no asset %s", canon.Quote(id))
 	}
-	return row.GetRecord(v, seq), nil
+	return current.Record, nil
 }
 
-// AssetVersion is the record of the event that made a version.
+// AssetVersion is the record of the event that made a version. The last version is always there, as in Asset.
 func AssetVersion(v state.View, id string, version uint64) (Record, error) {
 	last, err := Asset(v, id)
-	if err != nil {
+	if err != nil || version == last.Version {
 		return last, err
 	}
 	if version < 1 || version > last.Version {
 		return Record{}, op.Refuse(op.NotFound, "%s has versions 1 to %d, not %d", canon.Quote(id), last.Version, version)
 	}
-	return row.GetRecord(v, seqOf(v, id, version)), nil
+	seq := seqOf(v, id, version)
+	if seq == 0 {
+		return Record{}, prunedVersion(id, version)
+	}
+	return row.GetRecord(v, seq), nil
 }
 
 // AssetAt is an asset's last record at or before a time.
 func AssetAt(v state.View, id string, t op.Time) (Record, error) {
 	last, err := Asset(v, id)
-	if err != nil {
+	if err != nil || last.Time <= t {
 		return last, err
 	}
-	version := count(last.Version, func(version uint64) bool { return row.GetRecord(v, seqOf(v, id, version)).Time <= t })
+	version := count(last.Version-1, func(version uint64) bool {
+		seq := seqOf(v, id, version)
+		return seq == 0 || row.GetRecord(v, seq).Time <= t
+	})
 	if version == 0 {
 		return Record{}, op.Refuse(op.NotFound, "%s had not been created at %s", canon.Quote(id), t)
 	}
-	return row.GetRecord(v, seqOf(v, id, version)), nil
+	seq := seqOf(v, id, version)
+	if seq == 0 {
+		return Record{}, op.Refuse(op.Pruned, "this node no longer has %s as it was at %s: %s", canon.Quote(id), t, askElsewhere)
+	}
+	return row.GetRecord(v, seq), nil
 }
 
+const askElsewhere = "ask a node that keeps more history"
+
+func prunedVersion(id string, version uint64) error {
+	return op.Refuse(op.Pruned, "this node no longer has the event that made version %d of %s: %s", version, canon.Quote(id), askElsewhere)
+}
+
+// seqOf is 0 if the version has been pruned.
 func seqOf(v state.View, id string, version uint64) uint64 {
 	return row.Number(v.Get(row.Versions.Key().Name(id).Number(version)))
 }

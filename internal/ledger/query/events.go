@@ -2,6 +2,8 @@ package query
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"sort"
 	"strconv"
 
@@ -20,15 +22,20 @@ type EventFilter struct {
 	Span
 }
 
-// Events lists events in order. The cursors are decimal seqs.
+// Events lists events in order. The cursors are decimal seqs. Without a cursor or a Since the list starts at the oldest
+// event that this node has. With one, it is refused as op.Pruned rather than leave any out.
 func Events(v state.View, f EventFilter, page Page) (List, error) {
 	after, err := strconv.ParseUint(page.After, 10, 64)
 	if page.After != "" && err != nil {
 		return List{}, op.Refuse(op.Invalid, "after must be a whole number, not %s", canon.Quote(page.After))
 	}
-	after = min(after, v.Commitment.Seq)
+	pruned, prunedTime := row.LastPruned(v)
+	if after < pruned && f.Since <= prunedTime && missesEvents(v, f, after, page.After != "" || f.Since != 0) {
+		return List{}, op.Refuse(op.Pruned, "this node no longer has the events up to seq %d: go on after that, or %s", pruned, askElsewhere)
+	}
+	after = max(pruned, min(after, v.Commitment.Seq))
 	if f.Since != 0 {
-		after = max(after, count(v.Commitment.Seq, func(seq uint64) bool { return row.GetRecord(v, seq).Time < f.Since }))
+		after = max(after, count(v.Commitment.Seq, func(seq uint64) bool { return seq <= pruned || row.GetRecord(v, seq).Time < f.Since }))
 	}
 	p := newPager(page)
 	offer := func(r Record) bool {
@@ -60,6 +67,21 @@ func Events(v state.View, f EventFilter, page Page) (List, error) {
 	return p.List, nil
 }
 
+// missesEvents reports whether a list that would begin among the pruned events must be refused.
+func missesEvents(v state.View, f EventFilter, after uint64, hasStart bool) bool {
+	if f.Asset == "" {
+		return hasStart
+	}
+	last, exists := row.GetCurrent(v, f.Asset)
+	switch {
+	case !exists || seqOf(v, f.Asset, 1) != 0:
+		return false
+	case last.Event == nil:
+		return last.Time >= f.Since && (last.Seq == 0 || last.Seq > after)
+	}
+	return hasStart
+}
+
 // count is how many of the numbers from 1 to n pass a test that holds up to some number and not after it.
 func count(n uint64, passes func(uint64) bool) uint64 {
 	return uint64(sort.Search(int(n), func(i int) bool { return !passes(uint64(i) + 1) }))
@@ -69,7 +91,28 @@ func count(n uint64, passes func(uint64) bool) uint64 {
 func OpenAsks(v state.View, to op.Addressee, after uint64, limit int) []Record {
 	p := newPager(Page{Limit: limit})
 	v.Scan(row.Asks.Key().Name(string(to)), row.Key{}.Number(min(after, v.Commitment.Seq)+1), func(seq, _ []byte) bool {
-		return p.offer(row.GetRecord(v, row.Number(seq)), "", true)
+		return p.offer(request(v, row.Number(seq)), "", true)
 	})
 	return p.Items
+}
+
+// request is the record of an event that still asks someone to act. If that has been pruned, it is the event with the
+// asset as it is now.
+func request(v state.View, seq uint64) Record {
+	if r, found := row.FindRecord(v, seq); found {
+		return r
+	}
+	key := row.Requests.Key().Number(seq)
+	text := v.Get(key)
+	var event op.Event
+	var asset op.Asset
+	err := json.Unmarshal(text, &event)
+	current, _ := row.GetCurrent(v, event.Asset)
+	if err := errors.Join(err, json.Unmarshal(current.State, &asset)); err != nil {
+		v.Fail(key, err)
+	}
+	r := current.Record
+	r.Seq, r.Version, r.Time, r.Event = seq, event.Version, event.Time, text
+	r.Asks, _ = asset.Asks()
+	return r
 }

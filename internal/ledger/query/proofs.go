@@ -34,6 +34,9 @@ func ProveEvent(v state.View, id string, version uint64) (Proof, error) {
 	if err != nil {
 		return Proof{}, err
 	}
+	if r.Event == nil {
+		return Proof{}, prunedVersion(id, version)
+	}
 	p := newProof(v, receipt.OfEvent, id)
 	p.Event = r.Event
 	p.Path, err = tree.ProveEvent(v, r.Seq, v.Commitment.Seq)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -64,6 +65,10 @@ type Batch struct {
 	dropped [][2]row.Key
 }
 
+func newBatch(db *store.Store, changes int) *Batch {
+	return &Batch{reader: reader{source: db.DB()}, values: make(map[string][]byte, changes), runs: map[run]*[]change{}}
+}
+
 // run names keys that sort together: those of one table, or of one term. Most runs are made in nearly their order,
 // so sorting each costs far less than sorting all.
 type run [1 + len(Term{})]byte
@@ -90,6 +95,35 @@ func (b *Batch) Set(key row.Key, value []byte) { b.values[string(key)] = value }
 
 // Delete removes a key.
 func (b *Batch) Delete(key row.Key) { b.values[string(key)] = nil }
+
+// ScanMerged implements row.Writer.
+func (b *Batch) ScanMerged(table row.Table, visit func(rest, value []byte)) {
+	changed := map[string][]byte{}
+	for key, value := range b.values {
+		if row.Table(key[0]) == table {
+			changed[key[1:]] = value
+		}
+	}
+	waiting := slices.Sorted(maps.Keys(changed))
+	visitNextChanged := func() {
+		if value := changed[waiting[0]]; value != nil {
+			visit([]byte(waiting[0]), value)
+		}
+		waiting = waiting[1:]
+	}
+	b.Scan(table.Key(), nil, func(rest, value []byte) bool {
+		for len(waiting) > 0 && waiting[0] <= string(rest) {
+			visitNextChanged()
+		}
+		if _, replaced := changed[string(rest)]; !replaced {
+			visit(rest, value)
+		}
+		return true
+	})
+	for len(waiting) > 0 {
+		visitNextChanged()
+	}
+}
 
 // write is for keys that no block reads back, and keeps both. A nil value deletes.
 func (b *Batch) write(key row.Key, value []byte) {

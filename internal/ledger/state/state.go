@@ -3,6 +3,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,10 +21,13 @@ const txBytesPerChange = 80
 
 // Store is the ledger's state. One goroutine at a time calls Apply and Commit; any may read.
 type Store struct {
+	dir     string
+	opt     store.Options
 	db      *store.Store
 	machine *machine.Machine
 	head    atomic.Pointer[Head]
 
+	writing sync.Mutex   // keeps Prune and Import from running beside Apply or Commit; taken before mu
 	mu      sync.RWMutex // held while a block is written and not yet synced, and guards err
 	err     error        // why there are no more reads
 	readers sync.WaitGroup
@@ -51,9 +55,22 @@ func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	s := &Store{db: db, machine: machine.New(genesis)}
+	s := &Store{dir: dir, opt: opt, db: db, machine: machine.New(genesis)}
 	s.head.Store(&Head{last, make(chan struct{}), make(chan struct{})})
+	if err := errors.Join(s.removeStaging(), s.finishUpgrade()); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	return s, nil
+}
+
+// finishUpgrade migrates the state of a node that an older release left behind at the last block of the old rules.
+func (s *Store) finishUpgrade() error {
+	b, last := newBatch(s.db, 0), s.Head().State
+	b.State = last
+	if err := errors.Join(s.machine.Upgrade(b, &b.Effects), b.err); err != nil || b.State == last {
+		return err
+	}
+	return s.Commit(b)
 }
 
 // Head never waits.
@@ -97,34 +114,48 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	for _, tx := range block.Txs {
 		size += len(tx)
 	}
-	b := &Batch{reader: reader{source: s.db.DB()}, values: make(map[string][]byte, size/txBytesPerChange), runs: map[run]*[]change{}}
-	b.Effects = s.machine.Apply(b, s.Head().State, block)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	b := newBatch(s.db, size/txBytesPerChange)
+	var err error
+	b.Effects, err = s.machine.Apply(b, s.Head().State, block)
 	for i := range b.Changes {
 		b.index(&b.Changes[i])
 	}
-	return b, b.err
+	return b, cmp.Or(b.err, err)
 }
 
 // Commit writes a block, and waits until it is on disk.
 func (s *Store) Commit(b *Batch) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.commit(b)
+}
+
+// commit writes a batch, which has no State if it is not a block.
+func (s *Store) commit(b *Batch) error {
 	runs := b.sorted()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
 		s.err = s.db.UpdateSync(context.Background(), func(tx *store.Tx) { b.stage(tx, runs) })
 	}
-	if s.err != nil {
-		return s.err
+	if s.err == nil && b.State != nil {
+		s.publish(b.State)
 	}
+	return s.err
+}
+
+// publish makes a durable state the head. The caller holds mu.
+func (s *Store) publish(state *machine.State) {
 	old := s.Head()
-	head := &Head{b.State, make(chan struct{}), old.DirectoryReplaced}
+	head := &Head{state, make(chan struct{}), old.DirectoryReplaced}
 	if head.Directory != old.Directory {
 		head.DirectoryReplaced = make(chan struct{})
 		defer close(old.DirectoryReplaced)
 	}
 	s.head.Store(head)
 	close(old.Replaced)
-	return nil
 }
 
 // Close waits for the reads that have begun.

@@ -105,14 +105,28 @@ func terms(a *op.Asset, withData bool) []Term {
 	return list
 }
 
-func (b *Batch) index(c *machine.Change) {
-	id, seq := c.After.Asset, row.Key{}.Number(c.Event.Seq)
-	b.write(row.Versions.Key().Name(id).Number(c.After.Version), seq)
-	b.write(row.Hashes.Key().Bytes(c.Event.Hash[:HashKeyBytes]), seq)
-	if c.After.Type != "" {
-		b.write(row.TypeEvents.Key().Name(c.After.Type).Bytes(seq), []byte{})
+// historyKeys lists where an event is indexed: by version, by hash and, unless that is nil, by type.
+func historyKeys(seq uint64, hash op.Hash, id, assetType string, version uint64) (byVersion, byHash, byType row.Key) {
+	if assetType != "" {
+		byType = row.TypeEvents.Key().Name(assetType).Number(seq)
 	}
+	return row.Versions.Key().Name(id).Number(version), row.Hashes.Key().Bytes(hash[:HashKeyBytes]), byType
+}
 
+func (b *Batch) index(c *machine.Change) {
+	byVersion, byHash, byType := historyKeys(c.Event.Seq, c.Event.Hash, c.After.Asset, c.After.Type, c.After.Version)
+	seq := row.Key{}.Number(c.Event.Seq)
+	b.write(byVersion, seq)
+	b.write(byHash, seq)
+	if byType != nil {
+		b.write(byType, []byte{})
+	}
+	b.indexAsset(c)
+}
+
+// indexAsset moves an asset in the indexes of the present state.
+func (b *Batch) indexAsset(c *machine.Change) {
+	id := c.After.Asset
 	dataChanged := c.Before == nil || !bytes.Equal(c.Before.Data, c.After.Data)
 	before, after := terms(c.Before, dataChanged), terms(c.After, dataChanged)
 	before, after = append(before, cellTerms(c.Before, c.After)...), append(after, cellTerms(c.After, c.Before)...)

@@ -39,6 +39,8 @@ func statusOf(code string) int {
 		return http.StatusMethodNotAllowed
 	case "exists", "version_conflict", "op_id_conflict", "closed", "no_offer", "offer_open", "pending":
 		return http.StatusConflict
+	case "pruned":
+		return http.StatusGone
 	case "too_large":
 		return http.StatusRequestEntityTooLarge
 	case "model_violation":

@@ -18,8 +18,8 @@ type World interface {
 	Expelled(member string) bool
 	// Model is a revision of a type's model, the latest for 0, or nil if there is none.
 	Model(assetType string, revision uint64) *model.Compiled
-	// Spend counts the steps of a schema check against the block.
-	Spend(steps int)
+	// Validate checks data against a model, which may be nil, and charges for that.
+	Validate(m *model.Compiled, data []byte) *op.Refusal
 }
 
 // Step is one op, by an actor who has been authenticated.
@@ -32,10 +32,15 @@ type Step struct {
 	Now     op.Time
 	Seq     uint64 // what its event would get
 	World   World
+
+	MaxDataBytes int
 }
 
+// Change is what one kind of op does to an asset. It replaces the values that a points to, and never changes them.
+type Change func(s *Step, a *op.Asset) *op.Refusal
+
 // Apply returns the asset after the op. before is nil if there is no such asset, and is never changed.
-func (s *Step) Apply(before *op.Asset) (*op.Asset, *op.Refusal) {
+func (s *Step) Apply(change Change, before *op.Asset) (*op.Asset, *op.Refusal) {
 	a := op.Asset{Asset: s.Asset, Created: s.Now}
 	if before != nil {
 		a = *before
@@ -50,37 +55,15 @@ func (s *Step) Apply(before *op.Asset) (*op.Asset, *op.Refusal) {
 	case s.IfVersion != nil && *s.IfVersion != a.Version:
 		return nil, op.Refuse(op.VersionConflict, "the asset is at version %d, not %d: read it again", a.Version, *s.IfVersion)
 	}
-	if refusal := s.change(&a); refusal != nil {
+	if refusal := change(s, &a); refusal != nil {
 		return nil, refusal
 	}
 	a.Version, a.Updated = a.Version+1, s.Now
 	return &a, nil
 }
 
-func (s *Step) change(a *op.Asset) *op.Refusal {
-	switch s.Op.Op {
-	case op.Create:
-		return s.create(a)
-	case op.Update:
-		return s.update(a)
-	case op.Offer:
-		return s.offer(a)
-	case op.Accept:
-		return s.accept(a)
-	case op.Decline:
-		return s.decline(a)
-	case op.Withdraw:
-		return s.withdraw(a)
-	case op.Confirm:
-		return s.confirm(a)
-	case op.Reassign:
-		return s.reassign(a)
-	default:
-		return s.close(a)
-	}
-}
-
-func (s *Step) close(a *op.Asset) *op.Refusal {
+// Close ends an asset's life.
+func Close(s *Step, a *op.Asset) *op.Refusal {
 	if refusal := s.mayChange(a); refusal != nil {
 		return refusal
 	}

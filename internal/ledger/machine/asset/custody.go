@@ -9,7 +9,8 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
-func (s *Step) offer(a *op.Asset) *op.Refusal {
+// Offer asks others to take the asset over.
+func Offer(s *Step, a *op.Asset) *op.Refusal {
 	if refusal := s.mayChange(a); refusal != nil {
 		return refusal
 	}
@@ -21,7 +22,8 @@ func (s *Step) offer(a *op.Asset) *op.Refusal {
 	return nil
 }
 
-func (s *Step) accept(a *op.Asset) *op.Refusal {
+// Accept takes an open offer.
+func Accept(s *Step, a *op.Asset) *op.Refusal {
 	if refusal := notPending(a); refusal != nil {
 		return refusal
 	}
@@ -35,7 +37,8 @@ func (s *Step) accept(a *op.Asset) *op.Refusal {
 	return nil
 }
 
-func (s *Step) decline(a *op.Asset) *op.Refusal {
+// Decline drops out of an offer, or ends a waiting update.
+func Decline(s *Step, a *op.Asset) *op.Refusal {
 	if refusal := s.isAsked(a); refusal != nil {
 		return refusal
 	}
@@ -61,7 +64,8 @@ func (s *Step) isAsked(a *op.Asset) *op.Refusal {
 	return nil
 }
 
-func (s *Step) withdraw(a *op.Asset) *op.Refusal {
+// Withdraw ends the holder's offer or waiting update.
+func Withdraw(s *Step, a *op.Asset) *op.Refusal {
 	switch {
 	case s.Actor != a.Holder:
 		return s.notHolder(a)
@@ -72,7 +76,8 @@ func (s *Step) withdraw(a *op.Asset) *op.Refusal {
 	return nil
 }
 
-func (s *Step) reassign(a *op.Asset) *op.Refusal {
+// Reassign lets an admin free a stranded asset.
+func Reassign(s *Step, a *op.Asset) *op.Refusal {
 	member, to := a.Holder.Member(), op.Actor(s.To[0])
 	if s.World.Expelled(member) {
 		member = s.Creator

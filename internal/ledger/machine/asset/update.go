@@ -10,7 +10,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
 )
 
-func (s *Step) create(a *op.Asset) *op.Refusal {
+// Create makes the first version.
+func Create(s *Step, a *op.Asset) *op.Refusal {
 	a.Type, a.State, a.Holder, a.Data, a.Location = s.Type, s.State, s.Actor, s.Data, s.Place
 	if a.Data == nil {
 		a.Data = []byte("{}")
@@ -23,10 +24,11 @@ func (s *Step) create(a *op.Asset) *op.Refusal {
 	if m.Initial != "" && a.State != m.Initial {
 		return op.Refuse(op.ModelViolation, "state: a new %s starts in %s, not %s", m.Type, canon.Quote(m.Initial), canon.Quote(s.State))
 	}
-	return s.validate(m, a.Data)
+	return s.World.Validate(m, a.Data)
 }
 
-func (s *Step) update(a *op.Asset) *op.Refusal {
+// Update changes data, state or location, or asks for that to be confirmed.
+func Update(s *Step, a *op.Asset) *op.Refusal {
 	m := s.modelOf(a)
 	confirmBy, refusal := s.mayUpdate(a, m)
 	if refusal != nil {
@@ -82,7 +84,8 @@ func (s *Step) narrows(asked, wanted op.Addressee) bool {
 	return asked == wanted || user != "" && s.World.Is(op.Actor(asked), wanted)
 }
 
-func (s *Step) confirm(a *op.Asset) *op.Refusal {
+// Confirm applies the update that waits.
+func Confirm(s *Step, a *op.Asset) *op.Refusal {
 	if a.Pending == nil {
 		return op.Refuse(op.NoOffer, "no update waits for confirmation")
 	}
@@ -111,11 +114,11 @@ func (s *Step) write(a *op.Asset, m *model.Compiled, change *op.WaitingUpdate) *
 	// Both were read by this parser before.
 	data, _ := canon.Parse(a.Data, op.MaxDepth)
 	patch, _ := canon.Parse(change.Data, op.MaxDepth)
-	if a.Data = canon.Merge(data, patch).JSON(); len(a.Data) > op.MaxDataBytes {
+	if a.Data = canon.Merge(data, patch).JSON(); len(a.Data) > s.MaxDataBytes {
 		return op.Refuse(op.TooLarge, "the asset's data would have %d bytes and the limit is %d: remove fields by setting them to null",
-			len(a.Data), op.MaxDataBytes)
+			len(a.Data), s.MaxDataBytes)
 	}
-	return s.validate(m, a.Data)
+	return s.World.Validate(m, a.Data)
 }
 
 func (s *Step) modelOf(a *op.Asset) *model.Compiled {
@@ -123,10 +126,4 @@ func (s *Step) modelOf(a *op.Asset) *model.Compiled {
 		return nil
 	}
 	return s.World.Model(a.Type, a.Model)
-}
-
-func (s *Step) validate(m *model.Compiled, data []byte) *op.Refusal {
-	steps, refusal := m.Validate(data)
-	s.World.Spend(steps)
-	return refusal
 }

@@ -34,6 +34,10 @@ func Change(before *op.Directory, c op.NodeChange) (*op.Directory, *op.Refusal) 
 	member.Serial++
 	var refusal *op.Refusal
 	switch {
+	case c.NewKey != nil && (c.Add != nil || c.Remove != "" || c.Rekey != nil):
+		refusal = op.Refuse(op.Invalid, "a change with new_key has none of add, remove and rekey")
+	case c.NewKey != nil:
+		refusal = rotateKey(d, c)
 	case c.Add != nil && c.Remove == "" && c.Rekey == nil:
 		refusal = add(d, c.Member, *c.Add)
 	case c.Add == nil && c.Remove != "" && c.Rekey == nil:
@@ -47,6 +51,18 @@ func Change(before *op.Directory, c op.NodeChange) (*op.Directory, *op.Refusal) 
 		return nil, refusal
 	}
 	return settle(d)
+}
+
+// rotateKey has the new key sign too, so that a member cannot lock itself out with a key that it does not hold.
+func rotateKey(d *op.Directory, c op.NodeChange) *op.Refusal {
+	switch {
+	case !c.NewKey.Sound() || !c.NewKey.Verify(c.Message(), c.NewKeySignature):
+		return op.Refuse(op.Unauthenticated, "the change is not signed by the new key as well")
+	case d.NodeByKey(*c.NewKey) != nil || slices.ContainsFunc(d.Members, func(m op.Member) bool { return m.Key == *c.NewKey }):
+		return op.Refuse(op.Exists, "the new key is in use already: make a fresh one")
+	}
+	d.Member(c.Member).Key = *c.NewKey
+	return nil
 }
 
 func add(d *op.Directory, member string, card op.Card) *op.Refusal {

@@ -42,6 +42,19 @@ func Cast(before *op.Directory, voter string, vote op.Vote, now op.Time) (*op.Di
 	return tally(d), nil
 }
 
+// AuthenticateVote checks that a member's key signed a vote, and uses up its serial so that it cannot be replayed.
+func AuthenticateVote(before *op.Directory, voter string, v op.SignedVote) (*op.Directory, *op.Refusal) {
+	d := clone(before)
+	member := d.Member(voter)
+	if !member.Key.Verify(v.Message(d.Network, voter), v.Signature) {
+		return nil, op.Refuse(op.Unauthenticated, "the vote is not signed for this network by the key of member %s", voter)
+	}
+	if member.Serial++; v.Serial != member.Serial {
+		return nil, op.Refuse(op.VersionConflict, "the next order of %s has serial %d, not %d: sign it again", voter, member.Serial, v.Serial)
+	}
+	return d, nil
+}
+
 // Lapse drops the votes that have been open for too long.
 func Lapse(before *op.Directory, now op.Time) *op.Directory {
 	lapsed := func(open op.OpenVote) bool { return open.Expires <= now }

@@ -13,19 +13,23 @@ const bytesPerStep = 64
 
 // meter is a budget of steps. The validator cannot be interrupted, and a clock would differ between nodes, so the
 // most that it could do is counted first. The count is a sum, and so does not depend on the order of maps.
-type meter int
+type meter struct {
+	left         int
+	weighNumbers bool
+	longest      int // the weight of the schema's longest number, which any number may be compared with
+}
 
 // spend takes off the cost of checking v against s. It stops early once the budget is below zero.
 func (m *meter) spend(s *jsonschema.Schema, v canon.Value) {
-	if s == nil || *m < 0 {
+	if s == nil || m.left < 0 {
 		return
 	}
-	*m -= meter(ownCost(s, v))
+	m.left -= m.ownCost(s, v)
 	for _, part := range inPlace(s) {
 		m.spend(part, v)
 	}
 	switch {
-	case *m < 0:
+	case m.left < 0:
 	case v.Kind == canon.Object:
 		m.spendOnFields(s, v.Items)
 	case v.Kind == canon.Array:
@@ -39,10 +43,10 @@ func (m *meter) spendOnFields(s *jsonschema.Schema, fields []canon.Value) {
 		patterns += sizeOf(expression)
 	}
 	for _, field := range fields {
-		*m -= meter(patterns * len(field.Name) / bytesPerStep)
+		m.left -= patterns * len(field.Name) / bytesPerStep
 		m.spend(s.Properties[field.Name], field)
 		m.spend(s.PropertyNames, canon.Value{Kind: canon.String, Text: field.Name})
-		for i := 0; i < len(parts) && *m >= 0; i++ {
+		for i := 0; i < len(parts) && m.left >= 0; i++ {
 			m.spend(parts[i], field)
 		}
 	}
@@ -60,7 +64,7 @@ func (m *meter) spendOnItems(s *jsonschema.Schema, items []canon.Value) {
 	}
 }
 
-func ownCost(s *jsonschema.Schema, v canon.Value) int {
+func (m *meter) ownCost(s *jsonschema.Schema, v canon.Value) int {
 	cost := 1 + len(v.Items) + len(v.Text)*(1+sizeOf(s.Pattern))/bytesPerStep
 	if v.Kind == canon.Absent {
 		return cost
@@ -73,12 +77,15 @@ func ownCost(s *jsonschema.Schema, v canon.Value) int {
 	if s.Const != nil {
 		comparisons++
 	}
-	if s.UniqueItems {
-		comparisons += min(len(v.Items), 20) // the validator compares pairs in short lists, and hashes long ones
+	if s.UniqueItems || len(s.Extensions) > 0 {
+		comparisons += min(len(v.Items), 20) // more than uniqueItems takes, but it is what rules 1 charges
 	}
 	if comparisons > 0 {
 		values, _ := measure(v)
 		cost += comparisons * values
+	}
+	if m.weighNumbers && (comparisons > 0 || v.Kind == canon.Number) {
+		cost += (1 + comparisons) * numberWeight(v, m.longest)
 	}
 	return cost
 }

@@ -19,6 +19,7 @@ import (
 // Compiled is a model that has passed its checks.
 type Compiled struct {
 	op.ModelInfo
+	Work   int     // what compiling it costs
 	schema *schema // nil takes any data
 }
 
@@ -46,6 +47,9 @@ func Check(m op.Model) error {
 	if body, err := json.Marshal(m); err != nil || len(body) > op.MaxBodyBytes {
 		return op.Refuse(op.TooLarge, "a model may have %d bytes as JSON", op.MaxBodyBytes)
 	}
+	if _, refusal := CheckWork(m, MaxWork); refusal != nil {
+		return refusal
+	}
 	if _, refusal := Compile(op.ModelInfo{Model: m}); refusal != nil {
 		return refusal
 	}
@@ -60,7 +64,7 @@ func Compile(info op.ModelInfo) (*Compiled, *op.Refusal) {
 	if refusal := checkStates(info.Model); refusal != nil {
 		return nil, refusal
 	}
-	c := &Compiled{ModelInfo: info}
+	c := &Compiled{ModelInfo: info, Work: compileWork(info.Model)}
 	if len(info.Schema) == 0 || string(info.Schema) == "null" {
 		return c, nil
 	}
@@ -123,10 +127,11 @@ func (c *Compiled) Ways(from, to string) (ways []op.Transition, free bool) {
 	return ways, len(c.Transitions) == 0 || from == to && len(ways) == 0
 }
 
-// Validate checks an asset's data, and says how many steps that may have taken.
-func (c *Compiled) Validate(data []byte) (steps int, refusal *op.Refusal) {
+// Validate checks an asset's data, and says how many steps that may have taken. With weighNumbers, a long number
+// counts for more steps than a short one.
+func (c *Compiled) Validate(data []byte, weighNumbers bool) (steps int, refusal *op.Refusal) {
 	if c == nil || c.schema == nil {
 		return 0, nil
 	}
-	return c.schema.validate(data)
+	return c.schema.validate(data, weighNumbers)
 }

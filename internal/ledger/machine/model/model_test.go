@@ -85,7 +85,7 @@ func TestValidate(t *testing.T) {
 		if refusal != nil {
 			t.Fatal(refusal)
 		}
-		if _, refusal := m.Validate([]byte(c.data)); !strings.Contains(fmt.Sprint(refusal), c.want) {
+		if _, refusal := m.Validate([]byte(c.data), true); !strings.Contains(fmt.Sprint(refusal), c.want) {
 			t.Errorf("%.60s: got %v, want %q", c.schema, refusal, c.want)
 		}
 	}

@@ -30,7 +30,10 @@ const (
 
 const schemaURL = "waybill://model/schema"
 
-type schema struct{ root *jsonschema.Schema }
+type schema struct {
+	root    *jsonschema.Schema
+	longest int // the weight of its longest number
+}
 
 // noLoader refuses every reference that leaves the schema.
 type noLoader struct{}
@@ -91,7 +94,7 @@ func compileSchema(text []byte) (*schema, *op.Refusal) {
 	if err == nil {
 		err = compiler.AddResource(schemaURL, document)
 	}
-	s := &schema{}
+	s := &schema{longest: longestNumber(source)}
 	if err == nil {
 		s.root, err = compiler.Compile(schemaURL)
 	}
@@ -107,20 +110,23 @@ func compileSchema(text []byte) (*schema, *op.Refusal) {
 	return s, nil
 }
 
-// confine checks every part of a schema, and makes format an annotation in every draft.
+// confine checks every part of a schema, makes format an annotation in every draft, and replaces uniqueItems.
 func confine(s *jsonschema.Schema, seen map[*jsonschema.Schema]bool) error {
 	if seen[s] {
 		return nil
 	}
 	seen[s], s.Format = true, nil
-	budget := meter(maxExpansion)
+	if s.UniqueItems {
+		s.UniqueItems, s.Extensions = false, []jsonschema.SchemaExt{uniqueItems{}}
+	}
+	budget := meter{left: maxExpansion}
 	budget.spend(s, canon.Value{})
 	switch {
 	case !strings.HasPrefix(s.Location, schemaURL+"#"):
 		return errors.New("a schema may refer only to itself")
 	case s.MultipleOf != nil && s.MultipleOf.Sign() <= 0: // The validator would divide by it.
 		return errors.New("multipleOf must be above zero")
-	case budget < 0:
+	case budget.left < 0:
 		return errors.New("it is too costly to check: its references loop or multiply")
 	}
 	parts := slices.Concat(inPlace(s), forAnyItem(s), tuple(s), forAnyField(s), []*jsonschema.Schema{s.PropertyNames})
@@ -138,13 +144,13 @@ func confine(s *jsonschema.Schema, seen map[*jsonschema.Schema]bool) error {
 	return nil
 }
 
-func (s *schema) validate(data []byte) (int, *op.Refusal) {
+func (s *schema) validate(data []byte, weighNumbers bool) (int, *op.Refusal) {
 	value, err := canon.Parse(data, op.MaxDepth)
 	if _, plain := measure(value); err != nil || !plain {
 		return 0, op.Refuse(op.ModelViolation, "data: a number has over %d characters, or over %d in its exponent", maxNumberBytes, maxExponent)
 	}
-	budget := meter(maxSteps)
-	if budget.spend(s.root, value); budget < 0 {
+	budget := meter{left: maxSteps, weighNumbers: weighNumbers, longest: s.longest}
+	if budget.spend(s.root, value); budget.left < 0 {
 		return maxSteps, op.Refuse(op.TooLarge, "the data is too costly to check against its model: make it smaller, or the schema simpler")
 	}
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
@@ -152,9 +158,9 @@ func (s *schema) validate(data []byte) (int, *op.Refusal) {
 		err = s.root.Validate(document)
 	}
 	if err != nil {
-		return maxSteps - int(budget), op.Refuse(op.ModelViolation, "%s", shorten(describe("data", err)))
+		return maxSteps - budget.left, op.Refuse(op.ModelViolation, "%s", shorten(describe("data", err)))
 	}
-	return maxSteps - int(budget), nil
+	return maxSteps - budget.left, nil
 }
 
 // describe names a field that is wrong, and why. Of several it takes the first in the alphabet, so that all

@@ -14,15 +14,15 @@ import (
 )
 
 // Object reads the body of any op. An empty one means {}.
-func Object(body []byte) (canon.Value, *op.Refusal) {
-	if len(body) > op.MaxBodyBytes {
+func (s *Syntax) Object(body []byte) (canon.Value, *op.Refusal) {
+	if len(body) > s.MaxBodyBytes {
 		return canon.Value{}, op.Refuse(op.TooLarge, "the op has %d bytes and the limit is %d: keep large content elsewhere and record its hash",
-			len(body), op.MaxBodyBytes)
+			len(body), s.MaxBodyBytes)
 	}
 	if len(canon.Trim(body)) == 0 {
 		return canon.Value{Kind: canon.Object}, nil
 	}
-	object, err := canon.Parse(body, op.MaxDepth)
+	object, err := canon.Parse(body, s.MaxDepth)
 	if err != nil {
 		return object, op.Refuse(op.Invalid, "%v", err)
 	}
@@ -34,29 +34,34 @@ func Object(body []byte) (canon.Value, *op.Refusal) {
 
 // Op reads an op on an asset from its Object, and checks all that can be checked without the ledger.
 // With a refusal, the op_id is still set if it could be read.
-func Op(name op.Name, asset string, object canon.Value) (op.Op, *op.Refusal) {
+func (s *Syntax) Op(name op.Name, asset string, object canon.Value) (op.Op, *op.Refusal) {
 	o := op.Op{Op: name, Asset: asset}
 	var refusal *op.Refusal
 	if o.OpID, refusal = OpID(object); refusal != nil {
 		return o, refusal
 	}
-	if !name.OnAsset() {
-		return o, op.Refuse(op.Invalid, "%s is not an op: use one of %v", canon.Quote(name), op.AssetOps())
+	allowed, known := s.Ops[name]
+	if !known {
+		return o, op.Refuse(op.Invalid, "%s is not an op: use one of %v", canon.Quote(name), s.names())
 	}
 	if refusal := op.RefusalOf(op.CheckID(asset)); refusal != nil {
 		return o, refusal
 	}
-	allowed := name.Fields()
+	if s.NoNonCharacters && name == op.Create && strings.ContainsFunc(asset, isNonCharacter) {
+		return o, op.Refuse(op.Invalid, "%s holds a Unicode non-character, such as U+FFFE: choose another id", canon.Quote(asset))
+	}
 	for _, field := range object.Items {
 		if !slices.Contains(allowed, field.Name) {
 			return o, op.Refuse(op.Invalid, "%s has no field %s: it takes %s", name, canon.Quote(field.Name), strings.Join(allowed, ", "))
 		}
-		if refusal := set(&o, field); refusal != nil {
+		if refusal := s.set(&o, field); refusal != nil {
 			return o, refusal
 		}
 	}
 	return o, checkWhole(&o)
 }
+
+func isNonCharacter(r rune) bool { return 0xfdd0 <= r && r <= 0xfdef || r&0xfffe == 0xfffe }
 
 // OpID is the op_id in a body, or "" if it has none.
 func OpID(object canon.Value) (string, *op.Refusal) {
@@ -67,7 +72,7 @@ func OpID(object canon.Value) (string, *op.Refusal) {
 	return label(field)
 }
 
-func set(o *op.Op, field canon.Value) (refusal *op.Refusal) {
+func (s *Syntax) set(o *op.Op, field canon.Value) (refusal *op.Refusal) {
 	switch {
 	case field.Name == "message":
 		o.Message = field.JSON()
@@ -83,7 +88,7 @@ func set(o *op.Op, field canon.Value) (refusal *op.Refusal) {
 	case field.Name == "confirm_by":
 		o.ConfirmBy, refusal = addressee(field)
 	case field.Name == "to":
-		o.To, refusal = addressees(field)
+		o.To, refusal = s.addressees(field)
 	case field.Name == "expires":
 		refusal = fromText(field, &o.Expires)
 	case field.Name == "lease":
@@ -125,13 +130,13 @@ func addressee(v canon.Value) (op.Addressee, *op.Refusal) {
 	return op.Addressee(v.Text), op.RefusalOf(op.Addressee(v.Text).Check())
 }
 
-func addressees(field canon.Value) (op.Addressees, *op.Refusal) {
+func (s *Syntax) addressees(field canon.Value) (op.Addressees, *op.Refusal) {
 	items := []canon.Value{field}
 	if field.Kind == canon.Array {
 		items = field.Items
 	}
-	if len(items) > op.MaxAddressees {
-		return nil, op.Refuse(op.TooLarge, "to has %d addressees and the limit is %d: offer it to a service", len(items), op.MaxAddressees)
+	if len(items) > s.MaxAddressees {
+		return nil, op.Refuse(op.TooLarge, "to has %d addressees and the limit is %d: offer it to a service", len(items), s.MaxAddressees)
 	}
 	var list op.Addressees
 	for _, item := range items {
@@ -164,14 +169,14 @@ func Item(item []byte) (name op.Name, asset string, body []byte, refusal *op.Ref
 	if refusal != nil {
 		return "", "", nil, refusal
 	}
-	name, asset, refusal = target(object)
+	name, asset, refusal = clientSyntax.target(object)
 	return name, asset, object.Without("op", "asset").JSON(), refusal
 }
 
-func target(object canon.Value) (op.Name, string, *op.Refusal) {
+func (s *Syntax) target(object canon.Value) (op.Name, string, *op.Refusal) {
 	name, asset := object.Field("op"), object.Field("asset")
-	if name.Kind != canon.String || asset.Kind != canon.String || !op.Name(name.Text).OnAsset() {
-		return "", "", op.Refuse(op.Invalid, "it needs the strings asset and op, one of %v", op.AssetOps())
+	if name.Kind != canon.String || asset.Kind != canon.String || s.Ops[op.Name(name.Text)] == nil {
+		return "", "", op.Refuse(op.Invalid, "it needs the strings asset and op, one of %v", s.names())
 	}
 	return op.Name(name.Text), asset.Text, nil
 }

@@ -28,6 +28,7 @@ func TestParseRefuses(t *testing.T) {
 	}{
 		{"paint", "a", "", op.Invalid},
 		{op.Create, "..", "", op.Invalid},
+		{op.Create, "a\ufffe", "", op.Invalid},
 		{op.Create, "a+b", "", op.Invalid},
 		{op.Create, "a\u0085", "", op.Invalid},
 		{op.Create, strings.Repeat("a", op.MaxIDBytes+1), "", op.Invalid},
@@ -87,12 +88,12 @@ func signedOp(t testing.TB) (string, op.PublicKey) {
 func TestJWS(t *testing.T) {
 	token, key := signedOp(t)
 	encode := base64.RawURLEncoding.EncodeToString
-	s, refusal := JWS([]byte(token + "\r\n"))
+	s, refusal := clientSyntax.JWS([]byte(token + "\r\n"))
 	if refusal != nil || s.Actor != "m1/ann" || s.Expires != 1767600000_000 || !key.Verify(s.Input, s.Signature) {
 		t.Errorf("got %+v, %v", s, refusal)
 	}
 	_, rest, _ := strings.Cut(token, ".")
-	if _, refusal := JWS([]byte(encode([]byte(`{"alg":"none","kid":"m1/ann"}`)) + "." + rest)); refusal == nil || refusal.Code != op.Unauthenticated {
+	if _, refusal := clientSyntax.JWS([]byte(encode([]byte(`{"alg":"none","kid":"m1/ann"}`)) + "." + rest)); refusal == nil || refusal.Code != op.Unauthenticated {
 		t.Errorf("alg none: %v", refusal)
 	}
 }
@@ -102,7 +103,7 @@ func FuzzJWS(f *testing.F) {
 	token, key := signedOp(f)
 	f.Add([]byte(token))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if s, refusal := JWS(text); refusal == nil && key.Verify(s.Input, s.Signature) && (s.Op.Op != op.Close || s.Asset != "a") {
+		if s, refusal := clientSyntax.JWS(text); refusal == nil && key.Verify(s.Input, s.Signature) && (s.Op.Op != op.Close || s.Asset != "a") {
 			t.Fatalf("%s passed as %+v", text, s.Op)
 		}
 	})

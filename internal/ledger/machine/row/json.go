@@ -111,6 +111,13 @@ func appendPending(w op.WaitingUpdate, b []byte) []byte {
 	return o.number("seq", w.Seq).close()
 }
 
+// HashOfEvent reads the hash in what SealEvent wrote, without parsing the rest.
+func HashOfEvent(event []byte) (hash op.Hash, err error) {
+	_, rest, _ := bytes.Cut(event, []byte(`"hash":"`))
+	err = hash.UnmarshalText(rest[:min(len(rest), 2*len(hash))])
+	return hash, err
+}
+
 // SealEvent sets the event's Hash and returns the event as the ledger stores and proves it. The hash covers the
 // network's name and that JSON with a hash of zeros.
 func SealEvent(e *op.Event, network string) []byte {

@@ -13,33 +13,57 @@ import (
 // Table is the first byte of a key.
 type Table byte
 
-// The tables that the machine keeps. Every node has the same.
+// The tables of the present state. Every node has the same, and from rules 2 on the app hash covers them.
 const (
 	Meta       Table = 'm' // JSON: where the machine stands
 	Directory  Table = 'n' // JSON: members, nodes and votes
-	Events     Table = 'e' // seq: a Record
-	Assets     Table = 'a' // id: the seq of its last event, then its creator's member
-	Deadlines  Table = 'd' // time, id
+	Assets     Table = 'a' // id: see Current
+	Creators   Table = 'g' // height, part: the assets that were created then, each with its creator's member
+	Requests   Table = 'w' // seq: the event that opened an offer or a waiting update which is still open
 	Counters   Table = 'c' // node, epoch: the n that the ledger takes next
-	Retries    Table = 'o' // RetryKey: a Retry
-	RetrySweep Table = 'p' // time, height: the RetryKeys that may be forgotten then
+	RetryLists Table = 'q' // time, height: the Retries that a block wrote, and that may be forgotten then
 	Actors     Table = 'u' // actor: JSON
 	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
 	Anchors    Table = 'k' // node, epoch, seq: JSON
-	AnchorTips Table = 'j' // node: JSON of the latest
-	Pages      Table = 't' // depth, path: a page of the tree
-	LogNodes   Table = 'l' // level, index: a hash in the event log
 	Handovers  Table = 'b' // height: the header at that height names new validators
 )
 
-// The tables that are derived from those, or belong to one node.
+// Hashed reports whether each row of the table is a leaf of the tree, from rules 2 on. Naming a table here is all that
+// it takes for the app hash to cover it, for snapshots to carry it, and for its rows to be provable. Its values must be
+// the same bytes on every node. Assets and anchors have leaves of their own kind.
+func (t Table) Hashed() bool {
+	switch t {
+	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers:
+		return true
+	default:
+		return false
+	}
+}
+
+// The tables that follow from the present state.
 const (
+	Pages      Table = 't' // depth, path: a page of the tree
+	Deadlines  Table = 'd' // time, id
+	Retries    Table = 'o' // RetryKey: a Retry
+	RetrySweep Table = 'p' // time, height: under rules 1, the RetryKeys that may be forgotten then
+	AnchorTips Table = 'j' // node: JSON of the latest
+	Terms      Table = 'x' // term, id
+	Asks       Table = 'i' // addressee, seq. The empty addressee lists all.
+)
+
+// The tables of history. A node may lack their older rows, so from rules 2 on no verdict depends on them.
+const (
+	Events     Table = 'e' // seq: a Record
+	LogNodes   Table = 'l' // level, index: a hash in the event log
 	Versions   Table = 'v' // id, version: seq
 	Hashes     Table = 'h' // the first 16 bytes of an event's hash: seq
 	TypeEvents Table = 'y' // type, seq
-	Terms      Table = 'x' // term, id
-	Asks       Table = 'i' // addressee, seq. The empty addressee lists all.
-	Results    Table = 'r' // epoch, n: the reply address and outcome of one of this node's ops
+)
+
+// The tables that belong to one node.
+const (
+	Results Table = 'r' // epoch, n: the reply address and outcome of one of this node's ops
+	Pruned  Table = 'z' // the seq up to which this node has no events, and a time that none of them is after
 )
 
 // Key is a key, or the start of some. Its methods return new keys.
@@ -70,6 +94,9 @@ func Number(b []byte) uint64 {
 	return binary.BigEndian.Uint64(b)
 }
 
+// DeadlineKey is where an asset's next deadline is listed.
+func DeadlineKey(due op.Time, id string) Key { return Deadlines.Key().Number(uint64(due)).Text(id) }
+
 // RetryKeySize is the length of a RetryKey.
 const RetryKeySize = 17
 
@@ -96,6 +123,8 @@ type Writer interface {
 	// Set keeps value, which must not be nil.
 	Set(key Key, value []byte)
 	Delete(key Key)
+	// ScanMerged is a Scan of a whole table that sees the changes made before it began. It costs more.
+	ScanMerged(table Table, visit func(rest, value []byte))
 }
 
 // NextOp is the n of the op that the ledger takes next from a node's epoch.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/record"
 )
 
@@ -53,6 +54,32 @@ func GetRecord(r Reader, seq uint64) Record {
 	return found
 }
 
+// FindRecord reads the record of an event, unless it has been pruned.
+func FindRecord(r Reader, seq uint64) (Record, bool) {
+	key := Events.Key().Number(seq)
+	value := r.Get(key)
+	if value == nil {
+		return Record{}, false
+	}
+	found, err := DecodeRecord(seq, value)
+	if err != nil {
+		r.Fail(key, err)
+	}
+	return found, true
+}
+
+// LastPruned is the seq up to which the store has no events, and a time that none of those is after. Both are 0 if it
+// has all events.
+func LastPruned(r Reader) (uint64, op.Time) {
+	value := r.Get(Pruned.Key())
+	return Number(value), op.Time(Number(value[min(len(value), 8):]))
+}
+
+// SetPruned writes what LastPruned reads.
+func SetPruned(w Writer, seq uint64, t op.Time) {
+	w.Set(Pruned.Key(), Key{}.Number(seq).Number(uint64(t)))
+}
+
 // GetJSON reads a value that is JSON, or returns nil.
 func GetJSON[T any](r Reader, key Key) *T {
 	value := r.Get(key)
@@ -67,9 +94,19 @@ func GetJSON[T any](r Reader, key Key) *T {
 	return &into
 }
 
-// SetJSON writes a value as JSON, and returns that.
+// CanonicalJSON is a value in the form that is hashed, which no release of Go can change.
+func CanonicalJSON[T any](v T) ([]byte, error) {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	value, err := canon.Parse(text, 2*op.MaxDepth)
+	return value.JSON(), err
+}
+
+// SetJSON writes a value as canonical JSON, and returns that.
 func SetJSON[T any](w Writer, key Key, v T) []byte {
-	value, err := json.Marshal(v)
+	value, err := CanonicalJSON(v)
 	if err != nil {
 		w.Fail(key, err)
 		return nil

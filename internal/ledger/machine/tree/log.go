@@ -56,15 +56,41 @@ func ProveEvent(r row.Reader, seq, size uint64) (receipt.Path, error) {
 	return path, err
 }
 
+// nodeHash is the hash of a complete subtree. Those on the edge of the pruned events are stored at any level.
 func nodeHash(r row.Reader, id compact.NodeID) []byte {
-	switch {
-	case id.Level >= storedLevel:
-		return r.Get(nodeKey(id))
-	case id.Level == 0:
+	if stored := r.Get(nodeKey(id)); stored != nil || id.Level >= storedLevel {
+		return stored
+	}
+	if id.Level == 0 {
 		return rfc6962.DefaultHasher.HashLeaf(row.GetRecord(r, id.Index+1).Event)
 	}
 	return rfc6962.DefaultHasher.HashChildren(
 		nodeHash(r, compact.NewNodeID(id.Level-1, 2*id.Index)), nodeHash(r, compact.NewNodeID(id.Level-1, 2*id.Index+1)))
+}
+
+// StartLog stores the right edge of a log of size events that are not there, so that later events can be proven.
+func StartLog(w row.Writer, frontier [][]byte, size uint64) {
+	for i, id := range compact.RangeNodes(0, size, nil) {
+		w.Set(nodeKey(id), frontier[i])
+	}
+}
+
+// PruneLog moves the edge of the pruned events from one seq to a later one, and deletes the hashes that only proofs of
+// those events need. The events must still be there.
+func PruneLog(w row.Writer, from, to uint64) {
+	var edge [][]byte
+	for _, id := range compact.RangeNodes(0, to, nil) {
+		edge = append(edge, nodeHash(w, id))
+	}
+	for _, id := range compact.RangeNodes(0, from, nil) {
+		w.Delete(nodeKey(id))
+	}
+	for level := uint(storedLevel); to>>level > 0; level++ {
+		for index := from >> level; index < to>>level; index++ {
+			w.Delete(nodeKey(compact.NewNodeID(level, index)))
+		}
+	}
+	StartLog(w, edge, to)
 }
 
 func nodeKey(id compact.NodeID) row.Key {

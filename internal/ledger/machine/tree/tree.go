@@ -34,15 +34,18 @@ type slot struct {
 
 type page [fanout]slot
 
-// Put adds or replaces leaves, of which there is at least one and no two have the same key. It returns the new root.
+// Put adds or replaces leaves, of which there is at least one and no two have the same key. A leaf with a zero Value
+// removes its key. Put returns the new root.
 func Put(w row.Writer, leaves []receipt.Leaf) op.Hash {
 	slices.SortFunc(leaves, func(a, b receipt.Leaf) int { return bytes.Compare(a.Key[:], b.Key[:]) })
-	return put(w, load(w, 0, op.Hash{}), 0, leaves)
+	root := load(w, 0, op.Hash{})
+	root.put(w, 0, leaves)
+	w.Set(pageKey(0, op.Hash{}), root.encode())
+	return hash(root[:])
 }
 
-// put stores sorted leaves in and below p, which is at depth, and returns its hash.
-func put(w row.Writer, p page, depth int, leaves []receipt.Leaf) op.Hash {
-	key := pageKey(depth, leaves[0].Key)
+// put puts sorted leaves in p, which is at depth, and stores the pages below it.
+func (p *page) put(w row.Writer, depth int, leaves []receipt.Leaf) {
 	for len(leaves) > 0 {
 		at, n := nibble(leaves[0].Key, depth), 1
 		for n < len(leaves) && nibble(leaves[n].Key, depth) == at {
@@ -50,8 +53,6 @@ func put(w row.Writer, p page, depth int, leaves []receipt.Leaf) op.Hash {
 		}
 		p[at], leaves = fill(w, p[at], depth+1, leaves[:n]), leaves[n:]
 	}
-	w.Set(key, p.encode())
-	return hash(p[:])
 }
 
 // fill is what a slot becomes when these leaves are put in it.
@@ -61,11 +62,27 @@ func fill(w row.Writer, s slot, depth int, leaves []receipt.Leaf) slot {
 	case s.kind == branch:
 		below = load(w, depth, leaves[0].Key)
 	case len(leaves) == 1 && (s.kind == empty || s.Key == leaves[0].Key):
+		if leaves[0].Value == (op.Hash{}) {
+			return slot{}
+		}
 		return slot{leaf, leaves[0]}
 	case s.kind == leaf:
 		below[nibble(s.Key, depth)] = s
 	}
-	return slot{branch, receipt.Leaf{Value: put(w, below, depth, leaves)}}
+	below.put(w, depth, leaves)
+	key := pageKey(depth, leaves[0].Key)
+	only, flat := alone(below[:])
+	if !flat {
+		w.Set(key, below.encode())
+		return slot{branch, receipt.Leaf{Value: hash(below[:])}}
+	}
+	if s.kind == branch {
+		w.Delete(key)
+	}
+	if only == nil {
+		return slot{}
+	}
+	return *only
 }
 
 // Prove is the path to a key's leaf, or to where it would be.

@@ -22,6 +22,7 @@ type memory struct {
 
 func (m memory) Get(key row.Key) []byte        { return m.rows[string(key)] }
 func (m memory) Set(key row.Key, value []byte) { m.rows[string(key)] = value }
+func (m memory) Delete(key row.Key)            { delete(m.rows, string(key)) }
 
 // naive is the tree by its definition: the root over leaves that agree before bit, and the path of key in it.
 func naive(leaves []receipt.Leaf, bit int, key op.Hash) (op.Hash, receipt.Path) {
@@ -61,6 +62,10 @@ func TestTreeAgainstItsDefinition(t *testing.T) {
 		for range 1 + r.IntN(1+round/4) {
 			l := receipt.LeafOf(randomKey(), []byte{byte(round)})
 			batch[l.Key], all[l.Key] = l, l
+			if r.IntN(3) == 0 {
+				batch[l.Key] = receipt.Leaf{Key: l.Key}
+				delete(all, l.Key)
+			}
 		}
 		root := Put(store, slices.Collect(maps.Values(batch)))
 		for range 4 {

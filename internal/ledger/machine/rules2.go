@@ -1,0 +1,17 @@
+package machine
+
+// rules2 lists what differs from rules 1. It changes a copy, so rules 1 stays as it is.
+func rules2() *Rules {
+	rules := rules1()
+	rules.migrate = (*run).migrateToRules2
+	rules.hashesAllState, rules.chargesAllBytes, rules.metersModels, rules.bindsRefusedOps = true, true, true, true
+	rules.syntax.JWTClaims, rules.syntax.NoNonCharacters = true, true
+	rules.limits.validators, rules.limits.modelWork = 400, 16<<20
+	rules.costs.transaction, rules.costs.op, rules.costs.signedOp, rules.costs.freeCompiling = 64, 32, 1<<10, 256<<10
+
+	ops := rules.ops
+	ops[CastVote] = adminOp((*run).voteByValidator, ops[CastVote].fields...).with("serial", "signature")
+	ops[CastVote].uncapped = true
+	ops[ChangeNode].with("new_key", "new_key_signature")
+	return rules
+}
