@@ -11,25 +11,29 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
+// maxEndTerms is how many terms a search for news has before it reads the end of every session instead.
+const maxEndTerms = 1024
+
 // awaited are the records that have a recipient who is not settled.
-type awaited map[mqtt.MessageID][]*trail.Record
+type awaited map[mqtt.MessageID][]*pending
 
 // update brings the recipients of some records, which are in order, up to date.
 func update(ctx context.Context, source Source, records []*trail.Record) error {
 	open, terms := awaited{}, map[trail.Term]bool{}
 	var after uint64
 	for _, r := range records {
-		if !r.Action.Carries() || settled(r) {
+		p := newPending(r)
+		if !r.Action.Carries() || p.settled() {
 			continue
 		}
 		if len(open) == 0 {
 			after = r.Seq
 		}
-		open[r.ID], terms[trail.MessageTerm(r.ID)] = append(open[r.ID], r), true
+		open[r.ID], terms[trail.MessageTerm(r.ID)] = append(open[r.ID], p), true
 		for i := range r.Recipients {
 			switch to := &r.Recipients[i]; {
 			case to.Settled():
-			case to.Group != "": // It may yet go to any member.
+			case to.Group != "", len(terms) >= maxEndTerms: // A group's message may yet go to any member.
 				terms[trail.ActionTerm(trail.SessionEnd)] = true
 			default:
 				terms[trail.EndTerm(to.Client)] = true
@@ -55,10 +59,6 @@ func update(ctx context.Context, source Source, records []*trail.Record) error {
 	return nil
 }
 
-func settled(r *trail.Record) bool {
-	return !slices.ContainsFunc(r.Recipients, func(to trail.Recipient) bool { return !to.Settled() })
-}
-
 func (open awaited) hear(run *trail.Run) {
 	switch run.Like.Action {
 	case trail.Delivery:
@@ -72,7 +72,7 @@ func (open awaited) hear(run *trail.Run) {
 		for id, records := range open {
 			for _, r := range records {
 				if r.Seq < run.Seq {
-					discard(r, run.Like)
+					r.discard(run.Like)
 				}
 			}
 			open.tidy(id)
@@ -84,7 +84,7 @@ func (open awaited) hear(run *trail.Run) {
 // advance gives news, which is record seq, to the first earlier record of the message that awaits it.
 func (open awaited) advance(id mqtt.MessageID, seq uint64, news trail.Recipient) {
 	for _, r := range open[id] {
-		if r.Seq < seq && advance(r, news) {
+		if r.Seq < seq && r.advance(news) {
 			open.tidy(id)
 			return
 		}
@@ -92,50 +92,7 @@ func (open awaited) advance(id mqtt.MessageID, seq uint64, news trail.Recipient)
 }
 
 func (open awaited) tidy(id mqtt.MessageID) {
-	if open[id] = slices.DeleteFunc(open[id], settled); len(open[id]) == 0 {
+	if open[id] = slices.DeleteFunc(open[id], (*pending).settled); len(open[id]) == 0 {
 		delete(open, id)
-	}
-}
-
-func advance(r *trail.Record, news trail.Recipient) bool {
-	// An acknowledgement names no group, and is for a copy that was sent.
-	answer := news.Outcome == trail.Acknowledged || news.Reason == mqtt.CauseRejected
-	same := func(to trail.Recipient) bool {
-		return !to.Settled() && to.Client == news.Client && to.User == news.User
-	}
-	at := slices.IndexFunc(r.Recipients, func(to trail.Recipient) bool {
-		return same(to) && (answer && to.Sent || !answer && to.Group == news.Group)
-	})
-	if at >= 0 {
-		to := &r.Recipients[at]
-		to.Outcome, to.Reason, to.Sent = news.Outcome, news.Reason, to.Sent || news.Sent
-		return true
-	}
-	if news.Group == "" {
-		return false
-	}
-	at = slices.IndexFunc(r.Recipients, func(to trail.Recipient) bool { return !to.Settled() && to.Group == news.Group })
-	switch {
-	case at < 0:
-		return false
-	case r.Recipients[at].Client == "": // It has left the group's queue.
-		r.Recipients[at] = news
-	default: // A member left without acknowledging it, and it went back to the group.
-		r.Recipients[at].Outcome, r.Recipients[at].Reason = trail.Dropped, HandedOver
-		r.Recipients = append(r.Recipients, news)
-	}
-	return true
-}
-
-// HandedOver is the reason for a member of a shared subscription whose unacknowledged message went to another.
-const HandedOver mqtt.Cause = "handed_over"
-
-// discard drops what a session or a group was still owed when it ended.
-func discard(r, end *trail.Record) {
-	for i := range r.Recipients {
-		to := &r.Recipients[i]
-		if !to.Settled() && to.Client == end.Client && (to.Client != "" && to.User == end.User || to.Group == end.Topic) {
-			to.Outcome, to.Reason = trail.Dropped, mqtt.CauseSessionEnded
-		}
 	}
 }

@@ -3,10 +3,8 @@ package trail
 // This file is on the path of every message. A record like the one before it costs a comparison and a digest.
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
-	"unsafe"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
@@ -61,6 +59,9 @@ type Builder struct {
 	recipients    []mqtt.Recipient
 	hops          []mqtt.Hop
 
+	// The most recipients in one audience, and the most bytes that one added to the tables.
+	largestAudience, largestBytes int
+
 	clients, shapes, audiences, rows, sizes, digests []byte
 
 	idRanges         map[mqtt.MessageID]struct{}
@@ -80,9 +81,21 @@ func NewBuilder(key *DigestKey) *Builder {
 func (b *Builder) Len() int { return b.records }
 
 // Full reports whether the block should take no more.
+//
+// A block has room for several audiences as large as its largest. If one alone could fill it, every message to that
+// audience would start a new block, and name and index all its clients again.
 func (b *Builder) Full() bool {
-	return b.records >= MaxRecords || len(b.clients)+len(b.shapes)+len(b.audiences) >= targetBytes
+	if b.records >= MaxRecords {
+		return true
+	}
+	size := b.tableBytes()
+	if size < targetBytes {
+		return false
+	}
+	return size >= min(audiencesPerBlock*b.largestBytes, maxTableBytes) || len(b.recipients) >= audiencesPerBlock*b.largestAudience
 }
+
+func (b *Builder) tableBytes() int { return len(b.clients) + len(b.shapes) + len(b.audiences) }
 
 // Add records an action. It keeps only the action's strings and clients.
 func (b *Builder) Add(a *mqtt.Action) {
@@ -106,8 +119,8 @@ func (b *Builder) Add(a *mqtt.Action) {
 	}
 	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
 	if s := &b.lastShape; a.Door != nil || s.kind != a.Kind || s.client != a.Client || s.run != id.Run || s.flags != flags ||
-		s.qos != a.QoS || s.count != a.Discarded || differ(s.topic, a.Topic) || differ(s.origin, origin) || differ(s.cause, a.Cause) ||
-		differ(s.detail, a.Detail) {
+		s.qos != a.QoS || s.count != a.Discarded || s.topic != a.Topic || s.origin != origin || s.cause != a.Cause ||
+		s.detail != a.Detail {
 		*s = shape{a.Client, id.Run, a.Discarded, a.Kind, flags, a.QoS, a.Topic, origin, a.Detail, a.Cause}
 		next.shape = b.findShape(a.Door)
 	}
@@ -123,11 +136,6 @@ func (b *Builder) Add(a *mqtt.Action) {
 		b.open = next
 	}
 	b.records++
-}
-
-// differ is !=, without a call for texts that are empty or the very same.
-func differ[T ~string](a, b T) bool {
-	return len(a) != len(b) || len(a) > 0 && unsafe.StringData(string(a)) != unsafe.StringData(string(b)) && a != b
 }
 
 func (b *Builder) closeRow() {
@@ -208,15 +216,8 @@ func (b *Builder) findClient(c *mqtt.Client) uint64 {
 }
 
 func (b *Builder) sameAudience(known *audience, a *mqtt.Action) bool {
-	kept := b.recipients[known.recipients:known.recipientsEnd]
-	return len(kept) == len(a.Recipients) && known.hopsEnd-known.hops == len(a.Hops) &&
-		(bytes.Equal(memoryOf(kept), memoryOf(a.Recipients)) || slices.Equal(kept, a.Recipients)) &&
-		(len(a.Hops) == 0 || slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops))
-}
-
-// memoryOf lets a long list be compared at the speed of memory. Equal bytes are equal recipients, though not the other way round.
-func memoryOf(list []mqtt.Recipient) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(list))), len(list)*int(unsafe.Sizeof(mqtt.Recipient{})))
+	return slices.Equal(b.recipients[known.recipients:known.recipientsEnd], a.Recipients) &&
+		slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops)
 }
 
 func (b *Builder) findAudience(a *mqtt.Action) audience {
@@ -233,6 +234,7 @@ func (b *Builder) findAudience(a *mqtt.Action) audience {
 	b.audienceIndex[key] = added
 	b.audienceCount++
 
+	sizeBefore := b.tableBytes()
 	out := binary.AppendUvarint(b.audiences, uint64(len(a.Recipients)))
 	for i := range a.Recipients {
 		r := &a.Recipients[i]
@@ -246,6 +248,7 @@ func (b *Builder) findAudience(a *mqtt.Action) audience {
 		out = record.AppendBytes(record.AppendBytes(out, hop.Node), hop.Cause)
 	}
 	b.audiences = out
+	b.largestAudience, b.largestBytes = max(b.largestAudience, len(a.Recipients)), max(b.largestBytes, b.tableBytes()-sizeBefore)
 	return added
 }
 

@@ -26,11 +26,13 @@ import (
 
 const version = 1
 
-// A block is full at either of the first two. One record can take it past the second, up to the third.
+// The size of a block; see Builder.Full.
 const (
-	MaxRecords  = 1 << 15
-	targetBytes = 512 << 10
-	maxUnpacked = 256 << 20
+	MaxRecords        = 1 << 15
+	targetBytes       = 512 << 10 // of its tables, if its audiences are small
+	audiencesPerBlock = 4
+	maxTableBytes     = 64 << 20  // however large they are
+	maxUnpacked       = 256 << 20 // leaves room for the record that fills the block
 )
 
 const (
