@@ -8,9 +8,11 @@ package audit
 //
 //	'b' last record    a summary: count, epoch, seq, segment, earliest, latest, reach, cost, total (uvarints), a Bloom filter
 //	'k' era            nothing
+//	'm' record         nothing: anchored records are missing before this one
 //	'o'                how the last run left the trail
 //	't' term segment   nothing
 //	'w' last record    the node time at which the entry was written (8 bytes), if that is far from its records' dates
+//	'x'                the date of the last record that was trimmed (8 bytes)
 
 import (
 	"encoding/binary"
@@ -29,9 +31,11 @@ import (
 const (
 	keySummary = 'b'
 	keyEra     = 'k'
+	keyLost    = 'm'
 	keyState   = 'o'
 	keyTerm    = 't'
 	keyWritten = 'w'
+	keyTrimmed = 'x'
 )
 
 const (

@@ -73,6 +73,8 @@ type Recorder struct {
 	size    atomic.Uint64
 	recent  recentBlocks
 
+	startGaps startGaps
+
 	// The writer's own.
 	packed      []trail.Finished
 	packedBytes int
@@ -136,6 +138,9 @@ func (r *Recorder) begin(restored bool) error {
 	r.note(trail.Started, 0, "")
 	first := r.open.Finish(r.codec, r.opt.Node)
 	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) {
+		if !restored && r.opt.Anchored.Compare(op.Anchor{Epoch: last.epoch, Seq: last.seq}) > 0 {
+			tx.Set(key(keyLost, last.last+1), nil)
+		}
 		r.log = r.openEpoch(tx)
 		tx.Set(key(keyState), []byte(stateRunning))
 		r.append(tx, &first)

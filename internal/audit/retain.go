@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"math"
 	"time"
 
@@ -146,6 +147,8 @@ func (r *Recorder) trim(through *summary) error {
 		}
 		tx.DeleteRange(key(keySummary), key(keySummary, through.last+1))
 		tx.DeleteRange(key(keyWritten), key(keyWritten, through.last+1))
+		tx.DeleteRange(key(keyLost), key(keyLost, through.last+1))
+		tx.Set(key(keyTrimmed), binary.BigEndian.AppendUint64(nil, uint64(through.latest)))
 	})
 }
 

@@ -63,6 +63,8 @@ type Statement struct {
 	Known     bool      `json:"known"`     // it has a record of the message that the asker may hear of
 	Disclosed bool      `json:"disclosed"` // Records names the recipients
 	Count     int       `json:"count"`     // of recipients
+	// Incomplete is set if it has no record of the message, and its trail has a gap in which one may have been.
+	Incomplete bool `json:"incomplete,omitempty"`
 	// Outcomes counts the recipients by how far they have got.
 	Outcomes map[trail.Outcome]int `json:"outcomes"`
 	Records  []*trail.Record       `json:"records"`
@@ -248,7 +250,9 @@ func (r *Recorder) state(ctx context.Context, asker Peer, id mqtt.MessageID, non
 			s.Disclosed, s.Records = false, []*trail.Record{}
 		}
 	}
-	return s, nil
+	gaps, err := r.Gaps(ctx, query.Filter{Message: id})
+	s.Incomplete = !s.Known && len(gaps) > 0
+	return s, err
 }
 
 func (r *Recorder) sign(s *Statement) (Proof, error) {

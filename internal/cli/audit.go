@@ -4,9 +4,10 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -109,13 +110,15 @@ func (l *auditList[T]) print(cmd *cobra.Command, f *auditFilter, asJSON bool) (c
 	if err != nil {
 		return 0, err
 	}
-	out := cmd.OutOrStdout()
+	out, asked := cmd.OutOrStdout(), maps.Clone(q)
 	var t *table
+	var gaps auditGaps
 	for {
 		page, err := l.page(cmd.Context(), e, q)
 		if err != nil {
 			return count, err
 		}
+		gaps.add(page.Gaps)
 		for i := range page.Items {
 			if asJSON {
 				err = printItem(out, &page.Items[i], count == 0)
@@ -135,13 +138,13 @@ func (l *auditList[T]) print(cmd *cobra.Command, f *auditFilter, asJSON bool) (c
 			}
 		}
 		if page.Next == nil {
-			return count, l.end(out, count, asJSON)
+			return count, errors.Join(l.end(out, count, gaps, asJSON), gaps.report(cmd, asked, count == 0))
 		}
 		q.Set("after", *page.Next)
 	}
 }
 
-func (l *auditList[T]) page(ctx context.Context, e *endpoint, q url.Values) (page call.List[T], err error) {
+func (l *auditList[T]) page(ctx context.Context, e *endpoint, q url.Values) (page auditapi.List[T], err error) {
 	q.Set("limit", strconv.Itoa(call.MaxLimit))
 	path := "/v1/audit/" + l.route + "?" + q.Encode()
 	if l.body != nil {
@@ -161,12 +164,18 @@ func printItem[T any](out io.Writer, item *T, first bool) error {
 	return printJSON(out, item)
 }
 
-func (l *auditList[T]) end(out io.Writer, count int, asJSON bool) (err error) {
+func (l *auditList[T]) end(out io.Writer, count int, gaps auditGaps, asJSON bool) (err error) {
 	switch {
 	case asJSON && count == 0:
-		err = printJSON(out, call.NewList[json.RawMessage](nil, ""))
+		err = printJSON(out, auditapi.List[T]{List: call.NewList[T](nil, ""), Gaps: gaps})
+	case asJSON && len(gaps) > 0:
+		fmt.Fprint(out, `],"next":null,"gaps":`)
+		err = printJSON(out, gaps)
+		fmt.Fprintln(out, "}")
 	case asJSON:
 		_, err = fmt.Fprintln(out, `],"next":null}`)
+	case count == 0 && len(gaps) > 0:
+		_, err = fmt.Fprintln(out, "Nothing was found in the part of the trail that can be searched.")
 	case count == 0:
 		_, err = fmt.Fprintln(out, l.none)
 	}

@@ -40,8 +40,11 @@ func auditExportCommand(r *remote) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		q.Set("format", *format)
-		return download(cmd, e, "/v1/audit/export?"+q.Encode())
+		err = download(cmd, e, "/v1/audit/export?format="+*format+"&"+q.Encode())
+		if err != nil || *format == signedFormat { // 'waybill verify' reports the gaps of a signed export.
+			return err
+		}
+		return reportAuditGaps(cmd, e, q)
 	}
 	return cmd
 }

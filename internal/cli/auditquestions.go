@@ -126,6 +126,11 @@ func auditWatchCommand(r *remote) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if q.Has("after") || q.Has("since") {
+			if err := reportAuditGaps(cmd, e, q); err != nil {
+				return err
+			}
+		}
 		stream, err := e.open(cmd.Context(), http.MethodGet, "/v1/audit/stream?"+q.Encode(), nil)
 		if err != nil {
 			return err
@@ -215,7 +220,9 @@ func printTrace(out io.Writer, trace *audit.Trace) error {
 	t := newTable(out, "NODE", "STEP", "WHO", "USER", "OUTCOME", "REASON", "TIME", "TOPIC")
 	for _, a := range trace.Answers {
 		node := a.Member + "/" + a.Node
-		if !a.Known {
+		if a.Incomplete {
+			t.row(node, "no record", "", "", "", "its trail has gaps", "", "")
+		} else if !a.Known {
 			t.row(node, "no record", "", "", "", "", "", "")
 		} else if !a.Disclosed {
 			t.row(node, "received", "", "", "", "", "", "")

@@ -50,6 +50,7 @@ func (a *API) Routes() []call.Route {
 		route("GET /v1/audit/who", a.tally(query.Who)),
 		route("GET /v1/audit/denied", a.tally(query.Denied)),
 		route("GET /v1/audit/dropouts", a.tally(query.Dropouts)),
+		route("GET /v1/audit/gaps", a.gaps),
 		route("POST /v1/audit/check", a.check),
 		route("POST /v1/audit/digest", a.digest),
 		route("GET /v1/audit/messages/{id}", a.trace),
@@ -68,12 +69,12 @@ func (a *API) records(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch order := r.URL.Query().Get("order"); order {
 	case "", "oldest":
-		return writePage(w, page, query.Records(r.Context(), a.Recorder, f), itself)
+		return writePage(a, w, r, f, page, query.Records(r.Context(), a.Recorder, f), itself)
 	case "newest":
 		if f.Through = a.Recorder.Head().Records; f.After != 0 {
 			f.After, f.Through = 0, min(f.Through, f.After-1)
 		}
-		return writePage(w, page, query.Newest(r.Context(), a.Recorder, f), itself)
+		return writePage(a, w, r, f, page, query.Newest(r.Context(), a.Recorder, f), itself)
 	default:
 		return call.Refuse("invalid", "order is %q: it must be oldest or newest", order)
 	}
@@ -84,10 +85,12 @@ func (a *API) undelivered(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return writePage(w, page, query.Undelivered(r.Context(), a.Recorder, f), itself)
+	return writePage(a, w, r, f, page, query.Undelivered(r.Context(), a.Recorder, f), itself)
 }
 
-func writePage[T any](w http.ResponseWriter, page call.Page, all iter.Seq2[T, error], recordOf func(T) *trail.Record) error {
+func writePage[T any](
+	a *API, w http.ResponseWriter, r *http.Request, f query.Filter, page call.Page, all iter.Seq2[T, error], recordOf func(T) *trail.Record,
+) error {
 	var items []T
 	var next string
 	recipients := 0
@@ -101,7 +104,7 @@ func writePage[T any](w http.ResponseWriter, page call.Page, all iter.Seq2[T, er
 		}
 		items, recipients = append(items, item), recipients+len(recordOf(item).Recipients)
 	}
-	return call.JSON(w, http.StatusOK, call.NewList(items, next))
+	return writeList(a, w, r, f, items, next)
 }
 
 // tally's cursor is the number of rows already seen.
@@ -129,7 +132,7 @@ func (a *API) tally(ask func(context.Context, query.Source, query.Filter) ([]que
 		if rows = rows[min(seen, uint64(len(rows))):]; len(rows) > page.Limit {
 			rows, next = rows[:page.Limit], strconv.FormatUint(seen+uint64(page.Limit), 10)
 		}
-		return call.JSON(w, http.StatusOK, call.NewList(rows, next))
+		return writeList(a, w, r, f, rows, next)
 	}
 }
 
@@ -151,7 +154,7 @@ func (a *API) check(w http.ResponseWriter, r *http.Request) error {
 		members[peer.Name] = peer.Member
 	}
 	breaches := query.Check(r.Context(), a.Recorder, f, policy, func(node string) string { return members[node] })
-	return writePage(w, page, breaches, func(b *query.Breach) *trail.Record { return &b.Record })
+	return writePage(a, w, r, f, page, breaches, func(b *query.Breach) *trail.Record { return &b.Record })
 }
 
 // Digest is the answer of POST /v1/audit/digest.
@@ -177,7 +180,11 @@ func (a *API) trace(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if len(trace.Unanswered) == 0 && !slices.ContainsFunc(trace.Answers, func(a audit.Answer) bool { return a.Known }) {
-		return call.Refuse("not_found", "no node of this member has a record of message %s: it may have been trimmed", id)
+		if slices.ContainsFunc(trace.Answers, func(a audit.Answer) bool { return a.Incomplete }) {
+			return call.Refuse("not_found", "no node of this member has a record of message %s, but it may have been trimmed or lost: "+
+				"'waybill audit records --message %[1]s' names the parts of a node's trail that cannot be searched", id)
+		}
+		return call.Refuse("not_found", "no node of this member has a record of message %s", id)
 	}
 	return call.JSON(w, http.StatusOK, trace)
 }

@@ -29,6 +29,9 @@ func (a *API) export(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := a.setGapsHeader(w, r, f); err != nil {
+		return err
+	}
 	return a.sendRDF(w, r, func(rdf *prov.Writer) error {
 		for record, err := range query.Records(r.Context(), a.Recorder, f) {
 			if err == nil {
@@ -80,6 +83,9 @@ func (a *API) stream(w http.ResponseWriter, r *http.Request) error {
 	}
 	if !r.URL.Query().Has("after") && f.Since.IsZero() {
 		f.After = a.Recorder.Head().Records
+	}
+	if err := a.setGapsHeader(w, r, f); err != nil {
+		return err
 	}
 	if r.Header.Get("Upgrade") == "" {
 		return call.Stream(w, a.Log, "application/x-ndjson", func(out io.Writer) error {

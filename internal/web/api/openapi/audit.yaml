@@ -65,6 +65,26 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/AuditTallies"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/audit/gaps:
+    get:
+      operationId: listAuditGaps
+      tags: [audit]
+      summary: The parts of the trail that a question with this filter cannot search. An export or a stream has their reasons in the header Waybill-Audit-Gaps.
+      parameters:
+        - $ref: "#/components/parameters/auditFilter"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/AuditGap"}}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/audit/check:
     post:
       operationId: checkPolicy
@@ -166,6 +186,7 @@ components:
             properties:
               items: {type: array, items: {$ref: "#/components/schemas/AuditRecord"}}
               next: {$ref: "#/components/schemas/Next"}
+              gaps: {type: array, items: {$ref: "#/components/schemas/AuditGap"}, description: Left out if there is none}
     AuditTallies:
       description: One page
       content:
@@ -176,6 +197,7 @@ components:
             properties:
               items: {type: array, items: {$ref: "#/components/schemas/AuditTally"}}
               next: {$ref: "#/components/schemas/Next"}
+              gaps: {type: array, items: {$ref: "#/components/schemas/AuditGap"}, description: Left out if there is none}
   schemas:
     AuditRecord:
       type: object
@@ -221,6 +243,16 @@ components:
             type: object
             required: [node, outcome]
             properties: {node: {type: string}, outcome: {enum: [forwarded, withheld]}, reason: {type: string}}
+    AuditGap:
+      type: object
+      required: [reason, after, before, until, detail]
+      properties:
+        reason: {enum: [expired, trimmed, crash, restored, lost, rekeyed]}
+        after: {type: integer, description: "The seq of the record before it, or 0"}
+        before: {type: integer, description: The seq of the record after it}
+        since: {$ref: "#/components/schemas/Time"}
+        until: {$ref: "#/components/schemas/Time"}
+        detail: {type: string}
     AuditTally:
       type: object
       required: [node, client, user, count, first, last]
@@ -271,6 +303,7 @@ components:
               nonce: {type: string}
               time: {$ref: "#/components/schemas/Time"}
               known: {type: boolean}
+              incomplete: {type: boolean, description: "It has no record, but its trail has a gap"}
               disclosed: {type: boolean, description: Whether records names the recipients}
               count: {type: integer, description: Of recipients}
               outcomes: {type: object, additionalProperties: {type: integer}}
