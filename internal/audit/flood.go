@@ -67,13 +67,13 @@ func (f *flood) count(a *mqtt.Action, who mqtt.Client, door mqtt.Door, mayStart 
 	return mayStart
 }
 
-func (r *Recorder) addFolded() {
-	f, now := &r.flood, r.now()
+func (r *Recorder) addFolded(date, now mqtt.Millis) {
+	f := &r.flood
 	for i := range f.folded {
-		f.folded[i].Time = now
+		f.folded[i].Time = date
 		r.add(&f.folded[i])
 	}
-	f.folded, f.due = nil, r.nodeTime().Add(foldInterval)
+	f.folded, f.due = nil, now.Add(foldInterval)
 }
 
 func clip(s string) string {

@@ -55,9 +55,10 @@ func (r *Recorder) write() {
 
 // writeAll also writes the block that is not full. Unless urgent, a flood's counts wait for their interval.
 func (r *Recorder) writeAll(urgent bool) {
+	date, now := r.now(), r.nodeTime()
 	r.mu.Lock()
-	if urgent || r.nodeTime() >= r.flood.due {
-		r.addFolded()
+	if urgent || now >= r.flood.due {
+		r.addFolded(date, now)
 	}
 	if r.open.Len() > 0 {
 		r.rotate()
