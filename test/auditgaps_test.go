@@ -38,7 +38,7 @@ func TestAuditSaysWhatItCannotSearch(t *testing.T) {
 		n.Run(append([]string{"audit"}, question...)...).Expect(t, 1, "Nothing was found in the part", "did not stop cleanly")
 	}
 	n.Run("audit", "who", "other", "--since", time.Now().Add(time.Second).Format(time.RFC3339)).Expect(t, 0, "Nobody was sent")
-	n.Run("audit", "trace", "00000000000000010000000000000001").Expect(t, 1, "trimmed or lost")
+	n.Run("audit", "trace", "00000000000000010000000000000001").Expect(t, 1, "its trail has gaps", "no node that answered")
 	found := n.Run("audit", "who", "t", "--json").Expect(t, 0, "did not stop cleanly")
 	list := fromJSON[auditapi.List[query.Tally]](t, []byte(found.Stdout))
 	assert.Equal(t, list.Items[0].Client, "desk")

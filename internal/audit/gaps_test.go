@@ -9,7 +9,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
@@ -38,8 +37,7 @@ func TestGapsAreThoseThatTheQuestionReaches(t *testing.T) {
 	r = r.reopened()
 	second := r.publishLater()
 	r = r.reopened(func(o *Options) {
-		o.Store.Update(logstore.MarkRestored)
-		assert.NoError(t, o.Store.UpdateSync(t.Context(), func(*store.Tx) {}))
+		assert.NoError(t, o.Store.UpdateSync(t.Context(), logstore.MarkRestored))
 	})
 	r.publishLater()
 	assert.NoError(t, r.Close())
@@ -73,8 +71,8 @@ func TestTrimmedRecordsAreAGap(t *testing.T) {
 	assert.Equal(t, r.gaps(query.Filter{After: 2}), "")
 
 	r = newRig(t, func(o *Options) { o.MaxAge, o.MaxSize = time.Hour, 1 })
-	r.publishLater()
-	assert.Equal(t, r.gaps(query.Filter{}), "trimmed 0-2; ")
+	r.publishLater() // Trimming the first record adds a note, which pushes out the second.
+	assert.Equal(t, r.gaps(query.Filter{}), "trimmed 0-3; ")
 }
 
 func TestALostTrailIsAGap(t *testing.T) {

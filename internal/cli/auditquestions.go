@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -208,10 +210,14 @@ func auditTraceCommand(r *remote) *cobra.Command {
 		if err := e.call(cmd.Context(), http.MethodGet, "/v1/audit/messages/"+url.PathEscape(args[0]), nil, &trace); err != nil {
 			return err
 		}
-		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), trace)
+		var inconclusive error
+		if !slices.ContainsFunc(trace.Answers, func(a audit.Answer) bool { return a.Known }) {
+			inconclusive = errors.New("no node that answered has a record of the message: try again when the others can be reached")
 		}
-		return printTrace(cmd.OutOrStdout(), &trace)
+		if *asJSON {
+			return errors.Join(printJSON(cmd.OutOrStdout(), trace), inconclusive)
+		}
+		return errors.Join(printTrace(cmd.OutOrStdout(), &trace), inconclusive)
 	}
 	return cmd
 }
