@@ -59,6 +59,16 @@ func TestAFatalErrorInPebbleEndsTheNodeWithStatusOne(t *testing.T) {
 	assert.Contains(t, n.Log(), "cannot write to "+filepath.Join(n.Dir, "broker"), "free or repair the disk")
 }
 
+func TestStatusAsksForARestartAfterARekey(t *testing.T) {
+	t.Parallel()
+	n := harness.Start(t)
+	card := initNode(t, n, "local", "local", "--new-key")
+	n.Run("network", "rekey", card, "--member-key", memberKeyOf(n)).Expect(t, 0)
+	if status := n.Run("status").Expect(t, 0, "if you have rekeyed it, restart it").Stdout; strings.Contains(status, "admitted") {
+		t.Error(status)
+	}
+}
+
 func TestRestorePrintsEachErrorInTheConfigOnItsOwnLine(t *testing.T) {
 	t.Parallel()
 	n := harness.Start(t)

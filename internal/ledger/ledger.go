@@ -44,6 +44,7 @@ type Options struct {
 	JournalLimit int64         // in bytes; 0 is 256 MiB
 	DiskReserve  int64
 	Memory       int64        // see store.Options
+	Verified     bool         // Verify has just found the state sound
 	Log          *slog.Logger // nil discards
 
 	hooks comet.TestHooks
@@ -70,7 +71,7 @@ func Open(opt Options) (*Ledger, error) {
 	l := &Ledger{opt: opt}
 	var err error
 	// The store has a cache of its own: every op reads it, and a backlog passing through a shared one would empty that.
-	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{Memory: opt.Memory, DiskReserve: opt.DiskReserve, Log: opt.Log}, id.Genesis)
+	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{Memory: opt.Memory, DiskReserve: opt.DiskReserve, Verified: opt.Verified, Log: opt.Log}, id.Genesis)
 	if err != nil {
 		return nil, err
 	}
@@ -197,6 +198,9 @@ func (l *Ledger) Status() op.LedgerStatus {
 	}
 	if health.Trust.Height > 0 {
 		status.Trust = health.Trust.String()
+	}
+	if listed := d.Node(l.opt.Identity.Card.Node); self == nil && listed != nil {
+		status.KeyDiffers = listed.Member == l.opt.Identity.Card.Member
 	}
 	if err := l.engine.Failure(); err != nil {
 		status.Failure = err.Error()
