@@ -21,8 +21,8 @@ func slowNode(t *testing.T, ask func(n int64, w http.ResponseWriter)) *client.Cl
 			ask(asks.Add(1), w)
 			return
 		}
-		if posts.Add(1) > 1 {
-			t.Error("the op was sent again")
+		if count := posts.Add(1); count > 1 {
+			t.Errorf("the op was sent %d times, want once", count)
 		}
 		w.Header().Set("Location", "/v1/ops/x")
 		w.WriteHeader(http.StatusAccepted)
@@ -43,7 +43,7 @@ func TestSubmitWaitsThroughALostQuorumAndARestart(t *testing.T) {
 		}
 	})
 	if _, err := c.Submit(t.Context(), op.Op{Op: op.Close, Asset: "a"}); client.Code(err) != op.NotHolder {
-		t.Fatal(err)
+		t.Fatalf("got the error %v, want the code %s", err, op.NotHolder)
 	}
 }
 

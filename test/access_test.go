@@ -10,6 +10,7 @@ import (
 
 	"github.com/eclipse/paho.golang/paho"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -49,9 +50,9 @@ func TestPasswordsAndACLsHoldForMQTTAndHTTPAcrossReloads(t *testing.T) {
 	n.WaitLog(`user="mallory\nforged line"`)
 	ada, eve := harness.Dial(t, n.MQTT, as("ada")), harness.Dial(t, n.MQTT, as("eve"))
 	bob := harness.Dial(t, n.MQTT, as("bob")).Subscribe("#", 1)
-	if reason, _ := bob.Send(&paho.Publish{Topic: "old/a", QoS: 1}); reason != reasonNotAuthorized || eve.TrySubscribe("#", 1) != reasonNotAuthorized {
-		t.Error("the ACL let a publish or a subscription through")
-	}
+	reason, _ := bob.Send(&paho.Publish{Topic: "old/a", QoS: 1})
+	assert.Equal(t, reason, reasonNotAuthorized)
+	assert.Equal(t, eve.TrySubscribe("#", 1), reasonNotAuthorized)
 	bobGetsOnly := func(topic string) {
 		t.Helper()
 		for _, topic := range []string{"old/a", "new/a", "end"} {
@@ -73,9 +74,10 @@ func TestPasswordsAndACLsHoldForMQTTAndHTTPAcrossReloads(t *testing.T) {
 
 	harness.MustRun(t, "passwd", "--delete", filepath.Join(n.Dir, "passwords"), "eve")
 	n.WriteFile("acl", "user ada\ntopic #\nuser bob\ntopic raed new/#\n")
-	if n.Reload() || !strings.Contains(n.Log(), "acl:4") {
-		t.Fatal("a bad ACL was taken, or its line was not named")
+	if n.Reload() {
+		t.Fatal("the reload accepted an ACL with the access raed, want it refused")
 	}
+	assert.Contains(t, n.Log(), "acl:4")
 	bobGetsOnly("old/a")
 	n.User, n.Password = "eve", "eve's"
 	n.Run("status").Expect(t, 0, "3 connected")
@@ -165,9 +167,7 @@ func TestAMosquittoSiteMovesIn(t *testing.T) {
 	expectLoginRefused(t, harness.Loopback(site.Port+4), harness.Login{}, reasonNotAuthorized)
 	ada := harness.Dial(t, n.MQTT, harness.Login{User: "ada", Password: "secret"})
 	ada.Publish("a", "b", 1)
-	if ada.TrySubscribe("$SYS/#", 0) != reasonNotAuthorized {
-		t.Error("the ACL was not carried over")
-	}
+	assert.Equal(t, ada.TrySubscribe("$SYS/#", 0), reasonNotAuthorized)
 
 	site.WriteFile("mosquitto.conf", text+"max_keepalive 60\nconnection cloud\n")
 	harness.Run(t, "config", "import", conf, "--dir", dir).Expect(t, 1, "--force")

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -38,11 +37,7 @@ func (c apiCaller) expect(request, body string, status int, texts ...string) []b
 	if got := c.Do(method, path, body, &answer); got != status {
 		c.t.Fatalf("%s: status %d, want %d: %s", request, got, status, answer)
 	}
-	for _, text := range texts {
-		if !strings.Contains(answer, text) {
-			c.t.Fatalf("%s: the answer lacks %s: %s", request, text, answer)
-		}
-	}
+	assert.Contains(c.t, answer, texts...)
 	c.document.check(c.t, method, path, status, answer)
 	return []byte(answer)
 }
@@ -74,7 +69,7 @@ func TestOpsByHTTP(t *testing.T) {
 	c := callerOf(t, harness.Start(t), "ann")
 	c.post("/v1/assets/pal%20l%C3%A9%3F/create", "\ufeff{\"data\":{\"note\":\"<b>\"}}\r\n", 200, `"asset":"pal lé?"`, `"actor":"local/ann"`, `"<b>"`)
 	first := c.post("/v1/assets/a/create", `{"op_id":"x/1"}`, 200)
-	mustEqual(t, c.post("/v1/assets/a/create", `{"op_id":"x/1"}`, 200), first)
+	assert.DeepEqual(t, c.post("/v1/assets/a/create", `{"op_id":"x/1"}`, 200), first)
 	c.expect("GET /v1/ops/x%2F1", "", 200, `"ok":true`, `"seq":2`)
 	for _, bad := range []struct {
 		path, body string
@@ -96,7 +91,7 @@ func TestOpsByHTTP(t *testing.T) {
 	}
 	c.expect("POST /v1/assets/a/close?wait=soon", "", 400)
 	c.expect("GET /v1/ops/unknown", "", 404)
-	mustEqual(t, ledgerOf(c.Node).Seq, 2)
+	assert.Equal(t, ledgerOf(c.Node).Seq, 2)
 
 	_, key, err := ed25519.GenerateKey(nil)
 	assert.NoError(t, err)
@@ -118,7 +113,7 @@ func TestOpsByHTTP(t *testing.T) {
 	for _, result := range fromJSON[[]op.Result](t, c.post("/v1/ops", batch, 200, `"signed_by":"actor"`, "weight")) {
 		codes = append(codes, result.Code)
 	}
-	mustEqual(t, codes, []op.Code{"", op.Invalid, "", op.NotHolder, op.ModelViolation, op.Invalid})
+	assert.DeepEqual(t, codes, []op.Code{"", op.Invalid, "", op.NotHolder, op.ModelViolation, op.Invalid})
 	c.expect("GET /v1/ops/s1?actor=local/robot", "", 200, `"op":"accept"`)
 	c.post("/v1/assets/a/accept", sign(op.Accept, "s1"), 200, `"version":3`) // A retry may be signed afresh.
 	c.expect("GET /v1/assets/a", "", 200, `"holder":"local/robot"`)
@@ -192,17 +187,15 @@ func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 	n.WriteFile("acl", "user ann\ntopic $asset/#\nuser bob\ntopic read $asset/open/#\ntopic read $asset/seen/state\ntopic write $asset/own/create\ntopic #\n")
 	n.Password = "secret"
 	for _, user := range []string{"ann", "bob"} {
-		passwd := harness.Command(t, "passwd", filepath.Join(n.Dir, "passwords"), user)
-		passwd.Stdin = strings.NewReader(n.Password + "\n")
-		harness.Finish(t, passwd).Expect(t, 0)
+		setPassword(t, n, user, n.Password)
 	}
 	c := callerOf(t, n.Start(), "ann")
 	for _, id := range []string{"hidden1", "hidden2", "hidden3", "open", "seen"} {
 		c.post("/v1/assets/"+id+"/create", `{"op_id":"`+id+`"}`, 200)
 	}
 	c.User = "bob"
-	mustEqual(t, c.pages("/v1/assets?"), "open@1 seen@1")
-	mustEqual(t, c.pages("/v1/events?"), "open@1")
+	assert.Equal(t, c.pages("/v1/assets?"), "open@1 seen@1")
+	assert.Equal(t, c.pages("/v1/events?"), "open@1")
 	for _, request := range []string{
 		"GET /v1/assets/hidden1", "GET /v1/assets/none", "GET /v1/assets/hidden1/receipt", "GET /v1/assets/seen/events",
 		"GET /v1/assets/seen/receipt?version=1", "GET /v1/events?asset=seen", "GET /v1/ops/hidden1?actor=local/ann",
@@ -211,7 +204,7 @@ func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 		c.expect(request, "", 403, `"code":"forbidden"`)
 	}
 	results := fromJSON[[]op.Result](t, c.post("/v1/ops", `[{"op":"create","asset":"other"},{"op":"create","asset":"own"}]`, 200))
-	mustEqual(t, []op.Code{results[0].Code, results[1].Code}, []op.Code{op.Forbidden, ""})
+	assert.DeepEqual(t, []op.Code{results[0].Code, results[1].Code}, []op.Code{op.Forbidden, ""})
 
 	c.User = "ann"
 	c.post("/v1/assets/open/close", "", 200)
@@ -222,9 +215,9 @@ func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 			break
 		}
 	}
-	mustEqual(t, seen, []uint64{4, 7})
+	assert.DeepEqual(t, seen, []uint64{4, 7})
 	for _, err := range (&client.Client{URL: n.URL, User: "bob", Password: "wrong"}).Watch(patient(t), client.WatchOptions{}) {
-		mustEqual(t, client.Code(err), op.Unauthenticated)
+		assert.DeepEqual(t, client.Code(err), op.Unauthenticated)
 	}
 
 	// Only an admin may reassign, through either door.
@@ -252,7 +245,7 @@ func TestAWatchMissesNothingThroughStallsAndCrashes(t *testing.T) {
 	next, retries := uint64(11), 0
 	for event, err := range c.Watch(patient(t), client.WatchOptions{After: next - 1, OnRetry: func(error) { retries++ }}) {
 		assert.NoError(t, err)
-		mustEqual(t, event.Seq, next)
+		assert.DeepEqual(t, event.Seq, next)
 		if next++; event.Seq == 20 { // The consumer stalls, and the ledger goes on.
 			commit(1)
 			n.Kill()
@@ -263,5 +256,7 @@ func TestAWatchMissesNothingThroughStallsAndCrashes(t *testing.T) {
 			break
 		}
 	}
-	mustEqual(t, retries > 0, true)
+	if retries == 0 {
+		t.Fatal("the watch reconnected 0 times, want at least once")
+	}
 }

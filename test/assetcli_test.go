@@ -46,9 +46,9 @@ func TestAnOrdersWayByCommandLine(t *testing.T) {
 	as("", 0, "version 4", "asset", "update", "o1", "--state", "painted", "--message", "\x1b[2Jdone", "--sign-with", key)
 	as("", 0, "local/inspector to confirm", "asset", "get", "o1")
 	as("inspector", 0, "version 5", "asset", "confirm", "o1")
-	mustEqual(t, fromJSON[op.Asset](t, []byte(as("", 0, "", "asset", "get", "o1", "--version", "4", "--json"))).State, "new")
-	mustEqual(t, strings.Contains(as("", 0, "done", "asset", "history", "o1", "--since", "24h"), "\x1b"), false)
-	mustEqual(t, strings.Count(as("", 0, "confirm by local/inspector", "asset", "watch", "o1", "--after", "2", "--limit", "3"), "\n"), 3)
+	assert.Equal(t, fromJSON[op.Asset](t, []byte(as("", 0, "", "asset", "get", "o1", "--version", "4", "--json"))).State, "new")
+	assert.NotContains(t, as("", 0, "done", "asset", "history", "o1", "--since", "24h"), "\x1b")
+	assert.Equal(t, strings.Count(as("", 0, "confirm by local/inspector", "asset", "watch", "o1", "--after", "2", "--limit", "3"), "\n"), 3)
 	as("", 0, "Revoked", "actor", "revoke", "paint1")
 	as("", 1, "", "asset", "close", "o1", "--sign-with", key, "--as", "local/paint1")
 
@@ -65,18 +65,13 @@ func TestAnOrdersWayByCommandLine(t *testing.T) {
 func TestTestnetAndInitWriteWhatTheyPromise(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	read := func(path ...string) []byte {
-		file, err := os.ReadFile(filepath.Join(dir, filepath.Join(path...)))
-		assert.NoError(t, err)
-		return file
-	}
 	harness.Run(t, "testnet", "--dir", dir, "--nodes", "2", "--members", "3").Expect(t, 2, "--members")
 	harness.Run(t, "testnet", "--dir", dir, "--nodes", "3", "--members", "2").Expect(t, 0, "127.0.0.1:21030", "http://127.0.0.1:21031")
 	harness.Run(t, "testnet", "--dir", dir, "--nodes", "3").Expect(t, 1, "already holds")
-	genesis, err := op.ParseGenesis(read("genesis.json"))
+	genesis, err := op.ParseGenesis(contentOf(t, dir, "genesis.json"))
 	assert.NoError(t, err)
 	third := genesis.Cards[2]
-	mustEqual(t, []string{third.Member, third.Node, third.Mesh, third.Consensus}, []string{"m1", "n3", "127.0.0.1:21032", "127.0.0.1:21033"})
+	assert.DeepEqual(t, []string{third.Member, third.Node, third.Mesh, third.Consensus}, []string{"m1", "n3", "127.0.0.1:21032", "127.0.0.1:21033"})
 	harness.MustRun(t, "config", "check", "--dir", filepath.Join(dir, "n3"))
 
 	hub := []string{"init", "--dir", filepath.Join(dir, "hub"), "--member", "acme", "--node", "hub", "--advertise"}
@@ -84,12 +79,12 @@ func TestTestnetAndInitWriteWhatTheyPromise(t *testing.T) {
 		harness.Run(t, append(hub, host)...).Expect(t, 1, "--advertise")
 	}
 	harness.Run(t, append(hub, "hub.example")...).Expect(t, 0, "hub.example:7883", "hub.example:7884", "keep it offline")
-	config, card := read("hub", "waybill.yaml"), fromJSON[op.Card](t, read("hub", "card.json"))
-	mustEqual(t, strings.Contains(string(config), `consensus: "0.0.0.0:7884"`), true)
+	config, card := contentOf(t, dir, "hub", "waybill.yaml"), fromJSON[op.Card](t, contentOf(t, dir, "hub", "card.json"))
+	assert.Contains(t, string(config), `consensus: "0.0.0.0:7884"`)
 	harness.MustRun(t, "config", "check", "--dir", filepath.Join(dir, "hub"))
 	harness.Run(t, append(hub, "[2001:db8::1]:9000")...).Expect(t, 0, "[2001:db8::1]:9001", "was left as it is", `mesh: "0.0.0.0:9000"`)
-	mustEqual(t, read("hub", "waybill.yaml"), config)
-	mustEqual(t, fromJSON[op.Card](t, read("hub", "card.json")).Key, card.Key)
+	assert.DeepEqual(t, contentOf(t, dir, "hub", "waybill.yaml"), config)
+	assert.DeepEqual(t, fromJSON[op.Card](t, contentOf(t, dir, "hub", "card.json")).Key, card.Key)
 
 	assert.NoError(t, os.Remove(filepath.Join(dir, "hub", "member.key")))
 	harness.Run(t, append(hub, "hub.example")...).Expect(t, 1, "--member-key")

@@ -104,20 +104,20 @@ func TestAuditAnswersThePapersQuestions(t *testing.T) {
 	t.Parallel()
 	n := wardDay(t)
 	reading := trailOf(n, "action=publish&topic=/temp")[0]
-	mustEqual(t, reading.Client, "Device1")
+	assert.Equal(t, reading.Client, "Device1")
 	backwards := trailOf(n, "order=newest")
 	slices.Reverse(backwards)
-	mustEqual(t, backwards, trailOf(n, ""))
-	mustEqual(t, tallies(askAudit[query.Tally](t, n, "who", reading.Message)), "Device2:1 ")
-	mustEqual(t, tallies(askAudit[query.Tally](t, n, "who", "patients/#", "--since", "1h")), "desk:2 "+hostileName+":1 ")
-	mustEqual(t, tallies(askAudit[query.Tally](t, n, "who", "--payload", n.WriteFile("payload", "asleep"))), "desk:1 ")
-	mustEqual(t, tallies(askAudit[query.Tally](t, n, "denied")), hostileName+":3 Device1:1 ")
-	mustEqual(t, tallies(askAudit[query.Tally](t, n, "dropouts")), "sleeper:1 ")
+	assert.DeepEqual(t, backwards, trailOf(n, ""))
+	assert.Equal(t, tallies(askAudit[query.Tally](t, n, "who", reading.Message)), "Device2:1 ")
+	assert.DeepEqual(t, tallies(askAudit[query.Tally](t, n, "who", "patients/#", "--since", "1h")), "desk:2 "+hostileName+":1 ")
+	assert.Equal(t, tallies(askAudit[query.Tally](t, n, "who", "--payload", n.WriteFile("payload", "asleep"))), "desk:1 ")
+	assert.DeepEqual(t, tallies(askAudit[query.Tally](t, n, "denied")), hostileName+":3 Device1:1 ")
+	assert.Equal(t, tallies(askAudit[query.Tally](t, n, "dropouts")), "sleeper:1 ")
 	var why []query.Shortfall
 	for _, r := range askAudit[trail.Record](t, n, "undelivered") {
 		why = append(why, query.Shortfalls(&r)...)
 	}
-	mustEqual(t, fmt.Sprint(why), "[{archive queued} {archive queued} { no_subscriber} { forbidden}]")
+	assert.Equal(t, fmt.Sprint(why), "[{archive queued} {archive queued} { no_subscriber} { forbidden}]")
 
 	policy := n.WriteFile("policy.yaml", wardPolicy)
 	table := n.Run("audit", "check", "--policy", policy).Expect(t, 1, "guest", "ward", `\u202e`).Stdout
@@ -129,8 +129,8 @@ func TestAuditAnswersThePapersQuestions(t *testing.T) {
 	n.Run("audit", "export", "--message", reading.Message).Expect(t, 0, `"/temp"`, "prov:hadMember", ":lab:Device2>")
 	n.Run("audit", "plans", "--json").Expect(t, 0, n.Run("audit", "plans", "--format", "jsonld").Expect(t, 0, "m-plan:PingCP").Stdout)
 	n.Run("audit", "records", "--action", "publsh").Expect(t, 1, "must be one of")
-	mustEqual(t, n.Do(http.MethodGet, "/v1/audit/records?topik=a", "", nil), http.StatusBadRequest)
-	mustEqual(t, n.Do(http.MethodGet, "/v1/audit/messages/"+strings.Repeat("1", 32), "", nil), http.StatusNotFound)
+	assert.DeepEqual(t, n.Do(http.MethodGet, "/v1/audit/records?topik=a", "", nil), http.StatusBadRequest)
+	assert.DeepEqual(t, n.Do(http.MethodGet, "/v1/audit/messages/"+strings.Repeat("1", 32), "", nil), http.StatusNotFound)
 }
 
 func TestAuditStreamsRecordsAsTheyHappen(t *testing.T) {
@@ -152,10 +152,10 @@ func TestAuditStreamsRecordsAsTheyHappen(t *testing.T) {
 	var r trail.Record
 	for _, want := range []string{"before", "after"} {
 		assert.NoError(t, wsjson.Read(ctx, socket, &r))
-		mustEqual(t, r.Topic, want)
+		assert.DeepEqual(t, r.Topic, want)
 	}
 	assert.NoError(t, json.NewDecoder(lines.Body).Decode(&r))
-	mustEqual(t, r.Topic, "after")
+	assert.Equal(t, r.Topic, "after")
 	n.Stop()
 }
 
@@ -195,7 +195,7 @@ func TestAuditIsForAuditorsAndHoldsNoSecret(t *testing.T) {
 		{"ada", password, http.MethodDelete, "/v1/clients/c", http.StatusNoContent},
 	} {
 		status, _ := as(step.user, step.password, step.method, step.path)
-		mustEqual(t, status, step.want)
+		assert.DeepEqual(t, status, step.want)
 	}
 	var got string
 	assert.Eventually(t, "the admin's action", func() bool {

@@ -137,8 +137,8 @@ func TestTraceCrossesMembersAndNamesOnlyWithConsent(t *testing.T) {
 	pub.Publish("dock", "x", 1)
 	sub.Expect("dock", "x")
 	id := trailOf(a, "topic=dock")[0].Message
-	mustEqual(t, trailOf(b, "topic=dock")[0].Message, id)
-	mustEqual(t, trailOf(a, "topic=private")[0].Hops[0].Outcome, trail.Withheld)
+	assert.DeepEqual(t, trailOf(b, "topic=dock")[0].Message, id)
+	assert.DeepEqual(t, trailOf(a, "topic=private")[0].Hops[0].Outcome, trail.Withheld)
 	if result := a.Run("audit", "trace", id).Expect(t, 0, "m2/n2", "1 not named"); strings.Contains(result.Stdout, "their-robot") {
 		t.Errorf("the recipient is named: %s", result.Stdout)
 	}
@@ -159,7 +159,7 @@ func TestTheTrailFollowsARetainedValueToANewPeer(t *testing.T) {
 	b.Start()
 	harness.Dial(t, b.MQTT, harness.Login{}).Subscribe("dock", 1).Expect("dock", "open")
 	id := trailOf(a, "action=publish&topic=dock")[0].Message
-	mustEqual(t, trailOf(a, "action=forward&topic=dock")[0].Message, id)
+	assert.DeepEqual(t, trailOf(a, "action=forward&topic=dock")[0].Message, id)
 	a.Run("audit", "who", id).Expect(t, 0, "n2")
 	a.Run("audit", "trace", id).Expect(t, 0, "to peer", "m2/n2")
 }

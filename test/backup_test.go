@@ -107,7 +107,9 @@ func expectNoSecrets(t *testing.T, n *harness.Node, path string) {
 			return nil
 		})
 	}))
-	mustEqual(t, bytes.Contains(all, []byte("before the backup")), true)
+	if want := "before the backup"; !bytes.Contains(all, []byte(want)) {
+		t.Fatalf("the %d bytes of the backup's rows lack %q", len(all), want)
+	}
 	secrets := [][]byte{[]byte(n.Password), bytes.Fields(contentOf(t, n.Dir, "passwords"))[0]}
 	for _, name := range []string{ledger.NodeKeyFile, ledger.MemberKeyFile} {
 		key, err := ledger.ReadKey(filepath.Join(n.Dir, name))
@@ -136,7 +138,7 @@ func TestALoneNodeGoesOnFromItsBackup(t *testing.T) {
 	n.User, n.Password = "bob", "bob's password"
 	refused := t.TempDir()
 	n.Run("backup", filepath.Join(refused, "backup")).Expect(t, 1, "admin")
-	mustEqual(t, len(treeOf(t, refused)), 1)
+	assert.Equal(t, len(treeOf(t, refused)), 1)
 
 	n.User, n.Password = "ada", "ada's password"
 	worker := harness.Login{ID: "worker", User: n.User, Password: n.Password, Persistent: true}
@@ -154,7 +156,7 @@ func TestALoneNodeGoesOnFromItsBackup(t *testing.T) {
 	assert.NoError(t, os.Rename(n.Dir, old))
 	before := treeOf(t, old)
 	restore(t, file, n.Dir, old, acceptLoss).Expect(t, 0, "with 1 events", "node.key, member.key, waybill.yaml, passwords")
-	mustEqual(t, treeOf(t, old), before)
+	assert.DeepEqual(t, treeOf(t, old), before)
 	n.Start().WaitLog("restored from a backup")
 	n.Run("status").Expect(t, 0, "from a backup of")
 	n.Run("asset", "get", "lost").Expect(t, 1, "not_found")
@@ -175,7 +177,7 @@ func TestALoneNodeGoesOnFromItsBackup(t *testing.T) {
 			noted = append(noted, fmt.Sprint(record.Action, " ", record.Outcome, " ", record.User))
 		}
 	}
-	mustEqual(t, noted, []string{"admin refused bob", "admin done ada", "trail done "})
+	assert.DeepEqual(t, noted, []string{"admin refused bob", "admin done ada", "trail done "})
 	n.Run("audit", "verify").Expect(t, 0, "restore gap")
 }
 
@@ -211,8 +213,8 @@ func TestRestoreRefusesBeforeItWrites(t *testing.T) {
 	vault := t.TempDir()
 	assert.NoError(t, os.WriteFile(filepath.Join(vault, ledger.NodeKeyFile), contentOf(t, n.Dir, ledger.NodeKeyFile), 0o600))
 	restore(t, file, n.Dir, vault, acceptLoss).Expect(t, 1, "already holds a node's data")
-	mustEqual(t, treeOf(t, n.Dir), before)
-	mustEqual(t, len(treeOf(t, filepath.Dir(fresh))), 1)
+	assert.DeepEqual(t, treeOf(t, n.Dir), before)
+	assert.Equal(t, len(treeOf(t, filepath.Dir(fresh))), 1)
 
 	// This is a restore in place that was cut short with one store set aside.
 	work := filepath.Join(n.Dir, node.RestoringDir)
@@ -221,13 +223,13 @@ func TestRestoreRefusesBeforeItWrites(t *testing.T) {
 	harness.Run(t, n.Serve()...).Expect(t, 1, "run waybill restore again")
 	restore(t, file, n.Dir, n.Dir, acceptLoss).Expect(t, 0, "replaced-")
 	aside, _ := filepath.Glob(filepath.Join(n.Dir, ledger.ArchiveDir, "replaced-*", "*"))
-	mustEqual(t, len(aside), 3)
-	mustEqual(t, commitOp(t, n.Start(), "ann", op.Create, "late", "{}").Seq, 1)
+	assert.Equal(t, len(aside), 3)
+	assert.Equal(t, commitOp(t, n.Start(), "ann", op.Create, "late", "{}").Seq, 1)
 }
 
 func signerStateOf(t *testing.T, dir string) string {
 	paths, _ := filepath.Glob(filepath.Join(dir, ledger.DataDir, "signed-*.json"))
-	mustEqual(t, len(paths), 1)
+	assert.Equal(t, len(paths), 1)
 	return string(contentOf(t, paths[0]))
 }
 
@@ -264,18 +266,18 @@ func TestARestoredValidatorRejoinsWithoutSigningTwice(t *testing.T) {
 	n1.Kill()
 	signed := signerStateOf(t, n1.Dir)
 	restore(t, file, n1.Dir, n1.Dir, acceptLoss).Expect(t, 0, "last signed at block", "has no effect")
-	mustEqual(t, signerStateOf(t, n1.Dir), signed)
+	assert.DeepEqual(t, signerStateOf(t, n1.Dir), signed)
 	nodes[3].Kill() // From here on no block commits without n1.
 	n1.Start()
-	mustEqual(t, commitOp(t, n1, "ann", op.Update, "a", "{}").Version, 7)
-	mustEqual(t, restoreOf(n1).Holding, false)
+	assert.Equal(t, commitOp(t, n1, "ann", op.Update, "a", "{}").Version, 7)
+	assert.Equal(t, restoreOf(n1).Holding, false)
 	n1.WaitLog("holds more of our own feed")
 	exchange(3)
 	nodes[3].Start()
-	mustEqual(t, awaitAgreement(t, nodes...).Seq, 7)
+	assert.Equal(t, awaitAgreement(t, nodes...).Seq, 7)
 	for _, n := range nodes {
-		mustEqual(t, len(ledgerOf(n).Evidence), 0)
-		mustEqual(t, strings.Contains(n.Log(), "quarantine"), false)
+		assert.Equal(t, len(ledgerOf(n).Evidence), 0)
+		assert.NotContains(t, n.Log(), "quarantine")
 	}
 }
 
@@ -292,8 +294,8 @@ func TestARestoredValidatorOfTwoWaitsForItsPeerAndNoLonger(t *testing.T) {
 	restore(t, file, n1.Dir, loseAllButTheKey(t, n1)).Expect(t, 0, "No record of its votes", "the one from the backup")
 	n1.Start().Run("status").Expect(t, 0, "none until it has caught up")
 	n1.Kill() // The hold outlasts a restart.
-	mustEqual(t, restoreOf(n1.Start()).Holding, true)
+	assert.Equal(t, restoreOf(n1.Start()).Holding, true)
 	n2.Start()
-	mustEqual(t, commitOp(t, n1, "ann", op.Update, "a", "{}").Version, 3)
-	mustEqual(t, len(awaitAgreement(t, nodes...).Evidence), 0)
+	assert.Equal(t, commitOp(t, n1, "ann", op.Update, "a", "{}").Version, 3)
+	assert.Equal(t, len(awaitAgreement(t, nodes...).Evidence), 0)
 }

@@ -42,7 +42,7 @@ func sendBurst(t *testing.T, nodes []*harness.Node, ops int) (peak int) {
 		}
 	}
 	assert.NoError(t, <-sent)
-	mustEqual(t, awaitAgreement(t, nodes...).Seq, uint64(ops))
+	assert.DeepEqual(t, awaitAgreement(t, nodes...).Seq, uint64(ops))
 	if runtime.GOOS != "linux" {
 		return 0
 	}

@@ -45,7 +45,5 @@ func TestClientsCannotTakeTheStoresFileDescriptors(t *testing.T) {
 		_, err := harness.TryDial(t, n.MQTT, harness.Login{})
 		return err == nil
 	})
-	if strings.Contains(n.Log(), "too many open files") {
-		t.Error("the node ran out of file descriptors")
-	}
+	assert.NotContains(t, n.Log(), "too many open files")
 }

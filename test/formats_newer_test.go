@@ -46,7 +46,7 @@ func raiseStore(t *testing.T, dir string) {
 
 func raisePebble(t *testing.T, dir string) {
 	markers, _ := filepath.Glob(filepath.Join(dir, "marker.format-version.*"))
-	mustEqual(t, len(markers), 1)
+	assert.Equal(t, len(markers), 1)
 	assert.NoError(t, os.Rename(markers[0], filepath.Join(dir, "marker.format-version.000999.999")))
 }
 
@@ -74,7 +74,7 @@ func TestADirectoryWithANewerPartIsLeftUntouched(t *testing.T) {
 				harness.Run(t, "network", "join", "--dir", n.Dir, "--genesis", filepath.Join(firstFixture, genesisFile)).Expect(t, 1, saysNewer)
 				harness.Run(t, "init", "--dir", n.Dir, "--member", "m1", "--node", "n1", "--advertise", meshOf(n)).Expect(t, 1, saysNewer)
 			}
-			mustEqual(t, treeOf(t, n.Dir), before)
+			assert.DeepEqual(t, treeOf(t, n.Dir), before)
 		})
 	}
 }

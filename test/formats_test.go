@@ -85,7 +85,7 @@ func (r reader) check(t *testing.T, n *harness.Node) {
 	}
 	for _, want := range r.Gets {
 		m := c.Next()
-		mustEqual(t, letter{m.Topic, string(m.Payload), m.QoS, m.Retain, m.Properties.ContentType, append(paho.UserProperties(nil), m.Properties.User...)}, want)
+		assert.DeepEqual(t, letter{m.Topic, string(m.Payload), m.QoS, m.Retain, m.Properties.ContentType, append(paho.UserProperties(nil), m.Properties.User...)}, want)
 	}
 	expectSilence(c)
 }
@@ -141,7 +141,7 @@ func (m manifest) check(t *testing.T, n1, n2 *harness.Node, memberKey string) {
 	for _, trial := range m.Ops {
 		result, err := actingAs(n1, trial.User).SubmitAll(patient(t), []op.Op{trial.Op})
 		assert.NoError(t, err)
-		mustEqual(t, result[0].Code, trial.Code)
+		assert.DeepEqual(t, result[0].Code, trial.Code)
 	}
 	publisher := harness.Dial(t, n1.MQTT, harness.Login{})
 	for _, l := range m.Publish {

@@ -4,7 +4,6 @@ package test
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -27,21 +26,22 @@ func TestOpsByMQTT(t *testing.T) {
 
 	ann.Publish("$asset/a/create", `{"type":"order","data":{"n":12345678901234567890},"op_id":"first"}`, 1)
 	created := expectResult(t, ann, "").Event
-	mustEqual(t, []string{string(created.Actor), created.SignedBy, created.OpID}, []string{"local/ann", "node:local", "first"})
-	mustEqual(t, fromJSON[op.Event](t, expectVersion(t, events, "$asset/a/events", "a", 1).Payload), *created)
+	assert.DeepEqual(t, []string{string(created.Actor), created.SignedBy, created.OpID}, []string{"local/ann", "node:local", "first"})
+	assert.DeepEqual(t, fromJSON[op.Event](t, expectVersion(t, events, "$asset/a/events", "a", 1).Payload), *created)
 
 	state := dialAs(t, n, "late").Subscribe("$asset/a/state", 1)
 	now := expectVersion(t, state, "$asset/a/state", "a", 1)
-	mustEqual(t, now.Retain && strings.Contains(string(now.Payload), "12345678901234567890"), true)
+	assert.Equal(t, now.Retain, true)
+	assert.Contains(t, string(now.Payload), "12345678901234567890")
 
 	ann.Publish("$asset/a/create", `{"type":"order","data":{"n":12345678901234567890},"op_id":"first"}`, 2)
-	mustEqual(t, expectResult(t, ann, "").Event, created)
+	assert.DeepEqual(t, expectResult(t, ann, "").Event, created)
 	ann.Publish("$asset/a/update", `{"if_version":7,"op_id":"stale"}`, 0)
-	mustEqual(t, expectResult(t, ann, op.VersionConflict).OpID, "stale")
+	assert.Equal(t, expectResult(t, ann, op.VersionConflict).OpID, "stale")
 	ann.Publish("$asset/a/close", "", 1)
 	expectResult(t, ann, "")
 	expectVersion(t, events, "$asset/a/events", "a", 2)
-	mustEqual(t, expectVersion(t, state, "$asset/a/state", "a", 2).Retain, false)
+	assert.Equal(t, expectVersion(t, state, "$asset/a/state", "a", 2).Retain, false)
 
 	for _, bad := range []struct {
 		message paho.Publish
@@ -67,11 +67,11 @@ func TestOpsByMQTT(t *testing.T) {
 		expectResult(t, ann, bad.code)
 	}
 	for _, filter := range []string{"$asset/a/event", "$asset/a", "$inbox/local", "$from/1/$asset/a/state", "$from/1/$inbox/#"} {
-		mustEqual(t, ann.TrySubscribe(filter, 1), 0x8F)
+		assert.Equal(t, ann.TrySubscribe(filter, 1), 0x8F)
 	}
 	var metrics string
 	n.Get("/metrics", &metrics)
-	mustEqual(t, strings.Contains(metrics, "\nwaybill_ledger_events_total 2\n"), true)
+	assert.Contains(t, metrics, "\nwaybill_ledger_events_total 2\n")
 	expectSilence(events)
 }
 
@@ -91,16 +91,16 @@ func TestAResponseTopicObeysTheACL(t *testing.T) {
 	expect := func(c *harness.Client, topic, correlation string) {
 		t.Helper()
 		m := c.Next()
-		mustEqual(t, []string{m.Topic, string(m.Properties.CorrelationData)}, []string{topic, correlation})
+		assert.DeepEqual(t, []string{m.Topic, string(m.Properties.CorrelationData)}, []string{topic, correlation})
 	}
-	mustEqual(t, request("a", "robot"), 0x87)
+	assert.Equal(t, request("a", "robot"), 0x87)
 	expect(ann, "$reply/ann", "a")
 	request("b", "private")
 	expect(ann, "private", "b")
 	request("c", "shared")
 	expect(bob, "shared", "c")
 	expectSilence(ann)
-	mustEqual(t, ledgerOf(n).Seq, 2)
+	assert.Equal(t, ledgerOf(n).Seq, 2)
 }
 
 func TestReplaysMeetTheLiveEventsWithoutAGap(t *testing.T) {
@@ -123,7 +123,7 @@ func TestReplaysMeetTheLiveEventsWithoutAGap(t *testing.T) {
 	}
 	for c, first := range map[*harness.Client]uint64{all: 2, early: 1000} {
 		for seq := first; seq <= assets*versions; seq++ {
-			mustEqual(t, fromJSON[op.Event](t, c.Next().Payload).Seq, seq)
+			assert.DeepEqual(t, fromJSON[op.Event](t, c.Next().Payload).Seq, seq)
 		}
 	}
 	for version := range uint64(versions) {
@@ -141,7 +141,8 @@ func TestReplaysMeetTheLiveEventsWithoutAGap(t *testing.T) {
 	settled := dialAs(t, n, "settled").Subscribe("$asset/#", 1)
 	for range assets {
 		m := settled.Next()
-		mustEqual(t, m.Retain && fromJSON[op.Asset](t, m.Payload).Version == versions, true)
+		assert.Equal(t, m.Retain, true)
+		assert.Equal(t, fromJSON[op.Asset](t, m.Payload).Version, versions)
 	}
 	for _, c := range []*harness.Client{all, one, early, states, settled} {
 		expectSilence(c)
@@ -227,7 +228,9 @@ func TestALostWorkerIsReplaced(t *testing.T) {
 	nextOffer(4) // Its lease ran out.
 	job, err := actingAs(n, "").Asset(patient(t), "job")
 	assert.NoError(t, err)
-	mustEqual(t, job.Holder == "local/ann" && job.Offer != nil, true)
+	if job.Holder != "local/ann" || job.Offer == nil {
+		t.Fatalf("got the holder %s and the offer %+v, want local/ann and an open offer", job.Holder, job.Offer)
+	}
 }
 
 func TestEventsAndResultsReachASessionOnceAcrossCrashes(t *testing.T) {
@@ -261,9 +264,9 @@ func TestEventsAndResultsReachASessionOnceAcrossCrashes(t *testing.T) {
 	n.Start()
 	login.Will = nil
 	ann := harness.Dial(t, n.MQTT, login)
-	mustEqual(t, expectResult(t, ann, "").Event.Op, op.Close)
+	assert.DeepEqual(t, expectResult(t, ann, "").Event.Op, op.Close)
 	ann.Publish("$asset/last/create", "", 1)
-	mustEqual(t, expectResult(t, ann, "").Event.Asset, "last")
+	assert.Equal(t, expectResult(t, ann, "").Event.Asset, "last")
 }
 
 func TestAnIdleNodeWritesNoBlocksAndThenHasThePresentTime(t *testing.T) {

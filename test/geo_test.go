@@ -91,10 +91,10 @@ func TestAssetsAreFoundAndHeardByWhereTheyAre(t *testing.T) {
 		late := harness.Dial(t, n.MQTT, harness.Login{}).Subscribe(filter, 1)
 		expectVersion(t, late, strings.Replace(filter, "+", "pallet", 1), "pallet", 2)
 	}
-	mustEqual(t, assetsWithin(n, "zone:dock"), []string{"pallet"})
-	mustEqual(t, assetsWithin(n, "circle:48.137,11.575,30"), []string{"above", "pallet"})
+	assert.DeepEqual(t, assetsWithin(n, "zone:dock"), []string{"pallet"})
+	assert.DeepEqual(t, assetsWithin(n, "circle:48.137,11.575,30"), []string{"above", "pallet"})
 	commitOp(t, n, "ann", op.Update, "pallet", `{"location":null}`)
-	mustEqual(t, assetsWithin(n, "circle:48.137,11.575,30"), []string{"above"})
+	assert.DeepEqual(t, assetsWithin(n, "circle:48.137,11.575,30"), []string{"above"})
 
 	live.Subscribe("$reply/live", 1)
 	for topic, body := range map[string]string{"$asset/x/create": `{"location":"120,50"}`, dock + "$asset/x/create": `{}`} {
@@ -118,7 +118,7 @@ func TestWithinAgreesWithAScan(t *testing.T) {
 			places[i], _ = new(geo.Atlas).Place(at)
 			ops = append(ops, fmt.Sprintf(`{"op":%q,"asset":"a%03d","location":%q}`, name, i, at))
 		}
-		mustEqual(t, n.Do("POST", "/v1/ops?wait=1m", "["+strings.Join(ops, ",")+"]", nil), 200)
+		assert.Equal(t, n.Do("POST", "/v1/ops?wait=1m", "["+strings.Join(ops, ",")+"]", nil), 200)
 	}
 	found := 0
 	for i := range 24 {
@@ -135,7 +135,7 @@ func TestWithinAgreesWithAScan(t *testing.T) {
 				want = append(want, fmt.Sprintf("a%03d", id))
 			}
 		}
-		mustEqual(t, assetsWithin(n, text), want)
+		assert.DeepEqual(t, assetsWithin(n, text), want)
 		found += len(want)
 	}
 	if found < len(places) {

@@ -5,7 +5,6 @@ package test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/waybill-broker/waybill/internal/assert"
@@ -19,14 +18,13 @@ func TestKeysArePrivateAndAnExposedOneIsNamed(t *testing.T) {
 	harness.MustRun(t, "actor", "keygen", actorKey)
 	for _, path := range []string{nodeKey, filepath.Join(n.Dir, "member.key"), actorKey} {
 		info, err := os.Stat(path)
-		if assert.NoError(t, err); info.Mode().Perm() != 0o600 {
-			t.Errorf("%s has the mode %v", path, info.Mode())
+		assert.NoError(t, err)
+		if info.Mode().Perm() != 0o600 {
+			t.Errorf("%s has the mode %v, want 0600", path, info.Mode())
 		}
 		assert.NoError(t, os.Chmod(path, 0o640))
 	}
-	if strings.Contains(n.Log(), "chmod") {
-		t.Error("the node warned of a key that was private")
-	}
+	assert.NotContains(t, n.Log(), "chmod")
 	const warning = " holds a secret, and its mode 640 opens it to other users of this machine: run chmod 600"
 	n.Reload()
 	n.WaitLog(nodeKey + warning)

@@ -136,9 +136,7 @@ func TestConsensusVersionIsHeld(t *testing.T) {
 			t.Errorf("go.mod must require %s", required)
 		}
 	}
-	if strings.Contains(string(goMod), "=>") {
-		t.Error("go.mod must replace nothing")
-	}
+	assert.NotContains(t, string(goMod), "=>") // It must replace nothing.
 }
 
 func TestNothingNeedsCgo(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
-	"reflect"
 	"strconv"
 	"testing"
 
@@ -86,13 +85,6 @@ func fromJSON[T any](t *testing.T, data []byte) (v T) {
 		t.Fatalf("%s: %v", data, err)
 	}
 	return v
-}
-
-func mustEqual[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got %+v, want %+v", got, want)
-	}
 }
 
 // expectVersion checks that the next message is an event or a state of an asset at a version.

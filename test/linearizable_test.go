@@ -173,7 +173,7 @@ func TestCustodyIsLinearizableWhileValidatorsCrash(t *testing.T) {
 			effects++
 		}
 	}
-	mustEqual(t, awaitAgreement(t, nodes...).Seq, 1+effects)
+	assert.DeepEqual(t, awaitAgreement(t, nodes...).Seq, 1+effects)
 	t.Logf("%d ops, of which %d took effect", len(r.history), effects)
 
 	won := slices.IndexFunc(r.history, func(o porcupine.Operation) bool { return o.Output.(custodyAnswer).code == "" })

@@ -55,7 +55,7 @@ func TestBothPahoClientsMeetOnEveryListener(t *testing.T) {
 			select {
 			case got := <-received:
 				if string(got) != payload {
-					t.Fatalf("%s changed a message at QoS %d", l.Kind, qos)
+					t.Fatalf("%s at QoS %d: got %d bytes, %.40q; want %d bytes, %.40q", l.Kind, qos, len(got), got, len(payload), payload)
 				}
 			case <-time.After(harness.Patience):
 				t.Fatalf("%s lost a message at QoS %d", l.Kind, qos)
@@ -115,7 +115,7 @@ func TestFiveThousandClientsWithPasswordsReconnectAtOnce(t *testing.T) {
 	}
 	var status node.Status
 	if n.Get("/v1/status", &status); status.Clients != clients {
-		t.Errorf("%d clients are connected", status.Clients)
+		t.Errorf("%d clients are connected, want %d", status.Clients, clients)
 	}
 	for _, conn := range conns {
 		conn.Close()

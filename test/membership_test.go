@@ -3,7 +3,6 @@ package test
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -123,7 +122,7 @@ func TestOneNodeGrowsToFourMembers(t *testing.T) {
 	g.run(first, "Added n5", "network", "add", card, "--member-key", memberKeyOf(members[1]))
 	g.join(follower)
 	g.stage(follower)
-	mustEqual(t, ledgerOf(follower).Validator, false)
+	assert.Equal(t, ledgerOf(follower).Validator, false)
 
 	rekeyed := members[2]
 	rekeyed.Stop()
@@ -140,9 +139,9 @@ func TestOneNodeGrowsToFourMembers(t *testing.T) {
 	g.run(first, "Removed n5", "network", "remove", "n5", "--member-key", memberKeyOf(members[1]))
 
 	version := stopFlow()
-	mustEqual(t, awaitAgreement(t, members[:3]...).Seq, version+uint64(len(g.receipts)))
+	assert.DeepEqual(t, awaitAgreement(t, members[:3]...).Seq, version+uint64(len(g.receipts)))
 	_, err := actingAs(first, "").Asset(patient(t), "outcast")
-	mustEqual(t, client.Code(err), op.NotFound)
+	assert.DeepEqual(t, client.Code(err), op.NotFound)
 	for _, n := range append(members, follower) {
 		n.Kill() // Receipts need no node.
 	}
@@ -151,12 +150,7 @@ func TestOneNodeGrowsToFourMembers(t *testing.T) {
 
 func (g *growth) checkReceipts() {
 	t := g.t
-	read := func(path string) []byte {
-		file, err := os.ReadFile(path)
-		assert.NoError(t, err)
-		return file
-	}
-	genesis, err := op.ParseGenesis(read(g.genesis))
+	genesis, err := op.ParseGenesis(contentOf(t, g.genesis))
 	assert.NoError(t, err)
 	verify := func(file []byte) (*receipt.Proven, error) {
 		r, err := receipt.Parse(file)
@@ -167,7 +161,7 @@ func (g *growth) checkReceipts() {
 	}
 	for stage, path := range g.receipts {
 		harness.Run(t, "verify", path, "--genesis", g.genesis).Expect(t, 0, fmt.Sprintf("stage-%d got version 1", stage), "signed by")
-		file := read(path)
+		file := contentOf(t, path)
 		proven, err := verify(file)
 		assert.NoError(t, err)
 		// Whatever digit is changed, the receipt fails or still proves the very same.
@@ -179,11 +173,11 @@ func (g *growth) checkReceipts() {
 			altered := slices.Clone(file)
 			altered[at+digit] ^= 1
 			if still, err := verify(altered); err == nil {
-				mustEqual(t, still, proven)
+				assert.DeepEqual(t, still, proven)
 			}
 		}
 	}
-	last := string(read(g.receipts[len(g.receipts)-1]))
+	last := string(contentOf(t, g.receipts[len(g.receipts)-1]))
 	forged := g.first.WriteFile("forged.json", regexp.MustCompile(`("weight": ?)17`).ReplaceAllString(last, "${1}71"))
 	harness.Run(t, "verify", forged, "--genesis", g.genesis).Expect(t, 1, "proves nothing")
 }
@@ -210,9 +204,9 @@ func TestALoneNodeJoinsANetworkAndKeepsItsSessions(t *testing.T) {
 		harness.MustRun(t, "network", "join", "--dir", n.Dir, "--genesis", genesis)
 		n.Start()
 	}
-	mustEqual(t, commitOp(t, partner, "bob", op.Create, "new", `{}`).Seq, 1)
+	assert.Equal(t, commitOp(t, partner, "bob", op.Create, "new", `{}`).Seq, 1)
 	robot := harness.Dial(t, lone.MQTT, login)
-	mustEqual(t, robot.Connack.SessionPresent, true)
+	assert.Equal(t, robot.Connack.SessionPresent, true)
 	robot.Expect("jobs", "queued")
 	expectVersion(t, robot, "$asset/old/events", "old", 1)
 	expectVersion(t, robot, "$asset/old/events", "old", 2)
@@ -220,11 +214,14 @@ func TestALoneNodeJoinsANetworkAndKeepsItsSessions(t *testing.T) {
 	robot.Subscribe("map", 1).Expect("map", "kept")
 	robot.Subscribe("$reply/robot", 1).Publish("$asset/old/create", "", 1)
 	expectVersion(t, robot, "$asset/old/events", "old", 1)
-	mustEqual(t, expectResult(t, robot, "").Event.Actor, "acme/robot")
+	assert.Equal(t, expectResult(t, robot, "").Event.Actor, "acme/robot")
 
 	archived, err := filepath.Glob(filepath.Join(lone.Dir, "archive", "*"))
-	mustEqual(t, err == nil && len(archived) == 1, true)
-	mustEqual(t, strings.Count(lone.Run("network", "show").Expect(t, 0).Stdout, "validator"), 2)
+	assert.NoError(t, err)
+	if len(archived) != 1 {
+		t.Fatalf("the archive holds %q, want one entry", archived)
+	}
+	assert.Equal(t, strings.Count(lone.Run("network", "show").Expect(t, 0).Stdout, "validator"), 2)
 
 	// Back on its own ledger it goes on where it left, and sends no old event again.
 	robot.Close()
@@ -236,7 +233,7 @@ func TestALoneNodeJoinsANetworkAndKeepsItsSessions(t *testing.T) {
 	for {
 		m := robot.Next()
 		if event := fromJSON[op.Event](t, m.Payload); event.Actor == "local/ann" { // What it had not acknowledged may come first.
-			mustEqual(t, event.Version, 3)
+			assert.Equal(t, event.Version, 3)
 			return
 		}
 	}

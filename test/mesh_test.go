@@ -209,12 +209,12 @@ func TestSharingRulesFollowAReloadAndPeersAreReported(t *testing.T) {
 
 	a.WriteFile("waybill.yaml", "mesh:\n  export:\n    - {topics: [dock/#/x], members: [m2]}\n")
 	if a.Reload() {
-		t.Error("a bad rule was taken")
+		t.Error("the reload accepted the filter dock/#/x, want it refused")
 	}
 	a.WaitLog("waybill.yaml:3")
 	a.WriteFile("waybill.yaml", "mesh: {export: [{topics: [dock/2], members: [m2, M3]}]}\n")
 	if !a.Reload() {
-		t.Fatal("a good rule was refused")
+		t.Fatalf("the reload refused a valid rule:\n%s", a.Log())
 	}
 	a.WaitLog("letter case")
 	pub.Publish("dock/1", "secret", 1)

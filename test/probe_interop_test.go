@@ -113,12 +113,13 @@ func TestInteropProbeAgreesWithACapture(t *testing.T) {
 		t.Logf("QoS %d: the probe has %+v, the capture %+v", qos, row, seen)
 		total := func(each float64) int { return int(math.Round(each * count)) }
 		if total(row.MQTTBytes) != seen.bytes || total(row.SocketBytes) != seen.bytes || total(row.Packets) != seen.packets || row.ConnectBytes != seen.connectBytes {
-			t.Errorf("QoS %d: bytes or packets differ", qos)
+			t.Errorf("QoS %d: bytes or packets differ: the probe has %+v for each message, the capture %+v in all", qos, row, seen)
 		}
 		// The probe reads the kernel's counters a moment before it writes, and a segment may pass in between.
 		const slack = 3
 		if math.Abs(float64(total(row.Segments)-seen.segments)) > slack || math.Abs(float64(row.Retransmissions-seen.retransmissions)) > slack {
-			t.Errorf("QoS %d: segments or retransmissions differ", qos)
+			t.Errorf("QoS %d: the probe has %d segments and %d retransmissions, the capture %d and %d",
+				qos, total(row.Segments), row.Retransmissions, seen.segments, seen.retransmissions)
 		}
 		retransmitted += row.Retransmissions
 	}

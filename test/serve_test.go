@@ -73,7 +73,7 @@ func TestSessionsRetainedAndWillsSurviveSIGKILL(t *testing.T) {
 	n.Start()
 	back := harness.Dial(t, n.MQTT, away)
 	if !back.Connack.SessionPresent {
-		t.Fatal("the session is gone")
+		t.Fatalf("got the CONNACK %+v, want Session Present", back.Connack)
 	}
 	for i := range 40 {
 		back.Expect("orders/new", fmt.Sprint(i))

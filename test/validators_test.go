@@ -27,7 +27,7 @@ func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
 		expectVersion(t, far, "$asset/a/events", "a", version)
 	}
 	n4.Start()
-	mustEqual(t, awaitAgreement(t, nodes...).Seq, 5)
+	assert.Equal(t, awaitAgreement(t, nodes...).Seq, 5)
 
 	n2.Kill()
 	n4.Kill()
@@ -42,21 +42,24 @@ func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
 	assert.Eventually(t, "the op to be journalled", func() bool {
 		return n3.Do(http.MethodPost, "/v1/assets/b/create?wait=0s", `{"op_id":"slow"}`, nil) == http.StatusAccepted
 	})
-	mustEqual(t, n3.Do(http.MethodGet, "/v1/ops/slow?wait=0s", "", nil), http.StatusAccepted)
+	assert.DeepEqual(t, n3.Do(http.MethodGet, "/v1/ops/slow?wait=0s", "", nil), http.StatusAccepted)
 	n1.Kill() // What it acknowledged is on its disk.
 	n1.Start()
-	mustEqual(t, ledgerOf(n1).Seq, 5)
+	assert.Equal(t, ledgerOf(n1).Seq, 5)
 
 	n2.Start()
 	for updates := 0; updates < waiting; {
 		if event := fromJSON[op.Event](t, far.Next().Payload); event.Asset == "a" {
-			mustEqual(t, string(event.Body), fmt.Sprintf(`{"message":%d}`, updates))
+			assert.DeepEqual(t, string(event.Body), fmt.Sprintf(`{"message":%d}`, updates))
 			updates++
 		}
 	}
 	n4.Start()
-	mustEqual(t, awaitAgreement(t, nodes...).Seq, 5+waiting+1)
+	assert.DeepEqual(t, awaitAgreement(t, nodes...).Seq, 5+waiting+1)
 	var result op.Result
 	n3.Get("/v1/ops/slow", &result)
-	mustEqual(t, result.OK && result.Event.Asset == "b", true)
+	if !result.OK {
+		t.Fatalf("got the result %+v, want success", result)
+	}
+	assert.Equal(t, result.Event.Asset, "b")
 }

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // repeater is the least that passes for a broker: it copies every PUBLISH to every subscriber.
@@ -23,9 +25,7 @@ type repeater struct {
 func (r *repeater) start(t testing.TB) string {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	var workers sync.WaitGroup
 	workers.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -86,9 +86,7 @@ func (r *repeater) publish(replies, forward, packet, body []byte) (_, _ []byte) 
 func open(t testing.TB, spec Spec) *Generator {
 	t.Helper()
 	g, err := Open(t.Context(), spec)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	t.Cleanup(g.Close)
 	return g
 }
@@ -204,9 +202,7 @@ func BenchmarkCeiling(b *testing.B) {
 				var delivered int64
 				for b.Loop() {
 					result, err := g.Run(b.Context(), 100*time.Millisecond)
-					if err != nil {
-						b.Fatal(err)
-					}
+					assert.NoError(b, err)
 					delivered += result.Delivered
 				}
 				b.ReportMetric(float64(delivered)/b.Elapsed().Seconds(), "deliveries/s")

@@ -56,6 +56,16 @@ func Contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
+// NotContains fails the test if text contains any of the parts.
+func NotContains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Fatalf("want no %q in:\n%s", part, text)
+		}
+	}
+}
+
 // ErrorContains fails the test unless err is an error whose text contains each of the parts.
 func ErrorContains(t testing.TB, err error, parts ...string) {
 	t.Helper()

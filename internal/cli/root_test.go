@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func runLine(t *testing.T, stdin string, args ...string) (status int, output string) {
@@ -62,9 +64,8 @@ func TestOthersTextCannotSteerTheTerminal(t *testing.T) {
 func TestPasswdKeepsTheFileAsItWas(t *testing.T) {
 	t.Setenv(passwordVariable, "")
 	path := filepath.Join(t.TempDir(), "passwords")
-	if os.WriteFile(path, []byte("\ufeffada:old\r\n# staff\r\n"), 0o600) != nil || os.Chmod(path, 0o640) != nil {
-		t.Fatal("cannot write", path)
-	}
+	assert.NoError(t, os.WriteFile(path, []byte("\ufeffada:old\r\n# staff\r\n"), 0o600))
+	assert.NoError(t, os.Chmod(path, 0o640))
 	if status, output := runLine(t, "", "passwd", path, "ada"); status != exitFailed {
 		t.Errorf("an empty password: status %d\n%s", status, output)
 	}

@@ -109,11 +109,20 @@ func TestChain(t *testing.T) {
 func TestForks(t *testing.T) {
 	a, b := entryAfter(Position{}, "a"), entryAfter(Position{}, "b")
 	afterA := entryAfter(a.Position, "c")
-	if FindFork(a.Seal, b.Seal) == nil || FindFork(afterA.Seal, b.Seal) == nil {
-		t.Error("a fork went unseen")
-	}
-	if FindFork(a.Seal, a.Seal) != nil || FindFork(a.Seal, afterA.Seal) != nil || FindFork(Seal{}, a.Seal) != nil {
-		t.Error("an honest log is called forked")
+	for _, c := range []struct {
+		name string
+		x, y Seal
+		want bool
+	}{
+		{"two entries at one position", a.Seal, b.Seal, true},
+		{"an entry and the successor of its rival", afterA.Seal, b.Seal, true},
+		{"an entry and itself", a.Seal, a.Seal, false},
+		{"an entry and its successor", a.Seal, afterA.Seal, false},
+		{"an empty log and an entry", Seal{}, a.Seal, false},
+	} {
+		if got := FindFork(c.x, c.y) != nil; got != c.want {
+			t.Errorf("%s: found a fork: %v, want %v", c.name, got, c.want)
+		}
 	}
 	if _, err := VerifyFork(testID(), (&Fork{A: a.Seal, B: afterA.Seal}).Append(nil)); !errors.Is(err, ErrNoFork) {
 		t.Errorf("a false proof: %v", err)
@@ -122,9 +131,11 @@ func TestForks(t *testing.T) {
 
 func TestReaders(t *testing.T) {
 	named, all, none := Seal{Meta: Readers([]string{"b", "a", "b"})}, Seal{Meta: Readers([]string{Everyone})}, Seal{}
-	if named.Meta != "\x01a\x01b" || !named.Allows("b") || named.Allows("c") || !all.Allows("c") || none.Allows("") {
-		t.Errorf("readers %q are misread", named.Meta)
-	}
+	assert.Equal(t, named.Meta, "\x01a\x01b")
+	assert.Equal(t, named.Allows("b"), true)
+	assert.Equal(t, named.Allows("c"), false)
+	assert.Equal(t, all.Allows("c"), true)
+	assert.Equal(t, none.Allows(""), false)
 }
 
 func FuzzDecoders(f *testing.F) {

@@ -55,6 +55,6 @@ func TestInteropPromisesHoldUnderFaults(t *testing.T) {
 		t.Errorf("breaches in all: %v", breaches)
 	}
 	if c := report.Counts; min(c.Delivered, c.KeptOut, c.Records, c.RetainedTopics, c.HeightsCompared, c.Receipts) == 0 {
-		t.Error("a part of the load never ran")
+		t.Errorf("a part of the load never ran: the counts are %+v", c)
 	}
 }

@@ -7,21 +7,21 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func parse(t *testing.T, text string) Value {
 	t.Helper()
 	v, err := Parse([]byte(text), 8)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return v
 }
 
 func TestCanonicalForm(t *testing.T) {
 	got := parse(t, ByteOrderMark+"{ \"b\" : [1.0, -0, 1E+2, true],\r\n\t\"a\": \"\\u003c\\/\\ud83d\\ude00\\t\\n\\\"\" }").JSON()
 	if want := `{"b":[1.0,-0,1E+2,true],"a":"</😀\u0009\n\""}`; string(got) != want {
-		t.Errorf("got %s", got)
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -2,27 +2,23 @@ package aop
 
 import (
 	"bytes"
-	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/siglog"
 )
 
 const network = "net"
 
-func key(seed byte) ed25519.PrivateKey {
-	return ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
-}
-
 func logOf(seed byte) siglog.ID {
-	return siglog.ID{Network: network, Producer: siglog.KeyOf(key(seed)), Name: "a", Epoch: 7}
+	return siglog.ID{Network: network, Producer: siglog.KeyOf(assert.Key(seed)), Name: "a", Epoch: 7}
 }
 
 func entryAfter(after siglog.Position, rec string) *Entry {
-	return &Entry{logOf(1), siglog.Sign(key(1), logOf(1), after, "", 1, siglog.AppendRecord(nil, []byte(rec)))}
+	return &Entry{logOf(1), siglog.Sign(assert.Key(1), logOf(1), after, "", 1, siglog.AppendRecord(nil, []byte(rec)))}
 }
 
 func samples() []Body {
@@ -31,7 +27,7 @@ func samples() []Body {
 		&Hello{Version, network}, &Port{[]string{"h:1", "[::1]:2"}}, &Credit{300, 2, 1},
 		&Want{id, 1, 1, e.Hash, 64}, &Unwant{id}, &Have{Log: id}, &Have{id, 0, e.Seal},
 		&Fork{id, siglog.FindFork(e.Seal, entryAfter(siglog.Position{}, "y").Entry.Seal)},
-		&Entry{id, e}, &Gap{id, siglog.SignGap(key(2), e.Seal)}, &Excerpt{id, e.Seal, e.Body}, &Note{[]byte("hi")}, &mark{},
+		&Entry{id, e}, &Gap{id, siglog.SignGap(assert.Key(2), e.Seal)}, &Excerpt{id, e.Seal, e.Body}, &Note{[]byte("hi")}, &mark{},
 	}
 }
 
@@ -61,8 +57,10 @@ func TestGoldenFrames(t *testing.T) {
 		if got := hex.EncodeToString(pinned); i >= len(golden) || got != golden[i] {
 			t.Errorf("%T is %q,", body, got)
 		}
-		if f, err := Decode(network, frame); err != nil || !bytes.Equal(Encode(f.Number, f.Body), frame) {
-			t.Errorf("%T does not survive: %v", body, err)
+		f, err := Decode(network, frame)
+		assert.NoError(t, err)
+		if again := Encode(f.Number, f.Body); !bytes.Equal(again, frame) {
+			t.Errorf("%T is %x after decoding and encoding, want %x", body, again, frame)
 		}
 	}
 }
@@ -104,7 +102,7 @@ func TestBadPeersAreRefused(t *testing.T) {
 	two := entryAfter(one.Entry.Position, "2")
 	miscounted := one.Entry.Position
 	miscounted.Records++
-	forged := &Entry{logOf(1), siglog.Sign(key(2), logOf(1), siglog.Position{}, "", 0, nil)}
+	forged := &Entry{logOf(1), siglog.Sign(assert.Key(2), logOf(1), siglog.Position{}, "", 0, nil)}
 	altered := &Entry{logOf(1), one.Entry.Clone()}
 	altered.Entry.Body[1]++
 	big := &Note{make([]byte, 3000)}
@@ -118,7 +116,7 @@ func TestBadPeersAreRefused(t *testing.T) {
 		"a broken chain":    {[]Body{one, entryAfter(miscounted, "2")}, siglog.ErrChain},
 		"the log's credit":  {[]Body{one, two, entryAfter(two.Entry.Position, "3")}, ErrCredit},
 		"the link's credit": {[]Body{big, big}, ErrCredit},
-		"another's gap":     {[]Body{&Gap{logOf(1), siglog.SignGap(key(2), two.Entry.Seal)}}, ErrForeign},
+		"another's gap":     {[]Body{&Gap{logOf(1), siglog.SignGap(assert.Key(2), two.Entry.Seal)}}, ErrForeign},
 		"another network":   {[]Body{&Hello{Version, "other"}}, ErrHello},
 		"another version":   {[]Body{&Hello{Version + 1, network}}, ErrHello},
 	} {
@@ -132,7 +130,7 @@ func TestAForkEndsTheWantAndIsProved(t *testing.T) {
 	v := newVictim(t, 2000)
 	found, err := v.send(entryAfter(siglog.Position{}, "x"), entryAfter(siglog.Position{}, "y"))
 	if _, ok := found.(*Fork); !ok || err != nil || v.Wants(logOf(1)) {
-		t.Fatalf("got %T, %v", found, err)
+		t.Fatalf("got %T, the error %v and Wants %v; want a *Fork, no error and false", found, err, v.Wants(logOf(1)))
 	}
 	frames := v.Control()
 	if f, err := Decode(network, frames[len(frames)-1]); err != nil || f.Body.verb() != verbFork {

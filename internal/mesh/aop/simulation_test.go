@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/siglog"
 )
 
@@ -91,7 +92,7 @@ func (w *world) crash(h *host) {
 func (w *world) produce(h *host) {
 	own := &h.staged[h.n]
 	body := siglog.AppendRecord(nil, fmt.Append(nil, w.Uint64()))
-	own.entries = append(slices.Clip(own.entries), siglog.Sign(key(byte(h.n)), w.ids[h.n], own.head().Position, "", 1, body))
+	own.entries = append(slices.Clip(own.entries), siglog.Sign(assert.Key(byte(h.n)), w.ids[h.n], own.head().Position, "", 1, body))
 }
 
 func (w *world) trim(h *host) {
@@ -153,7 +154,7 @@ func (w *world) send(e *end) {
 	if r, ok := e.Next(); ok {
 		l := e.host.stored[slices.Index(w.ids, r.Log)]
 		if r.After < l.base.Seq {
-			frames = append(frames, e.Push(&Gap{r.Log, siglog.SignGap(key(byte(e.host.n)), l.base)}))
+			frames = append(frames, e.Push(&Gap{r.Log, siglog.SignGap(assert.Key(byte(e.host.n)), l.base)}))
 		} else {
 			for _, entry := range l.entries[r.After-l.base.Seq:][:r.Entries] {
 				frames = append(frames, e.Push(&Entry{r.Log, entry}))

@@ -11,17 +11,17 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func identity(t *testing.T, seed byte) (*Identity, func(ed25519.PublicKey) bool) {
 	t.Helper()
-	key := ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize))
+	key := assert.Key(seed)
 	id, err := NewIdentity(key)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	return id, func(k ed25519.PublicKey) bool { return k.Equal(key.Public()) }
 }
 
@@ -29,9 +29,7 @@ func identity(t *testing.T, seed byte) (*Identity, func(ed25519.PublicKey) bool)
 func listen(t *testing.T) (address string, accepted chan *Conn, refused chan error) {
 	t.Helper()
 	l, err := Listen("127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	id, _ := identity(t, 1)
 	_, known := identity(t, 2)
 	accepted, refused = make(chan *Conn, 8), make(chan error, 8)
@@ -61,9 +59,7 @@ func pair(t *testing.T, transport Transport) (dialled, accepted *Conn) {
 	id, _ := identity(t, 2)
 	_, expect := identity(t, 1)
 	dialled, err := id.Dial(t.Context(), transport, address, Mesh, expect)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	accepted = <-incoming
 	t.Cleanup(func() { dialled.Close(""); accepted.Close("") })
 	return dialled, accepted
@@ -114,7 +110,7 @@ func TestThePeerHearsWhyALinkClosed(t *testing.T) {
 		b.Close("a bad signature")
 		err := a.Receive(func(Lane, []byte) error { return nil })
 		if farewell, ok := errors.AsType[*FarewellError](err); !ok || farewell.Reason != "a bad signature" {
-			t.Fatal(err)
+			t.Fatalf("got the error %v, want a farewell for a bad signature", err)
 		}
 	})
 }
@@ -155,7 +151,7 @@ func TestGoldenPieces(t *testing.T) {
 	}
 	want := "\x00\x00\x00\x02hi\x03\x00\xff\xfc" + string(make([]byte, maxPiece)) + "\x01\x00\x00\x01\x00"
 	if wire.String() != want {
-		t.Fatalf("got %x...", wire.Bytes()[:16])
+		t.Fatalf("got %d bytes, %.16x...; want %d bytes, %.16x...", wire.Len(), wire.Bytes(), len(want), want)
 	}
 }
 

@@ -91,8 +91,9 @@ func FuzzDecode(f *testing.F) {
 			}
 			r.Choose(&mqtt.Message{Topic: "road/1", Place: at(52.5, 13.4), Fence: circle(52, 13, 99)}, nil, nil)
 		}
-		if r.RemovePeer(p); p.bytes != 0 || r.interests.Len() != 0 {
-			t.Fatal("the peer left something behind")
+		r.RemovePeer(p)
+		if p.bytes != 0 || r.interests.Len() != 0 {
+			t.Fatalf("the peer left %d bytes and %d interests behind, want none", p.bytes, r.interests.Len())
 		}
 	})
 }

@@ -242,7 +242,7 @@ func TestOnlyLinkedNodesOfOurMemberAreHomes(t *testing.T) {
 			t.Errorf("at longitude %v: %q, want %q", lon, got, want)
 		}
 	}
-	if len(a.peers["d"].doors) > 0 {
-		t.Error("another member announced its doors")
+	if doors := a.peers["d"].doors; len(doors) > 0 {
+		t.Errorf("another member announced the doors %v, want none", doors)
 	}
 }

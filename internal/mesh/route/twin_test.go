@@ -141,8 +141,9 @@ func (w *twin) checkTablesEqualSnapshots() {
 	for _, from := range w.nodes {
 		for name, p := range from.peers {
 			to := w.node(name)
-			if !slices.Equal(encode(from.Snapshot(p)), encode(heard(to.peers[from.name]))) {
-				w.t.Fatalf("%s has not heard what %s has told it", name, from.name)
+			got, want := encode(heard(to.peers[from.name])), encode(from.Snapshot(p))
+			if !slices.Equal(got, want) {
+				w.t.Fatalf("%s has received %x, but %s has sent it %x", name, got, from.name, want)
 			}
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 func TestATallyFindsLossRepeatsAndDisorder(t *testing.T) {
@@ -79,9 +81,8 @@ func TestATopicStaysText(t *testing.T) {
 	rows := exampleRows()
 	report := Report{Topic: "<script>\x1b[2J", Results: rows[:3], Remedies: rows[3:], Advice: advise(Defaults().Needs, rows)}
 	var text, page strings.Builder
-	if report.WriteText(&text) != nil || report.Page().Write(&page) != nil {
-		t.Fatal("could not write the report")
-	}
+	assert.NoError(t, report.WriteText(&text))
+	assert.NoError(t, report.Page().Write(&page))
 	if strings.Contains(text.String(), "\x1b") || strings.Contains(page.String(), "<script>") || !strings.Contains(page.String(), "&lt;script&gt;") {
 		t.Errorf("got %s\n%s", &text, &page)
 	}

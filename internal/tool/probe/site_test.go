@@ -112,9 +112,7 @@ func (s *site) wantNothingLeft(t *testing.T) {
 func measure(t *testing.T, o Options) *Report {
 	t.Helper()
 	report, err := Run(t.Context(), o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	if len(report.Results) != len(o.QoS)*len(o.Sizes) {
 		t.Fatalf("got the rows %+v", report.Results)
 	}

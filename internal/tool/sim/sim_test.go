@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/tool/sim/world"
 )
@@ -14,9 +15,7 @@ import (
 func run(t *testing.T, o Options) (Result, map[string]Strategy) {
 	t.Helper()
 	result, err := Run(t.Context(), o)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	byName := map[string]Strategy{}
 	for _, s := range result.Strategies {
 		byName[s.Name] = s
@@ -28,9 +27,7 @@ func run(t *testing.T, o Options) (Result, map[string]Strategy) {
 func owed(t *testing.T, o Options) (deliveries, crossings int64) {
 	t.Helper()
 	w, err := o.Scenario.Build(o.Brokers, o.Clients, o.Seed)
-	if err != nil {
-		t.Fatal(err)
-	}
+	assert.NoError(t, err)
 	type key struct{ client, slot int32 }
 	places, byTopic := make([]*geo.Place, w.Clients), make([]map[key]world.Step, len(w.Topics))
 	for _, step := range w.Steps {

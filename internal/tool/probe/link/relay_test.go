@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/assert"
 )
 
 // cross writes n messages of 125 bytes, one after each pause, and returns when each that got through arrived.
@@ -62,8 +64,9 @@ func TestJitterIsSeededAndKeepsOrder(t *testing.T) {
 	if len(first) != 100 || first[99] > 150*time.Millisecond {
 		t.Errorf("got %v", first)
 	}
-	if !slices.Equal(first, cross(t, p, 1, 100, time.Millisecond)) || slices.Equal(first, cross(t, p, 2, 100, time.Millisecond)) {
-		t.Error("the seed, and only the seed, should decide the arrivals")
+	assert.DeepEqual(t, cross(t, p, 1, 100, time.Millisecond), first)
+	if slices.Equal(first, cross(t, p, 2, 100, time.Millisecond)) {
+		t.Errorf("the seeds 1 and 2 gave the same arrivals: %v", first)
 	}
 }
 
@@ -84,7 +87,6 @@ func TestNamedProfilesAreValid(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", name, p, err)
 		}
 	}
-	if _, err := Named("pigeon"); err == nil {
-		t.Error("an unknown name was taken")
-	}
+	_, err := Named("pigeon")
+	assert.ErrorContains(t, err, "unknown link")
 }
