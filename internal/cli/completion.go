@@ -9,7 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/waybill-broker/waybill/internal/audit/prov"
+	"github.com/waybill-broker/waybill/internal/audit/trail"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/tool/probe"
 	"github.com/waybill-broker/waybill/internal/tool/probe/link"
 	"github.com/waybill-broker/waybill/internal/tool/sim/world"
 )
@@ -90,19 +94,19 @@ func flagCompletion(cmd *cobra.Command, flag *pflag.Flag) cobra.CompletionFunc {
 	return cobra.NoFileCompletions
 }
 
-// flagChoices is nil for a flag that takes more than a few fixed words.
+// flagChoices returns the values of a flag that takes one of a few fixed words, and nil for any other flag.
 func flagChoices(command, flag string) (choices []string) {
 	switch command + " --" + flag {
 	case "passwd --hash":
-		return []string{"pbkdf2", "argon2id"}
+		return hashForms()
 	case "export --format":
-		return []string{"turtle", "jsonld", "nquads", "signed"}
+		return append(asStrings(prov.Formats()...), signedFormat)
 	case "plans --format":
-		return []string{"turtle", "jsonld", "nquads"}
+		return asStrings(prov.Formats()...)
 	case "probe --protocol":
-		return []string{"3.1.1", "5"}
+		return []string{packet.V311.String(), packet.V5.String()}
 	case "probe --side":
-		return []string{"publisher", "subscriber", "both"}
+		return asStrings(probe.Sides()...)
 	case "probe --link":
 		return strings.Fields(strings.NewReplacer(",", "", " or ", " ").Replace(link.Names))
 	case "sim --scenario":
@@ -112,10 +116,18 @@ func flagChoices(command, flag string) (choices []string) {
 		return choices
 	}
 	return map[string][]string{
-		"action":  {"connect", "disconnect", "subscribe", "unsubscribe", "publish", "will"},
-		"outcome": {"done", "refused"},
+		"action":  asStrings(trail.Actions()...),
+		"outcome": asStrings(trail.Done, trail.Refused),
 		"order":   {"oldest", "newest"},
 	}[flag]
+}
+
+func asStrings[T ~string](values ...T) []string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = string(value)
+	}
+	return words
 }
 
 func completeSetting(_ *cobra.Command, _ []string, typed string) (words []string, _ cobra.ShellCompDirective) {

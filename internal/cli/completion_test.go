@@ -26,6 +26,8 @@ func TestCompletion(t *testing.T) {
 		"network create a.json b.json ": {files},
 		"serve --dir ":                  {directories},
 		"audit plans --format ":         {"turtle", "jsonld", "nquads", noFiles},
+		"probe --protocol ":             {"3.1.1", "5", noFiles},
+		"probe --side ":                 {"publisher", "subscriber", "both", noFiles},
 		"probe --link ":                 {"none", "factory-wifi", "cellular", "satellite", noFiles},
 		"asset get --url URL or":        {"or", "order-1", noFiles},
 		"asset create --url URL or":     {noFiles},

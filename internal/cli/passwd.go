@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,9 +61,12 @@ func passwdCommand() *cobra.Command {
 	return cmd
 }
 
+// hashForms lists the values of --hash.
+func hashForms() []string { return []string{"pbkdf2", "argon2id"} }
+
 func newHash(cmd *cobra.Command, form string) (string, error) {
-	if form != "pbkdf2" && form != "argon2id" {
-		return "", usagef("--hash is pbkdf2 or argon2id, not %q", form)
+	if !slices.Contains(hashForms(), form) {
+		return "", usagef("--hash is %s, not %q", strings.Join(hashForms(), " or "), form)
 	}
 	password, err := newPassword(cmd)
 	switch {

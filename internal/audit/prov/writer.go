@@ -19,6 +19,9 @@ const (
 	NQuads Format = "nquads"
 )
 
+// Formats lists every format.
+func Formats() []Format { return []Format{Turtle, JSONLD, NQuads} }
+
 // MediaType is the format's, or "" if there is no such format.
 func (f Format) MediaType() string {
 	switch f {

@@ -34,6 +34,9 @@ const (
 	Both       Side = "both"
 )
 
+// Sides lists every side.
+func Sides() []Side { return []Side{Publisher, Subscriber, Both} }
+
 // Options say what to measure. Start from Defaults.
 type Options struct {
 	Broker         transport.Target
@@ -89,7 +92,7 @@ func (o *Options) Check() error {
 			return err
 		}
 	}
-	if !slices.Contains([]Side{Publisher, Subscriber, Both}, o.Side) {
+	if !slices.Contains(Sides(), o.Side) {
 		return fmt.Errorf("unknown side %q: choose %s, %s or %s", o.Side, Publisher, Subscriber, Both)
 	}
 	return nil
