@@ -216,8 +216,25 @@ func (b *Builder) findClient(c *mqtt.Client) uint64 {
 }
 
 func (b *Builder) sameAudience(known *audience, a *mqtt.Action) bool {
-	return slices.Equal(b.recipients[known.recipients:known.recipientsEnd], a.Recipients) &&
+	return sameRecipients(b.recipients[known.recipients:known.recipientsEnd], a.Recipients) &&
 		slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops)
+}
+
+// sameRecipients is slices.Equal, but makes no call for a recipient that has neither a group nor a cause.
+func sameRecipients(kept, given []mqtt.Recipient) bool {
+	if len(kept) != len(given) {
+		return false
+	}
+	for i := range kept {
+		x, y := &kept[i], &given[i]
+		if x.Client != y.Client || x.Outcome != y.Outcome || x.QoS != y.QoS {
+			return false
+		}
+		if len(x.Group)+len(x.Cause)+len(y.Group)+len(y.Cause) > 0 && *x != *y {
+			return false
+		}
+	}
+	return true
 }
 
 func (b *Builder) findAudience(a *mqtt.Action) audience {
