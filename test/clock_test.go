@@ -23,7 +23,7 @@ func TestANodeKeepsItsOwnTimeAcrossAJumpAndACrash(t *testing.T) {
 	assert.NoError(t, err)
 	state := fromJSON[map[string]json.RawMessage](t, saved)
 	state["time"] = assert.Must(json.Marshal(time.Now().Add(-clocktest.Year)))
-	assert.NoError(t, s.UpdateSync(t.Context(), func(tx *store.Tx) { tx.Set(store.NodeClock.Key(), assert.Must(json.Marshal(state))) }))
+	assert.NoError(t, s.UpdateSync(t.Context(), func(batch *store.Batch) { batch.Set(store.NodeClock.Key(), assert.Must(json.Marshal(state))) }))
 	assert.NoError(t, s.Close())
 
 	n.Start().WaitLog("the system clock has jumped")

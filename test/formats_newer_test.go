@@ -40,7 +40,7 @@ const formatField = `"format": ?`
 func raiseStore(t *testing.T, dir string) {
 	s, err := store.Open(dir, store.Options{})
 	assert.NoError(t, err)
-	s.Update(func(tx *store.Tx) { tx.Set([]byte("\x00format"), []byte{0, 0, 0, store.FormatVersion + 1}) })
+	s.Update(func(batch *store.Batch) { batch.Set([]byte("\x00format"), []byte{0, 0, 0, store.FormatVersion + 1}) })
 	assert.NoError(t, s.Close())
 }
 

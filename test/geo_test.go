@@ -56,6 +56,28 @@ func TestRobotsThatKnowNoFencesAreFencedAcrossACrash(t *testing.T) {
 	harness.Dial(t, n.MQTT, screen).Expect(stateTopic, state(20, "hall"))
 }
 
+func TestAnOpsResultStaysInsideTheFenceOfItsResponseTopic(t *testing.T) {
+	t.Parallel()
+	n := harness.New(t)
+	n.WriteFile("waybill.yaml", "geo:\n  fences:\n    - {topic: \"alarm/#\", publish: \"near:500\"}\n")
+	n.Start()
+	dialAt := func(location string) *harness.Client {
+		return harness.Dial(t, n.MQTT, harness.Login{Properties: paho.UserProperties{{Key: "location", Value: location}}})
+	}
+	near, far := dialAt("52.521,13.405").Subscribe("alarm/#", 1), dialAt("48.857,2.352").Subscribe("alarm/#", 1).Subscribe("done", 1)
+	// The second is refused at once, and the third by the ledger. The sender does not wait for any result.
+	for i, body := range []string{`{}`, `{"typo":1}`, `{}`} {
+		sender := dialAt("52.52,13.405")
+		_, _ = sender.Send(&paho.Publish{Topic: "$asset/a/create", QoS: 1, Payload: []byte(body), Properties: &paho.PublishProperties{
+			ResponseTopic: fmt.Sprint("alarm/", i),
+		}})
+		sender.Close()
+		assert.Equal(t, near.Next().Topic, fmt.Sprint("alarm/", i))
+	}
+	near.Publish("done", "", 1)
+	far.Expect("done", "")
+}
+
 // assetsWithin follows the pages of a list to their end.
 func assetsWithin(n *harness.Node, fence string) (ids []string) {
 	for after := ""; ; {

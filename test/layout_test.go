@@ -28,6 +28,7 @@ const layers = `
 	internal/tool
 	internal/node
 	internal/web
+	internal/protocol
 	internal/gateway
 	internal/broker internal/mesh internal/ledger internal/audit
 	internal/auth
@@ -40,7 +41,7 @@ const layers = `
 	client`
 
 // pure packages, and those under them, have no socket, disk, clock or global randomness.
-const pure = `internal/broker/session internal/mesh/aop internal/mesh/route internal/mesh/policy internal/ledger/machine
+const pure = `internal/broker/session/state internal/broker/prefix internal/broker/locate internal/mesh/aop internal/mesh/route internal/mesh/policy internal/ledger/machine
 	internal/siglog internal/mqtt internal/geo internal/record`
 
 func within(pkg, root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") }
@@ -97,6 +98,15 @@ func TestImportsPointDown(t *testing.T) {
 			t.Errorf("%s imports %s, which is not below it", name, imported)
 		case fromRoot == "client" && within(imported, "internal"):
 			t.Errorf("%s is public, and imports %s", name, imported)
+		}
+	})
+}
+
+func TestTheBrokerKnowsNoPacketsOrSockets(t *testing.T) {
+	t.Parallel()
+	eachImport(t, func(name string, _ *ast.File, imported string) {
+		if within(path.Dir(name), "internal/broker") && (imported == "net" || imported == module+"internal/mqtt/packet") {
+			t.Errorf("%s imports %s", name, imported)
 		}
 	})
 }

@@ -45,23 +45,23 @@ func (r *Recorder) addStranger(original *mqtt.Action) {
 		r.add(&a)
 		return
 	}
-	door := mqtt.Door{Listener: a.Door.Listener, Remote: netip.AddrPortFrom(a.Door.Remote.Addr(), 0)}
+	door := mqtt.ConnInfo{Listener: a.Conn.Listener, Remote: netip.AddrPortFrom(a.Conn.Remote.Addr(), 0)}
 	if !f.count(&a, who, door, len(f.folded) < maxFolded) {
-		f.count(&a, mqtt.Client{}, mqtt.Door{}, true)
+		f.count(&a, mqtt.Client{}, mqtt.ConnInfo{}, true)
 	}
 }
 
 // count adds one to the folded record that is like this, if there is one or it may start one.
-func (f *flood) count(a *mqtt.Action, who mqtt.Client, door mqtt.Door, mayStart bool) bool {
+func (f *flood) count(a *mqtt.Action, who mqtt.Client, door mqtt.ConnInfo, mayStart bool) bool {
 	for i := range f.folded {
-		if like := &f.folded[i]; like.Kind == a.Kind && like.Cause == a.Cause && *like.Client == who && *like.Door == door {
+		if like := &f.folded[i]; like.Kind == a.Kind && like.Cause == a.Cause && *like.Client == who && *like.Conn == door {
 			like.Discarded++
 			return true
 		}
 	}
 	if mayStart {
 		f.folded = append(f.folded, mqtt.Action{
-			Kind: a.Kind, Refused: true, Cause: a.Cause, Detail: foldedDetail, Client: new(who), Door: new(door), Discarded: 1,
+			Kind: a.Kind, Refused: true, Cause: a.Cause, Detail: foldedDetail, Client: new(who), Conn: new(door), Discarded: 1,
 		})
 	}
 	return mayStart

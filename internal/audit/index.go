@@ -122,7 +122,7 @@ type indexWriter struct {
 	terms   map[trail.Term]struct{} // that the segment has
 }
 
-func (w *indexWriter) add(tx *store.Tx, epoch uint64, seal *siglog.Seal, block *trail.Finished, now mqtt.Millis) {
+func (w *indexWriter) add(batch *store.Batch, epoch uint64, seal *siglog.Seal, block *trail.Finished, now mqtt.Millis) {
 	s := summary{
 		last: seal.Records, count: seal.Count, epoch: epoch, seq: seal.Seq, segment: w.last.segment,
 		earliest: block.Earliest, latest: block.Latest, reach: max(w.last.reach, block.Latest),
@@ -133,7 +133,7 @@ func (w *indexWriter) add(tx *store.Tx, epoch uint64, seal *siglog.Seal, block *
 	}
 	if s.earliest < w.last.reach-clockSlack {
 		s.reach = s.latest
-		tx.Set(key(keyEra, s.first()), nil)
+		batch.Set(key(keyEra, s.first()), nil)
 	}
 	known := len(w.terms)
 	for _, t := range block.Terms {
@@ -143,16 +143,16 @@ func (w *indexWriter) add(tx *store.Tx, epoch uint64, seal *siglog.Seal, block *
 		}
 		if _, ok := w.terms[t]; !ok {
 			w.terms[t] = struct{}{}
-			tx.Set(key(keyTerm, uint64(t), s.segment), nil)
+			batch.Set(key(keyTerm, uint64(t), s.segment), nil)
 		}
 	}
 	s.cost = siglog.Cost(seal.Meta, block.Body) + uint64(len(s.bloom)+keyCost*(3+len(w.terms)-known))
 	if now.Time().Sub(s.latest.Time()).Abs() > clock.Tolerance {
-		tx.Set(key(keyWritten, s.last), binary.BigEndian.AppendUint64(nil, uint64(now)))
+		batch.Set(key(keyWritten, s.last), binary.BigEndian.AppendUint64(nil, uint64(now)))
 		s.cost += keyCost
 	}
 	s.total = w.last.total + s.cost
-	tx.Set(key(keySummary, s.last), s.encode())
+	batch.Set(key(keySummary, s.last), s.encode())
 	w.last = s
 	w.entries++
 }

@@ -137,37 +137,37 @@ func (r *Recorder) begin(restored bool) error {
 	}
 	r.note(trail.Started, 0, "")
 	first := r.open.Finish(r.codec, r.opt.Node)
-	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) {
+	return r.opt.Store.UpdateSync(context.Background(), func(batch *store.Batch) {
 		if !restored && r.opt.Anchored.Compare(op.Anchor{Epoch: last.epoch, Seq: last.seq}) > 0 {
-			tx.Set(key(keyLost, last.last+1), nil)
+			batch.Set(key(keyLost, last.last+1), nil)
 		}
-		r.log = r.openEpoch(tx)
-		tx.Set(key(keyState), []byte(stateRunning))
-		r.append(tx, &first)
+		r.log = r.openEpoch(batch)
+		batch.Set(key(keyState), []byte(stateRunning))
+		r.append(batch, &first)
 	})
 }
 
 // openEpoch returns the log to write. A new epoch's Meta is the last hash of the one before, so that an anchor covers
 // that too, even if it was signed with another key or for another network.
-func (r *Recorder) openEpoch(tx *store.Tx) *logstore.Log {
+func (r *Recorder) openEpoch(batch *store.Batch) *logstore.Log {
 	epochs := r.logs.All()
 	if len(epochs) == 0 {
-		return r.logs.NewEpoch(tx, logName, r.opt.Anchored.Epoch, 0)
+		return r.logs.NewEpoch(batch, logName, r.opt.Anchored.Epoch, 0)
 	}
 	last := epochs[len(epochs)-1]
-	head := last.Staged(tx).Head
-	if last.Open(tx) && r.opt.Anchored.Compare(op.Anchor{Epoch: last.ID().Epoch, Seq: head.Seq}) <= 0 {
+	head := last.Staged().Head
+	if last.Open() && r.opt.Anchored.Compare(op.Anchor{Epoch: last.ID().Epoch, Seq: head.Seq}) <= 0 {
 		return last
 	}
-	next := r.logs.NewEpoch(tx, logName, max(last.ID().Epoch, r.opt.Anchored.Epoch), head.Records)
-	next.SetMeta(tx, string(head.Hash[:]))
+	next := r.logs.NewEpoch(batch, logName, max(last.ID().Epoch, r.opt.Anchored.Epoch), head.Records)
+	next.SetMeta(batch, string(head.Hash[:]))
 	return next
 }
 
 // Observe records an action, which has its time. It does not wait.
 func (r *Recorder) Observe(a *mqtt.Action) {
 	r.mu.Lock()
-	if a.Refused && a.Door != nil {
+	if a.Refused && a.Conn != nil {
 		r.addStranger(a)
 	} else {
 		r.add(a)
@@ -265,5 +265,5 @@ func (r *Recorder) Close() error {
 	if r.news.Load() {
 		state = stateUnanchored
 	}
-	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { tx.Set(key(keyState), []byte(state)) })
+	return r.opt.Store.UpdateSync(context.Background(), func(batch *store.Batch) { batch.Set(key(keyState), []byte(state)) })
 }

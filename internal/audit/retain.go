@@ -135,20 +135,20 @@ func (r *Recorder) trim(through *summary) error {
 	if err != nil {
 		return err
 	}
-	return r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) {
+	return r.opt.Store.UpdateSync(context.Background(), func(batch *store.Batch) {
 		for _, log := range ended {
-			log.Drop(tx)
+			log.Drop(batch)
 		}
 		if cut != nil {
-			cut.Trim(tx, seal)
+			cut.Trim(batch, seal)
 		}
 		for _, era := range eras {
-			tx.Delete(key(keyEra, era))
+			batch.Delete(key(keyEra, era))
 		}
-		tx.DeleteRange(key(keySummary), key(keySummary, through.last+1))
-		tx.DeleteRange(key(keyWritten), key(keyWritten, through.last+1))
-		tx.DeleteRange(key(keyLost), key(keyLost, through.last+1))
-		tx.Set(key(keyTrimmed), binary.BigEndian.AppendUint64(nil, uint64(through.latest)))
+		batch.DeleteRange(key(keySummary), key(keySummary, through.last+1))
+		batch.DeleteRange(key(keyWritten), key(keyWritten, through.last+1))
+		batch.DeleteRange(key(keyLost), key(keyLost, through.last+1))
+		batch.Set(key(keyTrimmed), binary.BigEndian.AppendUint64(nil, uint64(through.latest)))
 	})
 }
 
@@ -170,9 +170,9 @@ func (r *Recorder) sweep(segment, keys uint64) error {
 		}
 		return left > 0, nil
 	})
-	r.opt.Store.Update(func(tx *store.Tx) {
+	r.opt.Store.Update(func(batch *store.Batch) {
 		for _, k := range stale {
-			tx.Delete(k)
+			batch.Delete(k)
 		}
 	})
 	return err

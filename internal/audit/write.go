@@ -89,9 +89,9 @@ func (r *Recorder) pack() {
 // commit signs and syncs what has been packed, and makes room for it.
 func (r *Recorder) commit() {
 	if len(r.packed) > 0 {
-		_ = r.opt.Store.UpdateSync(context.Background(), func(tx *store.Tx) { // write asks the store for its error.
+		_ = r.opt.Store.UpdateSync(context.Background(), func(batch *store.Batch) { // write asks the store for its error.
 			for i := range r.packed {
-				r.append(tx, &r.packed[i])
+				r.append(batch, &r.packed[i])
 			}
 		})
 		r.packed, r.packedBytes = nil, 0
@@ -102,7 +102,7 @@ func (r *Recorder) commit() {
 	}
 }
 
-func (r *Recorder) append(tx *store.Tx, block *trail.Finished) {
-	seal := r.log.AppendEntry(tx, block.Records, block.Body)
-	r.index.add(tx, r.log.ID().Epoch, &seal, block, r.nodeTime())
+func (r *Recorder) append(batch *store.Batch, block *trail.Finished) {
+	seal := r.log.AppendEntry(batch, block.Records, block.Body)
+	r.index.add(batch, r.log.ID().Epoch, &seal, block, r.nodeTime())
 }

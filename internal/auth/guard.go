@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // A login is refused as "server busy" if this many logins are already waiting, or after it has waited this long.
@@ -47,7 +47,7 @@ func (g *Guard) Apply(policy *Policy) { g.policy.Store(policy) }
 // Login authenticates a client by its certificate, or else by the password file. Failing both, it accepts the user name
 // unverified if anonymous clients are allowed.
 func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	policy, conn, user := g.policy.Load(), login.Door, login.User
+	policy, conn, user := g.policy.Load(), login.Conn, login.User
 	if commonName := certificateUser(conn); commonName != "" {
 		roots := policy.settings.ClientCAs
 		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policy.Load().stillTrusts(conn.Certificate, roots) }}, nil
@@ -60,7 +60,7 @@ func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.
 		return current.AllowsAnonymous(conn) && (user == "" || current.passwords == nil)
 	}
 	if !valid() {
-		return mqtt.Grant{}, mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated,
+		return mqtt.Grant{}, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated,
 			"anonymous clients are not allowed here: log in with a password or a client certificate")
 	}
 	return mqtt.Grant{User: user, Valid: valid}, nil
@@ -71,18 +71,18 @@ func (g *Guard) loginWithPassword(ctx context.Context, file *passwordFile, login
 	defer cancel()
 	user := login.User
 	attempt := loginAttempt{
-		source:   sourceOf(login.Door.Remote.Addr()),
+		source:   sourceOf(login.Conn.Remote.Addr()),
 		user:     sha256.Sum256([]byte(user)),
 		password: sha256.Sum256(slices.Concat(g.digestKey, login.Password)),
 	}
 	account := file.byUser[user]
 	correct, checked := g.verifyPassword(ctx, attempt, account, file.dummy, login.Password)
 	if !checked {
-		return mqtt.Grant{}, mqtt.Refuse(packet.ServerBusy, mqtt.CauseOverloaded, "too many logins are waiting: try again shortly")
+		return mqtt.Grant{}, mqtt.Refuse(reason.ServerBusy, mqtt.CauseOverloaded, "too many logins are waiting: try again shortly")
 	}
 	if !correct {
 		sleep(ctx, g.throttle.recordFailure(attempt, time.Now()))
-		return mqtt.Grant{}, mqtt.Refuse(packet.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "the user name or password is wrong")
+		return mqtt.Grant{}, mqtt.Refuse(reason.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "the user name or password is wrong")
 	}
 	g.throttle.recordSuccess(attempt)
 	encodedHash := account.encodedHash

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // mosquitto_passwd 2.0.11 wrote the first two, for "secret". The third is the Argon2 reference vector for "password".
@@ -35,12 +35,12 @@ func policyOf(t testing.TB, settings Settings, accounts ...string) *Policy {
 	return p
 }
 
-func from(address string) mqtt.Door {
-	return mqtt.Door{Remote: netip.AddrPortFrom(netip.MustParseAddr(address), 1)}
+func from(address string) mqtt.ConnInfo {
+	return mqtt.ConnInfo{Remote: netip.AddrPortFrom(netip.MustParseAddr(address), 1)}
 }
 
-func login(g *Guard, conn mqtt.Door, user, password string) (mqtt.Grant, packet.Reason) {
-	grant, refusal := g.Login(context.Background(), mqtt.Login{Door: conn, User: user, Password: []byte(password)})
+func login(g *Guard, conn mqtt.ConnInfo, user, password string) (mqtt.Grant, reason.Code) {
+	grant, refusal := g.Login(context.Background(), mqtt.Login{Conn: conn, User: user, Password: []byte(password)})
 	if refusal != nil {
 		return grant, refusal.Reason
 	}
@@ -57,13 +57,13 @@ func TestEveryFormOfHash(t *testing.T) {
 	for i, user := range []string{"six", "seven", "argon", "Ada L", "new"} {
 		conn := from(fmt.Sprint("10.0.0.", i))
 		for _, password := range []string{passwords[user], passwords[user] + "!", passwords[user], ""} {
-			if _, reason := login(g, conn, user, password); (reason == 0) != (password == passwords[user]) {
-				t.Errorf("%s with %q: reason %#x", user, password, reason)
+			if _, code := login(g, conn, user, password); (code == 0) != (password == passwords[user]) {
+				t.Errorf("%s with %q: code %#x", user, password, code)
 			}
 		}
 	}
-	if _, reason := login(g, from("10.0.1.1"), "nobody", "secret"); reason != packet.BadUserNameOrPassword {
-		t.Errorf("an unknown user with the dummy account's password: reason %#x", reason)
+	if _, code := login(g, from("10.0.1.1"), "nobody", "secret"); code != reason.BadUserNameOrPassword {
+		t.Errorf("an unknown user with the dummy account's password: code %#x", code)
 	}
 }
 
@@ -91,24 +91,24 @@ func TestWhoMayBeAnonymous(t *testing.T) {
 	for i, c := range []struct {
 		global   *bool
 		accounts []string
-		conn     mqtt.Door
+		conn     mqtt.ConnInfo
 		user     string
 		allowed  bool
 	}{
-		{nil, nil, mqtt.Door{Loopback: true}, "", true},
-		{nil, nil, mqtt.Door{Loopback: true}, "claimed", true},
-		{nil, nil, mqtt.Door{}, "", false},
-		{nil, nil, mqtt.Door{}, "claimed", false},
-		{no, nil, mqtt.Door{Loopback: true}, "claimed", false},
-		{nil, []string{six}, mqtt.Door{Loopback: true}, "", false},
-		{yes, []string{six}, mqtt.Door{}, "", true},
-		{yes, []string{six}, mqtt.Door{}, "claimed", false},
-		{yes, nil, mqtt.Door{AllowAnonymous: no}, "", false},
-		{no, nil, mqtt.Door{AllowAnonymous: yes}, "", true},
+		{nil, nil, mqtt.ConnInfo{Loopback: true}, "", true},
+		{nil, nil, mqtt.ConnInfo{Loopback: true}, "claimed", true},
+		{nil, nil, mqtt.ConnInfo{}, "", false},
+		{nil, nil, mqtt.ConnInfo{}, "claimed", false},
+		{no, nil, mqtt.ConnInfo{Loopback: true}, "claimed", false},
+		{nil, []string{six}, mqtt.ConnInfo{Loopback: true}, "", false},
+		{yes, []string{six}, mqtt.ConnInfo{}, "", true},
+		{yes, []string{six}, mqtt.ConnInfo{}, "claimed", false},
+		{yes, nil, mqtt.ConnInfo{AllowAnonymous: no}, "", false},
+		{no, nil, mqtt.ConnInfo{AllowAnonymous: yes}, "", true},
 	} {
 		g := NewGuard("m", policyOf(t, Settings{AllowAnonymous: c.global}, c.accounts...))
-		if grant, reason := login(g, c.conn, c.user, ""); (reason == 0) != c.allowed || c.allowed && grant.User != c.user {
-			t.Errorf("case %d: user %q, reason %#x", i, grant.User, reason)
+		if grant, code := login(g, c.conn, c.user, ""); (code == 0) != c.allowed || c.allowed && grant.User != c.user {
+			t.Errorf("case %d: user %q, code %#x", i, grant.User, code)
 		}
 	}
 }
@@ -116,19 +116,19 @@ func TestWhoMayBeAnonymous(t *testing.T) {
 func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 	settings := Settings{Admins: []string{"six"}, Auditors: []string{"seven"}}
 	open, closed := NewGuard("m", policyOf(t, settings)), NewGuard("m", policyOf(t, settings, six, seven))
-	certified := mqtt.Door{Certificate: &x509.Certificate{Subject: pkix.Name{CommonName: "six"}}}
+	certified := mqtt.ConnInfo{Certificate: &x509.Certificate{Subject: pkix.Name{CommonName: "six"}}}
 	for i, c := range []struct {
 		guard                 *Guard
 		user                  string
-		conn                  mqtt.Door
+		conn                  mqtt.ConnInfo
 		local, admin, auditor bool
 	}{
-		{open, "", mqtt.Door{}, true, true, true},
-		{open, "six", mqtt.Door{}, false, false, false},
+		{open, "", mqtt.ConnInfo{}, true, true, true},
+		{open, "six", mqtt.ConnInfo{}, false, false, false},
 		{open, "six", certified, false, true, true},
-		{closed, "", mqtt.Door{}, true, false, false},
-		{closed, "six", mqtt.Door{}, false, true, true},
-		{closed, "seven", mqtt.Door{}, true, false, true},
+		{closed, "", mqtt.ConnInfo{}, true, false, false},
+		{closed, "six", mqtt.ConnInfo{}, false, true, true},
+		{closed, "seven", mqtt.ConnInfo{}, true, false, true},
 	} {
 		who := c.guard.Principal(&mqtt.Client{User: c.user}, c.conn, c.local)
 		if admin, auditor := who.IsAdmin(), who.IsAuditor(); admin != c.admin || auditor != c.auditor {
@@ -138,7 +138,7 @@ func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 }
 
 func TestAReloadRevokesOnlyWhatChanged(t *testing.T) {
-	g, conn := NewGuard("m", policyOf(t, Settings{})), mqtt.Door{Loopback: true}
+	g, conn := NewGuard("m", policyOf(t, Settings{})), mqtt.ConnInfo{Loopback: true}
 	claimed, _ := login(g, conn, "six", "")
 	g.Apply(policyOf(t, Settings{}, six, seven))
 	kept, _ := login(g, conn, "six", "secret")
@@ -147,7 +147,7 @@ func TestAReloadRevokesOnlyWhatChanged(t *testing.T) {
 	if claimed.Valid() || !kept.Valid() || changed.Valid() {
 		t.Errorf("valid: claimed %v, kept %v, changed %v", claimed.Valid(), kept.Valid(), changed.Valid())
 	}
-	if _, reason := login(g, conn, "seven", "secret"); reason == 0 {
+	if _, code := login(g, conn, "seven", "secret"); code == 0 {
 		t.Error("the old password is still remembered")
 	}
 }
@@ -163,7 +163,7 @@ func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 		var guesses sync.WaitGroup
 		for i := range 500 {
 			guesses.Go(func() {
-				if _, reason := login(g, conn, "seven", fmt.Sprint("guess", i)); reason != packet.ServerBusy {
+				if _, code := login(g, conn, "seven", fmt.Sprint("guess", i)); code != reason.ServerBusy {
 					checked.Store(i, true)
 				}
 			})
@@ -183,8 +183,8 @@ func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 		if count > 100 {
 			t.Errorf("%d of 500 guesses sent side by side were checked", count)
 		}
-		if _, reason := login(g, conn, "seven", "secret"); reason != 0 {
-			t.Errorf("afterwards the right password got %#x", reason)
+		if _, code := login(g, conn, "seven", "secret"); code != 0 {
+			t.Errorf("afterwards the right password got %#x", code)
 		}
 	})
 }
@@ -195,8 +195,8 @@ func TestAFullPoolIsBusyNotUnauthorized(t *testing.T) {
 		for range cap(g.hashSlots) {
 			g.hashSlots <- struct{}{}
 		}
-		if _, reason := login(g, from("10.0.0.1"), "six", "secret"); reason != packet.ServerBusy {
-			t.Errorf("reason %#x", reason)
+		if _, code := login(g, from("10.0.0.1"), "six", "secret"); code != reason.ServerBusy {
+			t.Errorf("code %#x", code)
 		}
 	})
 }

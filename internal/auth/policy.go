@@ -76,7 +76,7 @@ func (p *Policy) Rules() []Rule {
 }
 
 // AllowsAnonymous reports whether a client on conn needs neither a password nor a certificate.
-func (p *Policy) AllowsAnonymous(conn mqtt.Door) bool {
+func (p *Policy) AllowsAnonymous(conn mqtt.ConnInfo) bool {
 	switch {
 	case conn.AllowAnonymous != nil:
 		return *conn.AllowAnonymous
@@ -98,7 +98,7 @@ func (p *Policy) stillTrusts(cert *x509.Certificate, earlier *x509.CertPool) boo
 }
 
 // certificateUser returns the common name of the client's certificate, or "" if it has none.
-func certificateUser(conn mqtt.Door) string {
+func certificateUser(conn mqtt.ConnInfo) string {
 	if conn.Certificate == nil {
 		return ""
 	}

@@ -55,14 +55,14 @@ func (p *Principal) CanWrite(topic string) bool { return p.Rights == nil || p.Ri
 
 // Principal describes, under the present policy, a client whose login over conn was accepted. It does not wait.
 // local is true if the client is known to be on this machine.
-func (g *Guard) Principal(client *mqtt.Client, conn mqtt.Door, local bool) *Principal {
+func (g *Guard) Principal(client *mqtt.Client, conn mqtt.ConnInfo, local bool) *Principal {
 	policy := g.policy.Load()
 	method := policy.methodOf(client.User, conn)
 	return &Principal{User: client.User, Method: method, Roles: policy.rolesOf(client.User, method, local), Rights: g.Rights(client)}
 }
 
 // methodOf tries the methods in the order in which Guard.Login does.
-func (p *Policy) methodOf(user string, conn mqtt.Door) Method {
+func (p *Policy) methodOf(user string, conn mqtt.ConnInfo) Method {
 	switch {
 	case user == "":
 		return MethodAnonymous

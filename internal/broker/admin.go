@@ -1,29 +1,42 @@
 package broker
 
+// This file is what an operator can see of the broker and do to it.
+
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/broker/report"
+	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
-	"github.com/waybill-broker/waybill/internal/store"
-	"github.com/waybill-broker/waybill/internal/sys/clock"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // listedSubscriptions is how many of a session's subscriptions SessionInfo names.
 const listedSubscriptions = 100
+
+// Stats are the broker's present sizes, and its counters since it started.
+type Stats struct {
+	Clients       int // connected
+	Sessions      int // connected or not
+	Subscriptions int
+	Retained      int
+	RetainedBytes int64
+	Queued        int64 // messages that wait or are in flight, in all queues
+	QueuedBytes   int64
+	report.Counters
+}
 
 // SessionInfo describes a session to an operator.
 type SessionInfo struct {
 	Client     mqtt.Client
 	Connected  bool
 	Persistent bool
-	Door       mqtt.Door // while it is connected
-	Protocol   string    // likewise: "3.1", "3.1.1" or "5"
-	Left       time.Time // while it is not
+	Conn       mqtt.ConnInfo // while it is connected
+	Protocol   string        // likewise
+	Left       time.Time     // while it is not
 
 	Subscriptions     []SubscriptionInfo // at most 100 of them
 	SubscriptionCount int
@@ -38,61 +51,54 @@ type SubscriptionInfo struct {
 	QoS    byte
 }
 
-// Stats returns the broker's counters and sizes.
+// Stats returns the broker's sizes and counters.
 func (b *Broker) Stats() (stats Stats) {
-	b.store.Update(func(*store.Tx) {
-		stats = b.counters.Stats
-		stats.Sessions, stats.Subscriptions, stats.BytesSent = len(b.sessions), b.index.count, b.hub.BytesWritten()
+	b.store.Locked(func() {
+		stats = Stats{Clients: len(b.attached), Sessions: b.sessions.Len(), Counters: b.report.Counters()}
+		stats.Subscriptions, _ = b.index.Size()
 		stats.Retained, stats.RetainedBytes = b.retained.Size()
-		stats.Queued, stats.QueuedBytes = b.queues.Size()
-		stats.Dropped, stats.Refused = byCause(b.counters.dropped), byCause(b.counters.refused)
+		stats.Queued, stats.QueuedBytes = b.sessions.Queues.Size()
 	})
 	return stats
-}
-
-func byCause(counts map[mqtt.Cause]uint64) (list []Count) {
-	for _, cause := range slices.Sorted(maps.Keys(counts)) {
-		list = append(list, Count{string(cause), counts[cause]})
-	}
-	return list
 }
 
 // Sessions lists up to limit sessions whose client ids start with prefix, in order, from the first after the given id.
 func (b *Broker) Sessions(prefix, after string, limit int) (list []SessionInfo) {
 	var ids []string
-	b.store.Update(func(*store.Tx) {
-		for id := range b.sessions {
-			if id > after && strings.HasPrefix(id, prefix) {
+	b.store.Locked(func() {
+		for s := range b.sessions.All() {
+			if id := s.Client.ID; id > after && strings.HasPrefix(id, prefix) {
 				ids = append(ids, id)
 			}
 		}
 	})
 	slices.Sort(ids)
-	b.store.Update(func(*store.Tx) {
+	b.store.Locked(func() {
 		for i := 0; i < len(ids) && len(list) < limit; i++ {
-			if s := b.sessions[ids[i]]; s != nil {
-				list = append(list, s.info(b.nodeClock))
+			if s := b.sessions.Get(ids[i]); s != nil {
+				list = append(list, b.describe(s))
 			}
 		}
 	})
 	return list
 }
 
-func (s *clientSession) info(nodeClock *clock.Clock) SessionInfo {
+func (b *Broker) describe(s *session.Session) SessionInfo {
 	info := SessionInfo{
-		Client: *s.who, Connected: s.client != nil, Persistent: s.Expiry > 0, SubscriptionCount: len(s.subscriptions),
-		Queued: s.queue.Len(), QueuedBytes: s.queue.Gauge.Used(), InFlight: s.window.InFlight(),
+		Client: *s.Client, Connected: s.Online(), Persistent: s.Expiry > 0,
+		SubscriptionCount: s.SubscriptionCount(), InFlight: s.InFlight(),
 	}
-	if c := s.client; c != nil {
-		info.Door, info.Protocol = c.door, c.peer.Version.String()
+	info.Queued, info.QueuedBytes = s.Backlog()
+	if a := b.attached[s]; a != nil {
+		info.Conn, info.Protocol = a.conn, a.protocol
 	} else {
-		info.Left = nodeClock.Date(s.Left.Time())
+		info.Left = b.clock.Date(s.Left.Time())
 	}
-	for _, sub := range s.subscriptions {
+	for sub := range s.Subscriptions() {
 		if len(info.Subscriptions) == listedSubscriptions {
 			break
 		}
-		info.Subscriptions = append(info.Subscriptions, SubscriptionInfo{sub.text, sub.Options.QoS()})
+		info.Subscriptions = append(info.Subscriptions, SubscriptionInfo{sub.Text, sub.Options.QoS()})
 	}
 	slices.SortFunc(info.Subscriptions, func(a, b SubscriptionInfo) int { return cmp.Compare(a.Filter, b.Filter) })
 	return info
@@ -101,29 +107,38 @@ func (s *clientSession) info(nodeClock *clock.Clock) SessionInfo {
 // EndSession disconnects a client and removes its session. It reports whether there was one.
 func (b *Broker) EndSession(clientID string) (found bool) {
 	const why = "an admin ended the session"
-	b.update(func(tx *store.Tx) {
-		s := b.sessions[clientID]
-		if found = s != nil; found && s.client != nil {
-			s.client.close(tx, mqtt.Refuse(packet.AdministrativeAction, mqtt.CauseAdmin, why))
+	b.runner.Run(func(tx *Txn) {
+		s := b.sessions.Get(clientID)
+		found = s != nil
+		if a := b.attached[s]; a != nil {
+			a.Close(tx, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, why))
 		}
-		if found && !s.ended {
+		if found && !s.Deleted() {
 			b.endSession(tx, s, why)
 		}
 	})
 	return found
 }
 
-// Reauthorize asks Access again for every session's rights, and disconnects the clients whose login no longer stands.
+// Reauthorize gives every session its present rights, and disconnects the clients whose login no longer stands.
 func (b *Broker) Reauthorize() {
-	b.update(func(tx *store.Tx) {
-		b.index.version++
-		for _, s := range b.sessions {
-			s.rights, s.writable = b.access.Rights(s.who), ""
-		}
-		for _, s := range b.sessions {
-			if c := s.client; c != nil && c.valid != nil && !c.valid() {
-				c.close(tx, mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated, "the user's login was changed or removed; connect again"))
+	b.runner.Run(func(tx *Txn) {
+		var revoked []*Attachment // They are closed last, so that their wills meet everyone's new rights.
+		for s := range b.sessions.All() {
+			a, who := b.attached[s], s.Principal()
+			if a != nil && a.reauthorize != nil {
+				who = a.reauthorize()
 			}
+			if who == nil {
+				revoked = append(revoked, a)
+			}
+			if a == nil || who == nil {
+				who = b.offlinePrincipal(s.Client)
+			}
+			b.setPrincipal(s, who)
+		}
+		for _, a := range revoked {
+			a.Close(tx, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "the user's login was changed or removed; connect again"))
 		}
 	})
 }

@@ -1,212 +1,263 @@
-// Package broker is the MQTT broker: sessions, subscriptions and the way of each message between them.
+// Package broker routes messages between the publishers and the subscribers of every protocol. It knows nothing of
+// packets or sockets. A protocol's adapter calls Publish, which publish.go follows from start to end, and Attach,
+// which gives it a session that delivers to its Sink.
 //
 // # Locks
 //
-// The store's lock guards all of the broker's state, and that of the parts plugged into it. A reader takes it once
-// for all the packets of a read, and decodes, matches and encodes them inline. System calls, which cost the most,
-// happen outside it. The only lock taken inside it is a connection's own:
-//
-//	store.Update -> conn.Conn.mu
+// The store's lock guards all of the broker's state, and that of its hooks. An adapter takes it with Update, once for
+// as many requests as it has at hand.
 //
 // # Durability
 //
-// Nothing waits for the disk. A packet that promises something stored is put in its connection's output behind a
-// hold, which the commit lifts (see flush.go). Output keeps its order, so nothing overtakes a held packet.
+// Nothing waits for the disk under the lock. A Result, or a Delivery, names the commit that must be on disk before the
+// client may see it, and the adapter keeps its output back until then.
 package broker
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/broker/conn"
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
+	"github.com/waybill-broker/waybill/internal/broker/index"
 	"github.com/waybill-broker/waybill/internal/broker/once"
 	"github.com/waybill-broker/waybill/internal/broker/queue"
+	"github.com/waybill-broker/waybill/internal/broker/report"
 	"github.com/waybill-broker/waybill/internal/broker/retain"
 	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/broker/share"
+	"github.com/waybill-broker/waybill/internal/broker/txn"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
-	housekeepingInterval = time.Second
-	maxDiskReaders       = 4 // queue loads and replays at a time
+	maintenanceInterval = time.Second
+	// BackpressureInterval is how often a publisher that waits for a full queue should look at it again.
+	BackpressureInterval = 2 * time.Millisecond
 )
 
-// Broker is one node's MQTT broker. Call New, Start and at last Close.
-type Broker struct {
-	store     *store.Store
-	limits    Limits
-	copies    int64
-	access    Access
-	log       *slog.Logger
-	hub       *conn.Hub
-	nodeClock *clock.Clock
+// Txn is a series of calls that hold the broker's lock throughout, and whose writes reach the disk together.
+type Txn = txn.Txn
 
-	ctx         context.Context // ends at Close
-	cancel      context.CancelFunc
-	running     sync.WaitGroup // calls of Serve, and the broker's own goroutines
-	diskReaders chan struct{}
+// Broker is one node's running broker. Get one from Open and Stored.Start.
+type Broker struct {
+	store            *store.Store
+	clock            *clock.Clock
+	limits           Limits
+	maxCopyBytes     int64
+	offlinePrincipal func(*mqtt.Client) *auth.Principal
+	hooks            Hooks
+	runner           *txn.Runner
+	log              *report.RateLimitedLog
+
+	stopBackground context.CancelFunc
+	background     sync.WaitGroup
 
 	// The store's lock guards all that follows.
 
-	seams       Seams
-	stopping    bool
-	clock       time.Time   // read once each time the lock is taken
-	now         mqtt.Millis // the same moment in node time; see deadline.go
-	scansLeft   int         // retained topics that replays may still look at before the lock is let go
-	lastID      mqtt.MessageID
-	connections int
+	sessions     *session.Set
+	attached     map[*session.Session]*Attachment
+	expiryTimers map[*session.Session]*time.Timer // of offline sessions
+	groups       *share.Set
+	index        *index.Index
+	retained     *retain.Set
+	system       *retain.Set // the values of $SYS
+	onceIDs      *once.Filter
+	geo          *geopolicy.Policy
+	report       *report.Reporter
 
-	sessions map[string]*clientSession // by client id
-	groups   map[string]*group         // by Interest.Group
-	index    index
-	queues   *queue.Set
-	retained *retain.Set
-	system   *retain.Set // the values of $SYS
-	repeats  *once.Filter
-	geo      geoState
-
-	output   pendingOutput
-	pressure heldClients
-	counters counters
-	notes    notes
-
-	// Working space, so that a message allocates nothing. None of it is kept across an Update.
-
-	packet   packet.Publish
-	message  mqtt.Message
-	plan     plan
-	route    mqtt.Route
-	action   mqtt.Action // the message being published
-	progress progress
-	live     outgoing // the message being published
-	queued   outgoing // one from a queue or a replay
-	entry    session.Entry
-	record   []byte
+	publications       []*publication // see beginPublication
+	activePublications int
 }
 
-// New reads the stored sessions and messages.
-func New(opt Options) (*Broker, error) {
+// Stored is a broker that has read its store and does nothing yet. It needs no closing.
+type Stored struct {
+	broker     *Broker
+	fromBackup bool
+}
+
+// Open reads the stored sessions and messages.
+func Open(opt Options) (*Stored, error) {
 	b := &Broker{
-		store: opt.Store, limits: opt.Limits, copies: cmp.Or(opt.Copies, maxCopies), access: opt.Access, log: opt.Log, nodeClock: opt.Clock,
-		diskReaders: make(chan struct{}, maxDiskReaders),
-		sessions:    map[string]*clientSession{}, groups: map[string]*group{},
-		queues: queue.NewSet(opt.Store, opt.Limits.SessionQueue), system: retain.InMemory(systemBytes),
-		counters: newCounters(), notes: newNotes(),
-		geo: geoState{Geo: opt.Geo, fences: map[string]*geo.Fence{}},
+		store: opt.Store, clock: opt.Clock, limits: opt.Limits, maxCopyBytes: cmp.Or(opt.MaxCopyBytes, defaultMaxCopyBytes),
+		offlinePrincipal: opt.OfflinePrincipal,
+		log:              report.NewRateLimitedLog(cmp.Or(opt.Log, slog.New(slog.DiscardHandler))),
+		attached:         map[*session.Session]*Attachment{}, expiryTimers: map[*session.Session]*time.Timer{},
+		index: index.New(), system: retain.InMemory(maxSystemBytes),
 	}
-	if b.access == nil {
-		b.access = openAccess{}
+	if b.offlinePrincipal == nil {
+		b.offlinePrincipal = func(client *mqtt.Client) *auth.Principal { return &auth.Principal{User: client.User} }
 	}
-	if b.log == nil {
-		b.log = slog.New(slog.DiscardHandler)
-	}
-	var random [8]byte
-	_, _ = rand.Read(random[:]) // It never fails.
-	b.lastID.Run = binary.BigEndian.Uint64(random[:]) | 1
-	b.output.flush, b.output.synced = b.flush, b.liftHolds
-	b.tick()
-	if err := b.restore(); err != nil {
+	b.report = report.NewReporter(b.log)
+	b.runner = txn.NewRunner(b.store, b.clock, b.report)
+	b.sessions = session.NewSet(session.Config{
+		Store: b.store, Runner: b.runner, Queues: queue.NewSet(b.store, b.limits.SessionQueue), Atlas: opt.Geo.Atlas,
+		Retained: b.retainedFor, MaxBatchBytes: 2 * b.maxCopyBytes, OnDamage: b.closeDamaged,
+	})
+	b.groups = share.NewSet(b.sessions, b.groupOnline)
+	b.geo = geopolicy.New(opt.Geo, b.store, b.runner, b.sessionMoved)
+	if err := b.load(); err != nil {
 		return nil, err
 	}
-	if opt.Restored {
-		b.store.Update(b.forgetReceived)
+	return &Stored{broker: b, fromBackup: opt.Restored}, nil
+}
+
+func (b *Broker) load() (err error) {
+	now := mqtt.MillisOf(b.clock.At(time.Now()))
+	if b.retained, err = retain.Open(b.store, b.limits.Retained); err != nil {
+		return err
 	}
-	b.hub = conn.NewHub(b.afterReads)
-	b.ctx, b.cancel = context.WithCancel(context.Background())
-	return b, nil
+	if b.onceIDs, err = once.Open(b.store, b.limits.RepeatIDs); err != nil {
+		return err
+	}
+	if err := b.groups.Load(now); err != nil {
+		return err
+	}
+	if err := b.sessions.Load(now); err != nil {
+		return err
+	}
+	return b.geo.Load()
 }
 
-// Start plugs in the other parts, tells them of the stored subscriptions, and publishes the wills of the clients
-// that were connected when the node last stopped. Call it once, before Serve and Inject.
-func (b *Broker) Start(seams Seams) {
-	b.update(func(tx *store.Tx) {
-		b.seams = seams
-		b.resume(tx)
+// Start tells the hooks of the stored subscriptions and locations, and publishes the wills of the clients that were
+// connected when the node last stopped. Call it once. The hooks must not call the broker before they have it from here.
+func (stored *Stored) Start(hooks Hooks) *Broker {
+	b := stored.broker
+	b.runner.Run(func(tx *Txn) {
+		b.hooks = hooks
+		for _, observer := range hooks.Observers {
+			b.report.AddObserver(observer)
+		}
+		b.startSessions(tx, stored.fromBackup)
 	})
-	b.running.Go(b.keepHouse)
-	b.running.Go(b.writeNotes)
+	var ctx context.Context
+	ctx, b.stopBackground = context.WithCancel(context.Background())
+	b.background.Go(func() { b.runMaintenance(ctx) })
+	b.background.Go(func() { b.log.Run(ctx) })
+	return b
 }
 
-// Close disconnects all clients and waits for their connections to end. Their wills stay stored for the next start.
-func (b *Broker) Close() {
-	b.update(func(tx *store.Tx) {
-		b.stopping = true
-		b.geo.stop()
-		for _, s := range b.sessions {
-			if s.client != nil {
-				s.client.close(tx, mqtt.Refuse(packet.ServerShuttingDown, mqtt.CauseShutdown, "the node is stopping"))
+// startSessions puts the stored sessions to work. Every client counts as having left now, unless it left earlier.
+func (b *Broker) startSessions(tx *Txn, fromBackup bool) {
+	for s := range b.sessions.All() {
+		s.SetPrincipal(b.offlinePrincipal(s.Client))
+		if fromBackup {
+			// The client has long since released these identifiers, and a new message under one would seem a repeat.
+			s.ForgetReceived(tx.Batch)
+		}
+	}
+	for _, name := range b.retained.RemoveInvalid(tx.Batch) {
+		tx.Report.Loss(&mqtt.Action{Topic: name, Cause: mqtt.CauseInvalid}, 1)
+	}
+	b.geo.Start(tx, b.sessions)
+	for s := range b.sessions.All() {
+		b.stampWill(s, s.Left) // Before any will is published, and before any peer is heard.
+		for sub := range s.Subscriptions() {
+			sub.History = b.handlerOf(sub.Interest.Filter)
+			if refusal := b.geo.FenceSubscription(sub, geopolicy.FromStore); refusal != nil {
+				sub.Interest.Fence = geo.Nowhere() // It gets nothing, rather than everything.
+				tx.Report.Warn("a stored subscription gets no messages until its fence can be read again",
+					&mqtt.Action{Client: s.Client, Topic: sub.Interest.Filter, Cause: refusal.Cause, Detail: refusal.Detail})
 			}
-			s.stopTimer()
+			b.activate(tx, sub)
 		}
-	})
-	b.cancel()
-	if b.store.UpdateSync(context.Background(), func(*store.Tx) {}) != nil {
-		b.abortHeld()
 	}
-	b.running.Wait()
-	b.hub.Close()
-	b.logNotes()
-}
-
-// update runs f under the lock, unless the broker is stopping.
-func (b *Broker) update(f func(*store.Tx)) {
-	b.store.Update(func(tx *store.Tx) {
-		if !b.stopping {
-			b.tick()
-			f(tx)
+	b.groups.DeleteEmpty(tx)
+	for s := range b.sessions.All() {
+		if s.Left == 0 || s.Will != nil {
+			s.Left = cmp.Or(s.Left, tx.Now)
+			s.Save(tx.Batch)
 		}
+		b.groups.Reassign(tx, s)
+		b.checkDeadlines(tx, s)
+	}
+}
+
+// Close closes every attachment, and waits until all that was staged is on disk or has failed. The wills stay stored
+// for the next start.
+func (b *Broker) Close() {
+	b.runner.Run(func(tx *Txn) {
+		b.runner.Stop()
+		for _, a := range b.attached {
+			a.Close(tx, mqtt.Refuse(reason.ServerShuttingDown, mqtt.CauseShutdown, "the node is stopping"))
+		}
+		for _, timer := range b.expiryTimers {
+			timer.Stop()
+		}
+		b.sessions.StopTimers()
+		b.geo.StopTimer()
 	})
+	b.stopBackground()
+	_ = b.store.Sync(context.Background()) // The store's owner reports a failure.
+	b.runner.Wait()
+	b.background.Wait()
+	b.log.Flush()
 }
 
-func (b *Broker) tick() {
-	b.clock = time.Now()
-	b.now, b.scansLeft = mqtt.MillisOf(b.nodeClock.At(b.clock)), retain.ScanItems
+// Update runs work in a transaction. work must not wait or do I/O. Whoever takes requests from the network calls
+// Throttle between transactions.
+func (b *Broker) Update(work func(*Txn)) {
+	b.store.Update(func(batch *store.Batch) { work(b.runner.Begin(batch)) })
 }
 
-// readDisk calls read without the lock once this commit is written, and then apply with the lock.
-func (b *Broker) readDisk(tx *store.Tx, read func() error, apply func(*store.Tx, error)) {
-	tx.AfterSync(func() {
-		b.update(func(*store.Tx) {
-			b.running.Go(func() {
-				b.diskReaders <- struct{}{}
-				err := read()
-				<-b.diskReaders
-				b.update(func(tx *store.Tx) { apply(tx, err) })
-			})
+// Throttle waits while the disk or an observer is far behind. The caller does not hold the lock.
+func (b *Broker) Throttle() {
+	b.store.Throttle()
+	for _, observer := range b.hooks.Observers {
+		observer.Throttle()
+	}
+}
+
+// Wait returns nil once a request may be acknowledged, and otherwise its refusal or why it could not be stored. It is
+// for adapters that have a goroutine for each request or client. The caller does not hold the lock.
+func (b *Broker) Wait(ctx context.Context, result Result) error {
+	if result.Refusal != nil {
+		return result.Refusal
+	}
+	if err := b.store.WaitSynced(ctx, result.Commit); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(mqtt.BackpressureTimeout); len(result.Full) > 0 && time.Now().Before(deadline); {
+		b.Update(func(tx *Txn) {
+			result.Full = slices.DeleteFunc(result.Full, func(queue *mqtt.Backpressure) bool { return !queue.Throttles(tx.Now) })
 		})
-	})
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(BackpressureInterval):
+		}
+	}
+	return nil
 }
 
-func (b *Broker) keepHouse() {
-	ticker := time.NewTicker(housekeepingInterval)
+func (b *Broker) runMaintenance(ctx context.Context) {
+	ticker := time.NewTicker(maintenanceInterval)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-b.ctx.Done():
+		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			b.update(func(tx *store.Tx) {
-				b.repeats.Expire(tx, b.now)
-				b.retained.Sweep(tx, b.now)
+			b.runner.Run(func(tx *Txn) {
+				b.onceIDs.Expire(tx.Batch, tx.Now)
+				b.retained.Sweep(tx.Batch, tx.Now)
 			})
 		}
 	}
 }
 
-// openAccess takes every user name as claimed, and allows everything.
-type openAccess struct{}
-
-func (openAccess) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	return mqtt.Grant{User: login.User}, nil
+func refuseStopping() *mqtt.Refusal {
+	return mqtt.Refuse(reason.ServerUnavailable, mqtt.CauseShutdown, "the node is stopping")
 }
 
-func (openAccess) Rights(*mqtt.Client) mqtt.Rights { return nil }
+func refuseDiskLow() *mqtt.Refusal {
+	return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full, so it stores nothing new; try again later")
+}

@@ -78,10 +78,10 @@ func (r *rig) rewriteStore(from, to string) {
 		stored[string(key)] = bytes.ReplaceAll(value, []byte(from), []byte(to))
 		return true, nil
 	}))
-	r.store.Update(func(tx *store.Tx) {
+	r.store.Update(func(batch *store.Batch) {
 		for key, value := range stored {
-			tx.Delete([]byte(key))
-			tx.Set([]byte(strings.ReplaceAll(key, from, to)), value)
+			batch.Delete([]byte(key))
+			batch.Set([]byte(strings.ReplaceAll(key, from, to)), value)
 		}
 	})
 	r.sync()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/test/clocktest"
@@ -65,10 +66,9 @@ func TestAJumpOfTheClockChangesNoExpiry(t *testing.T) {
 // lastExpiry is a Forwarder that notes the expiry of what it is given.
 type lastExpiry struct{ date mqtt.Millis }
 
-func (l *lastExpiry) Forward(_ *store.Tx, m *mqtt.Message, _ *mqtt.Route) *mqtt.Refusal {
-	l.date = m.Expires
-	return nil
-}
+func (*lastExpiry) Admit(*mqtt.Message, *mqtt.Route) *mqtt.Refusal { return nil }
+
+func (l *lastExpiry) Stage(_ *store.Batch, m *mqtt.Message, _ *mqtt.Route) { l.date = m.Expires }
 
 func TestOtherPartsSeeExpiryAsADate(t *testing.T) {
 	forwarded := new(lastExpiry)
@@ -77,9 +77,9 @@ func TestOtherPartsSeeExpiryAsADate(t *testing.T) {
 		sub := r.connect("sub").subscribe("t", 1)
 		r.connect("pub").publish("$ttl/60/t", "out", 1, retained)
 		assert.Equal(t, *sub.take("t", "out").Properties.MessageExpiry, 60)
-		r.store.Update(func(tx *store.Tx) {
+		r.store.Update(func(batch *store.Batch) {
 			assert.Equal(t, forwarded.date, inAMinute)
-			r.ScanRetained(tx, "", func(m *mqtt.Message) bool {
+			r.ScanRetained("", func(m *mqtt.Message) bool {
 				assert.Equal(t, m.Expires, inAMinute)
 				return true
 			})
@@ -91,6 +91,6 @@ func TestOtherPartsSeeExpiryAsADate(t *testing.T) {
 		saved := machine.Open(r.t, nil).Save()
 		time.Sleep(clocktest.Year)
 		machine.Reboot()
-		r.options.Clock, r.seams.Forwarder = machine.Open(r.t, saved), forwarded
+		r.options.Clock, r.hooks.Forwarders = machine.Open(r.t, saved), []broker.Forwarder{forwarded}
 	})
 }

@@ -91,7 +91,7 @@ func TestOnlyMQTT5NeedsTheShortestLength(t *testing.T) {
 
 // [MQTT-3.1.2-24].
 func TestNoPacketIsOverTheClientsMaximumSize(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Limits.ReceiveMaximum = 1 })
+	r := newRig(t, func(r *rig) { r.mqtt.Limits.ReceiveMaximum = 1 })
 	connect := func(id string, size uint32) *peer {
 		p := r.dial()
 		p.send(connectPacket(id, maximumPacketSize(size)))
@@ -110,7 +110,7 @@ func TestNoPacketIsOverTheClientsMaximumSize(t *testing.T) {
 }
 
 func TestTheAnnouncedMaximumPacketSizeIsOneThatClientsAccept(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Limits.MaxPacketSize = 256 << 20 })
+	r := newRig(t, func(r *rig) { r.mqtt.Limits.MaxPacketSize = 256 << 20 })
 	assert.Equal(t, *r.connect("p").connack.Properties.MaximumPacketSize, 268_435_455)
 }
 

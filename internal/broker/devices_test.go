@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/broker/locate"
 )
 
@@ -66,14 +67,14 @@ func TestAClientWithOneDeviceMovesWithIt(t *testing.T) {
 
 func TestABridgeKeepsItsOwnLocation(t *testing.T) {
 	tr := new(trail)
-	r := newRig(t, withOwnTracks, func(r *rig) { r.seams.Tracker = tr })
+	r := newRig(t, withOwnTracks, func(r *rig) { r.hooks.LocationWatchers = []broker.LocationWatcher{tr} })
 	bridge := r.connect("bridge", locatedAt("1,1"))
 	for range 3 {
 		bridge.publish(ann, fixParis, 1)
 		bridge.publish(bob, fixBerlin, 1)
 	}
 	var shown []string
-	for _, s := range r.Survey().Clients {
+	for _, s := range r.Places().Clients {
 		shown = append(shown, fmt.Sprint(s.Client, " ", s.Device, " ", s.Place))
 	}
 	assert.DeepEqual(t, shown, []string{"bridge  1,1", "bridge " + ann + " 48.857,2.352", "bridge " + bob + " 52.52,13.405"})
@@ -129,7 +130,7 @@ func TestEachDeviceGoesStaleByItself(t *testing.T) {
 		time.Sleep(40 * time.Second)
 		bridge.publish(bob, fixBerlin, 1)
 		time.Sleep(20 * time.Second)
-		assert.Equal(t, len(r.Survey().Clients), 1)
+		assert.Equal(t, len(r.Places().Clients), 1)
 		r.expectOrigin(bridge, "owntracks/eve/phone/event", "")
 		r.expectOrigin(bridge, ann+"/event", "")
 		r.expectOrigin(bridge, bob+"/event", forBerlin)

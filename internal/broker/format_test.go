@@ -12,7 +12,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/waybill-broker/waybill/internal/assert"
-	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -27,9 +27,9 @@ func fillStore(r *rig) {
 	r.connect("worker", persistent).subscribe("$share/g/jobs", 1).disconnect()
 	p := r.connect("robot", persistent, asUser("ops"), receiveMaximum(2), withWill("state", "gone", 9))
 	p.trySubscribe(packets.SubOptions{Topic: "jobs", QoS: 2, NoLocal: true}, &packets.Properties{SubscriptionIdentifier: new(7)})
-	r.store.Update(func(tx *store.Tx) {
+	r.store.Update(func(batch *store.Batch) {
 		for n := range uint64(3) {
-			r.Inject(tx, &mqtt.Message{
+			r.Inject(batch, &mqtt.Message{
 				ID: mqtt.MessageID{Run: 0xAB, N: n + 1}, Topic: "jobs", Payload: fmt.Append(nil, n), QoS: 2, Retain: true,
 				Props: packet.Carried(nil).WithUser("k", "v"), Expires: 1 << 42, Origin: "m/n", Stamp: 5,
 			})
@@ -63,10 +63,10 @@ func TestStoredBytesOpenWhole(t *testing.T) {
 	golden, err := os.ReadFile(goldenStore)
 	assert.Equal(t, err, nil)
 	timed(t, func(t *testing.T, r *rig) {
-		r.store.Update(func(tx *store.Tx) {
+		r.store.Update(func(batch *store.Batch) {
 			for line := range strings.Lines(string(golden)) {
 				key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-				tx.Set(unhex(key), unhex(value))
+				batch.Set(unhex(key), unhex(value))
 			}
 		})
 		r.sync()
@@ -102,8 +102,8 @@ func FuzzStoredForms(f *testing.F) {
 		Append([]byte) []byte
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		_ = new(session.Entry).Decode(b)
-		for _, v := range []form{new(mqtt.Message), new(session.Header), new(session.Subscription)} {
+		_ = new(state.Entry).Decode(b)
+		for _, v := range []form{new(mqtt.Message), new(state.Header), new(state.Subscription)} {
 			if v.Decode(b) == nil {
 				once := v.Append(nil)
 				assert.Equal(t, v.Decode(once), nil)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
-	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -105,7 +105,7 @@ func (tr *trail) add(format string, args ...any) {
 	tr.lines = append(tr.lines, fmt.Sprintf(format, args...))
 }
 
-func (tr *trail) Moved(_ *store.Tx, c *mqtt.Client, from, to *geo.Place) {
+func (tr *trail) Moved(_ *store.Batch, c *mqtt.Client, from, to *geo.Place) {
 	tr.add("%s from %v to %v", c.ID, from, to)
 }
 
@@ -119,7 +119,9 @@ func (tr *trail) Observe(a *mqtt.Action) {
 
 func TestSeamsHearOfMovesAndOfFencedOutMessages(t *testing.T) {
 	tr := new(trail)
-	r := newRig(t, func(r *rig) { r.seams.Tracker, r.seams.Observer = tr, tr })
+	r := newRig(t, func(r *rig) {
+		r.hooks.LocationWatchers, r.hooks.Observers = []broker.LocationWatcher{tr}, []broker.Observer{tr}
+	})
 	car := r.connect("car", locatedAt("1,1")).subscribe("$geo/in/near:5/road", 0).subscribe("rail", 0).goTo("2,2").goTo("2,2")
 	for _, name := range []string{"road", forParis + "rail", forParis + "sea"} {
 		r.connect("pub").publish(name, "x", 1)
@@ -135,8 +137,8 @@ func TestStoredGeoBytesStayAsTheyAre(t *testing.T) {
 	place, err := geo.At(1e-9, 2e-9)
 	assert.Equal(t, err, nil)
 	for want, value := range map[string]interface{ Append([]byte) []byte }{
-		"04 01'c' 00 00 00 00  07 04 01000204": &session.Header{Client: mqtt.Client{ID: "c"}, Place: place, Located: 7},
-		"04 00 00  06'near:5'":                 &session.Subscription{Fence: "near:5"},
+		"04 01'c' 00 00 00 00  07 04 01000204": &state.Header{Client: &mqtt.Client{ID: "c"}, Place: place, Located: 7},
+		"04 00 00  06'near:5'":                 &state.Subscription{Fence: "near:5"},
 		"8003 0000000000000000 00  04 01000204  07 01010205000204  01't'": &mqtt.Message{
 			Topic: "t", Place: place, Fence: fenceOf(t, "near:0.005").Around(place),
 		},

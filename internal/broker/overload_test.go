@@ -135,7 +135,7 @@ func TestALargeMessageReachesManyAtOnce(t *testing.T) {
 func TestLimitsRefuseAndNameTheirKey(t *testing.T) {
 	r := newRig(t, func(r *rig) {
 		l := &r.options.Limits
-		l.Connections, l.Sessions, l.Subscriptions, l.SubscriptionBytes, l.Retained, l.RepeatIDs = 2, 2, 2, 10_000, 1500, 1
+		r.mqtt.Limits.Connections, l.Sessions, l.Subscriptions, l.SubscriptionBytes, l.Retained, l.RepeatIDs = 2, 2, 2, 10_000, 1500, 1
 	})
 	p := r.connect("p").subscribe("a", 0).subscribe("b", 0).subscribe("b", 1)
 	assert.Equal(t, p.trySubscribe(packets.SubOptions{Topic: "c"}, nil), 0x97)
@@ -220,7 +220,7 @@ func TestGroupsOfOneFilterEndInAnyOrder(t *testing.T) {
 }
 
 func TestTheCopiesOfOneMessageAreBounded(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Copies = 100_000 })
+	r := newRig(t, func(r *rig) { r.options.MaxCopyBytes = 100_000 })
 	for i := range 5 {
 		r.connect(fmt.Sprint(i), persistent).subscribe("kept", 1).disconnect()
 	}

@@ -117,7 +117,7 @@ func TestAMalformedPacketClosesOnlyItsConnection(t *testing.T) {
 }
 
 func TestConnackStatesTheLimits(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Limits.MaxKeepAlive = 30 })
+	r := newRig(t, func(r *rig) { r.mqtt.Limits.MaxKeepAlive = 30 })
 	p := r.connect("").connack.Properties
 	if p.AssignedClientID == "" || *p.ServerKeepAlive != 30 || *p.ReceiveMaximum != 1024 || *p.TopicAliasMaximum != 64 || *p.MaximumPacketSize != 2<<20 {
 		t.Fatal(p)
@@ -187,7 +187,7 @@ func TestUnusualTopics(t *testing.T) {
 	all.expectNothing()
 
 	assert.Equal(t, pub.tryPublish("$SYS/broker/uptime", "0", 1), 0x87)
-	r.SetSys("$SYS/broker/uptime", []byte("9"))
+	r.SetSystemValue("$SYS/broker/uptime", []byte("9"))
 	assert.Equal(t, dollar.subscribe("$SYS/#", 0).take("$SYS/broker/uptime", "9").Retain, true)
 	assert.Equal(t, r.Stats().Retained, 0)
 }
@@ -210,7 +210,7 @@ func TestTopicAliasesBothWays(t *testing.T) {
 }
 
 func TestFlowControlBothWays(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Limits.ReceiveMaximum = 2 })
+	r := newRig(t, func(r *rig) { r.mqtt.Limits.ReceiveMaximum = 2 })
 	sub, pub := r.connect("sub", receiveMaximum(2)).subscribe("t", 1), r.connect("pub")
 	for _, payload := range []string{"1", "2", "3", "4"} {
 		pub.publish("t", payload, 1)

@@ -1,242 +1,419 @@
 package broker
 
+// This file is the whole way of a published message, from top to bottom: parse, authorize, locate, match, admit,
+// stage, deliver, record. Every check comes before anything of the message is written.
+
 import (
-	"strings"
+	"cmp"
+	"slices"
 
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
+	"github.com/waybill-broker/waybill/internal/broker/index"
 	"github.com/waybill-broker/waybill/internal/broker/once"
+	"github.com/waybill-broker/waybill/internal/broker/prefix"
+	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
-	"github.com/waybill-broker/waybill/internal/store"
 )
 
-const (
-	systemLevel = "$SYS"
-	systemBytes = 64 << 20 // of its values
-)
-
-// publish takes a message or a will from a client of this node through all of its steps. Every check comes before
-// anything is staged. Afterwards b.route.Full has the queues that the publisher must wait for.
-func (b *Broker) publish(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt.ActionKind) *mqtt.Refusal {
-	m.ID, m.From = b.nextID(), s.who
-	b.begin(kind, m)
-	refusal := b.take(tx, s, m, kind)
-	if b.action.Topic = m.Topic; refusal != nil {
-		b.refuse(&b.action, refusal)
-	} else {
-		b.observe(&b.action)
-	}
-	return refusal
+// Result says whether a request was refused, and otherwise what its acknowledgement must wait for. See Broker.Wait.
+type Result struct {
+	Refusal *mqtt.Refusal
+	// Commit, unless it is 0, must be on disk.
+	Commit uint64
+	// Full are the queues that the message has filled. They must have stopped throttling.
+	Full []*mqtt.Backpressure
 }
 
-func (b *Broker) take(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt.ActionKind) *mqtt.Refusal {
-	var messageID string
-	var refusal *mqtt.Refusal
-	if kind == mqtt.Will { // It may come from the store, and not through the codec.
-		if err := m.CheckCharacters(); err != nil {
-			return refuseInvalid("%v", err)
-		}
-	}
-	if topic.Reserved(m.Topic) || len(m.Props) > 0 {
-		if messageID, refusal = b.readPublishPrefixes(m); refusal != nil {
-			return refusal
-		}
-	}
-	if m.Topic != s.writable {
-		if refusal = checkWrite(s.who, s.rights, m.Topic); refusal != nil {
-			return refusal
-		}
-		s.writable = m.Topic
-	}
-	if messageID == "" {
-		return b.dispatch(tx, s, m, kind)
-	}
+// Publish takes a message from a publisher of any protocol that has no session. Its topic may have prefixes.
+// m.From may name the publisher's client id. The message is changed, and is not kept.
+func (b *Broker) Publish(who *auth.Principal, m *mqtt.Message) (result Result) {
+	b.Update(func(tx *Txn) {
+		result = b.PublishIn(tx, who, m)
+		result.Full = slices.Clone(result.Full)
+	})
+	b.Throttle()
+	return result
+}
 
-	digest := once.DigestOf(s.who, messageID)
+// PublishIn is Publish as part of a transaction. The Result is valid until the next call to the broker.
+func (b *Broker) PublishIn(tx *Txn, who *auth.Principal, m *mqtt.Message) Result {
+	if b.runner.Stopped() {
+		return Result{Refusal: refuseStopping()}
+	}
+	if m.From == nil {
+		m.From = &mqtt.Client{User: who.User}
+	}
+	tx.Report.CountReceived()
+	return b.publish(tx, mqtt.Publish, publisher{who: who}, m)
+}
+
+// Publish takes a message from the attached client, as Broker.PublishIn does. A refusal also goes to its $reply topic.
+func (a *Attachment) Publish(tx *Txn, m *mqtt.Message) Result {
+	if a.detached {
+		return Result{Refusal: refuseDetached()}
+	}
+	s := a.session
+	m.From = s.Client
+	tx.Report.CountReceived()
+	result := a.broker.publish(tx, mqtt.Publish, publisher{who: s.Principal(), session: s, checksText: a.checksText}, m)
+	if result.Refusal != nil {
+		a.broker.replyRefusal(tx, s, m, result.Refusal)
+	}
+	return result
+}
+
+// publisher is whom a message comes from.
+type publisher struct {
+	who        *auth.Principal
+	session    *session.Session // nil if it has none
+	checksText bool             // see SessionSpec
+	source     geopolicy.Source // FromStore for a will
+}
+
+// publication is the state of one message on its way. The broker reuses it, so that its buffers and its last match
+// serve the next message.
+type publication struct {
+	broker    *Broker
+	tx        *Txn
+	message   *mqtt.Message
+	publisher // zero for an injected message
+
+	onceID   string           // set by parse
+	matches  index.Matches    // set by match
+	route    mqtt.Route       // completed by the forwarders; Stored and Full also by stage and deliver
+	delivery session.Delivery // given to each recipient in turn
+	action   mqtt.Action      // the audit record
+
+	// The last topic that the ACL allowed, and to whom.
+	allowedTopic string
+	allowedWho   *auth.Principal
+}
+
+// publish takes a message or a will through all of its steps.
+func (b *Broker) publish(tx *Txn, kind mqtt.ActionKind, from publisher, m *mqtt.Message) Result {
+	m.ID = tx.NewMessageID()
+	p := b.beginPublication(tx, kind, m)
+	p.publisher = from
+
+	refusal := p.parse()
+	if refusal == nil {
+		refusal = p.authorize()
+	}
 	switch {
-	case b.repeats.Seen(digest):
-		b.action.Cause = mqtt.CauseRepeat
-		tx.Defer(0) // The first copy may not be on disk yet.
-		return nil
-	case tx.DiskLow():
-		return refuseDiskLow()
-	case b.repeats.Full():
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
-			"this node remembers its %d message ids; try again later, or raise limits.repeat_ids", b.limits.RepeatIDs)
+	case refusal != nil:
+	case p.onceID != "":
+		refusal = p.dispatchOnce()
+	default:
+		refusal = p.dispatch()
 	}
-	if refusal = b.dispatch(tx, s, m, kind); refusal == nil {
-		b.repeats.Add(tx, digest, b.now)
+	result := p.record(refusal)
+
+	b.endPublication(p)
+	if refusal != nil && refusal.Response != nil {
+		b.respond(tx, m.From, refusal.Response)
 	}
-	return refusal
+	return result
 }
 
-// checkWrite says why a client may not publish to a plain topic.
-func checkWrite(who *mqtt.Client, rights mqtt.Rights, name string) *mqtt.Refusal {
-	if level, _, _ := topic.Next(name); level == systemLevel && name != bridgeStateTopic(who.ID) || level == replyLevel {
-		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "only the broker publishes under %s", level)
+// dispatch takes a message that its publisher may publish to where it belongs.
+func (p *publication) dispatch() *mqtt.Refusal {
+	m := p.message
+	if m.Topic == LocationTopic {
+		return p.updateLocation()
 	}
-	if rights != nil && !rights.CanWrite(name) {
-		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "the ACL gives this user no write access to the topic")
+	if isSystemTopic(m.Topic) {
+		return p.publishBridgeState()
 	}
+	if refusal := p.locate(); refusal != nil {
+		return refusal
+	}
+	if handler := p.broker.handlerOf(m.Topic); handler != nil {
+		return p.giveTo(handler)
+	}
+	if m.Stamp != 0 && !m.Supersedes(p.broker.retained.Lookup(m.Topic)) { // Only a late will has a stamp here.
+		p.action.Cause = mqtt.CauseSuperseded
+		p.tx.Report.Loss(&p.action, 1)
+		return nil
+	}
+	p.match()
+	if refusal := p.admit(); refusal != nil {
+		return refusal
+	}
+	p.stage()
+	p.deliver()
 	return nil
 }
 
-// dispatch gives a permitted message to its topic's handler, or else to the peers, the retained set and the
-// subscribers.
-func (b *Broker) dispatch(tx *store.Tx, s *clientSession, m *mqtt.Message, kind mqtt.ActionKind) *mqtt.Refusal {
-	if m.Topic == LocationTopic {
-		return b.takeLocation(tx, s, m)
-	}
-	if strings.HasPrefix(m.Topic, systemLevel+"/") {
-		return b.takeBridgeState(tx, s, m)
-	}
-	if m.Place == nil && m.Fence == nil && b.geo.Rules.Empty() {
-		m.Place = s.Place
-	} else if refusal := b.situate(tx, s, m); refusal != nil {
-		return refusal
-	}
-	if h := b.handlerOf(m.Topic); h != nil {
-		deadline := b.exportExpiry(m)
-		refusal := h.Publish(tx, m)
-		m.Expires = deadline
-		b.begin(kind, m) // The handler may have injected other messages.
-		if queued, ok := h.(Queued); ok && refusal == nil {
-			if gauge := queued.Gauge(tx, b.now); gauge.Holds(b.now) {
-				b.route.Full = append(b.route.Full, gauge)
-			}
+// parse checks the text, takes the prefixes off the topic, and applies what they and the user properties say.
+func (p *publication) parse() *mqtt.Refusal {
+	m := p.message
+	if !p.checksText {
+		if err := cmp.Or(topic.CheckName(m.Topic), m.Props.Check(), m.CheckCharacters()); err != nil {
+			return prefix.Invalid("%v", err)
 		}
-		return refusal
 	}
-	if m.Stamp != 0 && !m.Supersedes(b.retained.Held(m.Topic)) { // Only a late will has a stamp here.
-		b.action.Cause = mqtt.CauseSuperseded
-		b.lose(&b.action, 1)
+	if !topic.Reserved(m.Topic) && len(m.Props) == 0 {
 		return nil
 	}
-	p := b.planFor(s, m)
-	if tx.DiskLow() && kind != mqtt.Will && b.wouldWrite(s, p, m) {
-		return refuseDiskLow()
+	parsed, refusal := prefix.ParseTopic(m.Topic, m.Props)
+	m.Topic = parsed.Name
+	if refusal != nil {
+		return refusal
 	}
-	if m.QoS > 0 && kind != mqtt.Will && tx.Staged()+copySize(m)*int64(len(p.targets)+len(p.groups)) > b.copies {
-		if refusal := b.checkCopies(tx, p, m); refusal != nil {
+	p.onceID = parsed.OnceID
+	m.Props = m.Props.WithoutUser(mqtt.OriginProperty) // Only a node says where a message is from.
+	if expires := p.tx.After(parsed.TTL); parsed.HasTTL && (m.Expires == 0 || expires < m.Expires) {
+		m.Expires = expires
+	}
+	if parsed.Location == "" && parsed.Fence == "" {
+		return nil
+	}
+	m.Props = prefix.WithoutGeo(m.Props) // Subscribers are shown neither.
+	if parsed.Location != "" {
+		if m.Place, refusal = p.broker.geo.ParsePlace(parsed.Location, p.source, reason.TopicNameInvalid); refusal != nil {
+			return refusal
+		}
+	}
+	if parsed.Fence != "" {
+		m.Fence, refusal = p.broker.geo.ParseFence(parsed.Fence, p.source)
+	}
+	return refusal
+}
+
+// authorize checks that the publisher may write to the topic.
+func (p *publication) authorize() *mqtt.Refusal {
+	m := p.message
+	if topic.Reserved(m.Topic) {
+		level, _, _ := topic.Next(m.Topic)
+		if level == mqtt.ReplyLevel || level == systemLevel && m.Topic != bridgeStateTopic(m.From.ID) {
+			return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden, "only the broker publishes under %s", level)
+		}
+	}
+	if p.who.Rights == nil || p.who == p.allowedWho && m.Topic == p.allowedTopic {
+		return nil
+	}
+	if !p.who.CanWrite(m.Topic) {
+		return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden, "the ACL gives this user no write access to the topic")
+	}
+	p.allowedWho, p.allowedTopic = p.who, m.Topic
+	return nil
+}
+
+// dispatchOnce dispatches a message with a $once id, unless its publisher has used that id lately.
+func (p *publication) dispatchOnce() *mqtt.Refusal {
+	b, digest := p.broker, once.DigestOf(p.message.From, p.onceID)
+	p.route.Stored = true // A repeat waits too, because the first copy may not be on disk yet.
+	switch {
+	case b.onceIDs.Seen(digest):
+		p.action.Cause = mqtt.CauseRepeat
+		return nil
+	case b.store.DiskLow():
+		return refuseDiskLow()
+	case b.onceIDs.Full():
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
+			"this node remembers its %d message ids; try again later, or raise limits.repeat_ids", b.limits.RepeatIDs)
+	}
+	refusal := p.dispatch()
+	if refusal == nil {
+		b.onceIDs.Add(p.tx.Batch, digest, p.tx.Now)
+	}
+	return refusal
+}
+
+// locate sets where the message is sent from and the fence that it stays in. It may move the sender there.
+func (p *publication) locate() (refusal *mqtt.Refusal) {
+	before := p.tx.Batch.Size()
+	p.action.Detail, refusal = p.broker.geo.LocateMessage(p.tx, p.session, p.message)
+	p.route.Stored = p.route.Stored || p.tx.Batch.Size() != before
+	return refusal
+}
+
+// giveTo hands the message to the handler of its topic, which takes the place of all the steps up to record.
+func (p *publication) giveTo(handler Handler) *mqtt.Refusal {
+	m, deadline := p.message, p.message.Expires
+	m.Expires = p.broker.runner.ExportDeadline(deadline)
+	full, refusal := handler.Publish(p.tx.Batch, p.who, m, p.tx.Now)
+	m.Expires, p.route.Stored = deadline, true
+	if full != nil && full.Throttles(p.tx.Now) {
+		p.route.Full = append(p.route.Full, full)
+	}
+	return refusal
+}
+
+// match finds the subscriptions of this node that get the message.
+func (p *publication) match() {
+	p.broker.index.Match(&p.matches, p.message, p.session)
+	p.broker.index.IndexLocations(&p.matches)
+}
+
+// admit checks that the disk, the retained messages and every forwarder can take the message. A will is not refused
+// for lack of room on the disk, since nobody is there to send it again.
+func (p *publication) admit() *mqtt.Refusal {
+	b, m := p.broker, p.message
+	if !p.route.Will {
+		if b.store.DiskLow() && p.wouldWrite() {
+			return refuseDiskLow()
+		}
+		if refusal := p.checkCopies(); refusal != nil {
 			return refusal
 		}
 	}
 	if m.Retain && !b.retained.Admits(m) {
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 			"the retained messages have reached %d bytes; clear some, or raise limits.retained", b.limits.Retained)
 	}
-	if b.seams.Forwarder != nil {
-		for _, g := range p.groups {
-			b.route.Groups = append(b.route.Groups, mqtt.GroupRoute{Group: g.name, Online: g.onlineFor(m)})
-		}
-		b.route.Will = kind == mqtt.Will
-		deadline := b.exportExpiry(m)
-		refusal := b.seams.Forwarder.Forward(tx, m, &b.route)
-		m.Expires = deadline
-		if refusal != nil {
-			return refusal
-		}
-		b.action.Hops = b.route.Hops
+	if len(b.hooks.Forwarders) == 0 {
+		return nil
+	}
+	for _, g := range p.matches.Groups {
+		p.route.Groups = append(p.route.Groups, mqtt.GroupRoute{Group: g.Name, Online: g.OnlineFor(m)})
 	}
 	if m.Retain {
-		b.retained.Put(tx, m, b.now)
+		p.route.RetainedStamp = b.retained.Stamp(m.Topic)
 	}
-	b.fanOut(tx, p, m)
-	return nil
-}
-
-// copySize is about what a message takes in one queue.
-func copySize(m *mqtt.Message) int64 { return int64(len(m.Topic) + len(m.Props) + len(m.Payload)) }
-
-// checkCopies says why the copies that a message needs, one in each queue, do not fit into this commit.
-func (b *Broker) checkCopies(tx *store.Tx, p *plan, m *mqtt.Message) *mqtt.Refusal {
-	copies := int64(len(p.groups))
-	for i := range p.targets {
-		if t := &p.targets[i]; t.QoS > 0 && !t.denied && (t.session.durable() || !b.hasRoom(t.session)) {
-			copies++
+	for _, forwarder := range b.hooks.Forwarders {
+		if refusal := forwarder.Admit(m, &p.route); refusal != nil {
+			return refusal
 		}
 	}
-	switch size := copies * copySize(m); {
-	case size > b.copies:
-		return mqtt.Refuse(packet.ImplementationError, mqtt.CauseTooLarge,
-			"%d queues would each store this message, which is over %d bytes in all; split it, or send it retained at QoS 0",
-			copies, b.copies)
-	case size > 0 && tx.Staged()+size > b.copies:
-		return mqtt.Refuse(packet.ServerBusy, mqtt.CauseOverloaded, "too much is waiting for the disk; try again shortly")
-	}
 	return nil
 }
 
-// wouldWrite reports whether taking a message would make the store grow.
-func (b *Broker) wouldWrite(s *clientSession, p *plan, m *mqtt.Message) bool {
-	if m.Retain && len(m.Payload) > 0 || m.QoS == 2 && s.durable() {
+// wouldWrite reports whether taking the message would make the store grow.
+func (p *publication) wouldWrite() bool {
+	m := p.message
+	if m.Retain && len(m.Payload) > 0 || m.QoS == 2 && p.session != nil && p.session.Durable() {
 		return true
 	}
 	if m.QoS == 0 {
 		return false
 	}
-	for i := range p.targets {
-		if t := &p.targets[i]; t.QoS > 0 && !t.denied && t.session.queue.WouldWrite() {
+	for i := range p.matches.Targets {
+		if t := &p.matches.Targets[i]; t.QoS > 0 && !t.Forbidden && t.Session.WouldWrite() {
 			return true
 		}
 	}
-	for _, g := range p.groups {
-		if g.wouldWrite(m) {
+	for _, g := range p.matches.Groups {
+		if g.WouldWrite(m) {
 			return true
 		}
 	}
 	return false
 }
 
-func (b *Broker) handlerOf(name string) Handler {
-	if !topic.Reserved(name) {
+// checkCopies checks that the open batch has room for a copy of the message in every queue that must store it.
+func (p *publication) checkCopies() *mqtt.Refusal {
+	targets, limit := p.matches.Targets, p.broker.maxCopyBytes
+	copies, size := int64(len(p.matches.Groups)), int64(p.message.Size())
+	if p.message.QoS == 0 || p.tx.Batch.Size()+size*(copies+int64(len(targets))) <= limit {
 		return nil
 	}
-	level, _, _ := strings.Cut(name, "/")
-	return b.seams.Handlers[level]
-}
-
-func (b *Broker) nextID() mqtt.MessageID {
-	b.lastID.N++
-	return b.lastID
-}
-
-// Inject delivers a message from a peer or from this node, and never forwards it. If it has Retain set it becomes
-// its topic's value, unless that has a later Stamp. It gets an ID if it has none.
-func (b *Broker) Inject(tx *store.Tx, m *mqtt.Message) {
-	b.tick()
-	if m.ID.IsZero() {
-		m.ID = b.nextID()
-	}
-	b.begin(mqtt.Publish, m)
-	if err := m.CheckCharacters(); err != nil {
-		b.refuse(&b.action, refuseInvalid("%v", err))
-		return
-	}
-	date := b.importExpiry(m)
-	if m.Retain && b.handlerOf(m.Topic) == nil && (m.Stamp == 0 && b.retained.Stamp(m.Topic) == 0 || m.Supersedes(b.retained.Held(m.Topic))) {
-		if b.retained.Admits(m) {
-			b.retained.Put(tx, m, b.now)
-		} else {
-			b.lose(&mqtt.Action{Topic: m.Topic, Cause: mqtt.CauseLimit, Detail: "it was delivered but not retained; raise limits.retained"}, 1)
+	for i := range targets {
+		if t := &targets[i]; t.QoS > 0 && !t.Forbidden && (t.Session.Durable() || !t.Session.HasRoom()) {
+			copies++
 		}
 	}
-	if m.Expired(b.now) {
-		b.action.Cause = mqtt.CauseExpired
-		b.lose(&b.action, 1)
-	} else {
-		b.fanOut(tx, b.planFor(nil, m), m)
+	switch total := copies * size; {
+	case total > limit:
+		return mqtt.Refuse(reason.ImplementationError, mqtt.CauseTooLarge,
+			"%d queues would each store this message, which is over %d bytes in all; split it, or send it retained at QoS 0",
+			copies, limit)
+	case total > 0 && p.tx.Batch.Size()+total > limit:
+		return mqtt.Refuse(reason.ServerBusy, mqtt.CauseOverloaded, "too much is waiting for the disk; try again shortly")
 	}
-	b.observe(&b.action)
-	m.Expires = date
+	return nil
 }
 
-// SetSys publishes a value under $SYS. It is retained in memory only, and is not observed.
-func (b *Broker) SetSys(name string, payload []byte) {
-	b.update(func(tx *store.Tx) {
-		m := &mqtt.Message{ID: b.nextID(), Topic: name, Payload: payload, Retain: true}
-		b.begin(mqtt.Publish, m)
-		b.system.Put(tx, m, b.now)
-		b.fanOut(tx, b.planFor(nil, m), m)
-	})
+// stage writes the message to the forwarders' queues and to the retained messages. Nothing can refuse it from here on.
+func (p *publication) stage() {
+	b, m := p.broker, p.message
+	deadline := m.Expires
+	m.Expires = p.broker.runner.ExportDeadline(deadline)
+	for _, forwarder := range b.hooks.Forwarders {
+		forwarder.Stage(p.tx.Batch, m, &p.route)
+	}
+	m.Expires, p.action.Hops = deadline, p.route.Hops
+	if m.Retain {
+		b.retained.Put(p.tx.Batch, m, p.tx.Now)
+		p.route.Stored = true
+	}
+}
+
+// deliver gives the message to each session and each shared subscription that matches and is in its audience.
+func (p *publication) deliver() {
+	m, d, audience := p.message, &p.delivery, &p.message.Audience
+	d.Reset(m, len(p.matches.Targets)+len(p.matches.Groups))
+	for i := range p.matches.Targets {
+		t := &p.matches.Targets[i]
+		if !audience.HasClient(t.Session.Client) {
+			continue
+		}
+		d.SetOptions(&t.DeliveryOptions)
+		if t.Forbidden {
+			p.addRecipient(session.Result{Recipient: mqtt.Recipient{
+				Client: t.Session.Client, Outcome: mqtt.Dropped, Cause: mqtt.CauseForbidden, QoS: d.QoS,
+			}})
+		} else {
+			p.addRecipient(t.Session.Deliver(p.tx, d))
+		}
+	}
+	for i, g := range p.matches.Groups {
+		elsewhere := i < len(p.route.Groups) && p.route.Groups[i].Elsewhere
+		if !elsewhere && audience.HasGroup(g.Name) {
+			p.addRecipient(g.Deliver(p.tx, d))
+		}
+	}
+	if len(p.action.Recipients) == 0 && !p.route.ReachedPeer() {
+		p.action.Cause = mqtt.CauseNoSubscriber
+		if p.matches.Fenced {
+			p.action.Cause = mqtt.CauseFence
+		}
+	}
+}
+
+func (p *publication) addRecipient(r session.Result) {
+	p.action.Recipients = append(p.action.Recipients, r.Recipient)
+	p.route.Stored = p.route.Stored || r.Stored
+	if r.Full != nil {
+		p.route.Full = append(p.route.Full, r.Full)
+	}
+	if r.Outcome == mqtt.Dropped {
+		p.tx.Report.Drop(p.message, r.Recipient)
+	}
+}
+
+// record tells the observers what became of the message, and returns what its acknowledgement waits for.
+func (p *publication) record(refusal *mqtt.Refusal) Result {
+	p.action.Topic = p.message.Topic
+	if refusal != nil {
+		p.tx.Report.Refusal(&p.action, refusal)
+		return Result{Refusal: refusal}
+	}
+	p.tx.Report.Action(&p.action)
+	result := Result{Full: p.route.Full}
+	if p.route.Stored {
+		result.Commit = p.tx.Batch.Barrier()
+	}
+	return result
+}
+
+// beginPublication takes an idle publication. There is more than one only while a handler injects messages.
+func (b *Broker) beginPublication(tx *Txn, kind mqtt.ActionKind, m *mqtt.Message) *publication {
+	if b.activePublications == len(b.publications) {
+		b.publications = append(b.publications, &publication{broker: b})
+	}
+	p := b.publications[b.activePublications]
+	b.activePublications++
+	p.tx, p.message, p.publisher, p.onceID = tx, m, publisher{}, ""
+	p.action.Reset(kind, m)
+	p.route.Reset(kind == mqtt.Will)
+	return p
+}
+
+func (b *Broker) endPublication(p *publication) {
+	b.activePublications--
+	p.message, p.action.Message, p.delivery.Message = nil, nil, nil // They point into the publisher's buffer.
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -13,12 +14,12 @@ import (
 // backlog is a handler whose queue never drains.
 type backlog struct {
 	history
-	gauge mqtt.Gauge
+	queue mqtt.Backpressure
 }
 
-func (h *backlog) Gauge(_ *store.Tx, now mqtt.Millis) *mqtt.Gauge {
-	h.gauge.Add(1, now)
-	return &h.gauge
+func (h *backlog) Publish(_ *store.Batch, _ *auth.Principal, _ *mqtt.Message, now mqtt.Millis) (*mqtt.Backpressure, *mqtt.Refusal) {
+	h.queue.Add(1, now)
+	return &h.queue, nil
 }
 
 func TestAHandlersFullQueueSlowsItsPublishers(t *testing.T) {
@@ -27,9 +28,9 @@ func TestAHandlersFullQueueSlowsItsPublishers(t *testing.T) {
 		pub.publish("$log/all", "", 1)
 		assert.Equal(t, time.Since(start) < time.Second, true)
 		pub.publish("$log/all", "", 1)
-		assert.Equal(t, time.Since(start) > mqtt.Patience-time.Second, true)
+		assert.Equal(t, time.Since(start) > mqtt.BackpressureTimeout-time.Second, true)
 	}, func(r *rig) {
-		h := &backlog{gauge: mqtt.Gauge{Limit: 2}}
-		h.rig, r.seams.Handlers = r, map[string]broker.Handler{"$log": h}
+		h := &backlog{queue: mqtt.Backpressure{Limit: 2}}
+		h.rig, r.hooks.Handlers = r, map[string]broker.Handler{"$log": h}
 	})
 }

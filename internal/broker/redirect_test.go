@@ -6,22 +6,22 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/store"
 )
 
 // southerners sends those south of the equator away.
 type southerners struct{}
 
-func (southerners) Refer(_ *store.Tx, door *mqtt.Door, place *geo.Place) string {
+func (southerners) Redirect(door *mqtt.ConnInfo, place *geo.Place) string {
 	if lat, _ := place.Degrees(); lat < 0 {
 		return door.Listener + ".south:1883"
 	}
 	return ""
 }
 
-func redirecting(r *rig) { r.seams.Referrer = southerners{} }
+func redirecting(r *rig) { r.hooks.Redirectors = []broker.Redirector{southerners{}} }
 
 func connectingAt(location string) func(*packets.Connect) {
 	return func(c *packets.Connect) { c.Properties.User = []packets.User{{Key: "location", Value: location}} }

@@ -16,8 +16,10 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -31,13 +33,16 @@ type rig struct {
 	fs      *testFS
 	store   *store.Store
 	options broker.Options
-	seams   broker.Seams
+	hooks   broker.Hooks
+	mqtt    mqttserver.Options
+	server  *mqttserver.Server
 	piped   bool // connections are pipes, not TCP
 	logs    logBuffer
 }
 
 func newRig(t *testing.T, configure ...func(*rig)) *rig {
 	r := &rig{t: t, fs: &testFS{MemFS: vfs.NewCrashableMem()}, options: broker.Options{Limits: broker.DefaultLimits()}}
+	r.mqtt.Limits = mqttserver.DefaultLimits()
 	for _, f := range configure {
 		f(r)
 	}
@@ -59,14 +64,16 @@ func (r *rig) start() {
 		r.t.Fatal(err)
 	}
 	r.options.Store, r.options.Log = r.store, slog.New(slog.NewTextHandler(&r.logs, nil))
-	if r.Broker, err = broker.New(r.options); err != nil {
-		r.t.Fatal(err)
-	}
-	r.Start(r.seams)
+	stored, err := broker.Open(r.options)
+	assert.NoError(r.t, err)
+	r.Broker = stored.Start(r.hooks)
+	r.mqtt.Broker, r.mqtt.Store = r.Broker, r.store
+	r.server = mqttserver.NewServer(r.mqtt)
 }
 
 func (r *rig) stop() {
 	r.Close()
+	r.server.Close()
 	if err := r.store.Close(); err != nil {
 		r.t.Error(err)
 	}
@@ -84,12 +91,14 @@ func (r *rig) restartOn(fs *vfs.MemFS) {
 
 // sync waits until all that is staged is on disk.
 func (r *rig) sync() {
-	if err := r.store.UpdateSync(context.Background(), func(*store.Tx) {}); err != nil {
+	if err := r.store.Sync(context.Background()); err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r *rig) inject(m mqtt.Message) { r.store.Update(func(tx *store.Tx) { r.Inject(tx, &m) }) }
+func (r *rig) inject(m mqtt.Message) {
+	r.store.Update(func(batch *store.Batch) { r.Inject(batch, &m) })
+}
 
 func (r *rig) await(what string, done func() bool) {
 	r.t.Helper()
@@ -221,7 +230,7 @@ func (r *rig) dial() *peer {
 			r.t.Fatal(err)
 		}
 	}
-	go r.Serve(theirs, mqtt.Door{Listener: "mqtt"})
+	go r.server.Serve(theirs, mqtt.ConnInfo{Listener: "mqtt"})
 	r.t.Cleanup(func() { _ = ours.Close() })
 	return &peer{t: r.t, conn: ours, in: bufio.NewReader(ours)}
 }

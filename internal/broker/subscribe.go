@@ -1,139 +1,166 @@
 package broker
 
+// This file adds and removes subscriptions.
+
 import (
+	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
+	"github.com/waybill-broker/waybill/internal/broker/prefix"
+	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/broker/share"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// onSubscribe answers a SUBSCRIBE or an UNSUBSCRIBE.
-func (c *client) onSubscribe(tx *store.Tx, f packet.Frame) error {
-	var p packet.Subscribe
-	if err := p.Decode(f, c.peer.Version); err != nil {
-		return err
-	}
-	b, s := c.broker, c.session
-	ack := packet.Suback{Type: f.Type() + 1, ID: p.ID, Reasons: make([]packet.Reason, len(p.Filters))}
-	if !ack.Fits(c.peer) { // It may neither be sent [MQTT-3.1.2-24] nor left out [MQTT-3.8.4-1].
-		return mqtt.Refuse(packet.PacketTooLarge, mqtt.CauseTooLarge,
-			"the answer for %d filters is over the client's Maximum Packet Size; send fewer in one packet", len(p.Filters))
-	}
-	for i, filter := range p.Filters {
-		if f.Type() == packet.TypeUnsubscribe {
-			ack.Reasons[i] = b.unsubscribe(tx, s, filter.Text)
-			continue
-		}
-		if c.bridge {
-			filter.Options |= bridgeOptions(filter.Text)
-		}
-		refusal := b.subscribe(tx, s, filter, &p.Props)
-		switch {
-		case refusal == nil:
-			ack.Reasons[i] = packet.Reason(filter.Options.QoS())
-		case refusal.Reason == packet.ProtocolError:
-			return refusal
-		default:
-			ack.Reasons[i], ack.Detail = subscribeReason(refusal.Reason), refusal.Detail
-			b.replyRefusal(tx, s, &mqtt.Message{Topic: filter.Text}, refusal)
-		}
-	}
-	if s.durable() {
-		c.hold(tx)
-	}
-	c.write(tx, ack.Append(nil, c.peer))
-	b.pump(tx, s) // Retained messages come before whatever the client's next packet causes.
-	return nil
+// SubscriptionSpec asks for a subscription.
+type SubscriptionSpec struct {
+	Filter     string                   // with its prefixes
+	Options    mqtt.SubscriptionOptions // a QoS alone is one
+	Identifier uint32                   // 0 is none
+	Properties mqtt.Properties          // whose user properties may say what prefixes do
 }
 
-// subscribeReason is the nearest of the codes that SUBACK may carry.
-func subscribeReason(r packet.Reason) packet.Reason {
-	switch r = publishReason(r); r {
-	case packet.TopicNameInvalid, packet.PayloadFormatInvalid:
-		return packet.TopicFilterInvalid
-	default:
-		return r
+// Subscribe adds a subscription, or replaces the one with the same filter. Call Resume after the client has been
+// answered, to start on the retained messages.
+func (a *Attachment) Subscribe(tx *Txn, spec SubscriptionSpec) Result {
+	if a.detached {
+		return Result{Refusal: refuseDetached()}
 	}
-}
-
-func (b *Broker) subscribe(tx *store.Tx, s *clientSession, filter packet.Filter, props *packet.Properties) *mqtt.Refusal {
-	action := mqtt.Action{Kind: mqtt.Subscribe, Client: s.who, Topic: filter.Text, QoS: filter.Options.QoS()}
-	sub, refusal := b.readSubscription(s, filter, props)
-	old := s.subscriptions[filter.Text]
+	b, s := a.broker, a.session
+	action := mqtt.Action{Kind: mqtt.Subscribe, Client: s.Client, Topic: spec.Filter, QoS: spec.Options.QoS()}
+	old := s.Subscription(spec.Filter)
+	sub, place, refusal := b.parseSubscription(s, spec)
 	if refusal == nil {
-		action.Topic = sub.interest.Filter
-		refusal = b.checkSubscription(tx, sub, old)
+		action.Topic = sub.Interest.Filter
+		refusal = b.admitSubscription(sub, old)
 	}
 	if refusal == nil {
-		refusal = b.chooseReplay(tx, sub, old)
+		refusal = sub.ChooseReplay(old)
 	}
 	if refusal != nil {
-		b.refuse(&action, refusal)
-		return refusal
+		tx.Report.Refusal(&action, refusal)
+		if refusal.Cause != mqtt.CauseProtocol { // For that, the connection is closed.
+			b.replyRefusal(tx, s, &mqtt.Message{Topic: spec.Filter}, refusal)
+		}
+		return Result{Refusal: refusal}
 	}
+
 	// The new one comes before the old one goes, so that neither a group nor a peer's interest lapses between them.
-	s.addSubscription(sub)
-	b.enlist(tx, sub)
+	s.AddSubscription(tx.Batch, sub)
+	b.activate(tx, sub)
 	if old != nil {
-		b.delist(tx, old)
+		b.deactivate(tx, old)
 	}
-	sub.save(tx)
-	b.observe(&action)
-	b.moveSubscriber(tx, sub)
-	return nil
+	tx.Report.Action(&action)
+	if place != nil {
+		b.geo.Move(tx, s, place)
+	}
+	return a.resultOfChange(tx)
 }
 
-func (b *Broker) readSubscription(s *clientSession, filter packet.Filter, props *packet.Properties) (*subscription, *mqtt.Refusal) {
-	if err := topic.CheckCharacters(filter.Text); err != nil {
-		return nil, refuseInvalid("%v", err)
+// Unsubscribe removes the subscription that was made with this filter, and reports whether there was one.
+func (a *Attachment) Unsubscribe(tx *Txn, filter string) (result Result, found bool) {
+	if a.detached {
+		return Result{Refusal: refuseDetached()}, false
 	}
-	var set settings
-	sub, refusal := parseSubscription(s, filter.Text, &set)
+	s := a.session
+	action := mqtt.Action{Kind: mqtt.Unsubscribe, Client: s.Client, Topic: filter, Detail: "there was no such subscription"}
+	sub := s.Subscription(filter)
+	if sub != nil {
+		action.Topic, action.Detail = sub.Interest.Filter, ""
+		s.RemoveSubscription(tx.Batch, sub)
+		a.broker.deactivate(tx, sub)
+	}
+	tx.Report.Action(&action)
+	return a.resultOfChange(tx), sub != nil
+}
+
+// resultOfChange makes the answer to a change of a durable session wait for the disk.
+func (a *Attachment) resultOfChange(tx *Txn) Result {
+	if a.session.Durable() {
+		return Result{Commit: tx.Batch.Barrier()}
+	}
+	return Result{}
+}
+
+// parseSubscription makes a subscription that is not yet active, and returns the location that came with it.
+func (b *Broker) parseSubscription(s *session.Session, spec SubscriptionSpec) (sub *session.Subscription, place *geo.Place, refusal *mqtt.Refusal) {
+	if err := topic.CheckCharacters(spec.Filter); err != nil {
+		return nil, nil, prefix.Invalid("%v", err)
+	}
+	parsed, refusal := prefix.ParseFilter(spec.Filter, spec.Properties)
+	if refusal == nil && parsed.Location != "" {
+		place, refusal = b.geo.ParsePlace(parsed.Location, geopolicy.FromClient, reason.TopicFilterInvalid)
+	}
 	if refusal != nil {
-		return nil, refusal
+		return nil, nil, refusal
 	}
-	sub.Options, sub.Identifier, sub.madeIn = filter.Options, props.SubscriptionID, s.connections
-	sub.handler = b.handlerOf(sub.interest.Filter)
-	if refusal := set.readProperties(props.Carried, true); refusal != nil {
-		return nil, refusal
+	sub = s.NewSubscription(spec.Filter, parsed, spec.Options, spec.Identifier)
+	sub.History = b.handlerOf(parsed.Filter)
+	switch {
+	case parsed.HasFrom && sub.History == nil:
+		return nil, nil, prefix.Invalid("$from/ replays only a feed or $asset/ID/events; other topics keep no history")
+	case parsed.HasFrom && sub.Shared():
+		return nil, nil, prefix.Invalid("$from/ cannot be used in a shared subscription")
 	}
-	if refusal := b.readSubscriptionGeo(sub, &set); refusal != nil {
-		return nil, refusal
-	}
-	return sub, sub.applyFrom(set[settingFrom])
+	return sub, place, b.geo.FenceSubscription(sub, geopolicy.FromClient)
 }
 
-// checkSubscription says why a well-formed subscription cannot be made. old is the one that it replaces, or nil.
-func (b *Broker) checkSubscription(tx *store.Tx, sub, old *subscription) *mqtt.Refusal {
-	s, filter, shared := sub.session, sub.interest.Filter, sub.interest.Group != ""
+// admitSubscription says why a well-formed subscription cannot be made. old is the one that it replaces, or nil.
+func (b *Broker) admitSubscription(sub, old *session.Subscription) *mqtt.Refusal {
+	s, filter := sub.Session, sub.Interest.Filter
+	rights, isReply := s.Principal().Rights, mqtt.IsReplyTopic(filter)
+	_, usedBytes := b.index.Size()
 	switch {
-	case shared && sub.Options.NoLocal(): // [MQTT-3.8.3-4]
-		return mqtt.Refuse(packet.ProtocolError, mqtt.CauseProtocol, "a shared subscription cannot have No Local set")
-	case isReply(filter) && (shared || filter != ReplyTopic(s.who.ID)):
-		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "a client can subscribe only to its own %s, and not shared", ReplyTopic(s.who.ID))
-	case !isReply(filter) && s.rights != nil && !s.rights.CanSubscribe(filter):
-		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "the ACL gives this user no read access to any topic of the filter")
-	case old != nil && sub.cost() <= old.cost():
+	case sub.Shared() && sub.Options.NoLocal(): // [MQTT-3.8.3-4]
+		return mqtt.Refuse(reason.ProtocolError, mqtt.CauseProtocol, "a shared subscription cannot have No Local set")
+	case isReply && (sub.Shared() || filter != mqtt.ReplyTopic(s.Client.ID)):
+		return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden,
+			"a client can subscribe only to its own %s, and not shared", mqtt.ReplyTopic(s.Client.ID))
+	case !isReply && rights != nil && !rights.CanSubscribe(filter):
+		return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden, "the ACL gives this user no read access to any topic of the filter")
+	case old != nil && sub.Size() <= old.Size():
 		return nil
-	case old == nil && len(s.subscriptions) >= b.limits.Subscriptions:
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
+	case old == nil && s.SubscriptionCount() >= b.limits.Subscriptions:
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 			"the session has its %d subscriptions; use a wildcard, or raise limits.subscriptions", b.limits.Subscriptions)
-	case b.index.bytes+sub.cost() > b.limits.SubscriptionBytes:
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit,
+	case usedBytes+sub.Size() > b.limits.SubscriptionBytes:
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 			"the subscriptions of this node have reached %d bytes; raise limits.subscription_bytes", b.limits.SubscriptionBytes)
-	case tx.DiskLow() && s.durable():
+	case b.store.DiskLow() && s.Durable():
 		return refuseDiskLow()
 	}
 	return nil
 }
 
-func (b *Broker) unsubscribe(tx *store.Tx, s *clientSession, text string) packet.Reason {
-	sub := s.subscriptions[text]
-	if sub == nil {
-		b.observe(&mqtt.Action{Kind: mqtt.Unsubscribe, Client: s.who, Topic: text, Detail: "there was no such subscription"})
-		return packet.NoSubscriptionExisted
+// activate makes a session's subscription match messages.
+func (b *Broker) activate(tx *Txn, sub *session.Subscription) {
+	for _, watcher := range b.hooks.SubscriptionWatchers {
+		watcher.Subscribed(tx.Batch, &sub.Interest)
 	}
-	b.removeSubscription(tx, sub)
-	b.observe(&mqtt.Action{Kind: mqtt.Unsubscribe, Client: s.who, Topic: sub.interest.Filter})
-	return packet.Success
+	var group *share.Group
+	if sub.Shared() {
+		group = b.groups.Join(tx.Batch, sub)
+	}
+	b.index.Add(sub, group)
+}
+
+// deactivate undoes activate.
+func (b *Broker) deactivate(tx *Txn, sub *session.Subscription) {
+	var group *share.Group
+	if sub.Shared() {
+		group = b.groups.Leave(tx, sub)
+	}
+	b.index.Remove(sub, group)
+	for _, watcher := range b.hooks.SubscriptionWatchers {
+		watcher.Unsubscribed(tx.Batch, &sub.Interest)
+	}
+}
+
+func (b *Broker) groupOnline(batch *store.Batch, group string, online bool) {
+	for _, watcher := range b.hooks.SubscriptionWatchers {
+		watcher.GroupOnline(batch, group, online)
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/waybill-broker/waybill/internal/assert"
-	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
@@ -51,10 +51,10 @@ func TestStoredTextKeepsItsMeaningWhereNewTextIsRefused(t *testing.T) {
 	const fenced = "$geo/in/" + box + "/"
 	r := newRig(t)
 	r.connect("old", persistent).goTo("0,180").disconnect()
-	will := &session.Will{Message: mqtt.Message{Topic: "$geo/at/0,179/" + fenced + "road", Payload: []byte("will"), QoS: 1}}
-	r.store.Update(func(tx *store.Tx) {
-		tx.Set(append(record.AppendBytes(store.Sessions.Key(), "old"), fenced+"road"...), (&session.Subscription{Options: 1, Fence: box}).Append(nil))
-		tx.Set(record.AppendBytes(store.Sessions.Key(), "gone"), (&session.Header{Client: mqtt.Client{ID: "gone"}, Will: will}).Append(nil))
+	will := &state.Will{Message: mqtt.Message{Topic: "$geo/at/0,179/" + fenced + "road", Payload: []byte("will"), QoS: 1}}
+	r.store.Update(func(batch *store.Batch) {
+		batch.Set(append(record.AppendBytes(store.Sessions.Key(), "old"), fenced+"road"...), (&state.Subscription{Options: 1, Fence: box}).Append(nil))
+		batch.Set(record.AppendBytes(store.Sessions.Key(), "gone"), (&state.Header{Client: &mqtt.Client{ID: "gone"}, Will: will}).Append(nil))
 	})
 	r.sync()
 	r.cutPower()

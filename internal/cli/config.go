@@ -64,7 +64,7 @@ func configCheckCommand() *cobra.Command {
 		}
 		for _, l := range cfg.Listen.Clients() {
 			checked.Listeners = append(checked.Listeners,
-				checkedListener{node.ListenerStatus{Kind: string(l.Kind), Address: l.Address}, policy.AllowsAnonymous(l.Door())})
+				checkedListener{node.ListenerStatus{Kind: string(l.Kind), Address: l.Address}, policy.AllowsAnonymous(l.ConnInfo())})
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), checked)

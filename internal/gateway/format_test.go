@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -14,6 +16,8 @@ const (
 	goldenPosition = "\x01\x03net\xac\x02\x07\x09"
 	goldenCursor   = "\x01\x01\x03net\xac\x02\x01a\x05"
 	goldenAddress  = "\x01\x01\x02id\x03ann\x04back\x01\xff"
+
+	goldenLocatedAddress = "\x01\x02\x02id\x03ann\x04back\x01\xff\x0d\x01\x00\x80\xe8\xfc\xa6\x87\x03\x80\xc5\x80\xf0\x63"
 )
 
 func checkFormat[T interface{ encode() []byte }](t *testing.T, value T, golden string, decode func([]byte) (T, error)) {
@@ -36,7 +40,9 @@ func cursorInNet(b []byte) (replayCursor, error) { return decodeReplayCursor(b, 
 func TestStoredFormats(t *testing.T) {
 	checkFormat(t, relayPosition{"net", 300, ledger.Ticket{Epoch: 7, N: 9}}, goldenPosition, decodeRelayPosition)
 	checkFormat(t, replayCursor{network: "net", seq: 300, listing: true, asset: "a", ask: 5}, goldenCursor, cursorInNet)
-	checkFormat(t, returnAddress{mqtt.Client{ID: "id", User: "ann"}, "back", []byte{0xff}, true}, goldenAddress, decodeReturnAddress)
+	checkFormat(t, returnAddress{mqtt.Client{ID: "id", User: "ann"}, "back", []byte{0xff}, true, nil}, goldenAddress, decodeReturnAddress)
+	place := assert.Must(geo.DecodePlace(assert.Must(geo.At(52.52, 13.405)).Append(nil)))
+	checkFormat(t, returnAddress{mqtt.Client{ID: "id", User: "ann"}, "back", []byte{0xff}, true, place}, goldenLocatedAddress, decodeReturnAddress)
 	if c, err := decodeReplayCursor([]byte(goldenCursor), "other"); err != nil || c != (replayCursor{network: "other"}) {
 		t.Errorf("in another network the cursor is %+v, error %v", c, err)
 	}
@@ -49,7 +55,7 @@ func checkRereading[T interface{ encode() []byte }](t *testing.T, b []byte, deco
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{goldenPosition, goldenCursor, goldenAddress} {
+	for _, seed := range []string{goldenPosition, goldenCursor, goldenAddress, goldenLocatedAddress} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {

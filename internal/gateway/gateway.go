@@ -13,7 +13,6 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -23,25 +22,22 @@ import (
 // Options configure New.
 type Options struct {
 	Store  *store.Store // the broker's store
-	Broker *broker.Broker
 	Ledger *ledger.Ledger
-	Guard  *auth.Guard
-	// LoopbackOnly reports whether every listener is bound to loopback. It is called under the store's lock.
-	LoopbackOnly func() bool
-	Log          *slog.Logger
+	Log    *slog.Logger
 }
 
 // Gateway connects one node's broker to its ledger. Register its Handlers with the broker, and the Gateway itself as
-// a broker.Watcher.
+// a broker.SubscriptionWatcher.
 type Gateway struct {
 	Options
 	service *Service
 	network string
+	broker  *broker.Broker // from Run on
 
 	// The store's lock guards these three fields.
 	relayed             relayPosition
 	subscribers         subscribers
-	journalBackpressure mqtt.Gauge // full from when an op finds the journal over half full until the next outcomes
+	journalBackpressure mqtt.Backpressure // full from when an op finds the journal over half full until the next outcomes
 
 	progress relayProgress
 }
@@ -67,8 +63,9 @@ func (g *Gateway) Handlers() map[string]broker.Handler {
 	return map[string]broker.Handler{assetRoot: handler{g}, inboxRoot: handler{g}, serviceRoot: handler{g}}
 }
 
-// Run relays until ctx ends. The broker must have started, and neither it nor the ledger may close before Run returns.
-func (g *Gateway) Run(ctx context.Context) {
+// Run relays until ctx ends. Neither the broker nor the ledger may close before Run returns.
+func (g *Gateway) Run(ctx context.Context, b *broker.Broker) {
+	g.broker = b
 	var rotation sync.WaitGroup
 	defer rotation.Wait()
 	rotation.Go(func() { g.rotateOffers(ctx) })
@@ -77,9 +74,3 @@ func (g *Gateway) Run(ctx context.Context) {
 
 // handler implements broker.Handler.
 type handler struct{ *Gateway }
-
-// principalOf describes the owner of an MQTT session. A session does not record where its client connected or with
-// which certificate, so the client counts as local only if no listener accepts clients from other machines.
-func (g *Gateway) principalOf(client *mqtt.Client) *auth.Principal {
-	return g.Guard.Principal(client, mqtt.Door{}, g.LoopbackOnly())
-}

@@ -100,7 +100,7 @@ func (g *Gateway) rotateOffers(ctx context.Context) {
 		case <-ticker.C:
 		}
 		var groups map[string]workerGroup
-		g.Store.Update(func(*store.Tx) { groups = maps.Clone(g.subscribers.workers) })
+		g.Store.Locked(func() { groups = maps.Clone(g.subscribers.workers) })
 		maps.DeleteFunc(lastRotation, func(name string, _ time.Time) bool { return !groups[name].online })
 		for name, group := range groups {
 			if !group.online {
@@ -124,13 +124,13 @@ func (g *Gateway) rotate(name string, group workerGroup, last, now time.Time) er
 			return err
 		}
 		after, seen = open[len(open)-1].Seq, seen+len(open)
-		g.Store.Update(func(tx *store.Tx) {
+		g.Store.Update(func(batch *store.Batch) {
 			for i := range open {
 				r := &open[i]
 				missed := last.IsZero() && r.Seq <= group.onlineAfter
 				round := roundAt(r, now)
 				if r.Seq <= g.relayed.seq && (missed || round > roundAt(r, last)) {
-					g.resendOffer(tx, name, group.filter, r, round, now)
+					g.resendOffer(batch, name, group.filter, r, round, now)
 				}
 			}
 		})
@@ -139,10 +139,10 @@ func (g *Gateway) rotate(name string, group workerGroup, last, now time.Time) er
 }
 
 // resendOffer sends a copy that expires when the turn ends, so that copies do not pile up behind a busy worker.
-func (g *Gateway) resendOffer(tx *store.Tx, group, filter string, r *query.Record, round int64, now time.Time) {
+func (g *Gateway) resendOffer(batch *store.Batch, group, filter string, r *query.Record, round int64, now time.Time) {
 	for _, m := range messagesFor(filter, r) {
 		m.Audience, m.Expires = groupAudience(group), mqtt.MillisOf(now.Add(turnDuration))
 		m.Audience.Turn = turnOf(r, round)
-		g.Broker.Inject(tx, m)
+		g.broker.Inject(batch, m)
 	}
 }

@@ -7,33 +7,28 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// Publish writes an op to the journal, in the batch that the message's acknowledgement waits for.
-func (h handler) Publish(tx *store.Tx, m *mqtt.Message) *mqtt.Refusal {
-	who := h.principalOf(m.From)
+// Publish writes an op to the journal, in the batch that the message's acknowledgement waits for. While the journal
+// is over half full, it slows publishers to the pace of the ledger's blocks.
+func (h handler) Publish(batch *store.Batch, who *auth.Principal, m *mqtt.Message, now mqtt.Millis) (*mqtt.Backpressure, *mqtt.Refusal) {
 	to, refusal := returnAddressOf(who, m)
 	if refusal != nil {
-		return h.refuse(tx, to, "", refusal)
+		return nil, refuse(to, "", refusal)
 	}
 	authorized, refusal := h.prepare(who, m, to)
 	if refusal == nil {
-		refusal = h.service.stage(tx, authorized)
+		refusal = h.service.stage(batch, authorized)
 	}
 	if refusal != nil {
-		return h.refuse(tx, to, authorized.OpID(), refusal)
+		return nil, refuse(to, authorized.OpID(), refusal)
 	}
-	return nil
-}
-
-// Gauge slows publishers to the pace of the ledger's blocks while the journal is over half full.
-func (h handler) Gauge(_ *store.Tx, now mqtt.Millis) *mqtt.Gauge {
 	if h.Ledger.Crowded() {
 		h.journalBackpressure.Add(1, now)
 	}
-	return &h.journalBackpressure
+	return &h.journalBackpressure, nil
 }
 
 // prepare parses the op even if the message's flags rule it out, so that the refusal can name its op_id.
@@ -57,26 +52,26 @@ func (g *Gateway) prepare(who *auth.Principal, m *mqtt.Message, to returnAddress
 }
 
 // refuse reports an op that was not written to the journal, both in the acknowledgement and at its return address.
-func (g *Gateway) refuse(tx *store.Tx, to returnAddress, opID string, why *op.Refusal) *mqtt.Refusal {
+func refuse(to returnAddress, opID string, why *op.Refusal) *mqtt.Refusal {
 	result := ledger.Outcome{Code: why.Code, Detail: why.Detail, OpID: opID}.JSON()
 	refusal := mqtt.Refuse(reasonCodeOf(why.Code), mqtt.Cause(why.Code), "%s", why.Detail)
 	if to.topic == "" {
 		refusal.Reply = result
 	} else {
-		g.Broker.Inject(tx, to.message(result))
+		refusal.Response = to.message(result)
 	}
 	return refusal
 }
 
-func reasonCodeOf(code op.Code) packet.Reason {
+func reasonCodeOf(code op.Code) reason.Code {
 	switch code {
 	case op.Unauthenticated, op.Forbidden:
-		return packet.NotAuthorized
+		return reason.NotAuthorized
 	case op.Overloaded:
-		return packet.QuotaExceeded // This is the only reason that makes a 3.1.1 client send the op again.
+		return reason.QuotaExceeded // This is the only reason that makes a 3.1.1 client send the op again.
 	case op.Invalid:
-		return packet.PayloadFormatInvalid
+		return reason.PayloadFormatInvalid
 	default:
-		return packet.ImplementationError
+		return reason.ImplementationError
 	}
 }

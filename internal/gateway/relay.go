@@ -64,19 +64,19 @@ func (g *Gateway) deliver(position *relayPosition, events []query.Record, result
 		return
 	}
 	g.Store.Throttle()
-	g.Store.Update(func(tx *store.Tx) {
+	g.Store.Update(func(batch *store.Batch) {
 		for i := range events {
-			g.deliverEvent(tx, &events[i])
+			g.deliverEvent(batch, &events[i])
 			position.seq = events[i].Seq
 		}
 		for i := range results {
-			g.deliverResult(tx, &results[i])
+			g.deliverResult(batch, &results[i])
 			position.ticket = results[i].Ticket
 		}
-		tx.Set(position.key(), position.encode())
+		batch.Set(position.key(), position.encode())
 		if len(results) > 0 {
 			ticket := position.ticket
-			tx.AfterSync(func() { g.Ledger.Release(ticket) })
+			batch.AfterSync(func() { g.Ledger.Release(ticket) })
 			g.journalBackpressure.Remove(g.journalBackpressure.Used())
 		}
 		g.relayed = *position
@@ -84,23 +84,23 @@ func (g *Gateway) deliver(position *relayPosition, events []query.Record, result
 	})
 }
 
-func (g *Gateway) deliverEvent(tx *store.Tx, r *query.Record) {
+func (g *Gateway) deliverEvent(batch *store.Batch, r *query.Record) {
 	if g.subscribers.events > 0 {
-		g.Broker.Inject(tx, assetMessage(r, eventsTopic(r.Asset), r.Event))
+		g.broker.Inject(batch, assetMessage(r, eventsTopic(r.Asset), r.Event))
 	}
 	if g.subscribers.states > 0 {
-		g.Broker.Inject(tx, assetMessage(r, stateTopic(r.Asset), r.State))
+		g.broker.Inject(batch, assetMessage(r, stateTopic(r.Asset), r.State))
 	}
 	for _, m := range g.subscribers.askMessages(r) {
-		g.Broker.Inject(tx, m)
+		g.broker.Inject(batch, m)
 	}
 }
 
-func (g *Gateway) deliverResult(tx *store.Tx, result *ledger.Outcome) {
+func (g *Gateway) deliverResult(batch *store.Batch, result *ledger.Outcome) {
 	to, err := decodeReturnAddress(result.Reply)
 	if err != nil {
 		g.Log.Error("an op's result cannot be delivered: its return address is unreadable", "op_id", result.OpID, "error", err)
 		return
 	}
-	g.Broker.Inject(tx, to.message(result.JSON()))
+	g.broker.Respond(batch, &to.client, to.message(result.JSON()))
 }

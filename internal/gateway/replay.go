@@ -10,7 +10,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -23,9 +23,9 @@ const (
 )
 
 // Subscribe refuses a filter that could never match, so that a mistyped filter does not look like an idle ledger.
-func (h handler) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
+func (h handler) Subscribe(interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
 	invalid := func(detail string) ([]byte, *mqtt.Refusal) {
-		return nil, mqtt.Refuse(packet.TopicFilterInvalid, mqtt.CauseInvalid, "%s", detail)
+		return nil, mqtt.Refuse(reason.TopicFilterInvalid, mqtt.CauseInvalid, "%s", detail)
 	}
 	filter := interest.Filter
 	root, _, _ := splitTopic(filter)
@@ -45,7 +45,7 @@ func (h handler) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.
 
 // CaughtUp is also false for a replay that is ahead of the relay. Otherwise its subscription would receive live events
 // from before its start.
-func (h handler) CaughtUp(_ *store.Tx, _ *mqtt.Interest, encoded []byte) bool {
+func (h handler) CaughtUp(_ *mqtt.Interest, encoded []byte) bool {
 	c, err := decodeReplayCursor(encoded, h.network)
 	return err == nil && !c.listing && c.seq == h.relayed.seq
 }

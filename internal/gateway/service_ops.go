@@ -78,9 +78,9 @@ func (s *Service) Submit(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Out
 	return outcomes, nil
 }
 
-// stage is Submit for a caller that has a batch open and must not wait. The op is in the journal once tx is synced.
-func (s *Service) stage(tx *store.Tx, authorized AuthorizedOp) *op.Refusal {
-	_, refusal := s.ledger.Submit(tx, authorized.prepared)
+// stage is Submit for a caller that has a batch open and must not wait. The op is in the journal once batch is synced.
+func (s *Service) stage(batch *store.Batch, authorized AuthorizedOp) *op.Refusal {
+	_, refusal := s.ledger.Submit(batch, authorized.prepared)
 	return refusal
 }
 

@@ -39,16 +39,18 @@ func newSubscribers() subscribers {
 	return subscribers{inboxes: map[inbox]int{}, workers: map[string]workerGroup{}}
 }
 
-// Subscribed implements broker.Watcher.
-func (g *Gateway) Subscribed(_ *store.Tx, interest *mqtt.Interest) { g.subscribers.count(interest, 1) }
+// Subscribed implements broker.SubscriptionWatcher.
+func (g *Gateway) Subscribed(_ *store.Batch, interest *mqtt.Interest) {
+	g.subscribers.count(interest, 1)
+}
 
-// Unsubscribed implements broker.Watcher.
-func (g *Gateway) Unsubscribed(_ *store.Tx, interest *mqtt.Interest) {
+// Unsubscribed implements broker.SubscriptionWatcher.
+func (g *Gateway) Unsubscribed(_ *store.Batch, interest *mqtt.Interest) {
 	g.subscribers.count(interest, -1)
 }
 
-// GroupOnline implements broker.Watcher.
-func (g *Gateway) GroupOnline(_ *store.Tx, group string, online bool) {
+// GroupOnline implements broker.SubscriptionWatcher.
+func (g *Gateway) GroupOnline(_ *store.Batch, group string, online bool) {
 	if workers, ok := g.subscribers.workers[group]; ok {
 		workers.online, workers.onlineAfter = online, g.relayed.seq
 		g.subscribers.workers[group] = workers
@@ -111,7 +113,7 @@ func (s *subscribers) appendInboxCopies(messages []*mqtt.Message, member string,
 			continue
 		}
 		m := assetMessage(r, name, r.Event)
-		m.Audience = mqtt.Audience{Client: &box.client, Picked: true}
+		m.Audience = mqtt.Audience{Client: &box.client, OnlyGroups: true}
 		if box.group != "" {
 			m.Audience = groupAudience(box.group)
 		}
@@ -121,5 +123,5 @@ func (s *subscribers) appendInboxCopies(messages []*mqtt.Message, member string,
 }
 
 func groupAudience(group string) mqtt.Audience {
-	return mqtt.Audience{SharedOnly: true, Picked: true, Groups: []string{group}}
+	return mqtt.Audience{SharedOnly: true, OnlyGroups: true, Groups: []string{group}}
 }

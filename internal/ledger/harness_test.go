@@ -115,9 +115,9 @@ func (s *site) prepare(r Request) Prepared {
 // enqueue journals ops without waiting for the ledger.
 func (s *site) enqueue(requests ...Request) {
 	s.t.Helper()
-	assert.NoError(s.t, s.broker.UpdateSync(context.Background(), func(tx *store.Tx) {
+	assert.NoError(s.t, s.broker.UpdateSync(context.Background(), func(batch *store.Batch) {
 		for _, r := range requests {
-			if _, refusal := s.Submit(tx, s.prepare(r)); refusal != nil {
+			if _, refusal := s.Submit(batch, s.prepare(r)); refusal != nil {
 				s.t.Error(refusal)
 			}
 		}

@@ -100,9 +100,9 @@ func TestAFullJournalRefuses(t *testing.T) {
 	s.halt()
 	s.open()
 	taken := uint64(0)
-	s.broker.Update(func(tx *store.Tx) {
+	s.broker.Update(func(batch *store.Batch) {
 		for ; ; taken++ {
-			if _, refusal := s.Submit(tx, s.prepare(Request{Op: op.Create, Subject: fmt.Sprint(taken)})); refusal != nil {
+			if _, refusal := s.Submit(batch, s.prepare(Request{Op: op.Create, Subject: fmt.Sprint(taken)})); refusal != nil {
 				if refusal.Code != op.Overloaded || !s.Crowded() {
 					t.Error(refusal)
 				}

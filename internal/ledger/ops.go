@@ -98,14 +98,14 @@ func (l *Ledger) locate(location []byte) (*op.Location, *op.Refusal) {
 	return &place, nil
 }
 
-// Submit stages an op in the journal, without I/O. Once tx is synced the op will be submitted, in order, until the
+// Submit stages an op in the journal, without I/O. Once batch is synced the op will be submitted, in order, until the
 // ledger has taken it. A refusal stages nothing.
-func (l *Ledger) Submit(tx *store.Tx, p Prepared) (Ticket, *op.Refusal) {
+func (l *Ledger) Submit(batch *store.Batch, p Prepared) (Ticket, *op.Refusal) {
 	member, dailyBytes := l.opt.Identity.Card.Member, l.opt.Identity.Genesis.DailyBytes
 	if p.capped && l.state.Head().UsedBy(member, op.TimeOf(time.Now())) >= dailyBytes {
 		return Ticket{}, machine.OverCap(member, dailyBytes)
 	}
-	return l.journal.Add(tx, p.item)
+	return l.journal.Add(batch, p.item)
 }
 
 // Crowded reports whether the journal is over half full, so that publishers should be slowed.
@@ -116,9 +116,9 @@ func (l *Ledger) Crowded() bool { return l.journal.Crowded() }
 func (l *Ledger) Do(ctx context.Context, ops ...Prepared) ([]Outcome, error) {
 	w := &waiter{outcomes: make([]Outcome, len(ops)), places: map[Ticket]int{}, done: make(chan struct{})}
 	l.opt.Journal.Throttle()
-	err := l.opt.Journal.UpdateSync(context.WithoutCancel(ctx), func(tx *store.Tx) {
+	err := l.opt.Journal.UpdateSync(context.WithoutCancel(ctx), func(batch *store.Batch) {
 		for i, p := range ops {
-			ticket, refusal := l.Submit(tx, p)
+			ticket, refusal := l.Submit(batch, p)
 			if w.outcomes[i] = (Outcome{Ticket: ticket, OpID: p.OpID, Waiting: refusal == nil}); refusal != nil {
 				w.outcomes[i].Code, w.outcomes[i].Detail = refusal.Code, refusal.Detail
 			} else {

@@ -188,9 +188,9 @@ func (c *channel) dispatch(body aop.Body) error {
 
 func (c *channel) greet() {
 	p := c.peer
-	c.mesh.update(func(tx *store.Tx) {
+	c.mesh.update(func(batch *store.Batch) {
 		p.linked, p.route.Linked = c, true
-		c.mesh.feeds.Linked(tx, &c.feeds)
+		c.mesh.feeds.Linked(batch, &c.feeds)
 	})
 	c.greeted.Store(true)
 	p.log.Info("the link is up", "address", c.conn.Remote.String(), "transport", c.conn.Transport)
@@ -209,13 +209,13 @@ func (c *channel) acknowledge(want *aop.Want) error {
 	seal, err := l.Seal(want.Seq)
 	switch {
 	case want.Seq > l.Durable().Head.Seq || err == nil && seal.Hash != want.Hash:
-		c.mesh.update(func(tx *store.Tx) { p.disown(tx, want.Log) })
+		c.mesh.update(func(batch *store.Batch) { p.disown(batch, want.Log) })
 	case errors.Is(err, logstore.ErrNotHeld): // It will get the gap.
 	case err != nil:
 		return err
 	case l == p.outbox.Oldest():
-		c.mesh.update(func(tx *store.Tx) {
-			if p.outbox.Acknowledge(tx, l, seal); !p.state.scanned {
+		c.mesh.update(func(batch *store.Batch) {
+			if p.outbox.Acknowledge(batch, l, seal); !p.state.scanned {
 				c.choresDue.raise()
 			}
 		})
@@ -224,22 +224,22 @@ func (c *channel) acknowledge(want *aop.Want) error {
 }
 
 // disown ends our want-log or outbox, of which the peer has shown a history that we do not know.
-func (p *peer) disown(tx *store.Tx, id siglog.ID) {
+func (p *peer) disown(batch *store.Batch, id siglog.ID) {
 	if l := p.outbox.Oldest(); l != nil && l.ID() == id {
 		// An epoch of an earlier run has had nothing added since the backup, so the peer has all of it.
-		if l.Open(tx) {
-			lost := p.outbox.Abandon(tx, l)
+		if l.Open() {
+			lost := p.outbox.Abandon(batch, l)
 			p.lose(causeRestored, lost)
 			p.reportCount(causeRestored, lost)
 		} else {
-			p.outbox.Abandon(tx, l)
+			p.outbox.Abandon(batch, l)
 		}
 	} else if p.told.Log().ID() == id {
-		p.beginTelling(tx)
+		p.beginTelling(batch)
 	} else {
 		return
 	}
-	tx.AfterUpdate(func() {
+	p.mesh.store.AfterUnlock(func() {
 		p.log.Warn("the peer holds more of our own log than we do, as after a restore; it goes on in a new epoch", "log", id.Name)
 	})
 }

@@ -178,7 +178,7 @@ func (p *peer) attach(conn *link.Conn, preferred bool) *channel {
 		return nil
 	}
 	var c *channel
-	p.mesh.update(func(*store.Tx) {
+	p.mesh.update(func(*store.Batch) {
 		if p.ctx.Err() == nil && p.hasKey(conn.Key) {
 			c = newChannel(p, conn, preferred)
 			p.channel.Store(c)
@@ -207,7 +207,7 @@ func (p *peer) runLink(c *channel) {
 		p.log.Info("no link yet; trying on", "reason", cause)
 	}
 	sent, received := c.conn.Traffic()
-	p.mesh.update(func(tx *store.Tx) {
+	p.mesh.update(func(batch *store.Batch) {
 		p.bytesSent.Add(sent)
 		p.bytesReceived.Add(received)
 		if refused {
@@ -215,7 +215,7 @@ func (p *peer) runLink(c *channel) {
 		}
 		if p.linked == c {
 			p.linked, p.route.Linked = nil, false
-			p.mesh.feeds.Unlinked(tx, &c.feeds)
+			p.mesh.feeds.Unlinked(batch, &c.feeds)
 		}
 		p.channel.Store(nil)
 	})

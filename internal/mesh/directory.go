@@ -26,18 +26,18 @@ func (m *Mesh) SetDirectory(nodes []Node) error {
 	if err != nil {
 		return err
 	}
-	m.update(func(tx *store.Tx) {
+	m.update(func(batch *store.Batch) {
 		peers := maps.Clone(m.allPeers())
 		for name, p := range peers {
-			p.setRow(tx, rows[name])
+			p.setRow(batch, rows[name])
 		}
 		for name, s := range added {
-			if peers[name] = m.newPeer(tx, rows[name], s); m.started {
-				peers[name].start(tx)
+			if peers[name] = m.newPeer(batch, rows[name], s); m.started {
+				peers[name].start(batch)
 			}
 		}
 		m.peers.Store(&peers)
-		m.feeds.SetDirectory(tx, producers)
+		m.feeds.SetDirectory(batch, producers)
 	})
 	return nil
 }
@@ -47,13 +47,13 @@ func (m *Mesh) removePeers(rows map[string]Node) {
 		if rows[name].Member == p.Member {
 			continue
 		}
-		m.update(func(*store.Tx) { p.cancel(errRemoved) }) // Under the lock, so that no link can enter afterwards.
+		m.update(func(*store.Batch) { p.cancel(errRemoved) }) // Under the lock, so that no link can enter afterwards.
 		p.running.Wait()
-		m.update(func(tx *store.Tx) {
+		m.update(func(batch *store.Batch) {
 			peers := maps.Clone(m.allPeers())
 			delete(peers, name)
 			m.peers.Store(&peers)
-			p.drop(tx)
+			p.drop(batch)
 		})
 	}
 }

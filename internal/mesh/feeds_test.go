@@ -9,7 +9,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -58,16 +58,16 @@ func TestAFeedIsNumberedAndReplayed(t *testing.T) {
 func TestBadFeedTopicsAreRefused(t *testing.T) {
 	a, _, _ := plan(t, "m1").start()
 	c := a.client()
-	for name, want := range map[string]packet.Reason{
-		"$feed/n2/scale": packet.NotAuthorized, "$feed/n1": packet.TopicNameInvalid, scale + "/1": packet.TopicNameInvalid,
-		"$feed/n1/": packet.TopicNameInvalid, scale + strings.Repeat("e", 300): packet.TopicNameInvalid,
+	for name, want := range map[string]reason.Code{
+		"$feed/n2/scale": reason.NotAuthorized, "$feed/n1": reason.TopicNameInvalid, scale + "/1": reason.TopicNameInvalid,
+		"$feed/n1/": reason.TopicNameInvalid, scale + strings.Repeat("e", 300): reason.TopicNameInvalid,
 	} {
-		if reason, err := c.Send(&paho.Publish{Topic: name, QoS: 1}); err != nil || reason != byte(want) {
-			t.Errorf("%s: %#x, %v", name, reason, err)
+		if code, err := c.Send(&paho.Publish{Topic: name, QoS: 1}); err != nil || code != byte(want) {
+			t.Errorf("%s: %#x, %v", name, code, err)
 		}
 	}
-	if reason := c.TrySubscribe(scale, 1); reason != byte(packet.TopicFilterInvalid) {
-		t.Errorf("a filter that no record matches: %#x", reason)
+	if code := c.TrySubscribe(scale, 1); code != byte(reason.TopicFilterInvalid) {
+		t.Errorf("a filter that no record matches: %#x", code)
 	}
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/route"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -24,6 +24,10 @@ type forwarding struct {
 	plan    *mqtt.Route
 	time    mqtt.Millis // 0 until it is needed
 	parcel  []byte
+
+	// Admit leaves these for Stage.
+	targets    []route.Target
+	overflowed []*peer // their outboxes are full
 }
 
 // forwardTime is the node time, read at most once for a message.
@@ -38,29 +42,39 @@ func (m *Mesh) forwardTime() mqtt.Millis {
 // isStored reports whether a message travels in the outbox.
 func isStored(m *mqtt.Message) bool { return m.QoS > 0 || m.Retain }
 
-// Forward gives a message to the peers that want it and may have it.
-func (m *Mesh) Forward(tx *store.Tx, message *mqtt.Message, plan *mqtt.Route) *mqtt.Refusal {
-	lateWill := message.Stamp != 0
-	if message.Retain && !lateWill {
-		m.stamp(tx, message)
-	}
+// Admit chooses the peers that want a message and may have it. It is part of broker.Forwarder.
+func (m *Mesh) Admit(message *mqtt.Message, plan *mqtt.Route) *mqtt.Refusal {
+	f := &m.forwarding
+	f.targets, f.overflowed = nil, f.overflowed[:0]
 	if len(m.routed) == 0 || topic.Reserved(message.Topic) {
 		return nil
 	}
-	f := &m.forwarding
-	m.tx, f.message, f.plan, f.time = tx, message, plan, 0
-	targets := m.router.Choose(message, plan.Groups, f.may)
-	if len(targets) == 0 {
-		return nil
-	}
+	f.message, f.plan, f.time = message, plan, 0
+	f.targets = m.router.Choose(message, plan.Groups, f.may)
 	deletion := message.Retain && len(message.Payload) == 0
 	switch {
+	case len(f.targets) == 0:
 	case outbox.Size(message) > outbox.MaxMessage:
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseTooLarge, "a message for another node holds at most %d bytes; split it", outbox.MaxMessage)
-	case isStored(message) && !plan.Will && !deletion && tx.DiskLow():
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full; try again later")
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseTooLarge, "a message for another node holds at most %d bytes; split it", outbox.MaxMessage)
+	case isStored(message) && !plan.Will && !deletion && m.store.DiskLow():
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full; try again later")
 	}
-	for _, target := range targets {
+	return nil
+}
+
+// Stage gives the message to the peers that Admit chose. It is part of broker.Forwarder.
+func (m *Mesh) Stage(batch *store.Batch, message *mqtt.Message, plan *mqtt.Route) {
+	f, lateWill := &m.forwarding, message.Stamp != 0
+	if message.Retain && !lateWill {
+		m.stamp(message, plan.RetainedStamp)
+	}
+	for _, p := range f.overflowed {
+		p.lose(mqtt.CauseQueueFull, 1)
+		if message.Retain {
+			p.rescan(batch)
+		}
+	}
+	for _, target := range f.targets {
 		p := m.routed[target.Peer]
 		// A retained will may wait in the outbox while its client publishes a later value on another node.
 		parcel := outbox.Parcel{Message: message, Groups: target.Groups, Value: message.Retain && (plan.Will || message.QoS == 0)}
@@ -68,9 +82,8 @@ func (m *Mesh) Forward(tx *store.Tx, message *mqtt.Message, plan *mqtt.Route) *m
 			p.lose(mqtt.CauseLimit, 1)
 			plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: mqtt.CauseLimit})
 		}
-		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(tx, parcel, lateWill)})
+		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(batch, parcel, lateWill)})
 	}
-	return nil
 }
 
 // mayForward is asked about each peer that wants the message in hand, before a shared subscription's is given to it.
@@ -84,11 +97,9 @@ func (m *Mesh) mayForward(to *route.Peer) bool {
 		return false
 	case !stored && p.linked == nil:
 		cause = mqtt.CauseOffline
-	case stored && !p.outbox.Gauge.Admits(m.forwardTime()):
+	case stored && !p.outbox.Backpressure.Admits(m.forwardTime()):
 		cause = mqtt.CauseQueueFull
-		if p.lose(cause, 1); f.message.Retain {
-			p.rescan(m.tx)
-		}
+		f.overflowed = append(f.overflowed, p)
 	default:
 		return true
 	}
@@ -101,15 +112,16 @@ func (m *Mesh) mayForward(to *route.Peer) bool {
 // A retained message of QoS 0 goes both ways: live, to keep its order among the publisher's other messages, and
 // through the outbox as a value, in case the live copy is lost. A late will goes only as a value, because a peer
 // delivers a live copy even after another node's later value.
-func (p *peer) forward(tx *store.Tx, parcel outbox.Parcel, lateWill bool) mqtt.Cause {
+func (p *peer) forward(batch *store.Batch, parcel outbox.Parcel, lateWill bool) mqtt.Cause {
 	f, m := &p.mesh.forwarding, parcel.Message
 	if m.QoS == 0 && p.linked != nil && (!lateWill || !m.Retain) {
 		var after uint64
 		if m.Retain {
-			after = tx.Commit() // Otherwise a crash could leave the peer with a value that we never had.
+			after = batch.Number() // Otherwise a crash could leave the peer with a value that we never had.
 		}
 		f.parcel = (&outbox.Parcel{Message: m, Groups: parcel.Groups}).Append(f.parcel[:0])
-		if queued := p.linked.sendLive(f.parcel, after); !m.Retain {
+		queued := p.linked.sendLive(f.parcel, after)
+		if !m.Retain {
 			if !queued {
 				p.lose(mqtt.CauseQueueFull, 1)
 				return mqtt.CauseQueueFull
@@ -120,9 +132,10 @@ func (p *peer) forward(tx *store.Tx, parcel outbox.Parcel, lateWill bool) mqtt.C
 	}
 	f.parcel = parcel.Append(f.parcel[:0])
 	at := p.mesh.forwardTime()
-	p.outbox.Put(tx, f.parcel, at)
-	if p.outbox.Gauge.Holds(at) {
-		f.plan.Full = append(f.plan.Full, &p.outbox.Gauge)
+	p.outbox.Put(batch, f.parcel, at)
+	f.plan.Stored = true
+	if p.outbox.Backpressure.Throttles(at) {
+		f.plan.Full = append(f.plan.Full, &p.outbox.Backpressure)
 	}
 	return ""
 }

@@ -60,16 +60,16 @@ func (w *wishes) apply(f wantlog.Fact) error {
 	return nil
 }
 
-func (h *heard) drop(tx *store.Tx) {
+func (h *heard) drop(batch *store.Batch) {
 	for _, l := range []*logstore.Log{h.log, h.coming} {
 		if l != nil {
-			l.Drop(tx)
+			l.Drop(batch)
 		}
 	}
 }
 
 // hear applies facts, up to the first that is one too many.
-func (p *peer) hear(tx *store.Tx, facts []wantlog.Fact) (err error) {
+func (p *peer) hear(batch *store.Batch, facts []wantlog.Fact) (err error) {
 	wished := false
 	for i := 0; i < len(facts) && err == nil; i++ {
 		if f := facts[i]; f.Kind == wantlog.Route {
@@ -79,21 +79,21 @@ func (p *peer) hear(tx *store.Tx, facts []wantlog.Fact) (err error) {
 		}
 	}
 	if wished {
-		if p.reviewRetained(tx); p.linked != nil {
-			p.mesh.feeds.Review(tx, &p.linked.feeds)
+		if p.reviewRetained(batch); p.linked != nil {
+			p.mesh.feeds.Review(&p.linked.feeds)
 		}
 	}
 	return err
 }
 
 // replaceHeard goes over to another epoch in one step, so that no message falls between the two.
-func (p *peer) replaceHeard(tx *store.Tx, next replayed) error {
+func (p *peer) replaceHeard(batch *store.Batch, next replayed) error {
 	if p.heard.log != nil {
-		p.heard.log.Drop(tx)
+		p.heard.log.Drop(batch)
 	}
 	p.heard = heard{log: next.log}
 	p.mesh.router.Forget(p.route)
-	return p.hear(tx, next.facts)
+	return p.hear(batch, next.facts)
 }
 
 // keepWants stores an entry of the peer's want-log, and acts on it unless it is part of a snapshot.
@@ -106,10 +106,10 @@ func (c *channel) keepWants(e *aop.Entry) error {
 		return fmt.Errorf("%w: its want-log has passed %d bytes", route.ErrTooMuch, wantlog.MaxBytes)
 	}
 	var whole *logstore.Log
-	c.mesh.update(func(tx *store.Tx) {
+	c.mesh.update(func(batch *store.Batch) {
 		var taken bool
-		taken, err = outcome(e.Log, c.peer.takeWants(tx, e, facts))
-		if c.settle(tx, taken); taken && wantlog.Whole(e.Entry.Seal) && c.mesh.logs.Find(e.Log) == c.peer.heard.coming {
+		taken, err = outcome(e.Log, c.peer.takeWants(batch, e, facts))
+		if c.settle(batch, taken); taken && wantlog.Whole(e.Entry.Seal) && c.mesh.logs.Find(e.Log) == c.peer.heard.coming {
 			whole = c.peer.heard.coming
 		}
 	})
@@ -119,36 +119,36 @@ func (c *channel) keepWants(e *aop.Entry) error {
 	return c.peer.takeSnapshot(whole)
 }
 
-func (p *peer) takeWants(tx *store.Tx, e *aop.Entry, facts []wantlog.Fact) error {
-	h, l := &p.heard, p.mesh.logs.Copy(tx, e.Log)
+func (p *peer) takeWants(batch *store.Batch, e *aop.Entry, facts []wantlog.Fact) error {
+	h, l := &p.heard, p.mesh.logs.Copy(batch, e.Log)
 	if l != h.log {
 		if h.coming != nil && h.coming != l {
-			h.coming.Drop(tx)
+			h.coming.Drop(batch)
 		}
 		h.coming = l
-	} else if head := l.Staged(tx); head.Fork == nil && e.Entry.Follows(head.Head.Position) == nil {
-		if err := p.hear(tx, facts); err != nil {
+	} else if head := l.Staged(); head.Fork == nil && e.Entry.Follows(head.Head.Position) == nil {
+		if err := p.hear(batch, facts); err != nil {
 			return err
 		}
 	}
-	return l.Accept(tx, &e.Entry)
+	return l.Accept(batch, &e.Entry)
 }
 
 // takeSnapshot goes over to an epoch that has become whole. One that is too large is not kept.
 func (p *peer) takeSnapshot(l *logstore.Log) error {
-	if err := p.mesh.store.UpdateSync(context.Background(), func(*store.Tx) {}); err != nil {
+	if err := p.mesh.store.Sync(context.Background()); err != nil {
 		return err
 	}
 	next := replayed{log: l}
 	err := next.replay()
-	p.mesh.update(func(tx *store.Tx) {
+	p.mesh.update(func(batch *store.Batch) {
 		if err == nil {
-			err = p.replaceHeard(tx, next)
+			err = p.replaceHeard(batch, next)
 		}
 		if errors.Is(err, route.ErrTooMuch) && p.heard.log == l {
-			_ = p.replaceHeard(tx, replayed{})
+			_ = p.replaceHeard(batch, replayed{})
 		} else if err != nil {
-			l.Drop(tx)
+			l.Drop(batch)
 			p.heard.coming = nil
 		}
 	})

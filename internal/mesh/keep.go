@@ -50,7 +50,7 @@ func (c *channel) keepOne(body aop.Body) error {
 	case *aop.Have:
 		return c.announced(b)
 	case *aop.Fork:
-		c.mesh.update(func(tx *store.Tx) { c.forked(tx, b) })
+		c.mesh.update(func(batch *store.Batch) { c.forked(batch, b) })
 	case *aop.Entry:
 		if b.Entry.Count > maxRecords {
 			return errCrowded
@@ -70,8 +70,8 @@ func (c *channel) keepOne(body aop.Body) error {
 func (c *channel) theirLog(kind string) string { return logName(kind, c.peer.Name, c.mesh.opt.Name) }
 
 // settle tells the session, once this commit is on disk, what became of the frame in hand.
-func (c *channel) settle(tx *store.Tx, taken bool) {
-	tx.AfterSync(func() { c.with(func(s *aop.Session) { s.Settle(taken) }) })
+func (c *channel) settle(batch *store.Batch, taken bool) {
+	batch.AfterSync(func() { c.with(func(s *aop.Session) { s.Settle(taken) }) })
 }
 
 func (c *channel) announced(have *aop.Have) error {
@@ -89,7 +89,7 @@ func (c *channel) announced(have *aop.Have) error {
 	}
 	if old := c.following[place]; old != have.Log {
 		var known bool
-		c.mesh.update(func(*store.Tx) { known = slices.Contains(c.peer.state.keys, have.Log.Producer) })
+		c.mesh.update(func(*store.Batch) { known = slices.Contains(c.peer.state.keys, have.Log.Producer) })
 		if !known {
 			return fmt.Errorf("%w: the directory has never given it the one that signed %q", aop.ErrForeign, have.Log.Name)
 		}
@@ -119,17 +119,17 @@ func (c *channel) follow() {
 }
 
 // forked quarantines a log of the peer's. If it is one of ours, we go on in a new epoch.
-func (c *channel) forked(tx *store.Tx, fork *aop.Fork) {
+func (c *channel) forked(batch *store.Batch, fork *aop.Fork) {
 	switch name := fork.Log.Name; {
 	case policy.IsFeed(name):
-		c.mesh.feeds.Forked(tx, fork)
+		c.mesh.feeds.Forked(batch, fork)
 	case name != c.theirLog(kindWants) && name != c.theirLog(kindOutbox):
-		c.peer.disown(tx, fork.Log)
+		c.peer.disown(batch, fork.Log)
 	default:
-		if l := c.mesh.logs.Find(fork.Log); l != nil && l.Staged(tx).Fork == nil {
-			l.Quarantine(tx, fork.Proof)
+		if l := c.mesh.logs.Find(fork.Log); l != nil && l.Staged().Fork == nil {
+			l.Quarantine(batch, fork.Proof)
 			c.peer.refusals.Add(1)
-			tx.AfterUpdate(func() {
+			c.mesh.store.AfterUnlock(func() {
 				c.peer.log.Error("refused a log that has forked; this epoch is quarantined with the proof", "log", name, "reason", fork.Proof)
 			})
 		}
@@ -140,17 +140,17 @@ func (c *channel) keepData(id siglog.ID, body aop.Body) (err error) {
 	if id.Name == c.theirLog(kindWants) {
 		return errors.New("it left out part of its want-log")
 	}
-	c.mesh.update(func(tx *store.Tx) {
+	c.mesh.update(func(batch *store.Batch) {
 		var taken bool
 		if policy.IsFeed(id.Name) {
-			taken, err = c.mesh.feeds.Take(tx, id, body)
+			taken, err = c.mesh.feeds.Take(batch, id, body)
 			if e, ok := body.(*aop.Entry); ok && taken {
 				c.peer.received.Add(e.Entry.Count)
 			}
-		} else if !tx.DiskLow() {
-			taken, err = outcome(id, c.peer.takeOutbox(tx, body))
+		} else if !c.mesh.store.DiskLow() {
+			taken, err = outcome(id, c.peer.takeOutbox(batch, body))
 		}
-		c.settle(tx, taken)
+		c.settle(batch, taken)
 	})
 	return err
 }
@@ -168,36 +168,36 @@ func outcome(id siglog.ID, err error) (taken bool, breach error) {
 
 // takeOutbox delivers what the peer's outbox brings. Our place in it moves in the same commit, which makes that
 // exactly once.
-func (p *peer) takeOutbox(tx *store.Tx, body aop.Body) (err error) {
+func (p *peer) takeOutbox(batch *store.Batch, body aop.Body) (err error) {
 	var missed uint64
 	var parcels []byte
 	switch b := body.(type) {
 	case *aop.Entry:
 		if err = b.Entry.CheckRecords(); err == nil {
 			parcels = b.Entry.Body
-			missed, err = p.inbox.Take(tx, b.Log, &b.Entry)
+			missed, err = p.inbox.Take(batch, b.Log, &b.Entry)
 		}
 	case *aop.Excerpt:
 		parcels = b.Kept
-		missed, err = p.inbox.Excerpt(tx, b.Log, b.Seal)
+		missed, err = p.inbox.Excerpt(batch, b.Log, b.Seal)
 	case *aop.Gap:
-		missed, err = p.inbox.Skip(tx, b.Log, &b.Gap)
+		missed, err = p.inbox.Skip(batch, b.Log, &b.Gap)
 	}
 	if err != nil {
 		return err
 	}
 	if missed > 0 {
-		p.noteGap(tx, missed)
+		p.noteGap(batch, missed)
 	}
-	return p.receive(tx, parcels, false)
+	return p.receive(batch, parcels, false)
 }
 
-func (p *peer) noteGap(tx *store.Tx, missed uint64) {
+func (p *peer) noteGap(batch *store.Batch, missed uint64) {
 	p.missed.Add(missed)
 	p.state.renewNonce()
-	p.save(tx)
-	p.mesh.reviseWishes(tx)
-	tx.AfterUpdate(func() {
+	p.save(batch)
+	p.mesh.reviseWishes(batch)
+	p.mesh.store.AfterUnlock(func() {
 		p.log.Warn("a gap: the peer no longer holds messages that this node lacks, as after a restore here; "+
 			"its retained messages are asked for again", "messages", missed)
 	})

@@ -48,10 +48,10 @@ type Node struct {
 
 // Broker is this node's broker. Its methods run under the store's lock.
 type Broker interface {
-	Inject(tx *store.Tx, m *mqtt.Message)
-	Refuse(tx *store.Tx, m *mqtt.Message, refusal *mqtt.Refusal)
-	Retained(tx *store.Tx, topic string) *mqtt.Message
-	ScanRetained(tx *store.Tx, from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool)
+	Inject(batch *store.Batch, m *mqtt.Message)
+	RefuseInjection(batch *store.Batch, m *mqtt.Message, refusal *mqtt.Refusal)
+	Retained(topic string) *mqtt.Message
+	ScanRetained(from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool)
 }
 
 // Observer is the audit trail.
@@ -62,10 +62,9 @@ type Observer interface {
 
 // Options configure Open.
 type Options struct {
-	Store  *store.Store // the broker's
-	Broker Broker
-	Log    *slog.Logger // nil discards
-	Clock  *clock.Clock // the broker's; nil is the system clock
+	Store *store.Store // the broker's
+	Log   *slog.Logger // nil discards
+	Clock *clock.Clock // the broker's; nil is the system clock
 
 	Network      string
 	Name, Member string
@@ -112,7 +111,8 @@ type Mesh struct {
 
 	// The store's lock guards all that follows.
 
-	tx         *store.Tx // that of the call which the router is serving
+	batch      *store.Batch // that of the call which the router is serving
+	broker     Broker       // from Start on
 	router     *route.Router
 	routed     map[*route.Peer]*peer
 	rules      policy.Rules
@@ -158,15 +158,15 @@ func (m *Mesh) openLogs() (err error) {
 		return err
 	}
 	// Opening may have ended some logs. logChanged must have heard of that before there are feeds for it to tell.
-	if err := m.store.UpdateSync(context.Background(), func(*store.Tx) {}); err != nil {
+	if err := m.store.Sync(context.Background()); err != nil {
 		return err
 	}
 	m.feeds, err = feed.Open(feed.Options{
-		Store: m.store, Logs: m.logs, Log: m.log, Network: m.opt.Network, Limit: m.opt.FeedLimit, Inject: m.opt.Broker.Inject,
+		Store: m.store, Logs: m.logs, Log: m.log, Network: m.opt.Network, Limit: m.opt.FeedLimit,
 		Self: feed.Producer{Node: m.opt.Name, Member: m.opt.Member, Key: siglog.KeyOf(m.opt.Key)},
 	})
 	if err == nil {
-		m.update(func(tx *store.Tx) { m.feeds.SetRules(tx, m.rules) })
+		m.update(func(batch *store.Batch) { m.feeds.SetRules(batch, m.rules) })
 	}
 	return err
 }
@@ -182,18 +182,18 @@ func (m *Mesh) Addr() net.Addr {
 	return m.listener.Addr()
 }
 
-// Start begins to link. Call it once the broker has restored its subscriptions, so that peers are told only of
-// what has changed since the last run.
-func (m *Mesh) Start() {
+// Start begins to link. It takes the running broker, which has announced its stored subscriptions, so that peers are
+// told only of what has changed since the last run.
+func (m *Mesh) Start(broker Broker) {
 	m.changing.Lock()
 	defer m.changing.Unlock()
-	m.update(func(tx *store.Tx) {
-		m.started = true
+	m.update(func(batch *store.Batch) {
+		m.broker, m.started = broker, true
 		for _, p := range m.allPeers() {
-			p.start(tx)
+			p.start(batch)
 		}
 	})
-	m.running.Go(func() { m.feeds.Run(m.ctx) })
+	m.running.Go(func() { m.feeds.Run(m.ctx, broker.Inject) })
 	m.running.Go(m.keepTime)
 	if m.listener != nil {
 		m.running.Go(m.serve)
@@ -211,17 +211,17 @@ func (m *Mesh) Close() {
 
 // SetRules replaces the sharing rules, which must be checked. They apply to what is queued as well.
 func (m *Mesh) SetRules(rules policy.Rules) {
-	m.update(func(tx *store.Tx) {
+	m.update(func(batch *store.Batch) {
 		m.rules, m.terms = rules, map[string]*policy.Terms{}
 		for _, p := range m.allPeers() {
 			p.terms.Store(m.termsFor(p.Member))
-			if p.reviewRetained(tx); p.linked != nil {
+			if p.reviewRetained(batch); p.linked != nil {
 				p.loseWithheld(p.linked.withholdLive(p.terms.Load()))
 			}
 		}
 		m.router.Reask()
-		m.feeds.SetRules(tx, rules)
-		m.reviseWishes(tx)
+		m.feeds.SetRules(batch, rules)
+		m.reviseWishes(batch)
 	})
 }
 
@@ -235,10 +235,10 @@ func (m *Mesh) termsFor(member string) *policy.Terms {
 func (m *Mesh) allPeers() map[string]*peer { return *m.peers.Load() }
 
 // update runs f under the store's lock, where it may call the router.
-func (m *Mesh) update(f func(*store.Tx)) {
-	m.store.Update(func(tx *store.Tx) {
-		m.tx = tx
-		f(tx)
+func (m *Mesh) update(f func(*store.Batch)) {
+	m.store.Update(func(batch *store.Batch) {
+		m.batch = batch
+		f(batch)
 	})
 }
 
@@ -263,11 +263,11 @@ func (m *Mesh) keepTime() {
 			return
 		case <-ticker.C:
 		}
-		m.update(func(tx *store.Tx) {
+		m.update(func(batch *store.Batch) {
 			for _, p := range m.allPeers() {
-				p.tick(tx)
+				p.tick(batch)
 			}
-			m.feeds.Tick(tx)
+			m.feeds.Tick(batch)
 		})
 		m.logStrangers()
 	}

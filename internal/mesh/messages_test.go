@@ -230,12 +230,12 @@ func TestANewPeerOrRuleGetsTheRetainedValues(t *testing.T) {
 
 func TestAStampFarAheadMovesNoClockAndYieldsToALocalPublish(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m1").start()
-	a.update(func(*store.Tx) { a.clock = hybridClock(mqtt.StampAt(now().Add(2 * maxAhead))) })
+	a.update(func(*store.Batch) { a.clock = hybridClock(mqtt.StampAt(now().Add(2 * maxAhead))) })
 	a.client().Retain("t", "from the future")
 	b.awaitRetained("t=from the future")
 	b.client().Retain("t", "now")
 	a.awaitRetained("t=now")
-	b.update(func(*store.Tx) {
+	b.update(func(*store.Batch) {
 		if uint64(b.clock) > mqtt.StampAt(now()+1) {
 			t.Error("the clock has followed")
 		}
@@ -250,7 +250,7 @@ func TestAFullOutboxSlowsAndThenSheds(t *testing.T) {
 	cut(a, b)
 	began := now()
 	pub.Publish("t", strings.Repeat("x", 1000), 1)
-	if waited := now() - began; waited < mqtt.Millis(mqtt.Patience.Milliseconds()) {
+	if waited := now() - began; waited < mqtt.Millis(mqtt.BackpressureTimeout.Milliseconds()) {
 		t.Fatalf("the publisher was held for %d ms", waited)
 	}
 	pub.Retain("t", "shed")
@@ -282,9 +282,12 @@ func TestAnUnwantedMessageWritesNothing(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m2").start()
 	b.subscriber("wanted", 0)
 	m, route := &mqtt.Message{Topic: "unwanted/by/all", QoS: 1}, &mqtt.Route{}
-	a.update(func(tx *store.Tx) {
-		if before := tx.Writes(); a.Forward(tx, m, route) != nil || tx.Writes() != before || len(route.Hops) > 0 {
-			t.Error("a message that no peer wants was given work")
+	a.update(func(batch *store.Batch) {
+		before := batch.Size()
+		refusal := a.Admit(m, route)
+		a.Stage(batch, m, route)
+		if refusal != nil || batch.Size() != before || route.Stored || len(route.Hops) > 0 {
+			t.Errorf("a message that no peer wants got the refusal %v, the route %+v and %d bytes", refusal, route, batch.Size()-before)
 		}
 	})
 }

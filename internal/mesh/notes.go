@@ -116,7 +116,7 @@ func (c *channel) receiveNote(content []byte) (err error) {
 	r := record.NewReader(content)
 	switch kind := r.Byte(); kind {
 	case noteMessages:
-		c.mesh.update(func(tx *store.Tx) { err = c.peer.receive(tx, r.Rest(), true) })
+		c.mesh.update(func(batch *store.Batch) { err = c.peer.receive(batch, r.Rest(), true) })
 		c.mesh.throttle()
 	case noteQuestion:
 		c.answer(r.Uvarint(), r.Rest())

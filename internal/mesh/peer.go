@@ -122,43 +122,43 @@ func (s *peerState) decode(b []byte) error {
 
 func (s *peerState) renewNonce() { _, _ = rand.Read(s.nonce[:]) } // It never fails.
 
-func (p *peer) save(tx *store.Tx) { tx.Set(stateKey(p.Name), p.state.encode()) }
+func (p *peer) save(batch *store.Batch) { batch.Set(stateKey(p.Name), p.state.encode()) }
 
-func (m *Mesh) newPeer(tx *store.Tx, node Node, s *stored) *peer {
-	abandoned := s.dropStale(tx, m.opt.Name)
+func (m *Mesh) newPeer(batch *store.Batch, node Node, s *stored) *peer {
+	abandoned := s.dropStale(batch, m.opt.Name)
 	p := &peer{
 		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
 		state: s.state, lost: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
-		outbox: outbox.Open(tx, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, m.nodeTime()),
+		outbox: outbox.Open(batch, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, m.nodeTime()),
 		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox},
 	}
 	p.ctx, p.cancel = context.WithCancelCause(m.ctx)
 	p.told.Logs, p.told.Name, p.told.stored = m.logs, logName(kindWants, m.opt.Name, node.Name), s.told
 	p.terms.Store(m.termsFor(node.Member))
 	m.routed[p.route] = p
-	p.setRow(tx, node)
+	p.setRow(batch, node)
 	p.reportCount(causeRemoved, abandoned)
 	p.lose(causeRemoved, abandoned)
 	if s.heard.log != nil {
-		_ = p.replaceHeard(tx, s.heard) // It was within the limits when it was stored.
+		_ = p.replaceHeard(batch, s.heard) // It was within the limits when it was stored.
 	}
 	return p
 }
 
 // setRow takes the node's key and address from the directory. A link made with another key ends.
-func (p *peer) setRow(tx *store.Tx, node Node) {
+func (p *peer) setRow(batch *store.Batch, node Node) {
 	p.row.Store(&node)
 	if key := siglog.Key(node.Key); !slices.Contains(p.state.keys, key) {
 		p.state.keys = append(p.state.keys[max(0, len(p.state.keys)+1-maxKeys):], key)
-		p.save(tx)
+		p.save(batch)
 	}
 	if c := p.channel.Load(); c != nil && !c.conn.Key.Equal(node.Key) {
 		c.end(errRekeyed)
 	}
 }
 
-func (p *peer) start(tx *store.Tx) {
-	p.resumeTelling(tx)
+func (p *peer) start(batch *store.Batch) {
+	p.resumeTelling(batch)
 	p.enter(p.keepLinked)
 }
 
@@ -172,17 +172,17 @@ func (p *peer) enter(f func()) {
 }
 
 // drop forgets a peer whose goroutines have ended.
-func (p *peer) drop(tx *store.Tx) {
-	backlog, _ := p.outbox.Backlog(tx)
+func (p *peer) drop(batch *store.Batch) {
+	backlog, _ := p.outbox.Backlog()
 	p.reportCount(causeRemoved, backlog)
 	p.mesh.router.RemovePeer(p.route)
 	delete(p.mesh.routed, p.route)
-	p.outbox.Drop(tx)
-	p.inbox.Drop(tx)
-	p.told.Drop(tx)
-	p.heard.drop(tx)
-	tx.Delete(stateKey(p.Name))
-	tx.AfterUpdate(func() {
+	p.outbox.Drop(batch)
+	p.inbox.Drop(batch)
+	p.told.Drop(batch)
+	p.heard.drop(batch)
+	batch.Delete(stateKey(p.Name))
+	p.mesh.store.AfterUnlock(func() {
 		p.log.Info("the node has left the directory; what waited for it is dropped", "messages", backlog)
 	})
 }
@@ -195,13 +195,13 @@ func (p *peer) lose(cause mqtt.Cause, messages uint64) {
 	}
 }
 
-func (p *peer) tick(tx *store.Tx) {
-	p.outbox.Trim(tx)
-	if p.told.Bloated(tx) {
-		p.beginTelling(tx)
+func (p *peer) tick(batch *store.Batch) {
+	p.outbox.Trim(batch)
+	if p.told.Bloated(batch) {
+		p.beginTelling(batch)
 	}
 	for cause, n := range p.lost {
-		tx.AfterUpdate(func() {
+		p.mesh.store.AfterUnlock(func() {
 			p.log.Warn("dropped messages for a peer", "cause", cause, "messages", n, "remedy", remedy(cause))
 		})
 	}

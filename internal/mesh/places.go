@@ -1,6 +1,6 @@
 package mesh
 
-// This file makes the mesh the broker's Tracker and Referrer.
+// This file makes the mesh the broker's LocationWatcher and Redirector.
 
 import (
 	"net"
@@ -12,18 +12,18 @@ import (
 )
 
 // Moved tells peers what follows from a client's new location.
-func (m *Mesh) Moved(tx *store.Tx, client *mqtt.Client, _, to *geo.Place) {
-	m.tx = tx
+func (m *Mesh) Moved(batch *store.Batch, client *mqtt.Client, _, to *geo.Place) {
+	m.batch = batch
 	m.router.Moved(client, to)
 }
 
-// Refer finds a listener of the same kind on a node of our member whose area holds the place, unless ours does.
-func (m *Mesh) Refer(_ *store.Tx, door *mqtt.Door, place *geo.Place) string {
+// Redirect finds a listener of the same kind on a node of our member whose area holds the place, unless ours does.
+func (m *Mesh) Redirect(conn *mqtt.ConnInfo, place *geo.Place) string {
 	for home, theirs := range m.router.Homes(place) {
-		if theirs.Listener != door.Listener {
+		if theirs.Listener != conn.Listener {
 			continue
 		}
-		if address := reference(theirs.Address, m.routed[home].row.Load().Address, door.Remote.Addr()); address != "" {
+		if address := reference(theirs.Address, m.routed[home].row.Load().Address, conn.Remote.Addr()); address != "" {
 			return address
 		}
 	}

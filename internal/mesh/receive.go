@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -29,8 +30,8 @@ type receiving struct {
 
 // receive delivers parcels, each behind its length. One that may not enter is refused by itself, since the rules may
 // have changed while it was on its way. An error means that they cannot be read.
-func (p *peer) receive(tx *store.Tx, parcels []byte, live bool) error {
-	in, broker := &p.mesh.receiving, p.mesh.opt.Broker
+func (p *peer) receive(batch *store.Batch, parcels []byte, live bool) error {
+	in, broker := &p.mesh.receiving, p.mesh.broker
 	parcel, m := &in.parcel, &in.message
 	parcel.Message = m
 	var count uint64
@@ -49,13 +50,13 @@ func (p *peer) receive(tx *store.Tx, parcels []byte, live bool) error {
 		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
 			count++
 		}
-		m.Origin, m.Audience.Picked, m.Audience.Groups = p.origin, true, parcel.Groups
+		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, parcel.Groups
 		switch refusal := p.admit(m); {
 		case refusal != nil:
-			broker.Refuse(tx, m, refusal)
-		case p.mesh.isSupersededWill(tx, m):
-		case !m.Retain || p.mesh.takesRetained(tx, parcel, live):
-			broker.Inject(tx, m)
+			broker.RefuseInjection(batch, m, refusal)
+		case p.mesh.isSupersededWill(m):
+		case !m.Retain || p.mesh.takesRetained(parcel, live):
+			broker.Inject(batch, m)
 		}
 	}
 	return nil
@@ -76,7 +77,7 @@ func (p *peer) admit(m *mqtt.Message) *mqtt.Refusal {
 	}
 	if err := m.Props.Check(); err != nil {
 		m.Props = nil
-		return mqtt.Refuse(packet.MalformedPacket, mqtt.CauseInvalid, "the peer %s sent bad properties: %v", p.Name, err)
+		return mqtt.Refuse(reason.MalformedPacket, mqtt.CauseInvalid, "the peer %s sent bad properties: %v", p.Name, err)
 	}
 	m.Props = m.Props.WithoutUser(packet.OriginProperty)
 	return nil
@@ -84,18 +85,18 @@ func (p *peer) admit(m *mqtt.Message) *mqtt.Refusal {
 
 func (p *peer) localName(terms *policy.Terms, name string) (string, *mqtt.Refusal) {
 	if err := topic.CheckName(name); err != nil {
-		return "", mqtt.Refuse(packet.TopicNameInvalid, mqtt.CauseInvalid, "the peer %s sent a bad topic: %v", p.Name, err)
+		return "", mqtt.Refuse(reason.TopicNameInvalid, mqtt.CauseInvalid, "the peer %s sent a bad topic: %v", p.Name, err)
 	}
 	if topic.Reserved(name) {
-		return "", mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden, "the peer %s sent a $ topic, and none crosses but feeds", p.Name)
+		return "", mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden, "the peer %s sent a $ topic, and none crosses but feeds", p.Name)
 	}
 	prefix, imported := terms.Takes(name)
 	switch {
 	case !imported:
-		return "", mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden,
+		return "", mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden,
 			"the peer %s sent a topic that is not imported from %s; to take it, add it to mesh.import", p.Name, p.Member)
 	case len(prefix)+len(name) > topic.MaxLength:
-		return "", mqtt.Refuse(packet.TopicNameInvalid, mqtt.CauseTooLarge, "the peer %s sent a topic that is too long for its prefix", p.Name)
+		return "", mqtt.Refuse(reason.TopicNameInvalid, mqtt.CauseTooLarge, "the peer %s sent a topic that is too long for its prefix", p.Name)
 	}
 	return prefix + name, nil
 }

@@ -52,7 +52,7 @@ func (p *peer) reportFeed(name string, entries []*aop.Entry) {
 		return
 	}
 	var origin string
-	p.mesh.update(func(tx *store.Tx) { origin = p.mesh.feeds.Origin(tx, name) })
+	p.mesh.update(func(batch *store.Batch) { origin = p.mesh.feeds.Origin(name) })
 	var m mqtt.Message
 	report := p.reporter("")
 	for _, e := range entries {

@@ -50,9 +50,9 @@ func TestWhatAnOutboxDropsIsAudited(t *testing.T) {
 
 	cut(a, b)
 	pub.Publish("kept", "3", 1)
-	a.update(func(tx *store.Tx) {
+	a.update(func(batch *store.Batch) {
 		p := a.allPeers()["n2"]
-		p.disown(tx, p.outbox.Oldest().ID())
+		p.disown(batch, p.outbox.Oldest().ID())
 	})
 	seen.await(t, "count 1 [{n2 restored}]")
 

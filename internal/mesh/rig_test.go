@@ -21,6 +21,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -39,6 +40,7 @@ type site struct {
 	options  Options
 	fs       *vfs.MemFS
 	broker   *broker.Broker
+	server   *mqttserver.Server
 	clients  net.Listener
 	serving  sync.WaitGroup
 	logged   lockedBuffer
@@ -104,22 +106,26 @@ func (s *site) start() {
 	t := s.net.t
 	st, err := store.Open("data", store.Options{FS: gaugedFS{s.fs, &s.diskFull}, DiskReserve: 1})
 	assert.NoError(t, err)
-	s.broker, err = broker.New(broker.Options{Store: st, Limits: broker.DefaultLimits(), Log: s.options.Log})
+	stored, err := broker.Open(broker.Options{Store: st, Limits: broker.DefaultLimits(), Log: s.options.Log})
 	assert.NoError(t, err)
-	s.options.Store, s.options.Broker = st, s.broker
+	s.options.Store = st
 	s.Mesh, err = Open(s.options)
 	assert.NoError(t, err)
 	assert.NoError(t, s.SetDirectory(s.net.directory()))
 	for name := range s.cutFrom {
 		s.bar(name)
 	}
-	s.broker.Start(broker.Seams{Forwarder: s.Mesh, Watcher: s.Mesh, Tracker: s.Mesh, Handlers: map[string]broker.Handler{policy.FeedRoot: s.Feeds()}})
-	s.Start()
+	s.broker = stored.Start(broker.Hooks{
+		Forwarders: []broker.Forwarder{s.Mesh}, SubscriptionWatchers: []broker.SubscriptionWatcher{s.Mesh},
+		LocationWatchers: []broker.LocationWatcher{s.Mesh}, Handlers: map[string]broker.Handler{policy.FeedRoot: s.Feeds()},
+	})
+	s.Start(s.broker)
+	s.server = mqttserver.NewServer(mqttserver.Options{Broker: s.broker, Store: st, Limits: mqttserver.DefaultLimits()})
 	s.clients, err = net.Listen("tcp", "127.0.0.1:0")
 	assert.NoError(t, err)
 	s.serving.Go(func() {
 		for conn, err := s.clients.Accept(); err == nil; conn, err = s.clients.Accept() {
-			s.serving.Go(func() { s.broker.Serve(conn, mqtt.Door{}) })
+			s.serving.Go(func() { s.server.Serve(conn, mqtt.ConnInfo{}) })
 		}
 	})
 	s.net.publishDirectory()
@@ -140,6 +146,7 @@ func (s *site) stop() {
 	s.Close()
 	_ = s.clients.Close()
 	s.broker.Close()
+	s.server.Close()
 	s.serving.Wait()
 	assert.NoError(s.net.t, s.store.Close())
 	s.Mesh = nil
@@ -147,7 +154,7 @@ func (s *site) stop() {
 
 // backup is the disk as a power cut would leave it now.
 func (s *site) backup() *vfs.MemFS {
-	assert.NoError(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
+	assert.NoError(s.net.t, s.store.Sync(context.Background()))
 	return s.fs.CrashClone(vfs.CrashCloneCfg{})
 }
 
@@ -203,16 +210,16 @@ func (n *network) settle() {
 func (s *site) reached(other *site) (done bool) {
 	p, q := s.allPeers()[other.options.Name], other.allPeers()[s.options.Name]
 	var told [32]byte
-	assert.NoError(s.net.t, s.store.UpdateSync(context.Background(), func(*store.Tx) {}))
-	s.update(func(tx *store.Tx) {
-		told, done = p.told.Log().Staged(tx).Head.Hash, p.status(tx).Connected && p.status(tx).Backlog == 0 && p.state.scanned
+	assert.NoError(s.net.t, s.store.Sync(context.Background()))
+	s.update(func(batch *store.Batch) {
+		told, done = p.told.Log().Staged().Head.Hash, p.status(batch).Connected && p.status(batch).Backlog == 0 && p.state.scanned
 	})
-	other.update(func(tx *store.Tx) { done = done && q.heard.log != nil && q.heard.log.Staged(tx).Head.Hash == told })
+	other.update(func(batch *store.Batch) { done = done && q.heard.log != nil && q.heard.log.Staged().Head.Hash == told })
 	return done
 }
 
 func (s *site) peer(other *site) (status PeerStatus) {
-	s.update(func(tx *store.Tx) { status = s.allPeers()[other.options.Name].status(tx) })
+	s.update(func(batch *store.Batch) { status = s.allPeers()[other.options.Name].status(batch) })
 	return status
 }
 
@@ -232,8 +239,8 @@ func (s *site) subscriber(filter string, qos byte) *harness.Client {
 // retained lists the values, as topic=payload.
 func (s *site) retained() string {
 	var values []string
-	s.update(func(tx *store.Tx) {
-		s.broker.ScanRetained(tx, "", func(m *mqtt.Message) bool {
+	s.update(func(batch *store.Batch) {
+		s.broker.ScanRetained("", func(m *mqtt.Message) bool {
 			if len(m.Payload) > 0 {
 				values = append(values, m.Topic+"="+string(m.Payload))
 			}

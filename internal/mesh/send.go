@@ -132,7 +132,7 @@ func (c *channel) sendEntries(request aop.Request) error {
 	}
 	c.mu.Unlock()
 	if len(withheld) > 0 {
-		c.mesh.update(func(*store.Tx) { c.peer.loseWithheld(withheld) })
+		c.mesh.update(func(*store.Batch) { c.peer.loseWithheld(withheld) })
 		c.mesh.awaitObserver()
 	}
 	c.peer.reportFeed(request.Log.Name, records)

@@ -36,23 +36,23 @@ type PeerStatus struct {
 // Peers lists the other nodes of the directory, by name.
 func (m *Mesh) Peers() []PeerStatus {
 	peers := []PeerStatus{}
-	m.store.Update(func(tx *store.Tx) {
+	m.store.Update(func(batch *store.Batch) {
 		for _, p := range m.allPeers() {
-			peers = append(peers, p.status(tx))
+			peers = append(peers, p.status(batch))
 		}
 	})
 	slices.SortFunc(peers, func(a, b PeerStatus) int { return strings.Compare(a.Node, b.Node) })
 	return peers
 }
 
-func (p *peer) status(tx *store.Tx) PeerStatus {
+func (p *peer) status(batch *store.Batch) PeerStatus {
 	s := PeerStatus{
 		Node: p.Name, Member: p.Member, Address: p.row.Load().Address, Routing: p.route.Mode().String(), Interests: p.route.Interests(),
 		MessagesSent: p.sent.Load(), MessagesReceived: p.received.Load(), MessagesDropped: p.dropped.Load(), MessagesMissed: p.missed.Load(),
 		BytesSent: p.bytesSent.Load(), BytesReceived: p.bytesReceived.Load(), Refusals: p.refusals.Load(),
 	}
-	if backlog, since := p.outbox.Backlog(tx); backlog > 0 {
-		s.Backlog, s.BacklogBytes = backlog, p.outbox.Gauge.Used()
+	if backlog, since := p.outbox.Backlog(); backlog > 0 {
+		s.Backlog, s.BacklogBytes = backlog, p.outbox.Backpressure.Used()
 		s.LagSeconds = (time.Duration(max(p.mesh.nodeTime()-since, 0)) * time.Millisecond).Seconds()
 	}
 	if c := p.channel.Load(); c != nil {
@@ -70,13 +70,13 @@ func (p *peer) status(tx *store.Tx) PeerStatus {
 
 // FeedSize counts the feeds that this node holds, and their bytes.
 func (m *Mesh) FeedSize() (feeds int, bytes uint64) {
-	m.store.Update(func(tx *store.Tx) { feeds, bytes = m.feeds.Size(tx) })
+	m.store.Update(func(batch *store.Batch) { feeds, bytes = m.feeds.Size() })
 	return feeds, bytes
 }
 
 // Areas calls visit for each peer that has announced an area. It holds the store's lock meanwhile.
 func (m *Mesh) Areas(visit func(member, node string, area *geo.Fence)) {
-	m.store.Update(func(*store.Tx) {
+	m.store.Locked(func() {
 		for _, p := range m.allPeers() {
 			if area := p.route.Area(); area != nil {
 				visit(p.route.Member, p.route.Node, area)

@@ -78,12 +78,12 @@ func (r *replayed) replay() (err error) {
 }
 
 // dropStale returns how many messages of this node's were still owed in those logs.
-func (s *stored) dropStale(tx *store.Tx, self string) (owed uint64) {
+func (s *stored) dropStale(batch *store.Batch, self string) (owed uint64) {
 	for _, l := range s.stale {
 		if kind, from, _ := splitLogName(l.ID().Name); kind == kindOutbox && from == self {
-			owed += l.LastRecord(tx) - l.Staged(tx).Base.Records
+			owed += l.LastRecord() - l.Staged().Base.Records
 		}
-		l.Drop(tx)
+		l.Drop(batch)
 	}
 	return owed
 }

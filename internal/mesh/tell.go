@@ -23,44 +23,44 @@ type told struct {
 }
 
 // Subscribed asks peers for what a subscription needs.
-func (m *Mesh) Subscribed(tx *store.Tx, interest *mqtt.Interest) {
-	m.tx = tx
+func (m *Mesh) Subscribed(batch *store.Batch, interest *mqtt.Interest) {
+	m.batch = batch
 	m.router.Subscribed(interest)
 	if policy.IsFeed(interest.Filter) && m.feeds.Subscribed(interest.Filter, 1) {
-		m.reviseWishes(tx)
+		m.reviseWishes(batch)
 	}
 }
 
 // Unsubscribed undoes Subscribed.
-func (m *Mesh) Unsubscribed(tx *store.Tx, interest *mqtt.Interest) {
-	m.tx = tx
+func (m *Mesh) Unsubscribed(batch *store.Batch, interest *mqtt.Interest) {
+	m.batch = batch
 	m.router.Unsubscribed(interest)
 	if policy.IsFeed(interest.Filter) && m.feeds.Subscribed(interest.Filter, -1) {
-		m.reviseWishes(tx)
+		m.reviseWishes(batch)
 	}
 }
 
 // GroupOnline tells peers whether a shared subscription has a member connected here.
-func (m *Mesh) GroupOnline(tx *store.Tx, group string, online bool) {
-	m.tx = tx
+func (m *Mesh) GroupOnline(batch *store.Batch, group string, online bool) {
+	m.batch = batch
 	m.router.GroupOnline(group, online)
 }
 
 func (m *Mesh) tell(to *route.Peer, change route.Change) {
 	if p := m.routed[to]; p.told.Log() != nil {
-		p.told.Tell(m.tx, wantlog.Routing(change))
+		p.told.Tell(m.batch, wantlog.Routing(change))
 	}
 }
 
 // resumeTelling goes on with the last run's want-log if it can, and adds only what has changed.
-func (p *peer) resumeTelling(tx *store.Tx) {
+func (p *peer) resumeTelling(batch *store.Batch) {
 	last := p.told.stored
 	p.told.stored, p.told.wishes = replayed{}, map[wantlog.Wish]bool{}
-	if last.log == nil || !last.log.Open(tx) {
+	if last.log == nil || !last.log.Open() {
 		p.mesh.router.Sync(p.route, nil)
 		p.told.wishes = p.wishes()
-		if p.beginTelling(tx); last.log != nil {
-			last.log.Drop(tx)
+		if p.beginTelling(batch); last.log != nil {
+			last.log.Drop(batch)
 		}
 		return
 	}
@@ -73,12 +73,12 @@ func (p *peer) resumeTelling(tx *store.Tx) {
 		}
 	}
 	p.told.Resume(last.log, last.facts)
-	p.tellWishes(tx)
+	p.tellWishes(batch)
 	p.mesh.router.Sync(p.route, changes)
 }
 
 // beginTelling starts a new epoch with all that the peer is being told.
-func (p *peer) beginTelling(tx *store.Tx) {
+func (p *peer) beginTelling(batch *store.Batch) {
 	var facts []wantlog.Fact
 	for wish := range p.told.wishes {
 		facts = append(facts, wantlog.Fact{Wish: wish})
@@ -86,36 +86,36 @@ func (p *peer) beginTelling(tx *store.Tx) {
 	for _, change := range p.mesh.router.Snapshot(p.route) {
 		facts = append(facts, wantlog.Routing(change))
 	}
-	p.told.Begin(tx, facts)
+	p.told.Begin(batch, facts)
 }
 
 // reviseWishes brings every peer up to date, once for this commit.
-func (m *Mesh) reviseWishes(tx *store.Tx) {
+func (m *Mesh) reviseWishes(batch *store.Batch) {
 	if m.wishesDue || !m.started {
 		return
 	}
 	m.wishesDue = true
-	tx.BeforeCommit(func(tx *store.Tx) {
+	batch.BeforeCommit(func(batch *store.Batch) {
 		m.wishesDue = false
 		for _, p := range m.allPeers() {
-			p.tellWishes(tx)
+			p.tellWishes(batch)
 		}
-		m.feeds.Follow(tx)
+		m.feeds.Follow(batch)
 	})
 }
 
-func (p *peer) tellWishes(tx *store.Tx) {
+func (p *peer) tellWishes(batch *store.Batch) {
 	old, wishes := p.told.wishes, p.wishes()
 	// The token comes last, so that the scan which it starts knows of the imports.
 	byKind := func(a, b wantlog.Wish) int { return int(a.Kind) - int(b.Kind) }
 	for _, wish := range slices.SortedFunc(maps.Keys(wishes), byKind) {
 		if !old[wish] {
-			p.told.Tell(tx, wantlog.Fact{Wish: wish})
+			p.told.Tell(batch, wantlog.Fact{Wish: wish})
 		}
 	}
 	for wish := range old {
 		if !wishes[wish] && wish.Kind != wantlog.Token { // A token replaces the one before.
-			p.told.Tell(tx, wantlog.Fact{Wish: wish, Gone: true})
+			p.told.Tell(batch, wantlog.Fact{Wish: wish, Gone: true})
 		}
 	}
 	p.told.wishes = wishes

@@ -5,8 +5,8 @@ type ActionKind byte
 
 // The kinds of Action, and the fields that each sets besides Time, Client, Refused, Cause and Detail.
 const (
-	Connect     ActionKind = iota + 1 // Door
-	Disconnect                        // Door; Cause is always set
+	Connect     ActionKind = iota + 1 // Conn
+	Disconnect                        // Conn; Cause is always set
 	Subscribe                         // Topic, the plain filter; QoS
 	Unsubscribe                       // Topic
 	Publish                           // Topic, Message, Recipients, Hops; Client is nil if a peer or this node sent it
@@ -30,13 +30,19 @@ type Action struct {
 	Refused    bool
 	Cause      Cause // also set for a message that was taken but went nowhere
 	Detail     string
-	Door       *Door
+	Conn       *ConnInfo
 	Topic      string
 	QoS        byte
 	Message    *Message
 	Recipients []Recipient
 	Hops       []Hop
 	Discarded  int
+}
+
+// Reset makes the action the record of a new message, and keeps its buffers.
+func (a *Action) Reset(kind ActionKind, m *Message) {
+	a.Kind, a.Client, a.Topic, a.QoS, a.Message = kind, m.From, m.Topic, m.QoS, m
+	a.Refused, a.Cause, a.Detail, a.Recipients, a.Hops = false, "", "", a.Recipients[:0], nil
 }
 
 // Outcome is how far a message has got with one recipient.

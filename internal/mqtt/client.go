@@ -22,8 +22,8 @@ func ActorOf(member, user string) Actor {
 	return Actor(member + "/" + user)
 }
 
-// Door is what a listener knows about a connection before the client has said anything.
-type Door struct {
+// ConnInfo is what a listener knows about a connection before the client has said anything.
+type ConnInfo struct {
 	Listener       string            // the kind of listener, such as "mqtts"
 	Loopback       bool              // the listener is bound to loopback
 	AllowAnonymous *bool             // the listener's own setting, if it has one
@@ -33,7 +33,7 @@ type Door struct {
 
 // Login is a client's claim to be a user.
 type Login struct {
-	Door     Door
+	Conn     ConnInfo
 	User     string
 	Password []byte // nil if none was given
 }

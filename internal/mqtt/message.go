@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/geo"
@@ -47,6 +48,12 @@ func ParseMessageID(s string) (MessageID, error) {
 	return MessageID{binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:])}, nil
 }
 
+// Properties are those that travel with a message from its publisher to its subscribers, as MQTT 5 encodes them.
+type Properties = packet.Carried
+
+// OriginProperty is the user property that shows a subscriber a message's Origin.
+const OriginProperty = packet.OriginProperty
+
 // Message is one application message.
 //
 // A *Message passed to a function is on loan: the struct is reused, and its byte slices point into a read buffer.
@@ -55,7 +62,7 @@ type Message struct {
 	ID      MessageID
 	Topic   string // plain, without the publisher's prefixes
 	Payload []byte
-	Props   packet.Carried
+	Props   Properties
 	QoS     byte
 	Retain  bool
 	Expires Millis // 0 is never
@@ -75,13 +82,26 @@ type Message struct {
 type Audience struct {
 	Client     *Client  // if set, only the session with this id and user
 	SharedOnly bool     // no ordinary subscription
-	Picked     bool     // of the shared subscriptions, only those in Groups
+	OnlyGroups bool     // of the shared subscriptions, only those in Groups
 	Groups     []string // see Interest.Group
 	Number     uint64   // if set, the message is this record of a feed: no subscription that starts after it
 	// Turn, unless it is 0, picks the member of a shared subscription in place of the group's own order. The same
 	// message with the next number goes to the next member that is ready.
 	Turn uint64
 }
+
+// HasClient reports whether a client's subscriptions that are not shared get the message.
+func (a *Audience) HasClient(client *Client) bool {
+	return !a.SharedOnly && (a.Client == nil || *a.Client == *client)
+}
+
+// HasGroup reports whether a shared subscription gets the message.
+func (a *Audience) HasGroup(name string) bool {
+	return a.Client == nil && (!a.OnlyGroups || slices.Contains(a.Groups, name))
+}
+
+// Size is about the number of bytes that the message takes in a queue.
+func (m *Message) Size() int { return len(m.Topic) + len(m.Props) + len(m.Payload) }
 
 // Expired reports whether the message may no longer be delivered.
 func (m *Message) Expired(now Millis) bool { return m.Expires != 0 && now >= m.Expires }

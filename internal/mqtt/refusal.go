@@ -3,7 +3,7 @@ package mqtt
 import (
 	"fmt"
 
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // Cause is a stable word for why something was refused, dropped or ended. Logs, metrics, $reply and the audit
@@ -45,18 +45,20 @@ const (
 
 // Refusal is input that was turned away. Detail says what to do about it.
 type Refusal struct {
-	Reason packet.Reason
+	Reason reason.Code
 	Cause  Cause
 	Detail string
 	// Reply, if set, is what a 3.1.1 publisher finds on $reply, in place of the broker's own JSON.
 	Reply []byte
+	// Response, if set, is an answer on the topic that the publisher named. The broker delivers it: see its Respond.
+	Response *Message
 	// Server, if set, is the Server Reference of the CONNACK or DISCONNECT.
 	Server string
 }
 
 // Refuse makes a Refusal.
-func Refuse(reason packet.Reason, cause Cause, format string, args ...any) *Refusal {
-	return &Refusal{Reason: reason, Cause: cause, Detail: fmt.Sprintf(format, args...)}
+func Refuse(code reason.Code, cause Cause, format string, args ...any) *Refusal {
+	return &Refusal{Reason: code, Cause: cause, Detail: fmt.Sprintf(format, args...)}
 }
 
 func (r *Refusal) Error() string { return r.Detail }

@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/audit"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
@@ -50,13 +51,14 @@ func checkAudit(cfg *config.Config) error {
 }
 
 // openAudit comes after openLedger, and before all that the trail observes, so that it is closed after them.
-func (n *Node) openAudit() error {
+func (n *Node) openAudit(hooks *broker.Hooks) error {
 	part := &n.audit
 	part.node = n
 	if n.cfg.Audit.Enabled {
 		if err := part.open(); err != nil {
 			return err
 		}
+		hooks.Observers = append(hooks.Observers, part.recorder)
 	}
 	api := &auditapi.API{Recorder: part.recorder, NetworkID: n.identity.Genesis.Network, Ledger: part, Network: part, Log: n.log}
 	n.web.Handle(api.Routes()...)
@@ -84,7 +86,6 @@ func (p *auditPart) open() error {
 	n.onStop(p.recorder.Close)
 	n.run(func(ctx context.Context) { p.recorder.KeepAnchored(ctx, p, settings.AnchorInterval) })
 	n.run(func(ctx context.Context) { s.Reclaim(ctx, func() int64 { return int64(p.recorder.Size()) }) })
-	n.seams.Observer = p.recorder
 	n.web.Observe(p.observeCall)
 	n.metrics.MustRegister(metricSource(func(s scrape) {
 		s.counter("audit_records_total", "Records written to the audit trail.", p.recorder.Head().Records)
@@ -103,7 +104,7 @@ func (p *auditPart) open() error {
 // observeCall leaves out what was only read: reading the trail must not make it grow.
 func (p *auditPart) observeCall(c call.AccessLogEntry) {
 	a := mqtt.Action{
-		Kind: trail.KindHTTP, Time: mqtt.MillisOf(c.Time), Client: &mqtt.Client{User: c.User}, Door: &c.Conn, Detail: c.Method + " " + c.Path,
+		Kind: trail.KindHTTP, Time: mqtt.MillisOf(c.Time), Client: &mqtt.Client{User: c.User}, Conn: &c.Conn, Detail: c.Method + " " + c.Path,
 	}
 	changes := c.Access == call.Admin && c.Method != http.MethodGet
 	if changes {

@@ -81,7 +81,7 @@ func (n *Node) openBackup() error {
 		defer running.Unlock()
 		if recorder := n.audit.recorder; recorder != nil { // The server's own record comes only after an answer that was whole.
 			recorder.Observe(&mqtt.Action{
-				Kind: trail.KindAdmin, Time: mqtt.MillisOf(time.Now()), Client: &mqtt.Client{User: caller.User}, Door: &caller.Conn,
+				Kind: trail.KindAdmin, Time: mqtt.MillisOf(time.Now()), Client: &mqtt.Client{User: caller.User}, Conn: &caller.Conn,
 				Detail: "a backup was begun",
 			})
 		}

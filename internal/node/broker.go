@@ -1,41 +1,56 @@
 package node
 
+// This file wires the broker, and the MQTT server in front of it.
+
 import (
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
-func (n *Node) openBroker() error {
+func (n *Node) openBroker() (*broker.Stored, error) {
 	restored, err := logstore.Restored(n.store)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if restored {
 		n.logRestore()
 	}
-	n.broker, err = broker.New(broker.Options{
-		Store: n.store, Limits: n.cfg.Limits.Broker(), Access: n.auth, Log: n.log, Clock: n.clock, Geo: n.settings.geo.Geo, Restored: restored,
+	logins := n.mqttAuthenticator()
+	return broker.Open(broker.Options{
+		Store: n.store, Limits: n.cfg.Limits.Broker(), Geo: n.settings.geo.Config, Log: n.log, Clock: n.clock, Restored: restored,
+		OfflinePrincipal: func(client *mqtt.Client) *auth.Principal { return logins.SessionPrincipal(client, mqtt.ConnInfo{}) },
 	})
-	if err != nil {
-		return err
-	}
-	n.onStop(n.closeBroker) // for a start that fails before startBroker
-	n.seams.Handlers = map[string]broker.Handler{}
-	return nil
 }
 
-// startBroker has the broker closed before the parts in its seams, which therefore see all that it does.
-func (n *Node) startBroker() error {
-	n.broker.Start(n.seams)
-	n.onStop(n.closeBroker)
-	return nil
-}
-
-func (n *Node) closeBroker() error {
-	n.brokerClosed.Do(n.broker.Close)
-	n.listeners.serving.Wait()
-	if n.web != nil {
+// startBroker has the broker closed before its hooks, which therefore see all that it does.
+func (n *Node) startBroker(stored *broker.Stored, hooks broker.Hooks) *broker.Broker {
+	b := stored.Start(hooks)
+	n.broker = b
+	n.mqtt = mqttserver.NewServer(mqttserver.Options{Broker: b, Store: n.store, Auth: n.mqttAuthenticator(), Limits: n.cfg.Limits.MQTT()})
+	n.onStop(func() error {
+		b.Close()
+		n.mqtt.Close()
+		n.listeners.serving.Wait()
 		n.web.Wait()
-	}
-	return nil
+		return nil
+	})
+	return b
+}
+
+// mqttAuthenticator logs MQTT clients in.
+type mqttAuthenticator struct {
+	*auth.Guard
+	// A session outlives its connection, so its client counts as local only if no listener takes any other.
+	loopbackOnly bool
+}
+
+func (n *Node) mqttAuthenticator() mqttAuthenticator {
+	return mqttAuthenticator{n.auth, n.loopbackOnly()}
+}
+
+func (a mqttAuthenticator) SessionPrincipal(client *mqtt.Client, conn mqtt.ConnInfo) *auth.Principal {
+	return a.Principal(client, conn, a.loopbackOnly)
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
-	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -41,7 +40,7 @@ func clientOf(s broker.SessionInfo) Client {
 		Queued: s.Queued, QueuedBytes: s.QueuedBytes, InFlight: s.InFlight,
 	}
 	if s.Connected {
-		c.Listener, c.Remote, c.Protocol = s.Door.Listener, s.Door.Remote.String(), s.Protocol
+		c.Listener, c.Remote, c.Protocol = s.Conn.Listener, s.Conn.Remote.String(), s.Protocol
 	} else {
 		c.Left = s.Left
 	}
@@ -71,7 +70,7 @@ func (n *Node) endClient(w http.ResponseWriter, r *http.Request, _ *call.Caller)
 	if !n.broker.EndSession(r.PathValue("id")) {
 		return call.Refuse("not_found", "no session has the client id %q", r.PathValue("id"))
 	}
-	if err := n.store.UpdateSync(r.Context(), func(*store.Tx) {}); err != nil {
+	if err := n.store.Sync(r.Context()); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)

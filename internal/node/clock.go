@@ -64,5 +64,5 @@ func (n *Node) startClock() error {
 }
 
 func (n *Node) saveClock() {
-	n.store.Update(func(tx *store.Tx) { tx.Set(store.NodeClock.Key(), n.clock.Save()) })
+	n.store.Update(func(batch *store.Batch) { batch.Set(store.NodeClock.Key(), n.clock.Save()) })
 }

@@ -18,8 +18,8 @@ func readTiles(cfg *config.Config) (console.Tiles, error) {
 	return tiles, nil
 }
 
-func (n *Node) openConsole() error {
-	c := &console.Console{Tiles: n.settings.tiles, Atlas: n.settings.geo.Atlas, Areas: n.areas, Survey: n.broker.Survey}
+func (n *Node) startConsole(b *broker.Broker) error {
+	c := &console.Console{Tiles: n.settings.tiles, Atlas: n.settings.geo.Atlas, Areas: n.areas, Places: b.Places}
 	for _, name := range slices.Sorted(maps.Keys(c.Atlas.Maps)) {
 		origin, err := c.Atlas.Maps[name].At(0, 0)
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
 	"github.com/waybill-broker/waybill/internal/broker/locate"
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
@@ -18,7 +18,7 @@ import (
 
 // geoSettings is the geo section, ready for use.
 type geoSettings struct {
-	broker.Geo
+	geopolicy.Config
 	area *geo.Fence // nil is everywhere
 }
 
@@ -42,7 +42,7 @@ func readGeo(cfg *config.Config) (geoSettings, error) {
 		return geoSettings{}, errors.Join(r.errs...) // What follows would call their names unknown.
 	}
 
-	s := geoSettings{Geo: broker.Geo{Atlas: r.atlas, LocationTTL: cfg.Geo.LocationTTL}, area: r.fence("geo.area", cfg.Geo.Area)}
+	s := geoSettings{Config: geopolicy.Config{Atlas: r.atlas, LocationTTL: cfg.Geo.LocationTTL}, area: r.fence("geo.area", cfg.Geo.Area)}
 	s.area = s.area.Outline() // Peers must see the same area, or two nodes could redirect a client to each other.
 	if s.area.Moves() {
 		r.fail("geo.area", "a node does not move, so near: has no centre: write circle:LAT,LON,METRES")

@@ -3,10 +3,12 @@ package node
 // This file wires the ledger, and the gateway through which MQTT and HTTP clients use it.
 
 import (
+	"context"
 	"fmt"
 	"maps"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
@@ -27,7 +29,7 @@ func (n *Node) loadIdentity() (err error) {
 	return nil
 }
 
-func (n *Node) openLedger() (err error) {
+func (n *Node) openLedger(hooks *broker.Hooks) (err error) {
 	n.ledger, err = ledger.Open(ledger.Options{
 		Dir: n.cfg.Dir, Identity: n.identity, Journal: n.store, Listen: n.cfg.Listen.Consensus, Verified: n.verified[ledger.DataDir],
 		DiskReserve: int64(n.cfg.Limits.DiskReserve), Memory: ledgerCaches * int64(n.cfg.Limits.Cache), Log: n.log,
@@ -40,20 +42,18 @@ func (n *Node) openLedger() (err error) {
 	n.onStatus(func(s *Status) { s.Ledger = n.ledger.Status() })
 	n.metrics.MustRegister(metricSource(n.ledgerMetrics))
 
-	n.gateway, err = gateway.New(gateway.Options{
-		Store: n.store, Broker: n.broker, Ledger: n.ledger, Guard: n.auth, LoopbackOnly: n.loopbackOnly, Log: n.log,
-	})
+	n.gateway, err = gateway.New(gateway.Options{Store: n.store, Ledger: n.ledger, Log: n.log})
 	if err != nil {
 		return err
 	}
-	n.seams.Watch(n.gateway)
-	maps.Copy(n.seams.Handlers, n.gateway.Handlers())
+	hooks.SubscriptionWatchers = append(hooks.SubscriptionWatchers, n.gateway)
+	maps.Copy(hooks.Handlers, n.gateway.Handlers())
 	n.web.Handle(api.Routes(n.gateway.Service(), n.settings.geo.Atlas)...)
 	n.web.Handle(api.OpenAPIRoute(Version()))
 	return nil
 }
 
-func (n *Node) startLedger() error {
+func (n *Node) startLedger(b *broker.Broker) error {
 	if err := n.ledger.Start(); err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (n *Node) startLedger() error {
 		n.log.Warn("the directory, as far as this node has it, lacks this node's name and key: its ops wait until it has "+
 			"been admitted, added or rekeyed, and has caught up", "network", status.Network)
 	}
-	n.run(n.gateway.Run)
+	n.run(func(ctx context.Context) { n.gateway.Run(ctx, b) })
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/sys/descriptors"
 )
 
@@ -84,20 +85,21 @@ func (n *Node) cannotListen(key, address string, err error) error {
 	}
 }
 
-func (n *Node) acceptClients() error {
+func (n *Node) acceptClients(server *mqttserver.Server) {
+	n.web.HandleMQTT(server.Serve)
 	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
 	for _, l := range n.listeners.bound {
-		socket, door := n.guard(l), l.Door()
+		socket, info := n.guard(l), l.ConnInfo()
 		if l.Kind.TLS() {
 			socket = tls.NewListener(socket, secure)
 		}
 		switch l.Kind {
 		case config.MQTT, config.MQTTS:
-			n.run(func(ctx context.Context) { n.accept(ctx, socket, door) })
+			n.run(func(ctx context.Context) { n.accept(ctx, socket, info, server) })
 		case config.WS, config.WSS:
-			n.web.ServeWebSocket(socket, door)
+			n.web.ServeWebSocket(socket, info)
 		case config.HTTP, config.HTTPS:
-			n.web.Serve(socket, door)
+			n.web.Serve(socket, info)
 		}
 		n.log.Info("listening", "listener", l.Kind, "address", l.address())
 	}
@@ -105,7 +107,6 @@ func (n *Node) acceptClients() error {
 		n.web.Close()
 		return nil
 	})
-	return nil
 }
 
 // guard turns clients away before the process runs out of file descriptors, and says so once a minute.
@@ -125,12 +126,12 @@ func (n *Node) guard(l *listener) net.Listener {
 	})
 }
 
-func (n *Node) accept(ctx context.Context, socket net.Listener, door mqtt.Door) {
+func (n *Node) accept(ctx context.Context, socket net.Listener, info mqtt.ConnInfo, server *mqttserver.Server) {
 	context.AfterFunc(ctx, func() { socket.Close() })
 	for failing := false; ctx.Err() == nil; {
 		conn, err := socket.Accept()
 		if err == nil {
-			n.listeners.serving.Go(func() { n.serveMQTT(ctx, conn, door) })
+			n.listeners.serving.Go(func() { n.serveMQTT(ctx, conn, info, server) })
 		} else if ctx.Err() == nil {
 			if !failing {
 				n.log.Warn("cannot accept connections; if there are too many open files, raise the limit (ulimit -n)", "error", err)
@@ -141,26 +142,26 @@ func (n *Node) accept(ctx context.Context, socket net.Listener, door mqtt.Door) 
 	}
 }
 
-func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, door mqtt.Door) {
+func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, info mqtt.ConnInfo, server *mqttserver.Server) {
 	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
-		door.Remote = netip.AddrPortFrom(remote.AddrPort().Addr().Unmap(), remote.AddrPort().Port())
+		info.Remote = netip.AddrPortFrom(remote.AddrPort().Addr().Unmap(), remote.AddrPort().Port())
 	}
-	if secured, ok := conn.(*tls.Conn); ok && !n.handshake(ctx, secured, &door) {
+	if secured, ok := conn.(*tls.Conn); ok && !n.handshake(ctx, secured, &info) {
 		conn.Close()
 		return
 	}
-	n.broker.Serve(conn, door)
+	server.Serve(conn, info)
 }
 
-func (n *Node) handshake(ctx context.Context, conn *tls.Conn, door *mqtt.Door) bool {
+func (n *Node) handshake(ctx context.Context, conn *tls.Conn, info *mqtt.ConnInfo) bool {
 	ctx, cancel := context.WithTimeout(ctx, n.cfg.Limits.ConnectTimeout)
 	defer cancel()
 	if err := conn.HandshakeContext(ctx); err != nil {
-		n.log.Info("refused a TLS connection", "remote", door.Remote, "error", err)
+		n.log.Info("refused a TLS connection", "remote", info.Remote, "error", err)
 		return false
 	}
 	if chains := conn.ConnectionState().VerifiedChains; len(chains) > 0 {
-		door.Certificate = chains[0][0]
+		info.Certificate = chains[0][0]
 	}
 	return true
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
@@ -47,19 +48,23 @@ func trimmed(names []string) (clean []string) {
 	return clean
 }
 
-func (n *Node) openMesh() error {
+func (n *Node) openMesh(hooks *broker.Hooks) error {
 	mode, err := route.ParseMode(n.cfg.Mesh.Routing)
 	if err != nil {
 		return n.cfg.Errorf("mesh.routing", "%w", err)
 	}
-	n.mesh, err = mesh.Open(mesh.Options{
-		Store: n.store, Broker: n.broker, Log: n.log, Clock: n.clock,
+	opt := mesh.Options{
+		Store: n.store, Log: n.log, Clock: n.clock,
 		Network: n.identity.Genesis.Network, Name: n.name, Member: n.member, Key: n.identity.Key,
 		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
 		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Doors: n.doors(),
 		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
-		Seed: n.answerSeed, Answer: n.audit.answer, Throttle: n.audit.throttle, Observer: n.seams.Observer,
-	})
+		Seed: n.answerSeed, Answer: n.audit.answer, Throttle: n.audit.throttle,
+	}
+	if n.audit.recorder != nil {
+		opt.Observer = n.audit.recorder
+	}
+	n.mesh, err = mesh.Open(opt)
 	if errors.Is(err, mesh.ErrListen) {
 		return n.cfg.Errorf("listen.mesh", "%w; stop what uses the port, or choose another", err)
 	}
@@ -67,9 +72,10 @@ func (n *Node) openMesh() error {
 		return err
 	}
 	n.onStop(n.closeMesh) // for a start that fails before startMesh
-	n.seams.Forwarder, n.seams.Handlers[policy.FeedRoot] = n.mesh, n.mesh.Feeds()
-	n.seams.Tracker = n.mesh
-	n.seams.Watch(n.mesh)
+	hooks.Forwarders = append(hooks.Forwarders, n.mesh)
+	hooks.SubscriptionWatchers = append(hooks.SubscriptionWatchers, n.mesh)
+	hooks.LocationWatchers = append(hooks.LocationWatchers, n.mesh)
+	hooks.Handlers[policy.FeedRoot] = n.mesh.Feeds()
 	n.onStatus(func(s *Status) { s.Peers = n.mesh.Peers() })
 	n.metrics.MustRegister(metricSource(n.meshMetrics))
 	n.onReload(func(cfg *config.Config) (func(), error) {
@@ -87,8 +93,8 @@ func (n *Node) openMesh() error {
 }
 
 // startMesh has the links closed before the broker, so that nothing is injected into one that has stopped.
-func (n *Node) startMesh() error {
-	n.mesh.Start()
+func (n *Node) startMesh(b *broker.Broker) error {
+	n.mesh.Start(b)
 	n.onStop(n.closeMesh)
 	n.run(n.followDirectory)
 	n.run(n.askSeeds)

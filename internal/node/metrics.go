@@ -62,7 +62,7 @@ func oneIf(condition bool) float64 {
 }
 
 func (n *Node) brokerMetrics(s scrape) {
-	stats := n.broker.Stats()
+	stats, traffic := n.broker.Stats(), n.mqtt.Stats()
 	s.gauge("info", "Always 1; the labels name the node.", 1, "member", n.member, "node", n.name, "version", Version())
 	s.gauge("clients", "Connected MQTT clients.", float64(stats.Clients))
 	s.gauge("sessions", "Sessions, connected or not.", float64(stats.Sessions))
@@ -73,12 +73,12 @@ func (n *Node) brokerMetrics(s scrape) {
 	s.gauge("queued_bytes", "Bytes of messages that wait or are in flight.", float64(stats.QueuedBytes))
 	s.gauge("disk_low", "1 while free space is below the reserve.", oneIf(n.store.DiskLow()))
 	s.counter("connects_total", "Accepted MQTT connections.", stats.Connects)
-	s.counter("packets_received_total", "MQTT packets from clients.", stats.PacketsReceived)
-	s.counter("packets_sent_total", "MQTT packets to clients.", stats.PacketsSent)
+	s.counter("packets_received_total", "MQTT packets from clients.", traffic.PacketsReceived)
+	s.counter("packets_sent_total", "MQTT packets to clients.", traffic.PacketsSent)
 	s.counter("messages_received_total", "PUBLISH packets from clients.", stats.MessagesReceived)
 	s.counter("messages_sent_total", "PUBLISH packets to clients.", stats.MessagesSent)
-	s.counter("received_bytes_total", "MQTT bytes from clients.", stats.BytesReceived)
-	s.counter("sent_bytes_total", "MQTT bytes to clients.", stats.BytesSent)
+	s.counter("received_bytes_total", "MQTT bytes from clients.", traffic.BytesReceived)
+	s.counter("sent_bytes_total", "MQTT bytes to clients.", traffic.BytesSent)
 	for _, count := range stats.Dropped {
 		s.counter("dropped_total", "Deliveries that were dropped, by cause.", count.N, "cause", count.Cause)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/sys/clock"
 	"github.com/waybill-broker/waybill/internal/web"
@@ -49,7 +50,7 @@ type Node struct {
 	auth      *auth.Guard
 	broker    *broker.Broker
 	mesh      *mesh.Mesh
-	seams     broker.Seams
+	mqtt      *mqttserver.Server
 	ledger    *ledger.Ledger
 	gateway   *gateway.Gateway
 	web       *web.Server
@@ -57,8 +58,6 @@ type Node struct {
 	listeners listeners
 	audit     auditPart
 	restore   *Restore // the last, if there has been one
-
-	brokerClosed sync.Once
 
 	stops     []func() error
 	reloads   []func(*config.Config) (apply func(), err error)
@@ -76,7 +75,16 @@ func Start(opt Options) (*Node, error) {
 		cfg: opt.Config, member: opt.Member, name: opt.Name,
 		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
 	}
-	for _, step := range []func() error{
+	if err := n.start(); err != nil {
+		return nil, errors.Join(err, n.Stop())
+	}
+	return n, nil
+}
+
+// start brings the parts up in three phases. A part that is one of the broker's hooks opens before the broker starts,
+// and is given the broker only once that runs. Stop undoes the steps in reverse.
+func (n *Node) start() error {
+	if err := runSteps(
 		n.readRestore,
 		n.readLastWrite, // before a store's lock file is touched
 		n.verifyStores,
@@ -85,34 +93,44 @@ func Start(opt Options) (*Node, error) {
 		n.openClock,
 		n.bindListeners,
 		n.loadIdentity,
-
-		// These may fill in n.seams and add routes.
 		n.openAuth,
-		n.openBroker,
 		n.openWeb,
 		n.openMetrics,
-		n.openLedger,
-		n.openAudit,
-		n.openMesh,
-		n.openBackup,
-		n.openConsole,
-		n.openRedirect,
-		n.startClock,
+	); err != nil {
+		return err
+	}
+	stored, err := n.openBroker()
+	if err != nil {
+		return err
+	}
 
-		// From here on, parts may inject messages.
-		n.startBroker,
-		n.startMesh,
-		n.startSys,
-		n.startLedger,
-		n.startReclaiming,
-
-		n.acceptClients,
-	} {
-		if err := step(); err != nil {
-			return nil, errors.Join(err, n.Stop())
+	hooks := broker.Hooks{Handlers: map[string]broker.Handler{}}
+	for _, open := range []func(*broker.Hooks) error{n.openLedger, n.openAudit, n.openMesh, n.openRedirect} {
+		if err := open(&hooks); err != nil {
+			return err
 		}
 	}
-	return n, nil
+	if err := runSteps(n.openBackup, n.startClock); err != nil {
+		return err
+	}
+
+	b := n.startBroker(stored, hooks)
+	for _, start := range []func(*broker.Broker) error{n.startConsole, n.startMesh, n.startSys, n.startLedger, n.startReclaiming} {
+		if err := start(b); err != nil {
+			return err
+		}
+	}
+	n.acceptClients(n.mqtt)
+	return nil
+}
+
+func runSteps(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // onStop has Stop call f, before all that were added earlier.

@@ -1,6 +1,9 @@
 package node
 
-import "github.com/waybill-broker/waybill/internal/mesh/route"
+import (
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mesh/route"
+)
 
 // doors are the listeners to which this member's other nodes may redirect clients.
 func (n *Node) doors() (doors []route.Door) {
@@ -10,11 +13,12 @@ func (n *Node) doors() (doors []route.Door) {
 	return doors
 }
 
-func (n *Node) openRedirect() error {
+func (n *Node) openRedirect(hooks *broker.Hooks) error {
 	if !n.cfg.Geo.Redirect {
 		return nil
 	}
-	if n.seams.Referrer = n.mesh; n.settings.geo.area == nil {
+	hooks.Redirectors = append(hooks.Redirectors, n.mesh)
+	if n.settings.geo.area == nil {
 		n.log.Warn("geo.redirect has no effect without geo.area, since no client can leave the node's area")
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -77,13 +78,13 @@ func (n *Node) StopAfterFailure() error {
 }
 
 // startReclaiming keeps the files of the broker's store close to what its limits count.
-func (n *Node) startReclaiming() error {
-	n.run(func(ctx context.Context) { n.store.Reclaim(ctx, n.heldBytes) })
+func (n *Node) startReclaiming(b *broker.Broker) error {
+	n.run(func(ctx context.Context) { n.store.Reclaim(ctx, func() int64 { return n.countedBytes(b) }) })
 	return nil
 }
 
-func (n *Node) heldBytes() int64 {
-	stats := n.broker.Stats()
+func (n *Node) countedBytes(b *broker.Broker) int64 {
+	stats := b.Stats()
 	_, feeds := n.mesh.FeedSize()
 	held := stats.QueuedBytes + stats.RetainedBytes + int64(feeds)
 	for _, peer := range n.mesh.Peers() {

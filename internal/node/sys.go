@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/broker/report"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 )
 
 // sysInterval is Mosquitto's.
@@ -17,13 +19,14 @@ const sysInterval = 10 * time.Second
 
 type sysTopics struct {
 	broker      *broker.Broker
+	server      *mqttserver.Server
 	started     time.Time
 	last        map[string]string
 	mostClients int
 }
 
-func (n *Node) startSys() error {
-	sys := &sysTopics{broker: n.broker, started: time.Now(), last: map[string]string{}}
+func (n *Node) startSys(b *broker.Broker) error {
+	sys := &sysTopics{broker: b, server: n.mqtt, started: time.Now(), last: map[string]string{}}
 	sys.publish()
 	n.run(func(ctx context.Context) {
 		for tick := time.Tick(sysInterval); ; {
@@ -39,7 +42,7 @@ func (n *Node) startSys() error {
 }
 
 func (s *sysTopics) publish() {
-	stats := s.broker.Stats()
+	stats, traffic := s.broker.Stats(), s.server.Stats()
 	s.mostClients = max(s.mostClients, stats.Clients)
 	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 	metrics.Read(heap)
@@ -57,13 +60,13 @@ func (s *sysTopics) publish() {
 		"messages/stored":           uint64(stats.Queued) + uint64(stats.Retained),
 		"store/messages/count":      uint64(stats.Queued) + uint64(stats.Retained),
 		"store/messages/bytes":      uint64(stats.QueuedBytes + stats.RetainedBytes),
-		"messages/received":         stats.PacketsReceived,
-		"messages/sent":             stats.PacketsSent,
+		"messages/received":         traffic.PacketsReceived,
+		"messages/sent":             traffic.PacketsSent,
 		"publish/messages/received": stats.MessagesReceived,
 		"publish/messages/sent":     stats.MessagesSent,
 		"publish/messages/dropped":  total(stats.Dropped),
-		"bytes/received":            stats.BytesReceived,
-		"bytes/sent":                stats.BytesSent,
+		"bytes/received":            traffic.BytesReceived,
+		"bytes/sent":                traffic.BytesSent,
 		"heap/current":              heap[0].Value.Uint64(),
 	} {
 		s.set(name, strconv.FormatUint(value, 10))
@@ -74,11 +77,11 @@ func (s *sysTopics) publish() {
 func (s *sysTopics) set(name, value string) {
 	if s.last[name] != value {
 		s.last[name] = value
-		s.broker.SetSys("$SYS/broker/"+name, []byte(value))
+		s.broker.SetSystemValue("$SYS/broker/"+name, []byte(value))
 	}
 }
 
-func total(counts []broker.Count) (sum uint64) {
+func total(counts []report.Count) (sum uint64) {
 	for _, count := range counts {
 		sum += count.N
 	}

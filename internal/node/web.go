@@ -9,8 +9,7 @@ import (
 
 func (n *Node) openWeb() error {
 	n.web = web.New(web.Options{
-		Auth: n.auth, AllowedOrigins: n.cfg.Auth.AllowedOrigins, HeaderTimeout: n.cfg.Limits.ConnectTimeout,
-		ServeMQTT: n.broker.Serve, Log: n.log,
+		Auth: n.auth, AllowedOrigins: n.cfg.Auth.AllowedOrigins, HeaderTimeout: n.cfg.Limits.ConnectTimeout, Log: n.log,
 	})
 	n.web.Handle(
 		call.Route{Pattern: "GET /healthz", Access: call.Public, Handle: getHealth},

@@ -30,28 +30,26 @@ func (s *Store) commitLoop() {
 			return
 		}
 		s.synced.Add(1)
+		close(*s.nextSync.Swap(new(make(chan struct{}))))
 		for _, f := range callbacks {
 			f()
 		}
 	}
 }
 
-// takeBatch completes the open batch and replaces it with an empty one.
-func (s *Store) takeBatch(spare []func()) (batch *pebble.Batch, callbacks []func(), last bool) {
+// takeBatch completes the open batch and replaces it with an empty one. It returns what is to run after the sync.
+func (s *Store) takeBatch(spare []func()) (writes *pebble.Batch, callbacks []func(), last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	tx := &s.tx
-	for i := 0; i < len(tx.beforeCommit); i++ { // one may add another
-		tx.beforeCommit[i](tx)
+	batch := &s.batch
+	for i := 0; i < len(batch.beforeCommit); i++ { // one may add another
+		batch.beforeCommit[i](batch)
 	}
-	tx.beforeCommit = reset(tx.beforeCommit)
-	batch, tx.batch = tx.batch, s.db.NewBatch()
-	callbacks, tx.afterSync = tx.afterSync, spare
-	tx.commit++
-	tx.deferredBytes, tx.announced = 0, false
-	s.crowded.Store(false)
+	writes, callbacks = batch.writes, append(batch.afterSync, s.onSync...)
+	*batch = Batch{db: s.db, writes: s.db.NewBatch(), number: batch.number + 1, beforeCommit: reset(batch.beforeCommit), afterSync: spare}
+	s.behind.Store(false)
 	s.room.Broadcast()
-	return batch, callbacks, s.closing
+	return writes, callbacks, s.closing
 }
 
 func (s *Store) write(batch *pebble.Batch) error {

@@ -78,7 +78,7 @@ func (s *Store) stampFormat() error {
 	if found, err := storedFormat(s.db, s.dir); err != nil || found == FormatVersion {
 		return err
 	}
-	return s.UpdateSync(context.Background(), func(tx *Tx) {
-		tx.Set(formatKey(), binary.BigEndian.AppendUint32(nil, FormatVersion))
+	return s.UpdateSync(context.Background(), func(batch *Batch) {
+		batch.Set(formatKey(), binary.BigEndian.AppendUint32(nil, FormatVersion))
 	})
 }

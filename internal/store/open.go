@@ -96,7 +96,8 @@ func Open(dir string, opt Options) (*Store, error) {
 	if s.progress, err = openProgress(db, watched, dir); err != nil {
 		return nil, errors.Join(err, s.closeDB(), lock.Close())
 	}
-	s.tx = Tx{store: s, batch: db.NewBatch(), commit: 1}
+	s.batch = Batch{db: db, writes: db.NewBatch(), number: 1}
+	s.nextSync.Store(new(make(chan struct{})))
 	s.room.L = &s.mu
 	context.AfterFunc(s.failure.ctx, s.stopAccepting)
 	s.checkDisk()

@@ -41,9 +41,9 @@ func TestAQuietStoreGivesBackWhatWasDeleted(t *testing.T) {
 			for i := range values {
 				assert.NoError(t, put(t, s, fmt.Sprintf("%03d", i), noise(size)))
 			}
-			assert.NoError(t, s.UpdateSync(t.Context(), func(tx *Tx) {
+			assert.NoError(t, s.UpdateSync(t.Context(), func(batch *Batch) {
 				for i := range values - kept {
-					tx.Delete(Retained.Key(fmt.Sprintf("%03d", i)))
+					batch.Delete(Retained.Key(fmt.Sprintf("%03d", i)))
 				}
 			}))
 			ctx, stop := context.WithTimeout(t.Context(), time.Minute)

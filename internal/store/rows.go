@@ -34,7 +34,7 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 
 // Rows waits until everything in the snapshot is synced, and then visits it.
 func (s *Snapshot) Rows(visit func(key, value []byte) error) error {
-	if err := s.store.UpdateSync(context.Background(), func(*Tx) {}); err != nil {
+	if err := s.store.Sync(context.Background()); err != nil {
 		return err
 	}
 	for more := s.it.First(); more; more = s.it.Next() {
@@ -56,20 +56,20 @@ func (s *Snapshot) Rows(visit func(key, value []byte) error) error {
 func (s *Snapshot) Close() error { return s.it.Close() }
 
 // Fill makes a store in dir from the rows of a Snapshot, and then stages last, unless that is nil.
-func Fill(dir string, opt Options, rows Rows, last func(*Tx)) error {
+func Fill(dir string, opt Options, rows Rows, last func(*Batch)) error {
 	s, err := Open(dir, opt)
 	if err != nil {
 		return err
 	}
 	unsynced := 0
 	err = rows(func(key, value []byte) error {
-		s.Update(func(tx *Tx) { tx.Set(key, value) })
+		s.Update(func(batch *Batch) { batch.Set(key, value) })
 		unsynced += len(key) + len(value)
 		if unsynced < fillBytes {
 			return nil
 		}
 		unsynced = 0
-		return s.UpdateSync(context.Background(), func(*Tx) {})
+		return s.Sync(context.Background())
 	})
 	if err == nil && last != nil {
 		s.Update(last)

@@ -4,8 +4,8 @@
 // then runs the AfterSync callbacks of that batch. Staging goes on meanwhile, so a slow disk makes batches larger,
 // not callers slower.
 //
-// The lock that Update holds also guards the memory that mirrors the store. A function that takes a *Tx may
-// therefore rely on running alone.
+// The same lock guards the memory that mirrors the store, so that a change to both is one step. Locked takes it alone.
+// A function that needs the lock says so; it takes a *Batch only if it writes.
 package store
 
 import (
@@ -36,51 +36,90 @@ type Store struct {
 
 	writeBuffer int64
 
-	mu      sync.Mutex // guards tx and closing, and whatever callers touch inside Update
-	tx      Tx
-	closing bool
-	room    sync.Cond // signalled when the committer takes the open batch, or stops
+	mu          sync.Mutex // guards the fields of this paragraph, and whatever callers touch inside Update and Locked
+	batch       Batch
+	afterUnlock []func()
+	onSync      []func()
+	closing     bool
+	room        sync.Cond // signalled when the committer takes the open batch, or stops
 
-	crowded atomic.Bool
-	synced  atomic.Uint64
-	wake    chan struct{}
-	stopped chan struct{} // closed when the committer has returned
-	failure *failure
+	behind   atomic.Bool
+	synced   atomic.Uint64
+	nextSync atomic.Pointer[chan struct{}] // closed and replaced when synced rises
+	wake     chan struct{}
+	stopped  chan struct{} // closed when the committer has returned
+	failure  *failure
 }
 
-// Update runs stage under the store's lock. All that it stages reaches the disk together or not at all.
-// stage must not wait or do I/O, and cannot be undone: validate first. Update does not wait for the disk.
-func (s *Store) Update(stage func(*Tx)) {
+// Update runs stage under the store's lock, with the open batch. All that it stages reaches the disk together or not
+// at all. stage must not wait or do I/O, and cannot be undone: validate first. Update does not wait for the disk.
+func (s *Store) Update(stage func(*Batch)) {
+	s.Locked(func() {
+		batch := &s.batch
+		stage(batch)
+		if !batch.announced && batch.needsCommit() {
+			batch.announced = true
+			s.wakeCommitter()
+		}
+		if batch.Size() > maxStagedBytes {
+			s.behind.Store(true)
+		}
+	})
+}
+
+// Locked runs f under the store's lock, for work on memory alone. f must not wait or do I/O.
+func (s *Store) Locked(f func()) {
 	var buf [4]func()
-	for _, f := range s.stage(stage, buf[:0]) {
-		f()
+	for _, deferred := range s.runLocked(f, buf[:0]) {
+		deferred()
 	}
 }
 
-func (s *Store) stage(stage func(*Tx), unlocked []func()) []func() {
+// runLocked appends to deferred what f has passed to AfterUnlock.
+func (s *Store) runLocked(f func(), deferred []func()) []func() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	tx := &s.tx
-	stage(tx)
-	if !tx.announced && tx.hasWork() {
-		tx.announced = true
-		s.wakeCommitter()
-	}
-	if tx.Staged() > maxStagedBytes {
-		s.crowded.Store(true)
-	}
-	unlocked = append(unlocked, tx.afterUpdate...)
-	tx.afterUpdate = reset(tx.afterUpdate)
-	return unlocked
+	f()
+	deferred = append(deferred, s.afterUnlock...)
+	s.afterUnlock = reset(s.afterUnlock)
+	return deferred
 }
 
+// AfterUnlock runs f on the calling goroutine, which holds the store's lock, as soon as it has released it.
+func (s *Store) AfterUnlock(f func()) { s.afterUnlock = append(s.afterUnlock, f) }
+
+// OnSync runs f after every commit from now on, as Batch.AfterSync does after one.
+func (s *Store) OnSync(f func()) { s.Locked(func() { s.onSync = append(s.onSync, f) }) }
+
 // UpdateSync is Update, and then waits until all that was staged so far is on disk.
-func (s *Store) UpdateSync(ctx context.Context, stage func(*Tx)) error {
+func (s *Store) UpdateSync(ctx context.Context, stage func(*Batch)) error {
 	done := make(chan struct{})
-	s.Update(func(tx *Tx) {
-		stage(tx)
-		tx.AfterSync(func() { close(done) })
+	s.Update(func(batch *Batch) {
+		stage(batch)
+		batch.AfterSync(func() { close(done) })
 	})
+	return s.await(ctx, done)
+}
+
+// Sync waits until all that was staged so far is on disk.
+func (s *Store) Sync(ctx context.Context) error { return s.UpdateSync(ctx, func(*Batch) {}) }
+
+// WaitSynced waits until a commit from Batch.Barrier is on disk. For 0 it returns at once.
+func (s *Store) WaitSynced(ctx context.Context, commit uint64) error {
+	for s.Synced() < commit {
+		next := *s.nextSync.Load()
+		if s.Synced() >= commit { // It came before the channel was read.
+			break
+		}
+		if err := s.await(ctx, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// await waits until the committer closes done.
+func (s *Store) await(ctx context.Context, done <-chan struct{}) error {
 	select {
 	case <-done:
 		return nil
@@ -100,17 +139,17 @@ func (s *Store) UpdateSync(ctx context.Context, stage func(*Tx)) error {
 // Throttle waits while the disk is far behind. Whoever stages work from the network calls it between Updates,
 // which bounds the memory of the open batch.
 func (s *Store) Throttle() {
-	if !s.crowded.Load() {
+	if !s.behind.Load() {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.crowded.Load() && !s.closing {
+	for s.behind.Load() && !s.closing {
 		s.room.Wait()
 	}
 }
 
-// Synced is the durable watermark: every commit up to this number is on disk. See Tx.Commit.
+// Synced is the durable watermark: every commit up to this number is on disk. See Batch.Number.
 func (s *Store) Synced() uint64 { return s.synced.Load() }
 
 // Failed is closed when a write has failed. Nothing is acknowledged after that, and the node must stop.

@@ -26,7 +26,7 @@ func open(t *testing.T, dir string, fs vfs.FS) *Store {
 }
 
 func put(t *testing.T, s *Store, key string, value []byte) error {
-	return s.UpdateSync(t.Context(), func(tx *Tx) { tx.Set(Retained.Key(key), value) })
+	return s.UpdateSync(t.Context(), func(batch *Batch) { batch.Set(Retained.Key(key), value) })
 }
 
 func keys(t *testing.T, s *Store) (list []string) {
@@ -44,10 +44,10 @@ func TestCallbacksRunInOrderAndOnlyOnceTheirWritesSurviveAPowerCut(t *testing.T)
 	var order []int
 	images := map[int]*vfs.MemFS{}
 	for i := range writes {
-		s.Update(func(tx *Tx) {
-			tx.BeforeCommit(func(tx *Tx) { tx.Set(Retained.Key(fmt.Sprint(i)), nil) })
-			commit := tx.Commit()
-			tx.AfterSync(func() {
+		s.Update(func(batch *Batch) {
+			batch.BeforeCommit(func(batch *Batch) { batch.Set(Retained.Key(fmt.Sprint(i)), nil) })
+			commit := batch.Number()
+			batch.AfterSync(func() {
 				if order = append(order, i); s.Synced() != commit {
 					t.Errorf("commit %d ran at watermark %d", commit, s.Synced())
 				}
@@ -109,7 +109,7 @@ func TestASecondOpenAndANewerFormatAreRefused(t *testing.T) {
 	if value, _, _ := s.Get([]byte("\x00format")); string(value) != "\x00\x00\x00\x01" {
 		t.Fatalf("the format is stored as %q", value)
 	}
-	s.Update(func(tx *Tx) { tx.Set([]byte("\x00format"), []byte{0, 0, 0, FormatVersion + 1}) })
+	s.Update(func(batch *Batch) { batch.Set([]byte("\x00format"), []byte{0, 0, 0, FormatVersion + 1}) })
 	assert.NoError(t, s.Close())
 	if _, err := Open(dir, Options{}); !errors.Is(err, ErrTooNew) {
 		t.Fatal(err)

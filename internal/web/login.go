@@ -78,7 +78,7 @@ func isAccessDenied(problem *call.Problem) bool {
 func (s *Server) login(r *http.Request, access call.Access, caller *call.Caller, rights *reloadableRights, cancel func()) error {
 	user, password, _ := r.BasicAuth()
 	caller.User = user // The access log names the claimed user if the login fails.
-	grant, refusal := s.opt.Auth.Login(r.Context(), mqtt.Login{Door: caller.Conn, User: user, Password: []byte(password)})
+	grant, refusal := s.opt.Auth.Login(r.Context(), mqtt.Login{Conn: caller.Conn, User: user, Password: []byte(password)})
 	if refusal != nil {
 		return call.Refuse(refusal.Cause, "%s", refusal.Detail)
 	}

@@ -29,7 +29,7 @@ const (
 type Authenticator interface {
 	Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal)
 	// Principal returns a new value on each call, which reflects the present config.
-	Principal(client *mqtt.Client, conn mqtt.Door, local bool) *auth.Principal
+	Principal(client *mqtt.Client, conn mqtt.ConnInfo, local bool) *auth.Principal
 }
 
 // Options configure New.
@@ -37,7 +37,6 @@ type Options struct {
 	Auth           Authenticator
 	AllowedOrigins []string
 	HeaderTimeout  time.Duration
-	ServeMQTT      func(net.Conn, mqtt.Door) // owns the connection, and returns when it is closed
 	Log            *slog.Logger
 }
 
@@ -46,6 +45,7 @@ type Server struct {
 	opt       Options
 	mux       *http.ServeMux
 	patterns  []string
+	serveMQTT func(net.Conn, mqtt.ConnInfo)
 	observers []func(call.AccessLogEntry)
 	ctx       context.Context // the parent of every request's context
 	cancel    context.CancelFunc
@@ -60,12 +60,18 @@ type Server struct {
 // connInfoKey is the context key of what the listener knows about its connections.
 type connInfoKey struct{}
 
-// New makes a server that has only the route /mqtt.
+// New makes a server without routes.
 func New(opt Options) *Server {
 	s := &Server{opt: opt, mux: http.NewServeMux(), activeRights: map[*reloadableRights]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.mux.HandleFunc("GET /mqtt", s.upgradeToMQTT)
 	return s
+}
+
+// HandleMQTT adds the route /mqtt, and must come before ServeWebSocket. serve owns each connection, and returns when
+// that is closed.
+func (s *Server) HandleMQTT(serve func(net.Conn, mqtt.ConnInfo)) {
+	s.serveMQTT = serve
+	s.mux.HandleFunc("GET /mqtt", s.upgradeToMQTT)
 }
 
 // Handle adds routes.
@@ -84,12 +90,14 @@ func (s *Server) Patterns() []string { return s.patterns }
 func (s *Server) Observe(f func(call.AccessLogEntry)) { s.observers = append(s.observers, f) }
 
 // Serve takes ownership of a listener, and serves every route on it.
-func (s *Server) Serve(l net.Listener, info mqtt.Door) { s.serve(l, info, s.dispatch) }
+func (s *Server) Serve(l net.Listener, info mqtt.ConnInfo) { s.serve(l, info, s.dispatch) }
 
 // ServeWebSocket serves MQTT over WebSocket on any path of a listener, and nothing else.
-func (s *Server) ServeWebSocket(l net.Listener, info mqtt.Door) { s.serve(l, info, s.upgradeToMQTT) }
+func (s *Server) ServeWebSocket(l net.Listener, info mqtt.ConnInfo) {
+	s.serve(l, info, s.upgradeToMQTT)
+}
 
-func (s *Server) serve(l net.Listener, info mqtt.Door, next http.HandlerFunc) {
+func (s *Server) serve(l net.Listener, info mqtt.ConnInfo, next http.HandlerFunc) {
 	server := &http.Server{
 		Handler:           s.admit(next),
 		BaseContext:       func(net.Listener) context.Context { return context.WithValue(s.ctx, connInfoKey{}, info) },
@@ -161,8 +169,8 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
 	call.Refuse("method_not_allowed", "this route takes %s", strings.Join(allowed, " or ")).Write(w)
 }
 
-func connInfoOf(r *http.Request) mqtt.Door {
-	info, _ := r.Context().Value(connInfoKey{}).(mqtt.Door)
+func connInfoOf(r *http.Request) mqtt.ConnInfo {
+	info, _ := r.Context().Value(connInfoKey{}).(mqtt.ConnInfo)
 	info.Remote, _ = netip.ParseAddrPort(r.RemoteAddr) // A TCP connection always has one.
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		info.Certificate = r.TLS.VerifiedChains[0][0]

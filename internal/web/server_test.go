@@ -14,7 +14,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -23,12 +23,12 @@ type fakeAuth struct{ revoked atomic.Bool }
 
 func (r *fakeAuth) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	if string(login.Password) != "right" {
-		return mqtt.Grant{}, mqtt.Refuse(packet.NotAuthorized, mqtt.CauseUnauthenticated, "wrong")
+		return mqtt.Grant{}, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "wrong")
 	}
 	return mqtt.Grant{User: login.User, Valid: func() bool { return !r.revoked.Load() }}, nil
 }
 
-func (*fakeAuth) Principal(client *mqtt.Client, _ mqtt.Door, _ bool) *auth.Principal {
+func (*fakeAuth) Principal(client *mqtt.Client, _ mqtt.ConnInfo, _ bool) *auth.Principal {
 	return &auth.Principal{User: client.User, Roles: auth.Roles{Admin: client.User == "admin", Auditor: client.User == "auditor"}}
 }
 
@@ -47,7 +47,7 @@ func newTestServer(t *testing.T, routes ...call.Route) *testServer {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	assert.NoError(t, err)
 	s.url = "http://" + l.Addr().String()
-	s.Serve(l, mqtt.Door{Loopback: true})
+	s.Serve(l, mqtt.ConnInfo{Loopback: true})
 	t.Cleanup(func() { s.Close(); s.Wait() })
 	return s
 }

@@ -29,7 +29,7 @@ func (s *Server) upgradeToMQTT(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()
 	conn := &mqttSocket{Conn: websocket.NetConn(ctx, socket, websocket.MessageBinary), closed: make(chan struct{})}
-	s.opt.ServeMQTT(conn, connInfoOf(r))
+	s.serveMQTT(conn, connInfoOf(r))
 	_ = conn.Close() // It always returns nil.
 	<-conn.closed
 }

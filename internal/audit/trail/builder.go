@@ -118,11 +118,11 @@ func (b *Builder) Add(a *mqtt.Action) {
 		}
 	}
 	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
-	if s := &b.lastShape; a.Door != nil || s.kind != a.Kind || s.client != a.Client || s.run != id.Run || s.flags != flags ||
+	if s := &b.lastShape; a.Conn != nil || s.kind != a.Kind || s.client != a.Client || s.run != id.Run || s.flags != flags ||
 		s.qos != a.QoS || s.count != a.Discarded || s.topic != a.Topic || s.origin != origin || s.cause != a.Cause ||
 		s.detail != a.Detail {
 		*s = shape{a.Client, id.Run, a.Discarded, a.Kind, flags, a.QoS, a.Topic, origin, a.Detail, a.Cause}
-		next.shape = b.findShape(a.Door)
+		next.shape = b.findShape(a.Conn)
 	}
 	if b.records == 0 || !b.sameAudience(&b.lastAudience, a) {
 		b.lastAudience = b.findAudience(a)
@@ -153,7 +153,7 @@ func (b *Builder) closeRow() {
 }
 
 // findShape returns the index of lastShape. A shape with a door is not looked up: its port will not repeat.
-func (b *Builder) findShape(door *mqtt.Door) int {
+func (b *Builder) findShape(door *mqtt.ConnInfo) int {
 	s := b.lastShape
 	var listener, address string
 	if door == nil {

@@ -64,8 +64,8 @@ func plainly(a *mqtt.Action, seq uint64, key *DigestKey) Record {
 	if a.Client != nil {
 		r.Client, r.User = a.Client.ID, a.Client.User
 	}
-	if a.Door != nil {
-		r.Listener, r.Address = a.Door.Listener, a.Door.Remote.String()
+	if a.Conn != nil {
+		r.Listener, r.Address = a.Conn.Listener, a.Conn.Remote.String()
 	}
 	if m := a.Message; m != nil {
 		r.ID, r.Message, r.Recipients = m.ID, m.ID.String(), []Recipient{}
@@ -100,7 +100,7 @@ func change(t *rapid.T, a *mqtt.Action, m *mqtt.Message, clients []*mqtt.Client)
 		func() { a.Recipients = a.Recipients[:min(n, len(a.Recipients))] },
 		func() { a.Hops = []mqtt.Hop{{Node: text}, {Node: "n2", Cause: mqtt.Cause(text)}}[:n] },
 		func() {
-			a.Door = []*mqtt.Door{nil, nil, {Listener: text, Remote: netip.MustParseAddrPort("[::1]:5")}}[n]
+			a.Conn = []*mqtt.ConnInfo{nil, nil, {Listener: text, Remote: netip.MustParseAddrPort("[::1]:5")}}[n]
 		},
 		func() { a.Client = []*mqtt.Client{nil, client, client}[n] },
 		func() { a.Time += mqtt.Millis(n - 1) }, func() { a.Refused = !a.Refused }, func() { a.Cause = mqtt.Cause(text) },
@@ -158,7 +158,7 @@ func records(b *Block) (all []Record) {
 func sample(t testing.TB, codec *Codec) Finished {
 	t.Helper()
 	b, from, to := NewBuilder(newKey(t, "k")), &mqtt.Client{ID: "pub", User: "ann"}, &mqtt.Client{ID: "sub"}
-	b.Add(&mqtt.Action{Kind: mqtt.Connect, Time: 1000, Client: from, Door: &mqtt.Door{Listener: "mqtt"}})
+	b.Add(&mqtt.Action{Kind: mqtt.Connect, Time: 1000, Client: from, Conn: &mqtt.ConnInfo{Listener: "mqtt"}})
 	for n := range uint64(2) {
 		b.Add(&mqtt.Action{
 			Kind: mqtt.Publish, Time: 1001, Client: from, Topic: "t", QoS: 1, Hops: []mqtt.Hop{{Node: "n2"}},

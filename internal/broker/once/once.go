@@ -28,14 +28,14 @@ func DigestOf(client *mqtt.Client, id string) Digest {
 	return Digest(sum[:len(Digest{})])
 }
 
-// batch is the digests of one commit.
-type batch struct {
+// bucket is the digests of one commit.
+type bucket struct {
 	at      mqtt.Millis // when the last was added
-	serial  uint64      // tells apart the batches of one millisecond
+	serial  uint64      // tells apart the buckets of one millisecond
 	digests []byte
 }
 
-func (b *batch) key() []byte {
+func (b *bucket) key() []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(store.Repeats.Key(), uint64(b.at)), b.serial)
 }
 
@@ -43,8 +43,8 @@ func (b *batch) key() []byte {
 type Filter struct {
 	limit   int
 	seen    map[Digest]struct{}
-	batches []batch // oldest first
-	open    batch
+	buckets []bucket // oldest first
+	open    bucket
 }
 
 // Open reads the stored ids. The filter is full at limit ids.
@@ -52,17 +52,17 @@ func Open(st *store.Store, limit int) (*Filter, error) {
 	f := &Filter{limit: limit, seen: map[Digest]struct{}{}}
 	return f, st.ScanPrefix(store.Repeats.Key(), func(key, value []byte) (bool, error) {
 		r := record.NewReader(key[1:])
-		b := batch{mqtt.Millis(r.Uint64()), r.Uint64(), append([]byte(nil), value...)}
+		b := bucket{mqtt.Millis(r.Uint64()), r.Uint64(), append([]byte(nil), value...)}
 		if r.End() != nil || len(value)%len(Digest{}) != 0 {
 			return false, store.Damaged("the list of recent message ids", record.ErrMalformed)
 		}
 		b.each(func(d Digest) { f.seen[d] = struct{}{} })
-		f.batches, f.open = append(f.batches, b), batch{at: b.at, serial: b.serial + 1}
+		f.buckets, f.open = append(f.buckets, b), bucket{at: b.at, serial: b.serial + 1}
 		return true, nil
 	})
 }
 
-func (b *batch) each(visit func(Digest)) {
+func (b *bucket) each(visit func(Digest)) {
 	for rest := b.digests; len(rest) > 0; rest = rest[len(Digest{}):] {
 		visit(Digest(rest))
 	}
@@ -78,30 +78,30 @@ func (f *Filter) Seen(d Digest) bool {
 func (f *Filter) Full() bool { return len(f.seen) >= f.limit }
 
 // Add remembers an id that was not seen.
-func (f *Filter) Add(tx *store.Tx, d Digest, now mqtt.Millis) {
+func (f *Filter) Add(batch *store.Batch, d Digest, now mqtt.Millis) {
 	if len(f.open.digests) == 0 {
-		tx.BeforeCommit(f.commit)
+		batch.BeforeCommit(f.commit)
 	}
 	f.seen[d] = struct{}{}
 	f.open.at, f.open.digests = max(f.open.at, now), append(f.open.digests, d[:]...)
-	tx.Defer(len(d))
+	batch.AddPending(len(d))
 }
 
-func (f *Filter) commit(tx *store.Tx) {
-	tx.Set(f.open.key(), f.open.digests)
-	f.batches = append(f.batches, f.open)
-	f.open = batch{at: f.open.at, serial: f.open.serial + 1}
+func (f *Filter) commit(batch *store.Batch) {
+	batch.Set(f.open.key(), f.open.digests)
+	f.buckets = append(f.buckets, f.open)
+	f.open = bucket{at: f.open.at, serial: f.open.serial + 1}
 }
 
 // Expire forgets the ids that are older than Window.
-func (f *Filter) Expire(tx *store.Tx, now mqtt.Millis) {
+func (f *Filter) Expire(batch *store.Batch, now mqtt.Millis) {
 	n := 0
-	for ; n < len(f.batches) && f.batches[n].at.Add(Window) <= now; n++ {
-		f.batches[n].each(func(d Digest) { delete(f.seen, d) })
+	for ; n < len(f.buckets) && f.buckets[n].at.Add(Window) <= now; n++ {
+		f.buckets[n].each(func(d Digest) { delete(f.seen, d) })
 	}
 	if n > 0 {
-		tx.DeleteRange(f.batches[0].key(), store.PrefixEnd(f.batches[n-1].key()))
-		clear(f.batches[:n])
-		f.batches = f.batches[n:]
+		batch.DeleteRange(f.buckets[0].key(), store.PrefixEnd(f.buckets[n-1].key()))
+		clear(f.buckets[:n])
+		f.buckets = f.buckets[n:]
 	}
 }

@@ -32,8 +32,8 @@ const (
 // Records before head are finished, those before next have been taken, and those from next to cached are in memory.
 // Those from cached on are in the store, or will be at the next commit.
 type Queue struct {
-	// Gauge counts the bytes from head to tail.
-	Gauge mqtt.Gauge
+	// Backpressure counts the bytes from head to tail.
+	Backpressure mqtt.Backpressure
 	// State appends what the owner stores with each change of a durable queue. It may be nil.
 	State func([]byte) []byte
 
@@ -75,30 +75,33 @@ func (q *Queue) WouldWrite() bool { return q.id.Durable() || !q.cacheHasRoom() }
 func (q *Queue) cacheHasRoom() bool { return q.cached == q.tail && len(q.cache) < cacheBytes }
 
 // Push adds a record. wanted says that someone will soon take it, which makes it worth keeping in memory.
-func (q *Queue) Push(tx *store.Tx, rec []byte, wanted bool, now mqtt.Millis) {
+// It reports whether the record was written to the batch.
+func (q *Queue) Push(batch *store.Batch, rec []byte, wanted bool, now mqtt.Millis) (written bool) {
 	keep := wanted && q.cacheHasRoom()
 	if keep {
 		q.cache = record.AppendBytes(q.cache, rec)
 		q.cached++
 	}
 	q.add(len(rec), now)
-	if !keep || q.id.Durable() {
-		q.write(tx, rec)
+	written = !keep || q.id.Durable()
+	if written {
+		q.write(batch, rec)
 	}
+	return written
 }
 
-// Pass adds a record of this size and takes it at once. Nothing may be waiting. Only a durable queue looks at rec.
-func (q *Queue) Pass(tx *store.Tx, rec []byte, size int, now mqtt.Millis) {
+// PushTaken adds a record of this size and takes it at once. Nothing may be waiting. Only a durable queue looks at rec.
+func (q *Queue) PushTaken(batch *store.Batch, rec []byte, size int, now mqtt.Millis) {
 	q.add(size, now)
 	q.next, q.cached = q.tail, q.tail
 	if q.id.Durable() {
-		q.write(tx, rec)
+		q.write(batch, rec)
 	}
 }
 
 func (q *Queue) add(size int, now mqtt.Millis) {
 	q.tail++
-	q.Gauge.Add(int64(size), now)
+	q.Backpressure.Add(int64(size), now)
 	q.set.records++
 	q.set.bytes += int64(size)
 }
@@ -115,7 +118,8 @@ func (q *Queue) Peek() (rec []byte, ok bool) {
 // Take moves past the record that Peek returned, which stays readable.
 func (q *Queue) Take() {
 	size, n := binary.Uvarint(q.cache)
-	if q.next++; q.next == q.cached {
+	q.next++
+	if q.next == q.cached {
 		q.cache = nil
 	} else {
 		q.cache = q.cache[n+int(size):]
@@ -123,17 +127,18 @@ func (q *Queue) Take() {
 }
 
 // Finish removes the first records, which have been taken and have this many bytes.
-func (q *Queue) Finish(tx *store.Tx, records int, bytes int64) {
+func (q *Queue) Finish(batch *store.Batch, records int, bytes int64) {
 	q.head += uint64(records)
-	q.Gauge.Remove(bytes)
+	q.Backpressure.Remove(bytes)
 	q.set.records -= int64(records)
 	q.set.bytes -= bytes
 	if q.stored > q.trimmed {
-		if q.finished += bytes; q.finished >= trimBytes {
-			q.schedule(tx)
+		q.finished += bytes
+		if q.finished >= trimBytes {
+			q.schedule(batch)
 		}
 	}
-	q.Touch(tx)
+	q.SaveState(batch)
 }
 
 // Rewind makes all unfinished records of a durable queue wait again, and frees its memory.
@@ -141,24 +146,23 @@ func (q *Queue) Rewind() {
 	q.next, q.cached, q.cache, q.load = q.head, q.head, nil, nil
 }
 
-// Touch has a durable queue's position and State stored with this commit.
-func (q *Queue) Touch(tx *store.Tx) {
+// SaveState has a durable queue's position and State stored with this commit.
+func (q *Queue) SaveState(batch *store.Batch) {
 	if q.id.Durable() {
-		q.schedule(tx)
-		tx.Defer(0)
+		q.schedule(batch)
 	}
 }
 
 // Delete removes the queue and all its records.
-func (q *Queue) Delete(tx *store.Tx) {
+func (q *Queue) Delete(batch *store.Batch) {
 	q.set.records -= int64(q.Len())
-	q.set.bytes -= q.Gauge.Used()
-	q.Gauge.Remove(q.Gauge.Used())
+	q.set.bytes -= q.Backpressure.Used()
+	q.Backpressure.Remove(q.Backpressure.Used())
 	if q.stored > q.trimmed {
-		tx.DeleteRange(q.id.recordKey(0), q.id.recordKey(q.tail))
+		batch.DeleteRange(q.id.recordKey(0), q.id.recordKey(q.tail))
 	}
 	if q.id.Durable() {
-		tx.Delete(q.id.cursorKey())
+		batch.Delete(q.id.cursorKey())
 	}
 	q.head, q.deleted, q.unwritten = q.tail, true, nil
 	q.Rewind()

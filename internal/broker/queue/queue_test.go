@@ -13,7 +13,7 @@ import (
 )
 
 func storedBytes(t *testing.T, st *store.Store) (n int) {
-	assert.NoError(t, st.UpdateSync(t.Context(), func(*store.Tx) {}))
+	assert.NoError(t, st.Sync(t.Context()))
 	assert.NoError(t, st.ScanPrefix(store.Queues.Key(), func(_, value []byte) (bool, error) {
 		n += len(value)
 		return true, nil
@@ -34,14 +34,14 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 			var load *Load
 			taken, finished := 0, 0
 
-			step := func(tx *store.Tx) {
+			step := func(batch *store.Batch) {
 				rec := append(fmt.Append(nil, r.Int()), make([]byte, r.IntN(8000))...)
 				switch action := r.IntN(100); {
 				case action < 35 && q.Waiting() == 0 && r.IntN(2) == 0:
-					q.Pass(tx, rec, len(rec), 1)
+					q.PushTaken(batch, rec, len(rec), 1)
 					twin, taken = append(twin, rec), taken+1
 				case action < 35:
-					q.Push(tx, rec, !durable || r.IntN(9) > 0, 1)
+					q.Push(batch, rec, !durable || r.IntN(9) > 0, 1)
 					twin = append(twin, rec)
 				case action < 85:
 					if got, ok := q.Peek(); ok {
@@ -55,7 +55,7 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 					}
 				case action < 99:
 					n := r.IntN(taken + 1)
-					q.Finish(tx, n, int64(len(bytes.Join(twin[:n], nil))))
+					q.Finish(batch, n, int64(len(bytes.Join(twin[:n], nil))))
 					twin, taken, finished = twin[n:], taken-n, finished+n
 				case durable:
 					q.Rewind()
@@ -67,9 +67,9 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 				if pending != nil {
 					assert.NoError(t, pending.Read())
 				}
-				assert.NoError(t, st.UpdateSync(t.Context(), func(tx *store.Tx) {
+				assert.NoError(t, st.UpdateSync(t.Context(), func(batch *store.Batch) {
 					for i := range 30 {
-						if step(tx); i == 5 && pending != nil {
+						if step(batch); i == 5 && pending != nil {
 							pending.Fill()
 							load = nil
 						}
@@ -85,7 +85,7 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 					t.Fatalf("round %d: %d records of %d bytes, want %d", round, q.Len(), size, len(twin))
 				}
 			}
-			if left := storedBytes(t, st) - int(q.Gauge.Used()); finished < 3000 || left > trimBytes+2*valueBytes {
+			if left := storedBytes(t, st) - int(q.Backpressure.Used()); finished < 3000 || left > trimBytes+2*valueBytes {
 				t.Errorf("%d finished records left %d bytes in the store", finished, left)
 			}
 			st.Update(q.Delete)

@@ -43,8 +43,8 @@ type Set struct {
 // NewSet prepares for queues that are full at limit bytes. It removes what the last run spilled from queues that
 // were not durable. Restore every stored queue before making a new one.
 func NewSet(st *store.Store, limit int64) *Set {
-	st.Update(func(tx *store.Tx) {
-		tx.DeleteRange(firstVolatile.recordKey(0), store.PrefixEnd(store.Queues.Key()))
+	st.Update(func(batch *store.Batch) {
+		batch.DeleteRange(firstVolatile.recordKey(0), store.PrefixEnd(store.Queues.Key()))
 	})
 	return &Set{store: st, limit: limit, nextDurable: 1, nextVolatile: firstVolatile}
 }
@@ -59,13 +59,13 @@ func (s *Set) New(durable bool) *Queue {
 		next = &s.nextDurable
 	}
 	*next++
-	return &Queue{set: s, id: *next - 1, Gauge: mqtt.Gauge{Limit: s.limit}}
+	return &Queue{set: s, id: *next - 1, Backpressure: mqtt.Backpressure{Limit: s.limit}}
 }
 
 // Restore reads a durable queue and what its State last appended. It reads the disk, before others use the Set.
 func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error) {
 	s.nextDurable = max(s.nextDurable, id+1)
-	q = &Queue{set: s, id: id, Gauge: mqtt.Gauge{Limit: s.limit}}
+	q = &Queue{set: s, id: id, Backpressure: mqtt.Backpressure{Limit: s.limit}}
 	value, found, err := s.store.Get(id.cursorKey())
 	if err != nil || !found {
 		return q, nil, err
@@ -77,8 +77,9 @@ func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error
 		return nil, nil, store.Damaged(fmt.Sprintf("the position of queue %d", id), record.ErrMalformed)
 	}
 	q.Rewind()
-	q.Gauge.Add(bytes, now)
-	if q.stored = q.tail; q.head > 0 {
+	q.Backpressure.Add(bytes, now)
+	q.stored = q.tail
+	if q.head > 0 {
 		q.finished = trimBytes // It is not known how much the last run left untrimmed.
 	}
 	s.records += int64(q.Len())
@@ -86,9 +87,9 @@ func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error
 	return q, r.Rest(), nil
 }
 
-func (s *Set) commit(tx *store.Tx) {
+func (s *Set) commit(batch *store.Batch) {
 	for _, q := range s.dirty {
-		q.commit(tx)
+		q.commit(batch)
 	}
 	clear(s.dirty)
 	s.dirty = s.dirty[:0]

@@ -15,8 +15,8 @@ func (s *Set) Around(p *geo.Place, found []*mqtt.Message) []*mqtt.Message {
 	return s.fenced.Search(p, found)
 }
 
-// file indexes an item by the fence of its message, which it keeps decoded.
-func (s *Set) file(it *item, m *mqtt.Message) {
+// addToGeoIndex indexes an item by the fence of its message, which it keeps decoded.
+func (s *Set) addToGeoIndex(it *item, m *mqtt.Message) {
 	if m.Fence != nil && !it.deletion {
 		kept := &mqtt.Message{Topic: it.topic}
 		_ = kept.Decode(it.encoded) // Open has checked it, or Put has written it.

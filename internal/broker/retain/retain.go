@@ -50,7 +50,7 @@ type Set struct {
 	limit     int64
 	bytes     int64
 	deletions int
-	lent      mqtt.Message // see Held
+	lent      mqtt.Message // see Lookup
 	swept     string       // where the next Sweep starts
 	invalid   []string     // see RemoveInvalid
 }
@@ -79,10 +79,10 @@ func Open(st *store.Store, limit int64) (*Set, error) {
 
 // RemoveInvalid removes the messages in which Open found text that must not be sent to a client, and returns their
 // topics. Call it before the first Put.
-func (s *Set) RemoveInvalid(tx *store.Tx) (topics []string) {
+func (s *Set) RemoveInvalid(batch *store.Batch) (topics []string) {
 	topics, s.invalid = s.invalid, nil
 	for _, topic := range topics {
-		s.remove(tx, topic)
+		s.remove(batch, topic)
 	}
 	return topics
 }
@@ -107,10 +107,10 @@ func (s *Set) Stamp(topic string) uint64 {
 }
 
 // Put makes m the value of its topic, or removes the value if m has no payload [MQTT-3.3.1-6].
-func (s *Set) Put(tx *store.Tx, m *mqtt.Message, now mqtt.Millis) {
+func (s *Set) Put(batch *store.Batch, m *mqtt.Message, now mqtt.Millis) {
 	if len(m.Payload) == 0 {
 		if m.Stamp == 0 || s.durable && s.bytes >= s.limit { // A full set has no room to remember it.
-			s.remove(tx, m.Topic)
+			s.remove(batch, m.Topic)
 			return
 		}
 		m = &mqtt.Message{ID: m.ID, Topic: m.Topic, Retain: true, Origin: m.Origin, Stamp: m.Stamp, Expires: now.Add(RememberDeletions)}
@@ -119,25 +119,25 @@ func (s *Set) Put(tx *store.Tx, m *mqtt.Message, now mqtt.Millis) {
 	encoded := m.Append(make([]byte, 0, header+len(m.Topic)+len(m.Props)+len(m.Payload)))
 	s.insert(m, encoded)
 	if s.durable {
-		tx.Set(store.Retained.Key(m.Topic), encoded)
+		batch.Set(store.Retained.Key(m.Topic), encoded)
 	}
 }
 
 func (s *Set) insert(m *mqtt.Message, encoded []byte) {
 	it := item{topic: strings.Clone(m.Topic), encoded: encoded, stamp: m.Stamp, expires: m.Expires, deletion: len(m.Payload) == 0}
-	s.file(&it, m)
+	s.addToGeoIndex(&it, m)
 	if old, found := s.tree.ReplaceOrInsert(it); found {
 		s.count(&old, -1)
 	}
 	s.count(&it, 1)
 }
 
-func (s *Set) remove(tx *store.Tx, topic string) {
+func (s *Set) remove(batch *store.Batch, topic string) {
 	if old, found := s.tree.Delete(item{topic: topic}); found {
 		s.count(&old, -1)
 	}
 	if s.durable { // Also when it was absent: an earlier removal may not be on disk yet, and this one must wait for it.
-		tx.Delete(store.Retained.Key(topic))
+		batch.Delete(store.Retained.Key(topic))
 	}
 }
 
@@ -152,7 +152,7 @@ func (s *Set) count(it *item, sign int) {
 }
 
 // Sweep removes what has expired among the next few topics, and goes round them all over many calls.
-func (s *Set) Sweep(tx *store.Tx, now mqtt.Millis) {
+func (s *Set) Sweep(batch *store.Batch, now mqtt.Millis) {
 	var expired []string
 	from, left := s.swept, sweepItems
 	s.swept = ""
@@ -167,6 +167,6 @@ func (s *Set) Sweep(tx *store.Tx, now mqtt.Millis) {
 		return true
 	})
 	for _, topic := range expired {
-		s.remove(tx, topic)
+		s.remove(batch, topic)
 	}
 }

@@ -1,49 +1,43 @@
-// Package share takes turns among the members of a shared subscription.
 package share
 
 import "slices"
 
-// Ring is a set of members with a turn. The zero Ring is empty.
-type Ring[M comparable] struct {
-	members []M
-	turn    int
+// ring takes turns among the members of a group. The zero ring is empty.
+type ring struct {
+	all  []member
+	turn int
 }
 
-// Len is the number of members.
-func (r *Ring[M]) Len() int { return len(r.members) }
+func (r *ring) add(m member) { r.all = append(r.all, m) }
 
-// Add adds a member that the ring does not have.
-func (r *Ring[M]) Add(m M) { r.members = append(r.members, m) }
-
-// Remove removes a member, and keeps the turn with the one that had it.
-func (r *Ring[M]) Remove(m M) {
-	if i := slices.Index(r.members, m); i >= 0 {
-		r.members = slices.Delete(r.members, i, i+1)
+// remove keeps the turn with the member that had it.
+func (r *ring) remove(m member) {
+	if i := slices.Index(r.all, m); i >= 0 {
+		r.all = slices.Delete(r.all, i, i+1)
 		if i < r.turn {
 			r.turn--
 		}
 	}
 }
 
-// Any reports whether some member fits.
-func (r *Ring[M]) Any(fits func(M) bool) bool { return slices.ContainsFunc(r.members, fits) }
+func (r *ring) any(fits func(member) bool) bool { return slices.ContainsFunc(r.all, fits) }
 
-// Pick returns the first member that fits, starting with the one whose turn it is, and passes the turn on from it.
-func (r *Ring[M]) Pick(fits func(M) bool) (m M, ok bool) {
-	for i := range r.members {
-		if at := (r.turn + i) % len(r.members); fits(r.members[at]) {
+// next returns the first member that fits, starting with the one whose turn it is, and passes the turn on from it.
+func (r *ring) next(fits func(member) bool) member {
+	for i := range r.all {
+		if at := (r.turn + i) % len(r.all); fits(r.all[at]) {
 			r.turn = at + 1
-			return r.members[at], true
+			return r.all[at]
 		}
 	}
-	return m, false
+	return nil
 }
 
-// Nth counts round the members that fit, and leaves the turn where it is.
-func (r *Ring[M]) Nth(n uint64, fits func(M) bool) (m M, ok bool) {
-	fitting := slices.DeleteFunc(slices.Clone(r.members), func(m M) bool { return !fits(m) })
+// nth counts round the members that fit, and leaves the turn where it is.
+func (r *ring) nth(n uint64, fits func(member) bool) member {
+	fitting := slices.DeleteFunc(slices.Clone(r.all), func(m member) bool { return !fits(m) })
 	if len(fitting) == 0 {
-		return m, false
+		return nil
 	}
-	return fitting[n%uint64(len(fitting))], true
+	return fitting[n%uint64(len(fitting))]
 }

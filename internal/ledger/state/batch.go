@@ -160,17 +160,17 @@ func (b *Batch) sorted() (runs [][]change) {
 	return runs
 }
 
-func (b *Batch) stage(tx *store.Tx, runs [][]change) {
-	tx.Reserve(b.size)
+func (b *Batch) stage(batch *store.Batch, runs [][]change) {
+	batch.Grow(b.size)
 	for _, span := range b.dropped {
-		tx.DeleteRange(span[0], span[1])
+		batch.DeleteRange(span[0], span[1])
 	}
 	for _, changes := range runs {
 		for _, c := range changes {
 			if c.value == nil {
-				tx.Delete(c.key)
+				batch.Delete(c.key)
 			} else {
-				tx.Set(c.key, c.value)
+				batch.Set(c.key, c.value)
 			}
 		}
 	}

@@ -196,7 +196,7 @@ func (im *importer) flush() error {
 	}
 	runs := b.sorted()
 	im.batch = newBatch(im.db, 0)
-	return im.db.UpdateSync(context.Background(), func(tx *store.Tx) { b.stage(tx, runs) })
+	return im.db.UpdateSync(context.Background(), func(batch *store.Batch) { b.stage(batch, runs) })
 }
 
 func (im *importer) finish() error {

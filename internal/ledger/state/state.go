@@ -111,8 +111,8 @@ func (s *Store) NextOp(node string, epoch uint64) (uint64, error) {
 // Apply runs the next block. Nothing changes until the batch is committed.
 func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	size := 0
-	for _, tx := range block.Txs {
-		size += len(tx)
+	for _, batch := range block.Txs {
+		size += len(batch)
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -138,7 +138,7 @@ func (s *Store) commit(b *Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
-		s.err = s.db.UpdateSync(context.Background(), func(tx *store.Tx) { b.stage(tx, runs) })
+		s.err = s.db.UpdateSync(context.Background(), func(batch *store.Batch) { b.stage(batch, runs) })
 	}
 	if s.err == nil && b.State != nil {
 		s.publish(b.State)

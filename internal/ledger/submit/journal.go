@@ -100,7 +100,7 @@ func Open(db *store.Store, network, node string, limit int64, now time.Time) (*J
 	}
 	j.last.Epoch = max(row.Number(lastEpoch)+1, uint64(max(0, now.UnixMicro())))
 	j.spans = append(j.spans, span{j.last.Epoch, 1, 1})
-	return j, db.UpdateSync(context.Background(), func(tx *store.Tx) { tx.Set(epochKey, row.Key{}.Number(j.last.Epoch)) })
+	return j, db.UpdateSync(context.Background(), func(batch *store.Batch) { batch.Set(epochKey, row.Key{}.Number(j.last.Epoch)) })
 }
 
 func (j *Journal) count(ops, size int64) {
@@ -115,9 +115,9 @@ func (j *Journal) Len() int64 { return j.ops.Load() }
 func (j *Journal) Crowded() bool { return j.bytes.Load() > j.limit/2 }
 
 // Add stages an op. It is sent once it is on disk.
-func (j *Journal) Add(tx *store.Tx, item Item) (Ticket, *op.Refusal) {
+func (j *Journal) Add(batch *store.Batch, item Item) (Ticket, *op.Refusal) {
 	switch {
-	case tx.DiskLow():
+	case j.db.DiskLow():
 		return Ticket{}, op.Refuse(op.Overloaded, "this node's disk is nearly full: try again when it has room")
 	case j.bytes.Load()+item.size() > j.limit:
 		return Ticket{}, op.Refuse(op.Overloaded, "%d ops wait for the ledger on this node, which is all that it keeps: try again later", j.Len())
@@ -126,13 +126,13 @@ func (j *Journal) Add(tx *store.Tx, item Item) (Ticket, *op.Refusal) {
 	j.count(1, item.size())
 	key := j.last.Append(append(j.buf[:0], j.prefix...))
 	j.buf = append(record.AppendBytes(record.AppendBytes(key, item.RetryKey), item.Reply), item.Entry...)
-	tx.Set(j.buf[:len(key)], j.buf[len(key):])
-	if j.commit != tx.Commit() {
-		j.commit = tx.Commit()
-		tx.BeforeCommit(func(tx *store.Tx) {
+	batch.Set(j.buf[:len(key)], j.buf[len(key):])
+	if j.commit != batch.Number() {
+		j.commit = batch.Number()
+		batch.BeforeCommit(func(batch *store.Batch) {
 			end := j.last.N + 1
 			j.commit = 0 // An op that a later BeforeCommit adds needs a callback of its own.
-			tx.AfterSync(func() { j.synced(end) })
+			batch.AfterSync(func() { j.synced(end) })
 		})
 	}
 	return j.last, nil
@@ -200,9 +200,9 @@ func (j *Journal) trim(s span, next uint64) error {
 		return err
 	}
 	// Keys go one by one, because a range deletion for each block would slow every read of the broker's store.
-	j.db.Update(func(tx *store.Tx) {
+	j.db.Update(func(batch *store.Batch) {
 		for _, key := range keys {
-			tx.Delete(key)
+			batch.Delete(key)
 		}
 	})
 	j.count(-int64(len(keys)), -size)

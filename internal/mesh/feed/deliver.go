@@ -42,9 +42,9 @@ func (fs *Feeds) loadPlaces() error {
 	})
 }
 
-func (f *feed) setDelivered(tx *store.Tx, l *logstore.Log, seal *siglog.Seal) {
+func (f *feed) setDelivered(batch *store.Batch, l *logstore.Log, seal *siglog.Seal) {
 	f.delivered = place{l.ID().Epoch, seal.Seq, seal.Records}
-	tx.Set(placeKey(f.topic), binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(nil, l.ID().Epoch), seal.Seq), seal.Records))
+	batch.Set(placeKey(f.topic), binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(nil, l.ID().Epoch), seal.Seq), seal.Records))
 }
 
 // Changed is told that a change to a feed's log is on disk. It does not wait.
@@ -58,8 +58,11 @@ func (fs *Feeds) Changed(l *logstore.Log) {
 	}
 }
 
+// Inject gives a record to the subscribers of this node.
+type Inject func(*store.Batch, *mqtt.Message)
+
 // Run follows the feeds that change, in turn, until ctx ends.
-func (fs *Feeds) Run(ctx context.Context) {
+func (fs *Feeds) Run(ctx context.Context, inject Inject) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -71,32 +74,32 @@ func (fs *Feeds) Run(ctx context.Context) {
 		fs.changed = map[string]struct{}{}
 		fs.mu.Unlock()
 		for name := range changed {
-			if err := fs.takeTurn(name); err != nil && !errors.Is(err, logstore.ErrQuarantined) {
+			if err := fs.takeTurn(name, inject); err != nil && !errors.Is(err, logstore.ErrQuarantined) {
 				fs.opt.Log.Error("cannot read a feed", "feed", name, "error", err)
 			}
 		}
 	}
 }
 
-func (fs *Feeds) takeTurn(name string) error {
+func (fs *Feeds) takeTurn(name string, inject Inject) error {
 	var f *feed
 	var l *logstore.Log
 	var after uint64
-	fs.opt.Store.Update(func(tx *store.Tx) {
+	fs.opt.Store.Update(func(batch *store.Batch) {
 		if f = fs.feeds[name]; f == nil {
 			return
 		}
 		for _, p := range fs.peers {
 			fs.offer(f, p)
 		}
-		fs.follow(tx, f)
+		fs.follow(batch, f)
 		l, after = f.undelivered()
 	})
 	if f == nil {
 		return nil
 	}
 	if l != nil {
-		if err := fs.deliver(f, l, after); err != nil {
+		if err := fs.deliver(f, l, after, inject); err != nil {
 			return err
 		}
 	}
@@ -116,28 +119,28 @@ func (f *feed) undelivered() (l *logstore.Log, after uint64) {
 	return nil, 0
 }
 
-func (fs *Feeds) deliver(f *feed, l *logstore.Log, after uint64) error {
+func (fs *Feeds) deliver(f *feed, l *logstore.Log, after uint64, inject Inject) error {
 	entries, gap, err := l.Read(after, turnEntries, turnBytes)
 	if err != nil {
 		return err
 	}
 	fs.opt.Store.Throttle()
-	fs.opt.Store.Update(func(tx *store.Tx) {
+	fs.opt.Store.Update(func(batch *store.Batch) {
 		origin := fs.origin(f)
 		var m mqtt.Message
 		for i := range entries {
 			for number, rec := range entries[i].All() {
 				if err := decode(&m, f.topic, origin, number, rec); err != nil {
-					tx.AfterUpdate(func() { fs.opt.Log.Warn("refused a feed's record", "feed", f.topic, "record", number, "error", err) })
+					fs.opt.Store.AfterUnlock(func() { fs.opt.Log.Warn("refused a feed's record", "feed", f.topic, "record", number, "error", err) })
 					continue
 				}
-				fs.opt.Inject(tx, &m)
+				inject(batch, &m)
 			}
 		}
 		if gap != nil {
-			f.setDelivered(tx, l, &gap.Last)
+			f.setDelivered(batch, l, &gap.Last)
 		} else if n := len(entries); n > 0 {
-			f.setDelivered(tx, l, &entries[n-1].Seal)
+			f.setDelivered(batch, l, &entries[n-1].Seal)
 		}
 		if next, _ := f.undelivered(); next != nil {
 			fs.Changed(next)
@@ -155,7 +158,7 @@ func (fs *Feeds) origin(f *feed) string {
 }
 
 // Origin is that of the messages of the feed with this topic.
-func (fs *Feeds) Origin(_ *store.Tx, name string) string {
+func (fs *Feeds) Origin(name string) string {
 	node, _ := nodeOf(name)
 	return fs.origin(&feed{node: node})
 }
@@ -177,19 +180,19 @@ func decode(m *mqtt.Message, feed, origin string, number uint64, rec []byte) err
 func (fs *Feeds) trim(f *feed) error {
 	var oldest *logstore.Log
 	var keep, delivered uint64
-	fs.opt.Store.Update(func(tx *store.Tx) {
-		excess := fs.excess(tx, f)
+	fs.opt.Store.Update(func(batch *store.Batch) {
+		excess := fs.excess(batch, f)
 		if excess == 0 {
 			return
 		}
-		switch l, bytes := f.epochs[0], f.epochs[0].Bytes(tx); {
+		switch l, bytes := f.epochs[0], f.epochs[0].Bytes(); {
 		case l.ID().Epoch == f.delivered.epoch:
 			oldest, keep, delivered = l, bytes-min(bytes, excess), f.delivered.seq
 		case l.ID().Epoch > f.delivered.epoch:
 		case bytes > excess:
 			oldest, keep, delivered = l, bytes-excess, l.Durable().Head.Seq
 		default:
-			fs.dropOldest(tx, f)
+			fs.dropOldest(batch, f)
 		}
 	})
 	if oldest == nil {
@@ -200,18 +203,18 @@ func (fs *Feeds) trim(f *feed) error {
 		through, err = oldest.Seal(max(delivered, oldest.Durable().Base.Seq))
 	}
 	if err == nil {
-		fs.opt.Store.Update(func(tx *store.Tx) { oldest.Trim(tx, through) })
+		fs.opt.Store.Update(func(batch *store.Batch) { oldest.Trim(batch, through) })
 	}
 	return err
 }
 
 // excess counts a feed's bytes, and says how many must go. It takes an eighth more, so that trims are rare.
-func (fs *Feeds) excess(tx *store.Tx, f *feed) uint64 {
+func (fs *Feeds) excess(batch *store.Batch, f *feed) uint64 {
 	u, limit := fs.usage[f.node], uint64(fs.opt.Limit)
 	u.bytes -= f.bytes
 	f.bytes = 0
 	for _, l := range f.epochs {
-		f.bytes += l.Bytes(tx)
+		f.bytes += l.Bytes()
 	}
 	if u.bytes += f.bytes; u.bytes > producerShare*limit {
 		limit = min(limit, producerShare*limit/uint64(max(u.feeds, 1)))

@@ -6,7 +6,7 @@
 //
 //	'm' 'f' topic  ->  epoch, seq and record, as uvarints
 //
-// A method that takes a *store.Tx runs under the store's lock.
+// A method that takes a *store.Batch runs under the store's lock.
 package feed
 
 import (
@@ -18,7 +18,6 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
-	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/match"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/siglog"
@@ -46,7 +45,6 @@ type Options struct {
 	Network string
 	Self    Producer
 	Limit   int64 // bytes held of each feed
-	Inject  func(*store.Tx, *mqtt.Message)
 }
 
 // Producer is a node of the directory.
@@ -158,49 +156,49 @@ func (f *feed) latest() *logstore.Log {
 	return f.epochs[len(f.epochs)-1]
 }
 
-func (fs *Feeds) addEpoch(tx *store.Tx, f *feed, l *logstore.Log) {
+func (fs *Feeds) addEpoch(batch *store.Batch, f *feed, l *logstore.Log) {
 	if f.epochs = append(slices.Clip(f.epochs), l); len(f.epochs) > maxEpochs {
-		fs.dropOldest(tx, f)
+		fs.dropOldest(batch, f)
 	}
 }
 
-func (fs *Feeds) dropOldest(tx *store.Tx, f *feed) {
+func (fs *Feeds) dropOldest(batch *store.Batch, f *feed) {
 	for _, p := range fs.peers {
 		p.Link.Withdraw(f.epochs[0].ID())
 	}
-	f.epochs[0].Drop(tx)
+	f.epochs[0].Drop(batch)
 	f.epochs = f.epochs[1:]
 }
 
 // crowded reports whether a feed takes no more until its subscribers have been given what it has.
-func (fs *Feeds) crowded(tx *store.Tx, f *feed) bool {
-	return f.latest() != nil && f.latest().Bytes(tx) > uint64(fs.opt.Limit)+maxUndelivered
+func (fs *Feeds) crowded(batch *store.Batch, f *feed) bool {
+	return f.latest() != nil && f.latest().Bytes() > uint64(fs.opt.Limit)+maxUndelivered
 }
 
 // SetRules takes the sharing rules. The readers of our own feeds are signed anew where they change.
 // Set the Terms of each Peer first.
-func (fs *Feeds) SetRules(tx *store.Tx, rules policy.Rules) {
+func (fs *Feeds) SetRules(batch *store.Batch, rules policy.Rules) {
 	fs.rules = rules
 	for _, f := range fs.feeds {
 		if l := f.latest(); l != nil && f.node == fs.opt.Self.Node {
-			fs.writing(tx, f).SetMeta(tx, fs.readers(f))
+			fs.writing(batch, f).SetMeta(batch, fs.readers(f))
 		}
 	}
-	fs.reviewAll(tx)
+	fs.reviewAll(batch)
 }
 
 // SetDirectory takes the nodes whose feeds can be checked, by name.
-func (fs *Feeds) SetDirectory(tx *store.Tx, directory map[string]Producer) {
+func (fs *Feeds) SetDirectory(batch *store.Batch, directory map[string]Producer) {
 	fs.directory = directory
-	fs.reviewAll(tx)
+	fs.reviewAll(batch)
 }
 
-func (fs *Feeds) reviewAll(tx *store.Tx) {
+func (fs *Feeds) reviewAll(batch *store.Batch) {
 	for _, p := range fs.peers {
 		for id, a := range p.announced {
-			fs.heed(tx, p, id, a)
+			fs.heed(batch, p, id, a)
 		}
-		fs.Review(tx, p)
+		fs.Review(p)
 	}
 }
 
@@ -236,7 +234,7 @@ func (fs *Feeds) Filters(yield func(string) bool) {
 }
 
 // Size counts the feeds that are held, and their bytes.
-func (fs *Feeds) Size(*store.Tx) (feeds int, bytes uint64) {
+func (fs *Feeds) Size() (feeds int, bytes uint64) {
 	for _, f := range fs.feeds {
 		feeds, bytes = feeds+min(len(f.epochs), 1), bytes+f.bytes
 	}

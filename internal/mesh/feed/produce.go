@@ -3,60 +3,65 @@ package feed
 // This file writes our own feeds.
 
 import (
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
-// Publish appends a client's message to one of this node's feeds.
-func (fs *Feeds) Publish(tx *store.Tx, m *mqtt.Message) *mqtt.Refusal {
+// Publish appends a client's message to one of this node's feeds. It is part of broker.Handler.
+func (fs *Feeds) Publish(batch *store.Batch, _ *auth.Principal, m *mqtt.Message, _ mqtt.Millis) (*mqtt.Backpressure, *mqtt.Refusal) {
+	return nil, fs.append(batch, m)
+}
+
+func (fs *Feeds) append(batch *store.Batch, m *mqtt.Message) *mqtt.Refusal {
 	own := fs.opt.Self.Node
 	node, ok := nodeOf(m.Topic)
 	switch {
 	case !ok:
-		return mqtt.Refuse(packet.TopicNameInvalid, mqtt.CauseInvalid,
+		return mqtt.Refuse(reason.TopicNameInvalid, mqtt.CauseInvalid,
 			"publish to $feed/%s/NAME, where NAME is one level of at most %d bytes; the node numbers the records", own, MaxName)
 	case node != own:
-		return mqtt.Refuse(packet.NotAuthorized, mqtt.CauseForbidden,
+		return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden,
 			"only a node's own clients append to its feeds; publish to $feed/%s/NAME here", own)
 	case outbox.Size(m) > outbox.MaxMessage:
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseTooLarge, "a record of a feed holds at most %d bytes; split it", outbox.MaxMessage)
-	case tx.DiskLow():
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full; try again later")
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseTooLarge, "a record of a feed holds at most %d bytes; split it", outbox.MaxMessage)
+	case fs.opt.Store.DiskLow():
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full; try again later")
 	case !fs.hasRoom(m.Topic, node):
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseLimit, "this node has its %d feeds; append to one of them", MaxFeeds)
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit, "this node has its %d feeds; append to one of them", MaxFeeds)
 	}
 	f := fs.ensure(m.Topic, node)
-	if fs.crowded(tx, f) {
-		return mqtt.Refuse(packet.QuotaExceeded, mqtt.CauseOverloaded, "the feed grows faster than it can be delivered; try again")
+	if fs.crowded(batch, f) {
+		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseOverloaded, "the feed grows faster than it can be delivered; try again")
 	}
 	rec := *m
 	rec.Topic, rec.Retain = "", false
 	fs.record = rec.Append(fs.record[:0])
-	fs.writing(tx, f).Append(tx, fs.record)
+	fs.writing(batch, f).Append(batch, fs.record)
 	return nil
 }
 
 // writing returns the open epoch of one of our own feeds.
-func (fs *Feeds) writing(tx *store.Tx, f *feed) *logstore.Log {
-	if l := f.latest(); l == nil || !l.Open(tx) {
-		fs.beginEpoch(tx, f, 0, 0)
+func (fs *Feeds) writing(batch *store.Batch, f *feed) *logstore.Log {
+	if l := f.latest(); l == nil || !l.Open() {
+		fs.beginEpoch(batch, f, 0, 0)
 	}
 	return f.latest()
 }
 
 // beginEpoch goes on after these, and after all that we hold, even under an earlier key.
-func (fs *Feeds) beginEpoch(tx *store.Tx, f *feed, epoch, record uint64) {
+func (fs *Feeds) beginEpoch(batch *store.Batch, f *feed, epoch, record uint64) {
 	if l := f.latest(); l != nil {
-		epoch, record = max(epoch, l.ID().Epoch), max(record, l.LastRecord(tx))
+		epoch, record = max(epoch, l.ID().Epoch), max(record, l.LastRecord())
 	}
-	l := fs.opt.Logs.NewEpoch(tx, f.topic, epoch, record)
-	l.SetMeta(tx, fs.readers(f))
-	fs.addEpoch(tx, f, l)
+	l := fs.opt.Logs.NewEpoch(batch, f.topic, epoch, record)
+	l.SetMeta(batch, fs.readers(f))
+	fs.addEpoch(batch, f, l)
 }
 
 func (fs *Feeds) readers(f *feed) string {
@@ -65,18 +70,18 @@ func (fs *Feeds) readers(f *feed) string {
 
 // shown takes a peer's word, under our own signature, of how far one of our feeds has got. If that is further than we
 // know, this node has been restored, and must not sign those positions again.
-func (fs *Feeds) shown(tx *store.Tx, have *aop.Have) {
+func (fs *Feeds) shown(batch *store.Batch, have *aop.Have) {
 	node, ok := nodeOf(have.Log.Name)
 	if !ok || node != fs.opt.Self.Node || have.Head.Seq == 0 {
 		return
 	}
 	f := fs.ensure(have.Log.Name, node)
-	if l := f.latest(); l != nil && l.ID().Epoch >= have.Log.Epoch && l.LastRecord(tx) >= have.Head.Records &&
-		(l.ID() != have.Log || l.Staged(tx).Head.Seq >= have.Head.Seq) {
+	if l := f.latest(); l != nil && l.ID().Epoch >= have.Log.Epoch && l.LastRecord() >= have.Head.Records &&
+		(l.ID() != have.Log || l.Staged().Head.Seq >= have.Head.Seq) {
 		return
 	}
-	fs.beginEpoch(tx, f, have.Log.Epoch, have.Head.Records)
-	tx.AfterUpdate(func() {
+	fs.beginEpoch(batch, f, have.Log.Epoch, have.Head.Records)
+	fs.opt.Store.AfterUnlock(func() {
 		fs.opt.Log.Warn("a peer holds more of our own feed than we do, as after a restore; it goes on in a new epoch",
 			"feed", f.topic, "after", have.Head.Records)
 	})

@@ -46,22 +46,22 @@ type announcement struct {
 }
 
 // Linked adds a peer, and offers it what it may have.
-func (fs *Feeds) Linked(tx *store.Tx, p *Peer) {
+func (fs *Feeds) Linked(batch *store.Batch, p *Peer) {
 	p.announced = map[siglog.ID]announcement{}
 	fs.peers[p.Node] = p
-	fs.Review(tx, p)
+	fs.Review(p)
 }
 
 // Unlinked removes a peer.
-func (fs *Feeds) Unlinked(tx *store.Tx, p *Peer) {
+func (fs *Feeds) Unlinked(batch *store.Batch, p *Peer) {
 	delete(fs.peers, p.Node)
 	for id := range p.announced {
-		fs.heed(tx, p, id, announcement{})
+		fs.heed(batch, p, id, announcement{})
 	}
 }
 
 // Review brings the offers to a peer up to date with what it wants.
-func (fs *Feeds) Review(_ *store.Tx, p *Peer) {
+func (fs *Feeds) Review(p *Peer) {
 	for _, f := range fs.feeds {
 		fs.offer(f, p)
 	}
@@ -105,23 +105,23 @@ func (fs *Feeds) Announced(p *Peer, have *aop.Have) (err error) {
 			}
 		}
 	}
-	fs.opt.Store.Update(func(tx *store.Tx) {
+	fs.opt.Store.Update(func(batch *store.Batch) {
 		switch {
 		case fork != nil:
 			proof := &aop.Fork{Log: have.Log, Proof: fork}
 			p.Link.Accuse(proof)
-			fs.Forked(tx, proof)
+			fs.Forked(batch, proof)
 		case have.Log.Producer != fs.opt.Self.Key:
-			err = fs.note(tx, p, have)
+			err = fs.note(batch, p, have)
 		}
 		if have.Log.Producer == fs.opt.Self.Key {
-			fs.shown(tx, have)
+			fs.shown(batch, have)
 		}
 	})
 	return err
 }
 
-func (fs *Feeds) note(tx *store.Tx, p *Peer, have *aop.Have) error {
+func (fs *Feeds) note(batch *store.Batch, p *Peer, have *aop.Have) error {
 	if _, ok := nodeOf(have.Log.Name); !ok {
 		return fmt.Errorf("it offers the log %q, which is no feed", have.Log.Name)
 	}
@@ -132,14 +132,14 @@ func (fs *Feeds) note(tx *store.Tx, p *Peer, have *aop.Have) error {
 	if len(p.announced) > maxOffers {
 		return fmt.Errorf("it offers more than %d feeds", maxOffers)
 	}
-	if f := fs.heed(tx, p, have.Log, a); f != nil {
+	if f := fs.heed(batch, p, have.Log, a); f != nil {
 		f.newest.raise(have.Log.Epoch, have.Head)
 	}
 	return nil
 }
 
 // heed counts a peer among a feed's sources, or no longer. It returns the feed if so.
-func (fs *Feeds) heed(tx *store.Tx, p *Peer, id siglog.ID, a announcement) *feed {
+func (fs *Feeds) heed(batch *store.Batch, p *Peer, id siglog.ID, a announcement) *feed {
 	node, _ := nodeOf(id.Name)
 	_, imported := p.Terms().Takes(id.Name)
 	producer, listed := fs.directory[node]
@@ -149,40 +149,40 @@ func (fs *Feeds) heed(tx *store.Tx, p *Peer, id siglog.ID, a announcement) *feed
 			f.offers[id] = &aop.Sources{}
 		}
 		f.offers[id].Announce(p.Node, p.Key == id.Producer, a.base, a.head)
-		fs.follow(tx, f)
+		fs.follow(batch, f)
 		return f
 	}
 	if f := fs.feeds[id.Name]; f != nil && f.offers[id] != nil {
 		if f.offers[id].Forget(p.Node); f.offers[id].Len() == 0 {
 			delete(f.offers, id)
 		}
-		fs.follow(tx, f)
+		fs.follow(batch, f)
 		fs.tidy(f)
 	}
 	return nil
 }
 
 // Follow asks for the feeds that have come to be subscribed to, and no longer for the others.
-func (fs *Feeds) Follow(tx *store.Tx) {
+func (fs *Feeds) Follow(batch *store.Batch) {
 	for _, f := range fs.feeds {
-		fs.follow(tx, f)
+		fs.follow(batch, f)
 	}
 }
 
 // Tick is called about once a second.
-func (fs *Feeds) Tick(tx *store.Tx) {
+func (fs *Feeds) Tick(batch *store.Batch) {
 	for _, f := range fs.feeds {
 		for id, sources := range f.offers {
-			if fs.wants(tx, f) {
+			if fs.wants(batch, f) {
 				sources.Tick(fs.head(id).Seq)
 			}
 		}
-		fs.follow(tx, f)
+		fs.follow(batch, f)
 	}
 }
 
-func (fs *Feeds) wants(tx *store.Tx, f *feed) bool {
-	return len(f.offers) > 0 && len(fs.subscribed.Match(f.topic, nil)) > 0 && !tx.DiskLow()
+func (fs *Feeds) wants(batch *store.Batch, f *feed) bool {
+	return len(f.offers) > 0 && len(fs.subscribed.Match(f.topic, nil)) > 0 && !fs.opt.Store.DiskLow()
 }
 
 func (fs *Feeds) head(id siglog.ID) siglog.Seal {
@@ -193,11 +193,11 @@ func (fs *Feeds) head(id siglog.ID) siglog.Seal {
 }
 
 // follow keeps one Want standing for a feed that we want, and none for another.
-func (fs *Feeds) follow(tx *store.Tx, f *feed) {
+func (fs *Feeds) follow(batch *store.Batch, f *feed) {
 	var source *Peer
 	var id siglog.ID
-	if fs.wants(tx, f) {
-		if id = fs.nextEpoch(tx, f); f.offers[id] != nil {
+	if fs.wants(batch, f) {
+		if id = fs.nextEpoch(batch, f); f.offers[id] != nil {
 			source = fs.peers[f.offers[id].Pick(fs.head(id).Seq)]
 		}
 	}
@@ -211,10 +211,10 @@ func (fs *Feeds) follow(tx *store.Tx, f *feed) {
 
 // nextEpoch is the oldest epoch on offer of which there is more to be had, or else the newest. Once we have begun an
 // epoch, we never go back.
-func (fs *Feeds) nextEpoch(tx *store.Tx, f *feed) (next siglog.ID) {
+func (fs *Feeds) nextEpoch(batch *store.Batch, f *feed) (next siglog.ID) {
 	latest := f.latest()
 	for _, id := range slices.SortedFunc(maps.Keys(f.offers), func(a, b siglog.ID) int { return cmp.Compare(a.Epoch, b.Epoch) }) {
-		if latest != nil && id.Epoch <= latest.ID().Epoch && (id != latest.ID() || latest.Staged(tx).Fork != nil) {
+		if latest != nil && id.Epoch <= latest.ID().Epoch && (id != latest.ID() || latest.Staged().Fork != nil) {
 			continue
 		}
 		if next = id; f.offers[id].Ahead(fs.head(id).Seq) && !f.offers[id].Stuck() {
@@ -226,23 +226,23 @@ func (fs *Feeds) nextEpoch(tx *store.Tx, f *feed) (next siglog.ID) {
 
 // Take stores an *aop.Entry or an *aop.Gap of a feed, and reports whether it may be acknowledged once this commit
 // is on disk. An error is the peer's fault.
-func (fs *Feeds) Take(tx *store.Tx, id siglog.ID, body aop.Body) (taken bool, err error) {
+func (fs *Feeds) Take(batch *store.Batch, id siglog.ID, body aop.Body) (taken bool, err error) {
 	f := fs.feeds[id.Name]
-	if f == nil || f.taking != id || tx.DiskLow() || fs.crowded(tx, f) {
+	if f == nil || f.taking != id || fs.opt.Store.DiskLow() || fs.crowded(batch, f) {
 		return false, nil
 	}
-	l := fs.opt.Logs.Copy(tx, id)
+	l := fs.opt.Logs.Copy(batch, id)
 	if l != f.latest() {
-		fs.addEpoch(tx, f, l)
+		fs.addEpoch(batch, f, l)
 	}
 	switch b := body.(type) {
 	case *aop.Entry:
 		if err = b.Entry.CheckRecords(); err == nil {
-			err = l.Accept(tx, &b.Entry)
+			err = l.Accept(batch, &b.Entry)
 		}
 	case *aop.Gap:
-		if _, err = l.Skip(tx, &b.Gap); err == nil {
-			tx.AfterUpdate(func() {
+		if _, err = l.Skip(batch, &b.Gap); err == nil {
+			fs.opt.Store.AfterUnlock(func() {
 				fs.opt.Log.Warn("no peer still holds the next records of a feed; raise limits.feed to keep more",
 					"feed", f.topic, "next", b.Gap.Last.Records+1)
 			})
@@ -251,7 +251,7 @@ func (fs *Feeds) Take(tx *store.Tx, id siglog.ID, body aop.Body) (taken bool, er
 		err = errors.New("it sent a feed's entry with records left out")
 	}
 	if fork, ok := errors.AsType[*siglog.Fork](err); ok {
-		fs.spread(tx, f, &aop.Fork{Log: id, Proof: fork})
+		fs.spread(batch, f, &aop.Fork{Log: id, Proof: fork})
 		return false, nil
 	}
 	if errors.Is(err, logstore.ErrAhead) || errors.Is(err, logstore.ErrQuarantined) {
@@ -264,27 +264,27 @@ func (fs *Feeds) Take(tx *store.Tx, id siglog.ID, body aop.Body) (taken bool, er
 }
 
 // Forked quarantines the epoch of a feed, if we hold it or are about to, and passes the proof on.
-func (fs *Feeds) Forked(tx *store.Tx, fork *aop.Fork) {
+func (fs *Feeds) Forked(batch *store.Batch, fork *aop.Fork) {
 	f, l := fs.feeds[fork.Log.Name], fs.opt.Logs.Find(fork.Log)
 	if l == nil && f != nil && f.taking == fork.Log {
-		l = fs.opt.Logs.Copy(tx, fork.Log)
-		fs.addEpoch(tx, f, l)
+		l = fs.opt.Logs.Copy(batch, fork.Log)
+		fs.addEpoch(batch, f, l)
 	}
-	if f != nil && l != nil && l.Staged(tx).Fork == nil {
-		l.Quarantine(tx, fork.Proof)
-		fs.spread(tx, f, fork)
+	if f != nil && l != nil && l.Staged().Fork == nil {
+		l.Quarantine(batch, fork.Proof)
+		fs.spread(batch, f, fork)
 	}
 }
 
-func (fs *Feeds) spread(tx *store.Tx, f *feed, fork *aop.Fork) {
+func (fs *Feeds) spread(batch *store.Batch, f *feed, fork *aop.Fork) {
 	for _, p := range fs.peers {
 		p.Link.Withdraw(fork.Log)
 		if p.Key == fork.Log.Producer || p.Wants(f.topic) && p.Terms().Sends(f.topic) && f.names(p.Member) {
 			p.Link.Accuse(fork)
 		}
 	}
-	fs.follow(tx, f)
-	tx.AfterUpdate(func() {
+	fs.follow(batch, f)
+	fs.opt.Store.AfterUnlock(func() {
 		fs.opt.Log.Error("a feed has forked: its producer signed two histories, so this epoch is quarantined with the proof",
 			"feed", f.topic, "epoch", fork.Log.Epoch, "entry", fork.Proof.A.Seq)
 	})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -47,10 +47,10 @@ func decodeCursor(b []byte) (cursor, error) {
 }
 
 // Subscribe refuses a filter that no record can match, and starts a replay if there is a $from.
-func (fs *Feeds) Subscribe(_ *store.Tx, interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
+func (fs *Feeds) Subscribe(interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
 	switch {
 	case !topic.Overlaps(interest.Filter, policy.FeedRoot+"/+/+/+"):
-		return nil, mqtt.Refuse(packet.TopicFilterInvalid, mqtt.CauseInvalid,
+		return nil, mqtt.Refuse(reason.TopicFilterInvalid, mqtt.CauseInvalid,
 			"a feed's records are delivered on $feed/NODE/NAME/SEQ; subscribe to $feed/NODE/NAME/#")
 	case !interest.HasFrom:
 		return nil, nil
@@ -79,7 +79,7 @@ func (fs *Feeds) behind(interest *mqtt.Interest, c cursor) []history {
 }
 
 // CaughtUp reports whether a replay has reached all that was delivered.
-func (fs *Feeds) CaughtUp(_ *store.Tx, interest *mqtt.Interest, encoded []byte) bool {
+func (fs *Feeds) CaughtUp(interest *mqtt.Interest, encoded []byte) bool {
 	c, err := decodeCursor(encoded)
 	return err == nil && len(fs.behind(interest, c)) == 0
 }
@@ -91,7 +91,7 @@ func (fs *Feeds) Replay(interest *mqtt.Interest, encoded []byte, maxBytes int) (
 		return nil, nil, store.Damaged("the cursor of a replay", err)
 	}
 	var missed []history
-	fs.opt.Store.Update(func(*store.Tx) { missed = fs.behind(interest, c) })
+	fs.opt.Store.Locked(func() { missed = fs.behind(interest, c) })
 	r := replay{interest: interest, room: maxBytes}
 	for i := 0; i < len(missed) && r.room > 0; i++ {
 		if c[missed[i].topic], err = r.read(&missed[i], c[missed[i].topic]); err != nil {

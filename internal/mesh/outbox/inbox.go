@@ -20,25 +20,25 @@ type Inbox struct {
 
 // Take moves past an entry. missed counts the messages before it that never came, as after a restore.
 // The errors are those of logstore.Log.Consume.
-func (in *Inbox) Take(tx *store.Tx, id siglog.ID, e *siglog.Entry) (missed uint64, err error) {
-	l, last := in.epoch(tx, id)
-	return between(last, e.First()), l.Consume(tx, e)
+func (in *Inbox) Take(batch *store.Batch, id siglog.ID, e *siglog.Entry) (missed uint64, err error) {
+	l, last := in.epoch(batch, id)
+	return between(last, e.First()), l.Consume(batch, e)
 }
 
 // Skip is Take for a gap.
-func (in *Inbox) Skip(tx *store.Tx, id siglog.ID, gap *siglog.Gap) (missed uint64, err error) {
-	l, last := in.epoch(tx, id)
-	_, err = l.Skip(tx, gap)
+func (in *Inbox) Skip(batch *store.Batch, id siglog.ID, gap *siglog.Gap) (missed uint64, err error) {
+	l, last := in.epoch(batch, id)
+	_, err = l.Skip(batch, gap)
 	return between(last, gap.Last.Records+1), err
 }
 
 // Excerpt is Take for an entry of which only the seal has come whole. What the peer left out of it is not missed.
-func (in *Inbox) Excerpt(tx *store.Tx, id siglog.ID, seal siglog.Seal) (missed uint64, err error) {
-	l, last := in.epoch(tx, id)
-	if seal.Seq > l.Staged(tx).Head.Seq+1 {
+func (in *Inbox) Excerpt(batch *store.Batch, id siglog.ID, seal siglog.Seal) (missed uint64, err error) {
+	l, last := in.epoch(batch, id)
+	if seal.Seq > l.Staged().Head.Seq+1 {
 		return 0, logstore.ErrAhead
 	}
-	_, err = l.Skip(tx, &siglog.Gap{Last: seal})
+	_, err = l.Skip(batch, &siglog.Gap{Last: seal})
 	return between(last, seal.First()), err
 }
 
@@ -46,26 +46,26 @@ func (in *Inbox) Excerpt(tx *store.Tx, id siglog.ID, seal siglog.Seal) (missed u
 func between(last, next uint64) uint64 { return max(next, last+1) - last - 1 }
 
 // epoch returns our place in an epoch, and the number of the last record taken before it.
-func (in *Inbox) epoch(tx *store.Tx, id siglog.ID) (l *logstore.Log, last uint64) {
+func (in *Inbox) epoch(batch *store.Batch, id siglog.ID) (l *logstore.Log, last uint64) {
 	if l = in.Logs.Find(id); l != nil {
-		return l, l.LastRecord(tx)
+		return l, l.LastRecord()
 	}
 	if n := len(in.Epochs); n > 0 {
-		last = in.Epochs[n-1].LastRecord(tx)
+		last = in.Epochs[n-1].LastRecord()
 	}
 	if len(in.Epochs) >= maxEpochs {
-		in.Epochs[0].Drop(tx)
+		in.Epochs[0].Drop(batch)
 		in.Epochs = slices.Delete(in.Epochs, 0, 1)
 	}
-	l = in.Logs.Copy(tx, id)
+	l = in.Logs.Copy(batch, id)
 	in.Epochs = append(in.Epochs, l)
 	return l, last
 }
 
 // Drop forgets everything.
-func (in *Inbox) Drop(tx *store.Tx) {
+func (in *Inbox) Drop(batch *store.Batch) {
 	for _, l := range in.Epochs {
-		l.Drop(tx)
+		l.Drop(batch)
 	}
 	in.Epochs = nil
 }

@@ -25,10 +25,10 @@ const (
 	maxMarks     = 1024
 )
 
-// Outbox is what is owed to one peer. A method that takes a *store.Tx runs under the store's lock.
+// Outbox is what is owed to one peer. Its methods need the store's lock, unless they say otherwise.
 type Outbox struct {
-	// Gauge counts the bytes that are not acknowledged.
-	Gauge mqtt.Gauge
+	// Backpressure counts the bytes that are not acknowledged.
+	Backpressure mqtt.Backpressure
 
 	logs    *logstore.Logs
 	name    string
@@ -46,39 +46,39 @@ type mark struct {
 }
 
 // Open takes over the stored epochs of the log with that name, oldest first.
-func Open(tx *store.Tx, logs *logstore.Logs, name string, epochs []*logstore.Log, limit int64, now mqtt.Millis) *Outbox {
-	o := &Outbox{Gauge: mqtt.Gauge{Limit: limit}, logs: logs, name: name, epochs: epochs, marks: []mark{{0, now}}}
+func Open(batch *store.Batch, logs *logstore.Logs, name string, epochs []*logstore.Log, limit int64, now mqtt.Millis) *Outbox {
+	o := &Outbox{Backpressure: mqtt.Backpressure{Limit: limit}, logs: logs, name: name, epochs: epochs, marks: []mark{{0, now}}}
 	for _, l := range epochs {
-		l.End(tx)
+		l.End(batch)
 	}
-	o.advance(tx)
-	o.Gauge.Add(0, now)
+	o.advance(batch)
+	o.Backpressure.Add(0, now)
 	return o
 }
 
 // Oldest is the epoch to offer the peer, or nil. It may be called without the lock.
 func (o *Outbox) Oldest() *logstore.Log { return o.oldest.Load() }
 
-// Put adds an encoded Parcel. Ask the Gauge first.
-func (o *Outbox) Put(tx *store.Tx, parcel []byte, now mqtt.Millis) {
+// Put adds an encoded Parcel. Ask the Backpressure first.
+func (o *Outbox) Put(batch *store.Batch, parcel []byte, now mqtt.Millis) {
 	if o.writing == nil {
-		o.begin(tx)
+		o.begin(batch)
 	}
-	record := o.writing.Append(tx, parcel)
-	o.Gauge.Add(int64(len(parcel)), now)
+	record := o.writing.Append(batch, parcel)
+	o.Backpressure.Add(int64(len(parcel)), now)
 	if n := len(o.marks); n == 0 || now >= o.marks[n-1].time.Add(markInterval) {
 		o.mark(mark{record, now})
 	}
 }
 
-func (o *Outbox) begin(tx *store.Tx) {
+func (o *Outbox) begin(batch *store.Batch) {
 	var last uint64
 	if n := len(o.epochs); n > 0 {
-		last = o.epochs[n-1].LastRecord(tx)
+		last = o.epochs[n-1].LastRecord()
 	}
-	o.writing = o.logs.NewEpoch(tx, o.name, 0, last)
+	o.writing = o.logs.NewEpoch(batch, o.name, 0, last)
 	o.epochs = append(o.epochs, o.writing)
-	o.advance(tx)
+	o.advance(batch)
 }
 
 func (o *Outbox) mark(m mark) {
@@ -92,38 +92,38 @@ func (o *Outbox) mark(m mark) {
 }
 
 // Acknowledge notes that the peer has an epoch on disk, up to and including the entry with this seal.
-func (o *Outbox) Acknowledge(tx *store.Tx, epoch *logstore.Log, through siglog.Seal) {
+func (o *Outbox) Acknowledge(batch *store.Batch, epoch *logstore.Log, through siglog.Seal) {
 	if epoch != o.Oldest() || through.Seq <= o.acked.Seq {
 		return
 	}
-	if o.acked = through; through.Bytes-epoch.Staged(tx).Base.Bytes >= trimBytes {
-		o.Trim(tx)
+	if o.acked = through; through.Bytes-epoch.Staged().Base.Bytes >= trimBytes {
+		o.Trim(batch)
 	}
-	o.advance(tx)
+	o.advance(batch)
 }
 
 // Abandon ends an epoch of which the peer has shown another history, and returns the number of messages that it was
 // not known to have.
-func (o *Outbox) Abandon(tx *store.Tx, epoch *logstore.Log) (unacknowledged uint64) {
+func (o *Outbox) Abandon(batch *store.Batch, epoch *logstore.Log) (unacknowledged uint64) {
 	if epoch != o.Oldest() {
 		return 0
 	}
-	epoch.End(tx)
-	unacknowledged, o.acked = epoch.LastRecord(tx)-o.acked.Records, epoch.Staged(tx).Head
+	epoch.End(batch)
+	unacknowledged, o.acked = epoch.LastRecord()-o.acked.Records, epoch.Staged().Head
 	if len(o.epochs) == 1 {
-		o.begin(tx)
+		o.begin(batch)
 	} else {
-		o.advance(tx)
+		o.advance(batch)
 	}
 	return unacknowledged
 }
 
 // advance drops the epochs that have drained, and brings the gauge and the marks up to date.
-func (o *Outbox) advance(tx *store.Tx) {
+func (o *Outbox) advance(batch *store.Batch) {
 	var bytes uint64
 	for len(o.epochs) > 0 {
 		first := o.epochs[0]
-		held := first.Staged(tx)
+		held := first.Staged()
 		if first != o.oldest.Swap(first) {
 			o.acked = held.Base
 		}
@@ -131,40 +131,40 @@ func (o *Outbox) advance(tx *store.Tx) {
 			bytes -= o.acked.Bytes - held.Base.Bytes
 			break
 		}
-		first.Drop(tx)
+		first.Drop(batch)
 		o.epochs = o.epochs[1:]
 	}
 	for _, l := range o.epochs {
-		bytes += l.Bytes(tx)
+		bytes += l.Bytes()
 	}
-	o.Gauge.Remove(o.Gauge.Used() - int64(bytes))
+	o.Backpressure.Remove(o.Backpressure.Used() - int64(bytes))
 	for len(o.marks) > 1 && o.marks[1].record <= o.acked.Records+1 || len(o.marks) == 1 && bytes == 0 {
 		o.marks = slices.Delete(o.marks, 0, 1)
 	}
 }
 
 // Trim frees the disk of all that is acknowledged.
-func (o *Outbox) Trim(tx *store.Tx) {
+func (o *Outbox) Trim(batch *store.Batch) {
 	if len(o.epochs) > 0 {
-		o.epochs[0].Trim(tx, o.acked)
+		o.epochs[0].Trim(batch, o.acked)
 	}
 }
 
 // Backlog is the number of messages that are not acknowledged, and about when the oldest came. For one from an
 // earlier run, that is when this run began.
-func (o *Outbox) Backlog(tx *store.Tx) (messages uint64, since mqtt.Millis) {
+func (o *Outbox) Backlog() (messages uint64, since mqtt.Millis) {
 	if len(o.epochs) == 0 || len(o.marks) == 0 {
 		return 0, 0
 	}
-	return o.epochs[len(o.epochs)-1].LastRecord(tx) - o.acked.Records, o.marks[0].time
+	return o.epochs[len(o.epochs)-1].LastRecord() - o.acked.Records, o.marks[0].time
 }
 
 // Drop forgets everything. The outbox must not be used again.
-func (o *Outbox) Drop(tx *store.Tx) {
+func (o *Outbox) Drop(batch *store.Batch) {
 	o.oldest.Store(nil)
 	for _, l := range o.epochs {
-		l.Drop(tx)
+		l.Drop(batch)
 	}
 	o.epochs = nil
-	o.advance(tx)
+	o.advance(batch)
 }

@@ -49,26 +49,26 @@ func TestEpochsDrainInOrderAndLeaveNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	var o *Outbox
-	step := func(wantBacklog uint64, wantSince mqtt.Millis, wantEpochs int, change func(*store.Tx)) {
+	step := func(wantBacklog uint64, wantSince mqtt.Millis, wantEpochs int, change func(*store.Batch)) {
 		t.Helper()
 		if err := st.UpdateSync(t.Context(), change); err != nil {
 			t.Fatal(err)
 		}
-		st.Update(func(tx *store.Tx) {
-			backlog, since := o.Backlog(tx)
-			if backlog != wantBacklog || since != wantSince || len(logs.All()) != wantEpochs || (o.Gauge.Used() == 0) != (backlog == 0) {
-				t.Errorf("%d messages since %d, in %d epochs and %d bytes", backlog, since, len(logs.All()), o.Gauge.Used())
+		st.Update(func(batch *store.Batch) {
+			backlog, since := o.Backlog()
+			if backlog != wantBacklog || since != wantSince || len(logs.All()) != wantEpochs || (o.Backpressure.Used() == 0) != (backlog == 0) {
+				t.Errorf("%d messages since %d, in %d epochs and %d bytes", backlog, since, len(logs.All()), o.Backpressure.Used())
 			}
 		})
 	}
-	run := func(now mqtt.Millis) func(*store.Tx) {
-		return func(tx *store.Tx) {
-			o = Open(tx, logs, "out", logs.All(), 1<<20, now)
-			o.Put(tx, sample(), now+500)
-			o.Put(tx, sample(), now+500)
+	run := func(now mqtt.Millis) func(*store.Batch) {
+		return func(batch *store.Batch) {
+			o = Open(batch, logs, "out", logs.All(), 1<<20, now)
+			o.Put(batch, sample(), now+500)
+			o.Put(batch, sample(), now+500)
 		}
 	}
-	acknowledge := func(tx *store.Tx) { o.Acknowledge(tx, o.Oldest(), o.Oldest().Durable().Head) }
+	acknowledge := func(batch *store.Batch) { o.Acknowledge(batch, o.Oldest(), o.Oldest().Durable().Head) }
 	step(2, 1500, 1, run(1000))
 	step(4, 2000, 2, run(2000))
 	step(2, 2500, 1, acknowledge)

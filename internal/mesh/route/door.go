@@ -16,7 +16,7 @@ const (
 
 // Door is one of a node's client listeners.
 type Door struct {
-	Listener string // its kind, as in mqtt.Door
+	Listener string // its kind, as in mqtt.ConnInfo
 	Address  string // HOST:PORT, as it is bound
 }
 

@@ -93,7 +93,7 @@ func inOrder(set map[Wish]Fact) []Fact {
 	return facts
 }
 
-// Writer writes our want-log for one peer. A method that takes a *store.Tx runs under the store's lock.
+// Writer writes our want-log for one peer. A method that takes a *store.Batch runs under the store's lock.
 type Writer struct {
 	Logs *logstore.Logs
 	Name string
@@ -116,29 +116,29 @@ func (w *Writer) Resume(l *logstore.Log, facts []Fact) {
 }
 
 // Begin replaces the log by a new epoch with these facts.
-func (w *Writer) Begin(tx *store.Tx, facts []Fact) {
-	l := w.Logs.NewEpoch(tx, w.Name, 0, 0)
-	w.Drop(tx)
+func (w *Writer) Begin(batch *store.Batch, facts []Fact) {
+	l := w.Logs.NewEpoch(batch, w.Name, 0, 0)
+	w.Drop(batch)
 	w.log.Store(l)
 	for _, f := range facts {
-		w.Tell(tx, f)
+		w.Tell(batch, f)
 	}
-	w.snapshot = l.Bytes(tx)
-	l.SetMeta(tx, whole)
+	w.snapshot = l.Bytes()
+	l.SetMeta(batch, whole)
 }
 
 // Tell appends a change.
-func (w *Writer) Tell(tx *store.Tx, f Fact) {
+func (w *Writer) Tell(batch *store.Batch, f Fact) {
 	w.record = f.Append(w.record[:0])
-	w.Log().Append(tx, w.record)
+	w.Log().Append(batch, w.record)
 }
 
 // Bloated reports whether it is time to Begin again.
-func (w *Writer) Bloated(tx *store.Tx) bool { return w.Log().Bytes(tx) > 2*w.snapshot+slack }
+func (w *Writer) Bloated(batch *store.Batch) bool { return w.Log().Bytes() > 2*w.snapshot+slack }
 
 // Drop forgets the log.
-func (w *Writer) Drop(tx *store.Tx) {
+func (w *Writer) Drop(batch *store.Batch) {
 	if old := w.log.Swap(nil); old != nil {
-		old.Drop(tx)
+		old.Drop(batch)
 	}
 }

@@ -3,6 +3,7 @@ package packet
 import (
 	"encoding/binary"
 
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
@@ -61,7 +62,7 @@ func (c *Connect) Decode(f Frame) error {
 		}
 		c.Will.Topic, c.Will.Payload = string(r.text()), r.binary()
 		if err := topic.CheckName(c.Will.Topic); err != nil {
-			r.fail(TopicNameInvalid, "bad will topic: %v", err)
+			r.fail(reason.TopicNameInvalid, "bad will topic: %v", err)
 		}
 	}
 	// In MQTT 3.1 the packet may end before a user name or a password whose flag is set (its section 3.1).
@@ -71,7 +72,7 @@ func (c *Connect) Decode(f Frame) error {
 	}
 	if present(connectPassword) {
 		if c.Version != V5 && flags&connectUser == 0 {
-			r.fail(MalformedPacket, "before MQTT 5, a password needs a user name")
+			r.fail(reason.MalformedPacket, "before MQTT 5, a password needs a user name")
 		}
 		c.Password = r.binary()
 	}
@@ -97,27 +98,27 @@ func (c *Connect) decodeVersion(r *reader) {
 		c.Version = level
 	case name == "MQTT" || name == "MQIsdp":
 		c.Version = V311 // The oldest form of CONNACK is the one that every client can read.
-		r.fail(UnsupportedProtocolVersion, "protocol level %d is not supported; use MQTT 3.1, 3.1.1 or 5", level)
+		r.fail(reason.UnsupportedProtocolVersion, "protocol level %d is not supported; use MQTT 3.1, 3.1.1 or 5", level)
 	default:
-		r.fail(MalformedPacket, "the protocol name is not MQTT")
+		r.fail(reason.MalformedPacket, "the protocol name is not MQTT")
 	}
 }
 
 func checkConnectFlags(r *reader, flags byte) {
 	switch {
 	case flags&connectReserved != 0:
-		r.fail(MalformedPacket, "the reserved flag of CONNECT is set") // [MQTT-3.1.2-3]
+		r.fail(reason.MalformedPacket, "the reserved flag of CONNECT is set") // [MQTT-3.1.2-3]
 	case flags&connectWillQoS == connectWillQoS:
-		r.fail(MalformedPacket, "a will cannot have QoS 3") // [MQTT-3.1.2-12]
+		r.fail(reason.MalformedPacket, "a will cannot have QoS 3") // [MQTT-3.1.2-12]
 	case flags&connectWill == 0 && flags&(connectWillQoS|connectWillRetain) != 0:
-		r.fail(MalformedPacket, "CONNECT has will flags but no will") // [MQTT-3.1.2-11, -13]
+		r.fail(reason.MalformedPacket, "CONNECT has will flags but no will") // [MQTT-3.1.2-11, -13]
 	}
 }
 
 // Connack is a CONNACK packet (section 3.2). Fields that are zero are left out.
 type Connack struct {
 	SessionPresent    bool
-	Reason            Reason
+	Reason            reason.Code
 	Detail            string
 	AssignedClientID  string
 	ServerReference   string
@@ -169,17 +170,17 @@ func (c *Connack) properties() []byte {
 }
 
 // returnCode is the code of MQTT 3.1.1, section 3.2.2.3.
-func returnCode(r Reason) byte {
+func returnCode(r reason.Code) byte {
 	switch r {
-	case Success:
+	case reason.Success:
 		return 0
-	case UnsupportedProtocolVersion:
+	case reason.UnsupportedProtocolVersion:
 		return 1
-	case ClientIDNotValid:
+	case reason.ClientIDNotValid:
 		return 2
-	case BadUserNameOrPassword:
+	case reason.BadUserNameOrPassword:
 		return 4
-	case NotAuthorized:
+	case reason.NotAuthorized:
 		return 5
 	default:
 		return 3 // Server unavailable: the only one that tells a client to try again.
@@ -188,7 +189,7 @@ func returnCode(r Reason) byte {
 
 // Disconnect is a DISCONNECT packet (section 3.14).
 type Disconnect struct {
-	Reason          Reason
+	Reason          reason.Code
 	Detail          string     // to a client
 	ServerReference string     // to a client
 	Props           Properties // from a client

@@ -5,6 +5,8 @@
 // Encoders append to a buffer. Every decoding error is an *Error.
 package packet
 
+import "github.com/waybill-broker/waybill/internal/mqtt/reason"
+
 // Version is the protocol level of a CONNECT.
 type Version byte
 
@@ -74,7 +76,7 @@ func Split(b []byte, maxSize int) (f Frame, size int, err error) {
 	if length >= 0x80 {
 		// Some 3.1.1 libraries always write a long length, which that standard does not forbid.
 		if length, lengthSize = readVarint(b[1:]); lengthSize < 0 {
-			return f, 0, newError(MalformedPacket, "the packet's length runs over four bytes")
+			return f, 0, newError(reason.MalformedPacket, "the packet's length runs over four bytes")
 		}
 		if lengthSize == 0 {
 			return f, len(b) + 1, nil
@@ -82,7 +84,7 @@ func Split(b []byte, maxSize int) (f Frame, size int, err error) {
 	}
 	size = 1 + lengthSize + length
 	if size > maxSize {
-		return f, 0, newError(PacketTooLarge,
+		return f, 0, newError(reason.PacketTooLarge,
 			"a packet of %d bytes is over the limit of %d; send less, or raise limits.max_packet_size", size, maxSize)
 	}
 	if size <= len(b) {
@@ -95,7 +97,7 @@ func Split(b []byte, maxSize int) (f Frame, size int, err error) {
 // size is what Split returned.
 func (f Frame) CheckLength(size int, v Version) error {
 	if v == V5 && size != frameSize(len(f.Body)) {
-		return newError(MalformedPacket, "the packet's length is written in more bytes than it needs")
+		return newError(reason.MalformedPacket, "the packet's length is written in more bytes than it needs")
 	}
 	return nil
 }
@@ -114,7 +116,7 @@ func (f Frame) checkFlags(r *reader, v Version) {
 		want = 2
 	}
 	if flags != want && v != V31 {
-		r.fail(MalformedPacket, "the reserved flags of packet type %d are wrong", f.Type())
+		r.fail(reason.MalformedPacket, "the reserved flags of packet type %d are wrong", f.Type())
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/eclipse/paho.golang/packets"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // fromClient is one of each packet that a client sends, as Paho encodes it.
@@ -93,13 +95,13 @@ func TestSplitWaitsForAWholePacketButNotForOneTooLarge(t *testing.T) {
 		}
 	}
 	_, _, err := Split(whole[:4], len(whole)-1)
-	if bad, ok := errors.AsType[*Error](err); !ok || bad.Reason != PacketTooLarge {
+	if bad, ok := errors.AsType[*Error](err); !ok || bad.Reason != reason.PacketTooLarge {
 		t.Fatal(err)
 	}
 }
 
 func TestAReasonStringIsSafeAndOptional(t *testing.T) {
-	ack := Ack{Type: TypePuback, ID: 1, Reason: NotAuthorized, Detail: "a\x00\n" + strings.Repeat("é", 5000)}
+	ack := Ack{Type: TypePuback, ID: 1, Reason: reason.NotAuthorized, Detail: "a\x00\n" + strings.Repeat("é", 5000)}
 	for peer, want := range map[Peer]string{
 		{V5, MaxSize, false}: "a  " + strings.Repeat("é", 510) + "?", {V5, MaxSize, true}: "", {V5, 100, false}: "",
 	} {

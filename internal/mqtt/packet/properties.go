@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
@@ -92,7 +93,7 @@ func (r *reader) property() property {
 	switch p.id {
 	case propPayloadFormat, propRequestProblem, propRequestResponse:
 		if p.number = uint32(r.byte()); p.number > 1 {
-			r.fail(ProtocolError, "property 0x%02X must be 0 or 1", byte(p.id))
+			r.fail(reason.ProtocolError, "property 0x%02X must be 0 or 1", byte(p.id))
 		}
 	case propReceiveMaximum, propTopicAliasMaximum, propTopicAlias:
 		p.number = uint32(r.uint16())
@@ -107,7 +108,7 @@ func (r *reader) property() property {
 	case propUser:
 		p.name, p.value = r.text(), r.text()
 	default:
-		r.fail(MalformedPacket, "a client cannot send property 0x%02X", byte(p.id))
+		r.fail(reason.MalformedPacket, "a client cannot send property 0x%02X", byte(p.id))
 	}
 	p.encoded = start[:len(start)-len(r.b)]
 	return p
@@ -128,11 +129,11 @@ func (r *reader) propertyList(p *Properties, allowed propertySet, scratch []byte
 		prop := r.property()
 		switch {
 		case prop.id == propSubscriptionID && allowed == publishProperties:
-			r.fail(ProtocolError, "a client's PUBLISH cannot have a Subscription Identifier") // [MQTT-3.3.4-6]
+			r.fail(reason.ProtocolError, "a client's PUBLISH cannot have a Subscription Identifier") // [MQTT-3.3.4-6]
 		case !allowed.has(prop.id):
-			r.fail(MalformedPacket, "property 0x%02X does not belong in this packet", byte(prop.id))
+			r.fail(reason.MalformedPacket, "property 0x%02X does not belong in this packet", byte(prop.id))
 		case p.present.has(prop.id) && prop.id != propUser:
-			r.fail(ProtocolError, "property 0x%02X is given twice", byte(prop.id))
+			r.fail(reason.ProtocolError, "property 0x%02X is given twice", byte(prop.id))
 		default:
 			if allowed == publishProperties || allowed == willProperties {
 				r.checkCharacters(prop)
@@ -142,14 +143,14 @@ func (r *reader) propertyList(p *Properties, allowed propertySet, scratch []byte
 		}
 	}
 	if p.present.has(propAuthData) && !p.present.has(propAuthMethod) {
-		r.fail(ProtocolError, "Authentication Data needs an Authentication Method")
+		r.fail(reason.ProtocolError, "Authentication Data needs an Authentication Method")
 	}
 }
 
 // checkCharacters refuses text that would make a subscriber close its connection (section 5.4.9).
 func (r *reader) checkCharacters(prop property) {
 	if err := prop.checkCharacters(); err != nil {
-		r.fail(MalformedPacket, "%v", err)
+		r.fail(reason.MalformedPacket, "%v", err)
 	}
 }
 
@@ -167,15 +168,15 @@ func (r *reader) checkProperty(prop property) {
 	switch prop.id {
 	case propReceiveMaximum, propMaximumPacketSize, propSubscriptionID:
 		if prop.number == 0 {
-			r.fail(ProtocolError, "property 0x%02X cannot be 0", byte(prop.id))
+			r.fail(reason.ProtocolError, "property 0x%02X cannot be 0", byte(prop.id))
 		}
 	case propTopicAlias:
 		if prop.number == 0 {
-			r.fail(TopicAliasInvalid, "a Topic Alias cannot be 0") // [MQTT-3.3.2-8]
+			r.fail(reason.TopicAliasInvalid, "a Topic Alias cannot be 0") // [MQTT-3.3.2-8]
 		}
 	case propResponseTopic:
 		if err := topic.CheckNameSyntax(string(prop.value)); err != nil {
-			r.fail(ProtocolError, "bad Response Topic: %v", err) // [MQTT-3.3.2-14]
+			r.fail(reason.ProtocolError, "bad Response Topic: %v", err) // [MQTT-3.3.2-14]
 		}
 	}
 }

@@ -3,6 +3,7 @@ package packet
 import (
 	"encoding/binary"
 
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
@@ -28,7 +29,7 @@ func (p *Publish) Decode(f Frame, v Version) error {
 	r := reader{b: f.Body}
 	p.QoS, p.Retain, p.Dup = f.First>>1&3, f.First&flagRetain != 0, f.First&flagDup != 0
 	if p.QoS == 3 || p.QoS == 0 && p.Dup && v != V31 {
-		r.fail(MalformedPacket, "a PUBLISH cannot have QoS 3, or DUP at QoS 0") // [MQTT-3.3.1-2, -4]
+		r.fail(reason.MalformedPacket, "a PUBLISH cannot have QoS 3, or DUP at QoS 0") // [MQTT-3.3.1-2, -4]
 	}
 	if name := r.binary(); string(name) != p.Topic {
 		p.Topic = r.topicName(name)
@@ -43,7 +44,7 @@ func (p *Publish) Decode(f Frame, v Version) error {
 		r.properties(&p.Props, publishProperties, p.Props.Carried)
 	}
 	if p.Topic == "" && p.Props.TopicAlias == 0 {
-		r.fail(ProtocolError, "a PUBLISH needs a topic or a Topic Alias")
+		r.fail(reason.ProtocolError, "a PUBLISH needs a topic or a Topic Alias")
 	}
 	p.Payload = r.b
 	return r.error()
@@ -57,9 +58,9 @@ func (r *reader) topicName(name []byte) string {
 	case err == nil || s == "":
 		return s
 	case IsText(name) && topic.CheckCharacters(s) == nil:
-		r.fail(TopicNameInvalid, "%v", err) // [MQTT-3.3.2-2]
+		r.fail(reason.TopicNameInvalid, "%v", err) // [MQTT-3.3.2-2]
 	default:
-		r.fail(MalformedPacket, "bad topic: %v", err)
+		r.fail(reason.MalformedPacket, "bad topic: %v", err)
 	}
 	return ""
 }
@@ -159,7 +160,7 @@ func (d *Delivery) appendProperties(b []byte) []byte {
 // Ack is a PUBACK, PUBREC, PUBREL or PUBCOMP packet (sections 3.4 to 3.7).
 type Ack struct {
 	Type   Type
-	Reason Reason
+	Reason reason.Code
 	ID     uint16
 	Detail string // to a client
 }
@@ -182,7 +183,7 @@ func (a Ack) Append(b []byte, peer Peer) []byte {
 		first |= 2
 	}
 	switch {
-	case peer.Version != V5 || a.Reason == Success:
+	case peer.Version != V5 || a.Reason == reason.Success:
 		return append(b, first, 2, byte(a.ID>>8), byte(a.ID))
 	case a.Detail == "" || a.Type == TypePubrel || !peer.fits(3, nil):
 		return append(b, first, 3, byte(a.ID>>8), byte(a.ID), byte(a.Reason))
@@ -191,15 +192,15 @@ func (a Ack) Append(b []byte, peer Peer) []byte {
 }
 
 // optionalTail reads the reason code and the properties with which some packets may end.
-func (r *reader) optionalTail(t Type, props *Properties, allowed propertySet) (reason Reason) {
+func (r *reader) optionalTail(t Type, props *Properties, allowed propertySet) (code reason.Code) {
 	if len(r.b) > 0 {
-		reason = Reason(r.byte())
+		code = reason.Code(r.byte())
 	}
-	if !reason.allowedIn(t) {
-		r.fail(ProtocolError, "packet type %d cannot have the reason code 0x%02X", t, byte(reason))
+	if !allowedIn(t, code) {
+		r.fail(reason.ProtocolError, "packet type %d cannot have the reason code 0x%02X", t, byte(code))
 	}
 	if len(r.b) > 0 {
 		r.properties(props, allowed, nil)
 	}
-	return reason
+	return code
 }

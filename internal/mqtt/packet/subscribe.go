@@ -1,6 +1,9 @@
 package packet
 
-import "github.com/waybill-broker/waybill/internal/mqtt/topic"
+import (
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+)
 
 // Options are a subscription's options, as the byte of section 3.8.3.1.
 type Options byte
@@ -49,7 +52,7 @@ func (s *Subscribe) Decode(f Frame, v Version) error {
 		r.properties(&s.Props, allowed, nil)
 	}
 	if len(r.b) == 0 && v != V31 {
-		r.fail(ProtocolError, "the packet names no topic filter") // [MQTT-3.8.3-2, MQTT-3.10.3-2]
+		r.fail(reason.ProtocolError, "the packet names no topic filter") // [MQTT-3.8.3-2, MQTT-3.10.3-2]
 	}
 	for len(r.b) > 0 {
 		filter := Filter{Text: string(r.text())}
@@ -68,7 +71,7 @@ func (s *Subscribe) Decode(f Frame, v Version) error {
 // connection (its sections 4.7 and 4.8).
 func (r *reader) checkFilter(filter string) {
 	if err := topic.CheckFilter(filter); err != nil {
-		r.fail(ProtocolError, "bad topic filter %.200q: %v", filter, err)
+		r.fail(reason.ProtocolError, "bad topic filter %.200q: %v", filter, err)
 	}
 }
 
@@ -79,9 +82,9 @@ func (r *reader) options(v Version) Options {
 	}
 	switch {
 	case o>>6 != 0, v != V5 && o > 2:
-		r.fail(MalformedPacket, "reserved bits are set in a subscription's options") // [MQTT-3.8.3-5]
+		r.fail(reason.MalformedPacket, "reserved bits are set in a subscription's options") // [MQTT-3.8.3-5]
 	case o.QoS() == 3 || o>>4 == 3:
-		r.fail(ProtocolError, "a subscription's QoS and Retain Handling must be 0, 1 or 2")
+		r.fail(reason.ProtocolError, "a subscription's QoS and Retain Handling must be 0, 1 or 2")
 	}
 	return o
 }
@@ -90,7 +93,7 @@ func (r *reader) options(v Version) Options {
 type Suback struct {
 	Type    Type
 	ID      uint16
-	Reasons []Reason // for a subscription that was granted, its QoS
+	Reasons []reason.Code // for a subscription that was granted, its QoS
 	Detail  string
 }
 
@@ -101,11 +104,11 @@ func (s *Suback) Fits(peer Peer) bool { return peer.fits(2+len(s.Reasons), nil) 
 func (s *Suback) Append(b []byte, peer Peer) []byte {
 	id := []byte{byte(s.ID >> 8), byte(s.ID)}
 	codes := make([]byte, len(s.Reasons))
-	for i, reason := range s.Reasons {
+	for i, code := range s.Reasons {
 		if peer.Version != V5 {
-			reason = min(reason, UnspecifiedError)
+			code = min(code, reason.UnspecifiedError)
 		}
-		codes[i] = byte(reason)
+		codes[i] = byte(code)
 	}
 	switch {
 	case peer.Version == V5:

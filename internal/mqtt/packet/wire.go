@@ -5,18 +5,20 @@ import (
 	"encoding/binary"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // Error is a packet that breaks the standard. The connection must be closed with Reason (section 4.13).
 type Error struct {
-	Reason Reason
+	Reason reason.Code
 	Detail string
 }
 
 func (e *Error) Error() string { return e.Detail }
 
-func newError(reason Reason, format string, args ...any) *Error {
-	return &Error{reason, fmt.Sprintf(format, args...)}
+func newError(code reason.Code, format string, args ...any) *Error {
+	return &Error{code, fmt.Sprintf(format, args...)}
 }
 
 // reader takes MQTT's data types (section 1.5) from the front of a packet. After the first error it yields zeros.
@@ -25,9 +27,9 @@ type reader struct {
 	err *Error
 }
 
-func (r *reader) fail(reason Reason, format string, args ...any) {
+func (r *reader) fail(code reason.Code, format string, args ...any) {
 	if r.err == nil {
-		r.err = newError(reason, format, args...)
+		r.err = newError(code, format, args...)
 	}
 	r.b = nil
 }
@@ -42,14 +44,14 @@ func (r *reader) error() error {
 // end is error for a packet that must have been read to its last byte.
 func (r *reader) end() error {
 	if len(r.b) > 0 {
-		r.fail(MalformedPacket, "%d bytes follow the packet's last field", len(r.b))
+		r.fail(reason.MalformedPacket, "%d bytes follow the packet's last field", len(r.b))
 	}
 	return r.error()
 }
 
 func (r *reader) take(n int) []byte {
 	if n > len(r.b) {
-		r.fail(MalformedPacket, "a field runs past the end of the packet")
+		r.fail(reason.MalformedPacket, "a field runs past the end of the packet")
 		return nil
 	}
 	b := r.b[:n:n]
@@ -81,7 +83,7 @@ func (r *reader) uint32() uint32 {
 func (r *reader) varint() int {
 	value, size := readVarint(r.b)
 	if size != varintSize(value) { // [MQTT-1.5.5-1]
-		r.fail(MalformedPacket, "a variable byte integer is cut short or longer than it need be")
+		r.fail(reason.MalformedPacket, "a variable byte integer is cut short or longer than it need be")
 		return 0
 	}
 	r.b = r.b[size:]
@@ -94,7 +96,7 @@ func (r *reader) binary() []byte { return r.take(int(r.uint16())) }
 func (r *reader) text() []byte {
 	b := r.binary()
 	if !IsText(b) {
-		r.fail(MalformedPacket, "a string is not UTF-8, or holds a null character")
+		r.fail(reason.MalformedPacket, "a string is not UTF-8, or holds a null character")
 		return nil
 	}
 	return b
@@ -103,7 +105,7 @@ func (r *reader) text() []byte {
 func (r *reader) packetID() uint16 {
 	id := r.uint16()
 	if id == 0 {
-		r.fail(ProtocolError, "a packet identifier cannot be 0") // [MQTT-2.2.1-3]
+		r.fail(reason.ProtocolError, "a packet identifier cannot be 0") // [MQTT-2.2.1-3]
 	}
 	return id
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -67,7 +68,7 @@ type Auth struct {
 	AllowedOrigins []string `yaml:"allowed_origins"`
 }
 
-// Limits are those of broker.Limits, those of the mesh, and those of the stores.
+// Limits are those of the broker, those of the MQTT server, those of the mesh, and those of the stores.
 type Limits struct {
 	MaxPacketSize     Size          `yaml:"max_packet_size"`
 	MaxKeepAlive      uint16        `yaml:"max_keepalive"`
@@ -105,7 +106,7 @@ type Log struct {
 
 // Default returns the config of a node in dir that has no file.
 func Default(dir string) *Config {
-	limits := broker.DefaultLimits()
+	limits, mqttLimits := broker.DefaultLimits(), mqttserver.DefaultLimits()
 	return &Config{
 		Dir: dir, positions: map[string]string{},
 		Listen: Listen{
@@ -113,18 +114,18 @@ func Default(dir string) *Config {
 			Mesh: "127.0.0.1:7883", Consensus: "127.0.0.1:7884",
 		},
 		Limits: Limits{
-			MaxPacketSize:     Size(limits.MaxPacketSize),
-			MaxKeepAlive:      limits.MaxKeepAlive,
-			ReceiveMaximum:    limits.ReceiveMaximum,
-			TopicAliasMaximum: limits.TopicAliasMaximum,
+			MaxPacketSize:     Size(mqttLimits.MaxPacketSize),
+			MaxKeepAlive:      mqttLimits.MaxKeepAlive,
+			ReceiveMaximum:    mqttLimits.ReceiveMaximum,
+			TopicAliasMaximum: mqttLimits.TopicAliasMaximum,
 			SessionQueue:      Size(limits.SessionQueue),
 			Retained:          Size(limits.Retained),
-			Connections:       limits.Connections,
+			Connections:       mqttLimits.Connections,
 			Sessions:          limits.Sessions,
 			Subscriptions:     limits.Subscriptions,
 			SubscriptionBytes: Size(limits.SubscriptionBytes),
 			RepeatIDs:         limits.RepeatIDs,
-			ConnectTimeout:    limits.ConnectTimeout,
+			ConnectTimeout:    mqttLimits.ConnectTimeout,
 			Outbox:            1 << 30,
 			Feed:              1 << 30,
 			DiskReserve:       256 << 20,
@@ -136,22 +137,20 @@ func Default(dir string) *Config {
 	}
 }
 
-// Broker converts the limits.
+// Broker returns the broker's limits.
 func (l Limits) Broker() broker.Limits {
-	limits := broker.DefaultLimits()
-	limits.MaxPacketSize = int(l.MaxPacketSize)
-	limits.MaxKeepAlive = l.MaxKeepAlive
-	limits.ReceiveMaximum = l.ReceiveMaximum
-	limits.TopicAliasMaximum = l.TopicAliasMaximum
-	limits.SessionQueue = int64(l.SessionQueue)
-	limits.Retained = int64(l.Retained)
-	limits.Connections = l.Connections
-	limits.Sessions = l.Sessions
-	limits.Subscriptions = l.Subscriptions
-	limits.SubscriptionBytes = int64(l.SubscriptionBytes)
-	limits.RepeatIDs = l.RepeatIDs
-	limits.ConnectTimeout = l.ConnectTimeout
-	return limits
+	return broker.Limits{
+		SessionQueue: int64(l.SessionQueue), Retained: int64(l.Retained), Sessions: l.Sessions,
+		Subscriptions: l.Subscriptions, SubscriptionBytes: int64(l.SubscriptionBytes), RepeatIDs: l.RepeatIDs,
+	}
+}
+
+// MQTT returns the MQTT server's limits.
+func (l Limits) MQTT() mqttserver.Limits {
+	return mqttserver.Limits{
+		MaxPacketSize: int(l.MaxPacketSize), MaxKeepAlive: l.MaxKeepAlive, ReceiveMaximum: l.ReceiveMaximum,
+		TopicAliasMaximum: l.TopicAliasMaximum, Connections: l.Connections, ConnectTimeout: l.ConnectTimeout,
+	}
 }
 
 // Path resolves a path against the node's directory. An empty one stays empty.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/broker"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 )
 
 const sample = `# a site
@@ -156,10 +157,11 @@ func TestEveryLimitOfTheBrokerHasAKey(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defaults := reflect.ValueOf(broker.DefaultLimits())
-	for field, value := range reflect.ValueOf(c.Limits.Broker()).Fields() {
-		if value.Equal(defaults.FieldByIndex(field.Index)) {
-			t.Errorf("no key sets %s", field.Name)
+	for defaults, got := range map[any]any{broker.DefaultLimits(): c.Limits.Broker(), mqttserver.DefaultLimits(): c.Limits.MQTT()} {
+		for field, value := range reflect.ValueOf(got).Fields() {
+			if value.IsZero() || value.Equal(reflect.ValueOf(defaults).FieldByIndex(field.Index)) {
+				t.Errorf("no key sets %s", field.Name)
+			}
 		}
 	}
 }

@@ -43,9 +43,9 @@ type ClientListener struct {
 	Key  string
 }
 
-// Door is what the listener knows of every connection.
-func (l ClientListener) Door() mqtt.Door {
-	return mqtt.Door{Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous}
+// ConnInfo is what the listener knows of every connection.
+func (l ClientListener) ConnInfo() mqtt.ConnInfo {
+	return mqtt.ConnInfo{Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous}
 }
 
 // Clients lists the client listeners of every kind.

@@ -17,27 +17,27 @@ var (
 
 // Accept adds an entry that siglog.Verify has passed to a copy. If it contradicts the head, the log is quarantined and
 // the error is the *siglog.Fork. On any other error nothing is staged.
-func (l *Log) Accept(tx *store.Tx, e *siglog.Entry) error {
-	if err := l.advance(tx, e); err != nil {
+func (l *Log) Accept(batch *store.Batch, e *siglog.Entry) error {
+	if err := l.advance(batch, e); err != nil {
 		return err
 	}
-	tx.Set(l.entryKey(e.Seq), e.Raw)
+	batch.Set(l.entryKey(e.Seq), e.Raw)
 	return nil
 }
 
 // Consume is Accept for a log that is acted on and not kept, such as a peer's outbox. Only the position is stored.
-func (l *Log) Consume(tx *store.Tx, e *siglog.Entry) error {
+func (l *Log) Consume(batch *store.Batch, e *siglog.Entry) error {
 	before := l.staged.Head.Seq
-	if err := l.advance(tx, e); err != nil {
+	if err := l.advance(batch, e); err != nil {
 		return err
 	}
-	l.deleteEntries(tx, before)
+	l.deleteEntries(batch, before)
 	l.staged.Base = e.Seal
 	return nil
 }
 
-func (l *Log) advance(tx *store.Tx, e *siglog.Entry) error {
-	if err := l.admit(tx, e.Seal); err != nil {
+func (l *Log) advance(batch *store.Batch, e *siglog.Entry) error {
+	if err := l.admit(batch, e.Seal); err != nil {
 		return err
 	}
 	if e.Seq > l.staged.Head.Seq+1 {
@@ -47,28 +47,28 @@ func (l *Log) advance(tx *store.Tx, e *siglog.Entry) error {
 		return err
 	}
 	l.staged.Head = e.Seal
-	l.touch(tx)
+	l.touch(batch)
 	return nil
 }
 
 // Skip moves a copy past a gap that siglog.VerifyGap has passed, and returns the number of records missed. A copy has
 // no holes, so what it held before the gap is forgotten. A copy that was empty counts the missed records from 1.
-func (l *Log) Skip(tx *store.Tx, gap *siglog.Gap) (missed uint64, err error) {
-	if err := l.admit(tx, gap.Last); err != nil {
+func (l *Log) Skip(batch *store.Batch, gap *siglog.Gap) (missed uint64, err error) {
+	if err := l.admit(batch, gap.Last); err != nil {
 		return 0, err
 	}
 	head := l.staged.Head
 	if gap.Last.Records < head.Records || gap.Last.Bytes < head.Bytes {
 		return 0, siglog.ErrChain
 	}
-	l.deleteEntries(tx, head.Seq)
+	l.deleteEntries(batch, head.Seq)
 	l.staged.Base, l.staged.Head = gap.Last, gap.Last
-	l.touch(tx)
+	l.touch(batch)
 	return gap.Last.Records - head.Records, nil
 }
 
 // admit checks that a seal lies beyond the head of a copy, and does not contradict it.
-func (l *Log) admit(tx *store.Tx, seal siglog.Seal) error {
+func (l *Log) admit(batch *store.Batch, seal siglog.Seal) error {
 	switch {
 	case l.open || l.dropped:
 		return ErrNotACopy
@@ -76,7 +76,7 @@ func (l *Log) admit(tx *store.Tx, seal siglog.Seal) error {
 		return ErrQuarantined
 	}
 	if fork := siglog.FindFork(l.staged.Head, seal); fork != nil {
-		l.Quarantine(tx, fork)
+		l.Quarantine(batch, fork)
 		return fork
 	}
 	if seal.Seq <= l.staged.Head.Seq {
@@ -86,10 +86,10 @@ func (l *Log) admit(tx *store.Tx, seal siglog.Seal) error {
 }
 
 // Quarantine keeps a verified proof, and stops the log from taking or giving entries. The first proof stays.
-func (l *Log) Quarantine(tx *store.Tx, fork *siglog.Fork) {
+func (l *Log) Quarantine(batch *store.Batch, fork *siglog.Fork) {
 	if l.staged.Fork == nil {
-		l.End(tx)
+		l.End(batch)
 		l.staged.Fork = fork
-		l.touch(tx)
+		l.touch(batch)
 	}
 }

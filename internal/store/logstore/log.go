@@ -46,97 +46,97 @@ func (l *Log) ID() siglog.ID { return l.id }
 
 // Staged is what will be held after this commit, but for records that still wait for their entry.
 // Nothing of it may leave the process: see Durable.
-func (l *Log) Staged(*store.Tx) Held { return l.staged }
+func (l *Log) Staged() Held { return l.staged }
 
 // Bytes is the size of all that is held or staged.
-func (l *Log) Bytes(*store.Tx) uint64 { return l.staged.Bytes() + uint64(len(l.body)) }
+func (l *Log) Bytes() uint64 { return l.staged.Bytes() + uint64(len(l.body)) }
 
 // LastRecord is the number of the last record that was appended or accepted.
-func (l *Log) LastRecord(*store.Tx) uint64 { return l.staged.Head.Records + l.count }
+func (l *Log) LastRecord() uint64 { return l.staged.Head.Records + l.count }
 
 // Open reports whether this node may append to the log.
-func (l *Log) Open(*store.Tx) bool { return l.open }
+func (l *Log) Open() bool { return l.open }
 
 // Append copies a record into the log, which must be open, and returns its number. The records of one commit share an
 // entry, and so one signature, as far as EntryTarget allows.
-func (l *Log) Append(tx *store.Tx, rec []byte) uint64 {
+func (l *Log) Append(batch *store.Batch, rec []byte) uint64 {
 	l.mustBeOpen()
 	if len(l.body)+len(rec) > EntryTarget {
-		l.cut(tx)
+		l.cut(batch)
 	}
 	l.body = siglog.AppendRecord(l.body, rec)
 	l.count++
-	l.touch(tx)
-	tx.Defer(len(rec))
-	return l.LastRecord(tx)
+	l.touch(batch)
+	batch.AddPending(len(rec))
+	return l.LastRecord()
 }
 
 // AppendEntry adds a whole entry, whose body holds count records in a layout of the caller's own.
-func (l *Log) AppendEntry(tx *store.Tx, count uint64, body []byte) siglog.Seal {
+func (l *Log) AppendEntry(batch *store.Batch, count uint64, body []byte) siglog.Seal {
 	l.mustBeOpen()
-	l.cut(tx)
-	l.sign(tx, count, body)
+	l.cut(batch)
+	l.sign(batch, count, body)
 	return l.staged.Head
 }
 
 // SetMeta sets the Meta, of at most siglog.MaxMeta bytes, of the records appended from now on. A change is signed in
 // this commit even if no record follows.
-func (l *Log) SetMeta(tx *store.Tx, meta string) {
+func (l *Log) SetMeta(batch *store.Batch, meta string) {
 	l.mustBeOpen()
 	if meta != l.meta {
-		l.cut(tx)
+		l.cut(batch)
 		l.meta = meta
-		l.touch(tx)
+		l.touch(batch)
 	}
 }
 
 // Cut signs the records that wait, so that the next one starts an entry. It returns the log's last seal:
 // trimming through that leaves exactly what is appended from now on.
-func (l *Log) Cut(tx *store.Tx) siglog.Seal {
-	l.cut(tx)
+func (l *Log) Cut(batch *store.Batch) siglog.Seal {
+	l.cut(batch)
 	return l.staged.Head
 }
 
 // End signs the records that wait, and closes the epoch to appends for good. What it holds can still be read.
-func (l *Log) End(tx *store.Tx) {
+func (l *Log) End(batch *store.Batch) {
 	if l.open {
-		l.cut(tx)
+		l.cut(batch)
 		l.open = false
-		l.touch(tx)
+		l.touch(batch)
 	}
 }
 
 // Trim forgets the entries up to and including the one with this seal, which came from this log.
-func (l *Log) Trim(tx *store.Tx, through siglog.Seal) {
+func (l *Log) Trim(batch *store.Batch, through siglog.Seal) {
 	if l.dropped || through.Seq <= l.staged.Base.Seq || through.Seq > l.staged.Head.Seq {
 		return
 	}
-	l.deleteEntries(tx, through.Seq)
+	l.deleteEntries(batch, through.Seq)
 	l.staged.Base = through
-	l.touch(tx)
+	l.touch(batch)
 }
 
 // Drop forgets the log altogether, with any proof of a fork.
-func (l *Log) Drop(tx *store.Tx) {
+func (l *Log) Drop(batch *store.Batch) {
 	if l.dropped {
 		return
 	}
-	l.deleteEntries(tx, l.staged.Head.Seq)
-	tx.Delete(l.stateKey())
+	l.deleteEntries(batch, l.staged.Head.Seq)
+	batch.Delete(l.stateKey())
 	l.staged.Base = l.staged.Head
 	l.dropped, l.open, l.body, l.count = true, false, nil, 0
 	l.logs.remove(l)
-	l.touch(tx)
+	l.touch(batch)
 }
 
-func (l *Log) deleteEntries(tx *store.Tx, through uint64) {
+func (l *Log) deleteEntries(batch *store.Batch, through uint64) {
 	first := l.staged.Base.Seq + 1
 	if through+1-first > maxPointDeletes {
-		tx.DeleteRange(l.entryKey(first), l.entryKey(through+1))
+		batch.DeleteRange(l.entryKey(first), l.entryKey(through+1))
 		return
 	}
 	for seq := first; seq <= through; seq++ {
-		tx.Delete(l.entryKey(seq))
+		batch.Delete(l.entryKey(seq))
 	}
 }
 
@@ -146,32 +146,31 @@ func (l *Log) mustBeOpen() {
 	}
 }
 
-func (l *Log) cut(tx *store.Tx) {
+func (l *Log) cut(batch *store.Batch) {
 	if l.count == 0 {
 		return
 	}
-	l.sign(tx, l.count, l.body)
+	l.sign(batch, l.count, l.body)
 	l.body, l.count = l.body[:0], 0
 }
 
-func (l *Log) sign(tx *store.Tx, count uint64, body []byte) {
+func (l *Log) sign(batch *store.Batch, count uint64, body []byte) {
 	e := siglog.Sign(l.logs.opt.Key, l.id, l.staged.Head.Position, l.meta, count, body)
-	tx.Set(l.entryKey(e.Seq), e.Raw)
+	batch.Set(l.entryKey(e.Seq), e.Raw)
 	l.staged.Head = e.Seal
-	l.touch(tx)
+	l.touch(batch)
 }
 
 // touch has the log's state written in this commit, and shown once that is on disk. It is shown before any
 // AfterSync callback that is staged after the change.
-func (l *Log) touch(tx *store.Tx) {
-	tx.Defer(0)
+func (l *Log) touch(batch *store.Batch) {
 	if l.touched {
 		return
 	}
 	l.touched = true
 	held := new(Held)
-	tx.BeforeCommit(func(tx *store.Tx) { *held = l.flush(tx) })
-	tx.AfterSync(func() {
+	batch.BeforeCommit(func(batch *store.Batch) { *held = l.flush(batch) })
+	batch.AfterSync(func() {
 		l.durable.Store(held)
 		if notify := l.logs.opt.OnDurable; notify != nil {
 			notify(l)
@@ -179,16 +178,16 @@ func (l *Log) touch(tx *store.Tx) {
 	})
 }
 
-func (l *Log) flush(tx *store.Tx) Held {
-	l.cut(tx)
+func (l *Log) flush(batch *store.Batch) Held {
+	l.cut(batch)
 	if l.open && l.meta != l.staged.Head.Meta {
-		l.sign(tx, 0, nil)
+		l.sign(batch, 0, nil)
 	}
 	if cap(l.body) > maxIdleBuffer {
 		l.body = nil
 	}
 	if !l.dropped {
-		tx.Set(l.stateKey(), l.encodeState())
+		batch.Set(l.stateKey(), l.encodeState())
 	}
 	l.touched = false
 	return l.staged

@@ -1,6 +1,6 @@
 // Package logstore keeps signed logs in a store: those that this node produces, and copies of others'.
 //
-// A method that takes a *store.Tx runs under the store's lock and does no I/O. All other methods run without the lock,
+// A method that takes a *store.Batch runs under the store's lock and does no I/O. All other methods run without the lock,
 // and show only what is on disk. Memory does not grow with the length of a log.
 //
 // Keys, after the prefix store.SignedLogs. A log's number is local to the store; numbers are 8 big-endian bytes.
@@ -72,14 +72,14 @@ func Open(opt Options) (*Logs, error) {
 	if err != nil {
 		return nil, err
 	}
-	opt.Store.Update(func(tx *store.Tx) {
+	opt.Store.Update(func(batch *store.Batch) {
 		for _, l := range ls.All() {
 			if l.open && (restored || l.id.Network != opt.Network || l.id.Producer != ls.self) {
-				l.End(tx)
+				l.End(batch)
 			}
 		}
 		if restored {
-			tx.Delete(restoredKey())
+			batch.Delete(restoredKey())
 		}
 	})
 	return ls, nil
@@ -87,7 +87,7 @@ func Open(opt Options) (*Logs, error) {
 
 // MarkRestored makes the next Open start a new epoch of every own log. Whoever restores a backup calls it: peers may
 // hold entries that the backup lacks, and signing others in their place would be a fork.
-func MarkRestored(tx *store.Tx) { tx.Set(restoredKey(), nil) }
+func MarkRestored(batch *store.Batch) { batch.Set(restoredKey(), nil) }
 
 // Restored reports whether MarkRestored was called on a store and Open has not been since.
 func Restored(s *store.Store) (bool, error) {
@@ -98,41 +98,41 @@ func Restored(s *store.Store) (bool, error) {
 func restoredKey() []byte { return store.SignedLogs.Key("r") }
 
 // Own returns the open epoch of this node's log of that name, and starts one if there is none.
-func (ls *Logs) Own(tx *store.Tx, name string) *Log {
+func (ls *Logs) Own(batch *store.Batch, name string) *Log {
 	if epochs := ls.Epochs(ls.self, name); len(epochs) > 0 && epochs[len(epochs)-1].open {
 		return epochs[len(epochs)-1]
 	}
-	return ls.NewEpoch(tx, name, 0, 0)
+	return ls.NewEpoch(batch, name, 0, 0)
 }
 
 // NewEpoch ends this node's log of that name and starts it afresh. The new epoch is above afterEpoch, and its record
 // numbers above afterRecord, and both are above all that are held here. Pass what a peer has shown, or zeros.
-func (ls *Logs) NewEpoch(tx *store.Tx, name string, afterEpoch, afterRecord uint64) *Log {
+func (ls *Logs) NewEpoch(batch *store.Batch, name string, afterEpoch, afterRecord uint64) *Log {
 	for _, old := range ls.Epochs(ls.self, name) {
-		old.End(tx)
+		old.End(batch)
 		afterEpoch, afterRecord = max(afterEpoch, old.id.Epoch), max(afterRecord, old.staged.Head.Records)
 	}
 	epoch := max(afterEpoch+1, uint64(max(0, ls.opt.Now().UnixMilli())))
 	start := siglog.Seal{Position: siglog.Position{Records: afterRecord}}
-	l := ls.create(tx, siglog.ID{Network: ls.opt.Network, Producer: ls.self, Name: name, Epoch: epoch}, start)
+	l := ls.create(batch, siglog.ID{Network: ls.opt.Network, Producer: ls.self, Name: name, Epoch: epoch}, start)
 	l.open = true
 	return l
 }
 
 // Copy returns the log with that id, and starts an empty copy if there is none. The caller bounds how many it starts,
 // and checks the id's network.
-func (ls *Logs) Copy(tx *store.Tx, id siglog.ID) *Log {
+func (ls *Logs) Copy(batch *store.Batch, id siglog.ID) *Log {
 	if l := ls.Find(id); l != nil {
 		return l
 	}
-	return ls.create(tx, id, siglog.Seal{})
+	return ls.create(batch, id, siglog.Seal{})
 }
 
-func (ls *Logs) create(tx *store.Tx, id siglog.ID, start siglog.Seal) *Log {
+func (ls *Logs) create(batch *store.Batch, id siglog.ID, start siglog.Seal) *Log {
 	ls.last++
 	l := ls.newLog(ls.last, id, Held{Base: start, Head: start})
 	ls.insert(l)
-	l.touch(tx)
+	l.touch(batch)
 	return l
 }
 

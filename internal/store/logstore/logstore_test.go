@@ -37,16 +37,16 @@ func (n testNode) afterPowerCut(network string) testNode {
 	return start(n.t, n.fs.CrashClone(vfs.CrashCloneCfg{}), n.opt.Key[0], network)
 }
 
-func (n testNode) commit(stage func(*store.Tx)) {
+func (n testNode) commit(stage func(*store.Batch)) {
 	n.t.Helper()
 	assert.NoError(n.t, n.opt.Store.UpdateSync(n.t.Context(), stage))
 }
 
 func (n testNode) write(records ...string) (l *Log) {
-	n.commit(func(tx *store.Tx) {
-		l = n.Own(tx, "log")
+	n.commit(func(batch *store.Batch) {
+		l = n.Own(batch, "log")
 		for _, rec := range records {
-			l.Append(tx, []byte(rec))
+			l.Append(batch, []byte(rec))
 		}
 	})
 	return l
@@ -64,9 +64,9 @@ func readAll(t *testing.T, l *Log, after uint64) []siglog.Entry {
 func TestOneEntryForEachCommitAndNoneAheadOfTheDisk(t *testing.T) {
 	n := fresh(t, 1)
 	l := n.write("a", "b")
-	n.commit(func(tx *store.Tx) {
-		writes := tx.Writes()
-		if number := l.Append(tx, []byte("c")); number != 3 || tx.Writes() == writes || l.Durable().Head.Records != 2 {
+	n.commit(func(batch *store.Batch) {
+		size := batch.Size()
+		if number := l.Append(batch, []byte("c")); number != 3 || batch.Size() == size || l.Durable().Head.Records != 2 {
 			t.Errorf("record %d, with %d durable", number, l.Durable().Head.Records)
 		}
 	})
@@ -98,8 +98,8 @@ func TestEpochs(t *testing.T) {
 			t.Errorf("%v was ended too", l.ID())
 		}
 	}
-	n.commit(func(tx *store.Tx) {
-		if l := n.NewEpoch(tx, "log", 900, 70); l.ID().Epoch != 901 || l.Append(tx, nil) != 71 || n.Find(first).Open(tx) {
+	n.commit(func(batch *store.Batch) {
+		if l := n.NewEpoch(batch, "log", 900, 70); l.ID().Epoch != 901 || l.Append(batch, nil) != 71 || n.Find(first).Open() {
 			t.Errorf("a later head led to %v", l.ID())
 		}
 	})
@@ -109,7 +109,7 @@ func TestMetaIsSignedWithoutARecord(t *testing.T) {
 	n := fresh(t, 1)
 	l := n.write("a")
 	for range 2 {
-		n.commit(func(tx *store.Tx) { l.SetMeta(tx, siglog.Readers([]string{"m2"})) })
+		n.commit(func(batch *store.Batch) { l.SetMeta(batch, siglog.Readers([]string{"m2"})) })
 	}
 	if head := n.afterPowerCut("net").write("b").Durable().Head; head.Seq != 3 || head.Records != 2 || !head.Allows("m2") {
 		t.Errorf("the head is %+v", head)
@@ -123,17 +123,17 @@ func TestCopyTakesOnlyTheNextEntry(t *testing.T) {
 	producer.write("b")
 	own := producer.write("c")
 	entries, forged := readAll(t, own, 0), readAll(t, twin.write("x"), 1)[0]
-	relay.commit(func(tx *store.Tx) {
-		l := relay.Copy(tx, own.ID())
+	relay.commit(func(batch *store.Batch) {
+		l := relay.Copy(batch, own.ID())
 		for i, step := range []struct {
 			entry int
 			want  error
 		}{{1, ErrAhead}, {0, nil}, {0, ErrOld}, {1, nil}, {0, ErrOld}} {
-			if err := l.Accept(tx, &entries[step.entry]); !errors.Is(err, step.want) {
+			if err := l.Accept(batch, &entries[step.entry]); !errors.Is(err, step.want) {
 				t.Errorf("step %d: %v", i, err)
 			}
 		}
-		if err := l.Accept(tx, &forged); !errors.As(err, new(*siglog.Fork)) {
+		if err := l.Accept(batch, &forged); !errors.As(err, new(*siglog.Fork)) {
 			t.Errorf("a fork: %v", err)
 		}
 	})
@@ -142,7 +142,7 @@ func TestCopyTakesOnlyTheNextEntry(t *testing.T) {
 	_, err := siglog.VerifyFork(own.ID(), l.Durable().Fork.Append(nil))
 	assert.NoError(t, err)
 	_, _, readErr := l.Read(0, 1, 1)
-	relay.commit(func(tx *store.Tx) { err = l.Accept(tx, &entries[2]) })
+	relay.commit(func(batch *store.Batch) { err = l.Accept(batch, &entries[2]) })
 	if !errors.Is(readErr, ErrQuarantined) || !errors.Is(err, ErrQuarantined) {
 		t.Errorf("in quarantine: %v, %v", readErr, err)
 	}
@@ -165,27 +165,27 @@ func TestReaderGetsEveryRecordOrAGap(t *testing.T) {
 	go func() {
 		defer close(done)
 		for i := range total {
-			_ = producer.opt.Store.UpdateSync(t.Context(), func(tx *store.Tx) {
+			_ = producer.opt.Store.UpdateSync(t.Context(), func(batch *store.Batch) {
 				if i%7 == 0 {
-					own.Trim(tx, own.Cut(tx))
+					own.Trim(batch, own.Cut(batch))
 				}
-				own.Append(tx, fmt.Append(nil, i+1))
+				own.Append(batch, fmt.Append(nil, i+1))
 			})
 		}
 	}()
 	var l *Log
-	reader.commit(func(tx *store.Tx) { l = reader.Copy(tx, own.ID()) })
+	reader.commit(func(batch *store.Batch) { l = reader.Copy(batch, own.ID()) })
 	for seen := uint64(0); seen < total; {
 		entries, gap, err := own.Read(l.Durable().Head.Seq, 2, 1<<20)
 		assert.NoError(t, err)
-		reader.commit(func(tx *store.Tx) {
+		reader.commit(func(batch *store.Batch) {
 			if gap != nil {
 				var missed uint64
-				missed, err = l.Skip(tx, gap)
+				missed, err = l.Skip(batch, gap)
 				seen += missed
 			}
 			for _, e := range entries {
-				err = errors.Join(err, l.Consume(tx, &e))
+				err = errors.Join(err, l.Consume(batch, &e))
 				for number, rec := range e.All() {
 					if seen++; number != seen || string(rec) != fmt.Sprint(seen) {
 						t.Errorf("record %d is %d, %q", seen, number, rec)
@@ -207,7 +207,7 @@ func TestSearchesAgreeWithAScan(t *testing.T) {
 		l = n.write(make([]string, 1+random.IntN(5))...)
 	}
 	all := readAll(t, l, 0)
-	n.commit(func(tx *store.Tx) { l.Trim(tx, all[69].Seal) })
+	n.commit(func(batch *store.Batch) { l.Trim(batch, all[69].Seal) })
 	kept := uint64(0)
 	for i := len(all) - 1; i >= 70; i-- {
 		for number := range all[i].All() {

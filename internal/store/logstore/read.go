@@ -65,7 +65,7 @@ func (l *Log) scan(first, last uint64, visit func(*siglog.Entry) bool) error {
 // trimmedThrough explains a durable entry that is missing: a trim has been written, and is about to be shown.
 // It waits for that, and returns the new base.
 func (l *Log) trimmedThrough(seq uint64) (siglog.Seal, error) {
-	if err := l.logs.opt.Store.UpdateSync(context.Background(), func(*store.Tx) {}); err != nil {
+	if err := l.logs.opt.Store.Sync(context.Background()); err != nil {
 		return siglog.Seal{}, err
 	}
 	if base := l.Durable().Base; base.Seq >= seq {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/tool/probe/link"
 	"github.com/waybill-broker/waybill/internal/tool/probe/transport"
 )
@@ -60,9 +61,9 @@ type refusedError struct {
 
 func (e refusedError) Error() string {
 	switch e.verdict.reason {
-	case packet.UnsupportedProtocolVersion:
+	case reason.UnsupportedProtocolVersion:
 		return fmt.Sprintf("%s does not speak this version of MQTT: try the other --protocol", e.broker)
-	case packet.BadUserNameOrPassword, packet.NotAuthorized:
+	case reason.BadUserNameOrPassword, reason.NotAuthorized:
 		return fmt.Sprintf("%s refused the login (%s): check --user and WAYBILL_PASSWORD", e.broker, e.verdict)
 	}
 	return fmt.Sprintf("%s refused the connection (%s): its log may say why", e.broker, e.verdict)
@@ -148,7 +149,7 @@ func (c *connection) greet(h hello, broker transport.Target) error {
 		return err
 	}
 	switch v := c.welcome.verdict; {
-	case v.reason == packet.ServerUnavailable || v.reason == packet.ServerBusy:
+	case v.reason == reason.ServerUnavailable || v.reason == reason.ServerBusy:
 		return fmt.Errorf("%s cannot take a client now (%s): try again later", broker, v)
 	case v.reason.Failed():
 		return refusedError{broker, v}

@@ -14,6 +14,7 @@ import (
 	v3 "github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 const (
@@ -96,7 +97,7 @@ func decodeWelcome(f packet.Frame, v packet.Version) (welcome, error) {
 		return w, errors.New("the broker sent a malformed CONNACK")
 	}
 	props := connack.Properties
-	w.sessionPresent, w.verdict = connack.SessionPresent, verdict{packet.Reason(connack.ReasonCode), props.ReasonString}
+	w.sessionPresent, w.verdict = connack.SessionPresent, verdict{reason.Code(connack.ReasonCode), props.ReasonString}
 	w.maxQoS = valueOr(props.MaximumQOS, w.maxQoS)
 	w.maxPacket = valueOr(props.MaximumPacketSize, w.maxPacket)
 	w.receiveMaximum = max(1, valueOr(props.ReceiveMaximum, w.receiveMaximum))
@@ -113,13 +114,13 @@ func valueOr[T any](given *T, otherwise T) T {
 }
 
 // reasonOfReturnCode translates MQTT 3.1.1, section 3.2.2.3.
-func reasonOfReturnCode(code byte) packet.Reason {
-	reasons := []packet.Reason{packet.Success, packet.UnsupportedProtocolVersion, packet.ClientIDNotValid,
-		packet.ServerUnavailable, packet.BadUserNameOrPassword, packet.NotAuthorized}
+func reasonOfReturnCode(code byte) reason.Code {
+	reasons := []reason.Code{reason.Success, reason.UnsupportedProtocolVersion, reason.ClientIDNotValid,
+		reason.ServerUnavailable, reason.BadUserNameOrPassword, reason.NotAuthorized}
 	if int(code) < len(reasons) {
 		return reasons[code]
 	}
-	return max(packet.Reason(code), packet.UnspecifiedError)
+	return max(reason.Code(code), reason.UnspecifiedError)
 }
 
 // decodeSuback returns a verdict whose reason, unless it is a failure, is the granted QoS.
@@ -127,9 +128,9 @@ func decodeSuback(f packet.Frame, v packet.Version) (verdict, error) {
 	suback := v5.Suback{Properties: &v5.Properties{}}
 	switch {
 	case v != packet.V5 && len(f.Body) == 3:
-		return verdict{reason: packet.Reason(f.Body[2])}, nil
+		return verdict{reason: reason.Code(f.Body[2])}, nil
 	case v == packet.V5 && suback.Unpack(bytes.NewBuffer(f.Body)) == nil && len(suback.Reasons) == 1:
-		return verdict{packet.Reason(suback.Reasons[0]), suback.Properties.ReasonString}, nil
+		return verdict{reason.Code(suback.Reasons[0]), suback.Properties.ReasonString}, nil
 	}
 	return verdict{}, errors.New("the broker sent a malformed SUBACK")
 }
@@ -138,27 +139,27 @@ func decodeSuback(f packet.Frame, v packet.Version) (verdict, error) {
 func decodeVerdict(tail []byte) verdict {
 	disconnect := v5.Disconnect{Properties: &v5.Properties{}}
 	_ = disconnect.Unpack(bytes.NewBuffer(tail)) // What it could read is still the best account there is.
-	return verdict{packet.Reason(disconnect.ReasonCode), disconnect.Properties.ReasonString}
+	return verdict{reason.Code(disconnect.ReasonCode), disconnect.Properties.ReasonString}
 }
 
 // verdict is a broker's reason code, and its own words if it gave any.
 type verdict struct {
-	reason packet.Reason
+	reason reason.Code
 	detail string
 }
 
 func (v verdict) String() string {
-	text, known := map[packet.Reason]string{
-		packet.UnspecifiedError:           "no reason given",
-		packet.UnsupportedProtocolVersion: "unsupported protocol version",
-		packet.ClientIDNotValid:           "client id not valid",
-		packet.BadUserNameOrPassword:      "bad user name or password",
-		packet.NotAuthorized:              "not authorised",
-		packet.ServerUnavailable:          "server unavailable",
-		packet.ServerBusy:                 "server busy",
-		packet.ServerShuttingDown:         "server shutting down",
-		packet.PacketTooLarge:             "packet too large",
-		packet.QuotaExceeded:              "quota exceeded",
+	text, known := map[reason.Code]string{
+		reason.UnspecifiedError:           "no reason given",
+		reason.UnsupportedProtocolVersion: "unsupported protocol version",
+		reason.ClientIDNotValid:           "client id not valid",
+		reason.BadUserNameOrPassword:      "bad user name or password",
+		reason.NotAuthorized:              "not authorised",
+		reason.ServerUnavailable:          "server unavailable",
+		reason.ServerBusy:                 "server busy",
+		reason.ServerShuttingDown:         "server shutting down",
+		reason.PacketTooLarge:             "packet too large",
+		reason.QuotaExceeded:              "quota exceeded",
 	}[v.reason]
 	if !known {
 		text = fmt.Sprintf("reason code 0x%02X", byte(v.reason))

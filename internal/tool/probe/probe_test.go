@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/tool/probe/link"
 )
 
@@ -111,7 +111,7 @@ func TestRemediesStandApart(t *testing.T) {
 
 func TestAMissingRemedyIsNoted(t *testing.T) {
 	t.Parallel()
-	o := newSite(t, func(o *broker.Options) { o.Limits.TopicAliasMaximum = 0 }).options("mqtt")
+	o := newSite(t, func(o *mqttserver.Options) { o.Limits.TopicAliasMaximum = 0 }).options("mqtt")
 	o.Remedies, o.QoS = true, []int{0}
 	report := measure(t, o)
 	if len(report.Remedies) != 1 || !strings.Contains(strings.Join(report.Notes, " "), "allows no topic aliases") {

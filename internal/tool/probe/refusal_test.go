@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 )
 
 // scripted is a broker that answers its clients' packets by their type, and all others with nothing.
@@ -31,7 +31,7 @@ const (
 
 func TestWhatCannotBeMeasuredGivesOneLineAndNoRows(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, func(o *broker.Options) { o.Access, o.Limits.MaxPacketSize = rules{}, 1000 })
+	s := newSite(t, func(o *mqttserver.Options) { o.Auth, o.Limits.MaxPacketSize = rules{}, 1000 })
 	type script = map[packet.Type]string
 	const connect, subscribe, publish = packet.TypeConnect, packet.TypeSubscribe, packet.TypePublish
 	for name, c := range map[string]struct {
@@ -71,7 +71,7 @@ func TestWhatCannotBeMeasuredGivesOneLineAndNoRows(t *testing.T) {
 // MQTT 3.1.1 acknowledges a denied message like any other, so only the wait can tell.
 func TestASilentDenialIsFound(t *testing.T) {
 	t.Parallel()
-	o := newSite(t, func(o *broker.Options) { o.Access = rules{} }).options("mqtt")
+	o := newSite(t, func(o *mqttserver.Options) { o.Auth = rules{} }).options("mqtt")
 	o.User, o.Password, o.Topic = "me", "secret", "nowrite"
 	for _, qos := range []int{0, 2} {
 		o.QoS = []int{qos}

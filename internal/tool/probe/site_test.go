@@ -16,9 +16,11 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/tool/probe/transport"
 )
@@ -30,20 +32,20 @@ type site struct {
 	trust *tls.Config
 }
 
-func newSite(t *testing.T, adjust ...func(*broker.Options)) *site {
+func newSite(t *testing.T, adjust ...func(*mqttserver.Options)) *site {
 	t.Helper()
-	options := broker.Options{Store: assert.Must(store.Open("db", store.Options{FS: vfs.NewMem()})), Limits: broker.DefaultLimits()}
+	options := mqttserver.Options{Store: assert.Must(store.Open("db", store.Options{FS: vfs.NewMem()})), Limits: mqttserver.DefaultLimits()}
+	options.Broker = assert.Must(broker.Open(broker.Options{Store: options.Store, Limits: broker.DefaultLimits()})).Start(broker.Hooks{})
 	for _, f := range adjust {
 		f(&options)
 	}
-	s := &site{Broker: assert.Must(broker.New(options))}
-	s.Start(broker.Seams{})
+	s, server := &site{Broker: options.Broker}, mqttserver.NewServer(options)
 
 	upgrade := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/mqtt" {
 			http.NotFound(w, r)
 		} else if ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{"mqtt"}}); err == nil {
-			s.Serve(websocket.NetConn(context.Background(), ws, websocket.MessageBinary), mqtt.Door{})
+			server.Serve(websocket.NetConn(context.Background(), ws, websocket.MessageBinary), mqtt.ConnInfo{})
 		}
 	})
 	ws, wss := httptest.NewServer(upgrade), httptest.NewTLSServer(upgrade)
@@ -51,13 +53,14 @@ func newSite(t *testing.T, adjust ...func(*broker.Options)) *site {
 	s.trust.RootCAs.AddCert(wss.Certificate())
 	identity := &tls.Config{Certificates: wss.TLS.Certificates}
 	s.urls = map[string]string{
-		"mqtt":  "mqtt://" + listen(t, func(c net.Conn) { s.Serve(c, mqtt.Door{}) }),
-		"mqtts": "mqtts://" + listen(t, func(c net.Conn) { s.Serve(tls.Server(c, identity), mqtt.Door{}) }),
+		"mqtt":  "mqtt://" + listen(t, func(c net.Conn) { server.Serve(c, mqtt.ConnInfo{}) }),
+		"mqtts": "mqtts://" + listen(t, func(c net.Conn) { server.Serve(tls.Server(c, identity), mqtt.ConnInfo{}) }),
 		"ws":    strings.Replace(ws.URL, "http", "ws", 1),
 		"wss":   strings.Replace(wss.URL, "http", "ws", 1),
 	}
 	t.Cleanup(func() {
 		s.Close()
+		server.Close()
 		ws.Close()
 		wss.Close()
 		_ = options.Store.Close()
@@ -124,11 +127,15 @@ type rules struct{}
 
 func (rules) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	if string(login.Password) != "secret" {
-		return mqtt.Grant{}, mqtt.Refuse(packet.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "wrong password")
+		return mqtt.Grant{}, mqtt.Refuse(reason.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "wrong password")
 	}
 	return mqtt.Grant{User: login.User}, nil
 }
-func (r rules) Rights(*mqtt.Client) mqtt.Rights { return r }
+
+func (r rules) SessionPrincipal(client *mqtt.Client, _ mqtt.ConnInfo) *auth.Principal {
+	return &auth.Principal{User: client.User, Rights: r}
+}
+
 func (rules) CanWrite(topic string) bool        { return !strings.HasPrefix(topic, "nowrite") }
 func (rules) CanRead(topic string) bool         { return !strings.HasPrefix(topic, "noread") }
 func (r rules) CanSubscribe(filter string) bool { return r.CanRead(filter) }

@@ -36,7 +36,7 @@ type Route struct {
 // so a stream must check them for each item.
 type Caller struct {
 	*auth.Principal
-	Conn mqtt.Door
+	Conn mqtt.ConnInfo
 }
 
 // AccessLogEntry describes a request that was denied because of who sent it or from where, or one that required an
@@ -44,7 +44,7 @@ type Caller struct {
 type AccessLogEntry struct {
 	Time    time.Time
 	User    string // the claimed name, if the login failed
-	Conn    mqtt.Door
+	Conn    mqtt.ConnInfo
 	Method  string
 	Path    string
 	Access  Access

@@ -29,7 +29,7 @@ type Console struct {
 	Atlas  *geo.Atlas
 	Maps   []IndoorMap
 	Areas  func() []broker.NamedFence // of this node and its peers
-	Survey func() broker.Survey
+	Places func() broker.Places
 }
 
 // Tiles is a source of map images. The zero value is none.

@@ -63,26 +63,26 @@ func (c *Console) getMap(w http.ResponseWriter, r *http.Request, caller *call.Ca
 	if err != nil {
 		return err
 	}
-	var survey broker.Survey
+	var places broker.Places
 	if caller.IsAdmin() {
-		survey = c.Survey()
+		places = c.Places()
 	}
 	var zones []broker.NamedFence
 	for name, fence := range c.Atlas.Zones {
 		zones = append(zones, broker.NamedFence{Name: name, Fence: fence})
 	}
-	m := &Map{Tiles: c.Tiles.url, Attribution: c.Tiles.attribution, Maps: append([]IndoorMap{}, c.Maps...), Truncated: survey.Truncated}
+	m := &Map{Tiles: c.Tiles.url, Attribution: c.Tiles.attribution, Maps: append([]IndoorMap{}, c.Maps...), Truncated: places.Truncated}
 	m.Areas, m.Zones = m.shapes(c.Areas(), within), m.shapes(zones, within)
-	m.SubscriptionFences, m.MessageFences = m.shapes(survey.Subscriptions, within), m.shapes(survey.Retained, within)
-	m.Clients = m.clients(survey.Clients, within)
+	m.SubscriptionFences, m.MessageFences = m.shapes(places.Subscriptions, within), m.shapes(places.Retained, within)
+	m.Clients = m.clients(places.Clients, within)
 	return call.JSON(w, http.StatusOK, m)
 }
 
 // clients and shapes sort by name, so that the same ones are left out each time.
 
-func (m *Map) clients(all []broker.Sighting, within *geo.Fence) []Client {
-	all = slices.DeleteFunc(all, func(s broker.Sighting) bool { return !within.Contains(s.Place) })
-	slices.SortFunc(all, func(a, b broker.Sighting) int {
+func (m *Map) clients(all []broker.ClientPlace, within *geo.Fence) []Client {
+	all = slices.DeleteFunc(all, func(s broker.ClientPlace) bool { return !within.Contains(s.Place) })
+	slices.SortFunc(all, func(a, b broker.ClientPlace) int {
 		return cmp.Or(cmp.Compare(a.Client, b.Client), cmp.Compare(a.Device, b.Device))
 	})
 	m.Truncated = m.Truncated || len(all) > maxClients

@@ -1,0 +1,157 @@
+// Package report tells the observers, the counters and the log what the broker does. Everything goes to the
+// observers. Refusals and lost messages are also counted and logged.
+package report
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
+)
+
+// Observer is told of everything that the broker does. It is called under the store's lock, on the path of every
+// message, and must not wait or call the broker.
+type Observer interface {
+	Observe(action *mqtt.Action)
+}
+
+// Count is how often something happened for one cause.
+type Count struct {
+	Cause string
+	N     uint64
+}
+
+// Counters count from the start of the broker.
+type Counters struct {
+	Connects         uint64
+	MessagesReceived uint64  // from clients
+	MessagesSent     uint64  // to clients
+	Dropped          []Count // deliveries, by cause
+	Refused          []Count // connects, subscriptions and publishes, by cause
+}
+
+// Reporter is guarded by the store's lock.
+type Reporter struct {
+	observers []Observer
+	log       *RateLimitedLog
+	time      mqtt.Millis
+
+	counters         Counters
+	dropped, refused map[mqtt.Cause]uint64
+
+	// These are lent to the observers, so that reporting a delivery allocates nothing.
+	action    mqtt.Action
+	recipient [1]mqtt.Recipient
+	idOnly    mqtt.Message
+}
+
+// NewReporter makes a Reporter without observers.
+func NewReporter(log *RateLimitedLog) *Reporter {
+	return &Reporter{log: log, dropped: map[mqtt.Cause]uint64{}, refused: map[mqtt.Cause]uint64{}}
+}
+
+// AddObserver adds an observer after the others.
+func (r *Reporter) AddObserver(o Observer) { r.observers = append(r.observers, o) }
+
+// SetTime sets the time of the actions that follow.
+func (r *Reporter) SetTime(t mqtt.Millis) { r.time = t }
+
+// Action reports something that was done.
+func (r *Reporter) Action(a *mqtt.Action) {
+	a.Time = r.time
+	for _, o := range r.observers {
+		o.Observe(a)
+	}
+}
+
+// Refusal reports something that was refused.
+func (r *Reporter) Refusal(a *mqtt.Action, refusal *mqtt.Refusal) {
+	a.Refused, a.Cause, a.Detail = true, refusal.Cause, refusal.Detail
+	r.refused[a.Cause]++
+	r.Action(a)
+	switch a.Kind {
+	case mqtt.Connect:
+		r.Warn("refused a connection", a)
+	case mqtt.Subscribe:
+		r.Warn("refused a subscription", a)
+	default:
+		r.Warn("refused a message", a)
+	}
+}
+
+// Progress reports what has become of a message that was published earlier.
+func (r *Reporter) Progress(m *mqtt.Message, to mqtt.Recipient) { r.delivery(mqtt.Progress, m, to) }
+
+// ProgressByID is Progress for a message that is no longer at hand.
+func (r *Reporter) ProgressByID(id mqtt.MessageID, to mqtt.Recipient) {
+	r.idOnly.ID = id
+	r.delivery(mqtt.Progress, &r.idOnly, to)
+}
+
+// Replay reports a retained or replayed message on its way to one subscriber.
+func (r *Reporter) Replay(m *mqtt.Message, to mqtt.Recipient) { r.delivery(mqtt.Replay, m, to) }
+
+func (r *Reporter) delivery(kind mqtt.ActionKind, m *mqtt.Message, to mqtt.Recipient) {
+	if to.Outcome == mqtt.Dropped {
+		r.Drop(m, to)
+	}
+	a := &r.action
+	r.recipient[0] = to
+	a.Kind, a.Client, a.Topic, a.Message, a.Recipients = kind, to.Client, m.Topic, m, r.recipient[:]
+	r.Action(a)
+}
+
+// Drop counts and logs a copy of a message that a recipient does not get. It does not tell the observers.
+func (r *Reporter) Drop(m *mqtt.Message, to mqtt.Recipient) {
+	switch to.Cause {
+	case mqtt.CauseOffline, mqtt.CauseForbidden, mqtt.CauseFence: // These are no faults: the client had no right to it.
+		r.dropped[to.Cause]++
+	default:
+		a := mqtt.Action{Client: to.Client, Topic: m.Topic, Cause: to.Cause}
+		if to.Client == nil {
+			a.Topic = to.Group
+		}
+		r.Loss(&a, 1)
+	}
+}
+
+// Discard reports the messages, if any, that are lost with a session or a shared subscription.
+func (r *Reporter) Discard(a *mqtt.Action, messages int) {
+	if messages > 0 {
+		a.Kind, a.Cause, a.Discarded = mqtt.SessionEnd, mqtt.CauseSessionEnded, messages
+		r.Action(a)
+		r.Loss(a, messages)
+	}
+}
+
+// Loss counts and logs messages that were lost for the action's cause. It does not tell the observers.
+func (r *Reporter) Loss(a *mqtt.Action, messages int) {
+	r.dropped[a.Cause] += uint64(messages)
+	r.log.add("dropped messages", a, messages)
+}
+
+// Warn logs a message with the action's client, topic, cause and detail.
+func (r *Reporter) Warn(message string, a *mqtt.Action) { r.log.add(message, a, 1) }
+
+// CountConnect counts a client that was attached to a session.
+func (r *Reporter) CountConnect() { r.counters.Connects++ }
+
+// CountReceived counts a message from a client.
+func (r *Reporter) CountReceived() { r.counters.MessagesReceived++ }
+
+// CountSent counts a message to a client.
+func (r *Reporter) CountSent() { r.counters.MessagesSent++ }
+
+// Counters returns a copy of the counters.
+func (r *Reporter) Counters() Counters {
+	counters := r.counters
+	counters.Dropped, counters.Refused = sortedByCause(r.dropped), sortedByCause(r.refused)
+	return counters
+}
+
+func sortedByCause(counts map[mqtt.Cause]uint64) (list []Count) {
+	for _, cause := range slices.Sorted(maps.Keys(counts)) {
+		list = append(list, Count{string(cause), counts[cause]})
+	}
+	return list
+}

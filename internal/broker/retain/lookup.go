@@ -1,0 +1,31 @@
+package retain
+
+// This file shows the set as other nodes need to see it: with its deletions, and its values that have expired.
+
+import "github.com/waybill-broker/waybill/internal/mqtt"
+
+// Lookup returns the topic's value or remembered deletion, or nil. It is on loan until the next call.
+func (s *Set) Lookup(topic string) *mqtt.Message {
+	it, found := s.tree.Get(item{topic: topic})
+	if !found {
+		return nil
+	}
+	return s.lend(&it)
+}
+
+// ScanAll is Scan for all that Lookup shows.
+func (s *Set) ScanAll(from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool) {
+	left := ScanItems
+	s.tree.AscendGreaterOrEqual(item{topic: from}, func(it item) bool {
+		left--
+		next, more = it.topic, left < 0 || !visit(s.lend(&it))
+		return !more
+	})
+	return next, more
+}
+
+func (s *Set) lend(it *item) *mqtt.Message {
+	s.lent.Topic = it.topic
+	_ = s.lent.Decode(it.encoded) // Open has checked it, or Put has written it.
+	return &s.lent
+}

@@ -1,0 +1,96 @@
+package session
+
+import (
+	"bytes"
+
+	"github.com/waybill-broker/waybill/internal/broker/session/state"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+)
+
+// Sink is where a session's messages go, such as an MQTT connection. Its methods are called under the store's lock,
+// and must not wait or call the broker.
+type Sink interface {
+	// Ready reports whether the sink has room for a message that could also wait in the session's queue or replay.
+	// After it has said no, the sink's owner must resume the session once there is room.
+	Ready() bool
+	// Deliver takes a message, or returns the cause for which it drops it. The Delivery is on loan.
+	Deliver(d *Delivery) (dropped mqtt.Cause)
+}
+
+// TwoPhaseSink is a Sink that can deliver exactly once, as MQTT does at QoS 2. Any other acknowledges a QoS 2
+// delivery as it does one of QoS 1.
+type TwoPhaseSink interface {
+	Sink
+	// Release tells the client to forget a delivery's id, but not before the commit is on disk.
+	Release(id DeliveryID, commit uint64)
+}
+
+// DeliveryID names an unacknowledged delivery within its session. It stays the same when the delivery is sent again,
+// also after a restart. It is never 0, so MQTT uses it as the packet identifier.
+type DeliveryID = uint16
+
+// Delivery is a message on its way to a sink. One value serves all the recipients of a message in turn.
+type Delivery struct {
+	Message *mqtt.Message
+	// Recipients is how many sessions the message may go to.
+	Recipients int
+	// Encoded is where the sinks of one message may keep an encoding for those that follow. It starts empty.
+	Encoded [2][]byte
+
+	// The fields below differ between recipients.
+
+	state.DeliveryOptions
+	ID        DeliveryID // 0 at QoS 0
+	Duplicate bool       // the client may have been sent it before
+	// Droppable is set if the session did not ask whether the sink is ready. A sink that is far behind drops it.
+	Droppable bool
+	// Commit, unless it is 0, must be on disk before the delivery leaves the process.
+	Commit uint64
+	// Now is the time against which Message.Expires counts.
+	Now mqtt.Millis
+
+	payload []byte
+	record  []byte
+}
+
+// Reset starts on a new message.
+func (d *Delivery) Reset(m *mqtt.Message, recipients int) {
+	d.Message, d.Recipients, d.Commit, d.payload = m, recipients, 0, nil
+	d.Encoded[0], d.Encoded[1] = d.Encoded[0][:0], d.Encoded[1][:0]
+}
+
+// SetOptions applies what a recipient has subscribed with: its highest QoS, and Retain As Published.
+func (d *Delivery) SetOptions(subscribed *state.DeliveryOptions) {
+	d.DeliveryOptions, d.Commit = *subscribed, 0
+	d.QoS, d.Retain = min(subscribed.QoS, d.Message.QoS), subscribed.Retain && d.Message.Retain
+}
+
+// SharedPayload returns a copy of the payload that all recipients share. A sink may keep it, but not change it.
+func (d *Delivery) SharedPayload() []byte {
+	if d.payload == nil {
+		d.payload = bytes.Clone(d.Message.Payload)
+	}
+	return d.payload
+}
+
+// Record returns the delivery as a queue stores it, in a buffer that the next call overwrites.
+func (d *Delivery) Record() []byte {
+	m := d.Message
+	if (m.Place != nil || m.Fence != nil) && d.Group == "" {
+		// The fences have been checked. Only a shared subscription checks them again, for another member.
+		withoutGeo := *m
+		withoutGeo.Place, withoutGeo.Fence = nil, nil
+		m = &withoutGeo
+	}
+	d.record = m.Append(d.DeliveryOptions.Append(d.record[:0]))
+	return d.record
+}
+
+// Result is what became of one copy of a message.
+type Result struct {
+	mqtt.Recipient
+	// Stored is set if the copy was written to the open batch, which its publisher's acknowledgement must wait for.
+	Stored bool
+	// Full is the queue that the copy entered, if that throttles its publishers.
+	Full *mqtt.Backpressure
+}

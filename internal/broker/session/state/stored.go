@@ -1,0 +1,149 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+
+	"github.com/waybill-broker/waybill/internal/geo"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/record"
+)
+
+// NeverExpires is the Session Expiry Interval of a session that is kept until a clean start.
+const NeverExpires = 0xFFFFFFFF
+
+// Header is a session without its subscriptions and messages. Numbers are uvarints.
+//
+//	flags  client-id(bytes)  user(bytes)  queue  expiry  left  [will: delay  ttl  message(bytes)]  [located  place(bytes)]
+type Header struct {
+	Client *mqtt.Client
+	Queue  uint64      // its durable queue; 0 if only the will outlives the process
+	Expiry uint32      // seconds that the session outlives its connection
+	Left   mqtt.Millis // when the client left; 0 while it is connected
+	Will   *Will
+
+	Place   *geo.Place  // its location, if it has one
+	Located mqtt.Millis // when the client last gave that
+}
+
+// Will is a message that waits for its client to go.
+type Will struct {
+	Message mqtt.Message // its topic still has the client's prefixes
+	Delay   uint32       // seconds
+	TTL     uint32       // seconds from its publication, if HasTTL
+	HasTTL  bool
+}
+
+const (
+	headerWill = 1 << iota
+	headerWillTTL
+	headerPlace
+	headerFlagsEnd
+)
+
+// Append appends the stored form.
+func (h *Header) Append(b []byte) []byte {
+	var flags uint64
+	if h.Will != nil {
+		flags = headerWill
+		if h.Will.HasTTL {
+			flags |= headerWillTTL
+		}
+	}
+	if h.Place != nil {
+		flags |= headerPlace
+	}
+	b = record.AppendBytes(record.AppendBytes(binary.AppendUvarint(b, flags), h.Client.ID), h.Client.User)
+	b = binary.AppendUvarint(b, h.Queue)
+	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(h.Expiry)), uint64(h.Left))
+	if w := h.Will; w != nil {
+		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(w.Delay)), uint64(w.TTL))
+		b = record.AppendBytes(b, w.Message.Append(nil))
+	}
+	if h.Place != nil {
+		b = record.AppendBytes(binary.AppendUvarint(b, uint64(h.Located)), h.Place.Append(nil))
+	}
+	return b
+}
+
+// Decode reads what Append wrote, and keeps none of b.
+func (h *Header) Decode(b []byte) error {
+	r := record.NewReader(b)
+	flags := r.Uvarint()
+	*h = Header{Client: &mqtt.Client{ID: r.Text(), User: r.Text()}, Queue: r.Uvarint()}
+	h.Expiry, h.Left = uint32(r.Uvarint()), mqtt.Millis(r.Uvarint())
+	if flags&headerWill != 0 {
+		h.Will = &Will{Delay: uint32(r.Uvarint()), TTL: uint32(r.Uvarint()), HasTTL: flags&headerWillTTL != 0}
+		if h.Will.Message.Decode(bytes.Clone(r.Bytes())) != nil {
+			r.Fail()
+		}
+	}
+	if flags&headerPlace != 0 {
+		h.Located = mqtt.Millis(r.Uvarint())
+		if h.Place, _ = geo.DecodePlace(r.Bytes()); h.Place == nil {
+			r.Fail()
+		}
+	}
+	if flags >= headerFlagsEnd {
+		r.Fail()
+	}
+	return r.End()
+}
+
+// Subscription is what is stored under a subscription's filter. Numbers are uvarints.
+//
+//	flags  options(1 byte)  identifier  [from]  [cursor(bytes)]  [fence(bytes)]
+type Subscription struct {
+	Options    mqtt.SubscriptionOptions
+	Identifier uint32 // 0 is none
+	From       uint64 // if HasFrom
+	HasFrom    bool
+	// Cursor is how far the replay of retained messages, or a handler's, has got. It is nil once that is over.
+	Cursor []byte
+	// Fence is the client's own fence as it wrote it, or "". Its names are resolved again at each start.
+	Fence string
+}
+
+const (
+	subscriptionFrom = 1 << iota
+	subscriptionCursor
+	subscriptionFence
+	subscriptionFlagsEnd
+)
+
+// Append appends the stored form.
+func (s *Subscription) Append(b []byte) []byte {
+	var flags uint64
+	var optional []byte
+	if s.HasFrom {
+		flags, optional = flags|subscriptionFrom, binary.AppendUvarint(optional, s.From)
+	}
+	if s.Cursor != nil {
+		flags, optional = flags|subscriptionCursor, record.AppendBytes(optional, s.Cursor)
+	}
+	if s.Fence != "" {
+		flags, optional = flags|subscriptionFence, record.AppendBytes(optional, s.Fence)
+	}
+	b = append(binary.AppendUvarint(b, flags), byte(s.Options))
+	return append(binary.AppendUvarint(b, uint64(s.Identifier)), optional...)
+}
+
+// Decode reads what Append wrote, and keeps none of b.
+func (s *Subscription) Decode(b []byte) error {
+	r := record.NewReader(b)
+	flags := r.Uvarint()
+	*s = Subscription{Options: mqtt.SubscriptionOptions(r.Byte()), Identifier: uint32(r.Uvarint())}
+	if s.HasFrom = flags&subscriptionFrom != 0; s.HasFrom {
+		s.From = r.Uvarint()
+	}
+	if flags&subscriptionCursor != 0 {
+		s.Cursor = append([]byte{}, r.Bytes()...)
+	}
+	if flags&subscriptionFence != 0 {
+		s.Fence = r.Text()
+	}
+	if flags >= subscriptionFlagsEnd || s.Options.QoS() == 3 {
+		r.Fail()
+	}
+	return r.End()
+}

@@ -1,0 +1,126 @@
+package mqtt
+
+// This file sends a client the broker's deliveries, and takes its acknowledgements of them.
+
+import (
+	"math"
+
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/broker/session/state"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+)
+
+// sharedPayloadBytes is the size from which the recipients of a message share one copy of its payload.
+const sharedPayloadBytes = 4 << 10
+
+// Ready is part of broker.Sink.
+func (c *client) Ready() bool { return !c.conn.Congested() }
+
+// Drained resumes the deliveries that waited for the socket.
+func (c *client) Drained() { c.server.broker.Update(c.attachment.Resume) }
+
+// Deliver encodes a PUBLISH into the client's output. It is part of broker.Sink.
+func (c *client) Deliver(d *broker.Delivery) (dropped mqtt.Cause) {
+	if d.Droppable && c.conn.Overflowing() {
+		return mqtt.CauseQueueFull
+	}
+	c.waitFor(d.Commit)
+	m, version := d.Message, c.peer.Version
+	cached := c.cacheFor(d)
+	if cached != nil && len(*cached) > 0 && len(*cached) <= c.peer.MaxSize {
+		c.write(*cached)
+		return ""
+	}
+
+	p := packet.Delivery{Prefix: d.Prefix, Topic: m.Topic, Payload: m.Payload, ID: d.ID, QoS: d.QoS, Retain: d.Retain, Dup: d.Duplicate}
+	if len(p.Prefix)+len(p.Topic) > topic.MaxLength {
+		return mqtt.CauseTooLarge
+	}
+	if version == packet.V5 {
+		c.addProperties(&p, d)
+	}
+	size := p.Size(version)
+	if size > c.peer.MaxSize {
+		return mqtt.CauseTooLarge
+	}
+	if d.Recipients > 1 && len(m.Payload) >= sharedPayloadBytes {
+		c.reserve(size - len(m.Payload))
+		c.conn.Out = p.AppendHeader(c.conn.Out, version)
+		c.conn.AppendShared(d.SharedPayload(), d.Recipients)
+		return ""
+	}
+	c.reserve(size)
+	c.conn.Out = p.Append(c.conn.Out, version)
+	if cached != nil {
+		*cached = append(*cached, c.conn.Out[len(c.conn.Out)-size:]...)
+	}
+	return ""
+}
+
+// cacheFor returns where the whole packet is kept for a message's other recipients, if it is the same for them: at
+// QoS 0, with no flag, prefix, identifier or alias. There is one for MQTT 5, and one for the versions before it.
+func (c *client) cacheFor(d *broker.Delivery) *[]byte {
+	if d.Recipients == 1 || d.QoS > 0 || d.Retain || d.Prefix != "" || len(d.SubscriptionIDs) > 0 ||
+		c.aliases.maxOut > 0 || len(d.Message.Payload) >= sharedPayloadBytes {
+		return nil
+	}
+	return &d.Encoded[c.peer.Version/packet.V5]
+}
+
+func (c *client) addProperties(p *packet.Delivery, d *broker.Delivery) {
+	m := d.Message
+	p.Carried, p.Origin, p.SubscriptionIDs = m.Props, m.Origin, d.SubscriptionIDs
+	if m.Expires != 0 { // What is left of it [MQTT-3.3.2-6], rounded up.
+		p.MessageExpiry = uint32(min(max(0, (m.Expires-d.Now+999)/1000), math.MaxUint32))
+		p.Expired = p.MessageExpiry == 0
+	}
+	if c.aliases.maxOut == 0 {
+		return
+	}
+	var known bool
+	p.Prefix, p.Topic = "", p.Prefix+p.Topic
+	p.TopicAlias, known = c.aliases.outgoing(p.Topic)
+	switch {
+	case p.TopicAlias == 0:
+	case p.Size(packet.V5) > c.peer.MaxSize:
+		p.TopicAlias = 0 // It may fit without.
+	case known:
+		p.Topic = ""
+	default:
+		c.aliases.markSent(p.Topic, p.TopicAlias)
+	}
+}
+
+// Release sends a PUBREL. It makes the client a session.TwoPhaseSink.
+func (c *client) Release(id broker.DeliveryID, commit uint64) {
+	c.waitFor(commit)
+	c.writeAck(packet.Ack{Type: packet.TypePubrel, ID: id})
+}
+
+// handleAck takes a PUBACK, PUBREC or PUBCOMP. One that answers nothing is ignored, as a repeat. One of the wrong
+// type for its delivery is a protocol error [MQTT-3.3.4-1].
+func (c *client) handleAck(tx *broker.Txn, frame packet.Frame) error {
+	var ack packet.Ack
+	if err := ack.Decode(frame, c.peer.Version); err != nil {
+		return err
+	}
+	s, accepted := c.attachment.Session(), !ack.Reason.Failed()
+	step := s.Step(ack.ID)
+	switch {
+	case ack.Type == packet.TypePuback && step == state.AwaitPuback,
+		ack.Type == packet.TypePubcomp && step == state.AwaitPubcomp,
+		ack.Type == packet.TypePubrec && step == state.AwaitPubrec && !accepted: // [MQTT-4.3.3-4]
+		s.Ack(tx, ack.ID, accepted)
+	case ack.Type == packet.TypePubrec && (step == state.AwaitPubrec || step == state.AwaitPubcomp):
+		s.AckReceipt(tx, ack.ID)
+	case step != state.Done:
+		return mqtt.Refuse(reason.ProtocolError, mqtt.CauseProtocol,
+			"packet type %d does not answer delivery %d; QoS 1 takes PUBACK, and QoS 2 takes PUBREC and then PUBCOMP", ack.Type, ack.ID)
+	case ack.Type == packet.TypePubrec && accepted:
+		c.writeAck(packet.Ack{Type: packet.TypePubrel, ID: ack.ID, Reason: reason.PacketIDNotFound})
+	}
+	return nil
+}

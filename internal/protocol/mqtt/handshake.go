@@ -1,0 +1,118 @@
+package mqtt
+
+// This file takes a connection from its first byte to its login, without the lock.
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+)
+
+// answeredOverLimit is how many connections past the limit are told so. Further ones are closed at once.
+const answeredOverLimit = 1024
+
+// handshake is the outcome of a connection's first packet.
+type handshake struct {
+	packet.Connect
+	info    mqtt.ConnInfo
+	grant   mqtt.Grant
+	refusal *mqtt.Refusal
+	size    int    // of the packet
+	rest    []byte // what the client sent after it
+}
+
+// Serve takes over a new connection. Call it on a goroutine of its own: it returns when the connection has ended,
+// or when a poller has taken it over.
+func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
+	accepted, overLimit := s.countConnection(&info)
+	if !accepted {
+		_ = nc.Close()
+		return
+	}
+	defer s.serving.Done()
+
+	h, ok := s.readConnect(nc)
+	if !ok { // A port scan or a health check.
+		_ = nc.Close()
+		s.store.Locked(func() { s.connections-- })
+		return
+	}
+	h.info = info
+	if h.refusal == nil {
+		h.refusal = overLimit
+	}
+	if h.refusal == nil {
+		h.grant, h.refusal = s.auth.Login(s.ctx, mqtt.Login{Conn: info, User: h.User, Password: h.Password})
+	}
+	c := &client{server: s, peer: h.Peer(), isBridge: h.Bridge}
+	c.conn = s.hub.New(nc, c)
+	s.broker.Update(func(tx *broker.Txn) { c.handleConnect(tx, h) })
+	c.conn.Run(h.rest)
+}
+
+// countConnection reports whether a new connection is read at all, and whether its CONNECT must then be refused.
+func (s *Server) countConnection(info *mqtt.ConnInfo) (accepted bool, overLimit *mqtt.Refusal) {
+	s.broker.Update(func(tx *broker.Txn) {
+		if s.connections >= s.limits.Connections {
+			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
+				"this node has its %d connections; raise limits.connections", s.limits.Connections)
+		}
+		switch {
+		case s.closed:
+		case s.connections-s.limits.Connections >= answeredOverLimit:
+			s.broker.RefuseSession(tx, mqtt.Client{}, info, overLimit)
+		default:
+			accepted = true
+			s.connections++
+			s.serving.Add(1)
+		}
+	})
+	return accepted, overLimit
+}
+
+// readConnect reads and decodes the first packet. ok is false if the client went away without finishing one.
+func (s *Server) readConnect(nc net.Conn) (h *handshake, ok bool) {
+	_ = nc.SetDeadline(time.Now().Add(s.limits.ConnectTimeout))
+	defer context.AfterFunc(s.ctx, func() { _ = nc.Close() })()
+	h = new(handshake)
+	for buf := make([]byte, 0, 256); ; {
+		frame, size, err := packet.Split(buf, s.limits.MaxPacketSize)
+		switch {
+		case len(buf) > 0 && packet.Type(buf[0]>>4) != packet.TypeConnect: // [MQTT-3.1.0-1]
+			h.refusal = mqtt.Refuse(reason.ProtocolError, mqtt.CauseProtocol,
+				"the first packet is not CONNECT; a client that speaks TLS, WebSocket or HTTP needs a listener of that kind")
+			return h, true
+		case err != nil:
+			h.refusal = refusalOf(err)
+			return h, true
+		case size <= len(buf):
+			_ = nc.SetDeadline(time.Time{})
+			if err = h.Decode(frame); err == nil {
+				err = frame.CheckLength(size, h.Version)
+			}
+			if err != nil {
+				h.refusal = refusalOf(err)
+			}
+			h.size, h.rest = size, buf[size:]
+			return h, true
+		}
+		if len(buf) == cap(buf) {
+			buf = slices.Grow(buf, len(buf)) // By what has come, not by what was declared.
+		}
+		n, err := nc.Read(buf[len(buf):cap(buf)])
+		buf = buf[:len(buf)+n]
+		if n == 0 && err != nil {
+			h.refusal = mqtt.Refuse(reason.KeepAliveTimeout, mqtt.CauseTimeout,
+				"no CONNECT came within %s; see limits.connect_timeout", s.limits.ConnectTimeout)
+			return h, errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+		}
+	}
+}

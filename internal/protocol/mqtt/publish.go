@@ -1,0 +1,94 @@
+package mqtt
+
+// This file takes the messages that a client publishes, and answers them.
+
+import (
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+)
+
+func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, in *inbound) error {
+	p, m := &in.packet, &in.message
+	p.Topic = c.lastTopic
+	if err := p.Decode(frame, c.peer.Version); err != nil {
+		return err
+	}
+	c.lastTopic = p.Topic
+	*m = mqtt.Message{Topic: p.Topic, Payload: p.Payload, Props: p.Props.Carried, QoS: p.QoS, Retain: p.Retain}
+	if alias := p.Props.TopicAlias; alias != 0 {
+		var refusal *mqtt.Refusal
+		if m.Topic, refusal = c.aliases.resolve(alias, p.Topic); refusal != nil {
+			return refusal
+		}
+	}
+	if p.Props.HasMessageExpiry() {
+		m.Expires = tx.After(p.Props.MessageExpiry)
+	}
+	if p.QoS == 0 {
+		c.attachment.Publish(tx, m)
+		return nil
+	}
+	return c.publishAndAcknowledge(tx, m, p.ID)
+}
+
+// publishAndAcknowledge takes a QoS 1 or 2 message. At QoS 2 it is delivered at once, and its identifier is kept until
+// PUBREL, which is how a repeat is known (section 4.3.3).
+func (c *client) publishAndAcknowledge(tx *broker.Txn, m *mqtt.Message, id uint16) error {
+	s := c.attachment.Session()
+	ack := packet.Ack{Type: packet.TypePuback + packet.Type(m.QoS-1), ID: id}
+	if m.QoS == 2 && s.HasReceived(id) {
+		tx.Report.CountReceived()
+		c.waitFor(tx.Batch.Barrier()) // The first copy may not be on disk yet.
+		return c.acknowledge(tx, ack, nil)
+	}
+	if c.peer.Version == packet.V5 && s.Unreleased()+c.throttledAcks.pubackCount() >= c.receiveMaximum {
+		return mqtt.Refuse(reason.ReceiveMaximumExceeded, mqtt.CauseProtocol,
+			"more than the Receive Maximum of %d messages are unacknowledged", c.receiveMaximum)
+	}
+	result := c.attachment.Publish(tx, m)
+	if refusal := result.Refusal; refusal != nil {
+		ack.Reason, ack.Detail = publishReason(refusal.Reason), refusal.Detail
+		if c.peer.Version != packet.V5 && ack.Reason == reason.QuotaExceeded {
+			// Its acknowledgement cannot say no, and would be read as "on disk". Without one, the client sends the
+			// message again after it has reconnected.
+			return refusal
+		}
+		return c.acknowledge(tx, ack, nil)
+	}
+	c.waitFor(result.Commit)
+	if m.QoS == 2 {
+		c.waitFor(s.AddReceived(tx.Batch, id))
+	}
+	return c.acknowledge(tx, ack, result.Full)
+}
+
+// publishReason is the nearest of the codes that PUBACK and PUBREC may carry.
+func publishReason(code reason.Code) reason.Code {
+	switch code {
+	case reason.UnspecifiedError, reason.NotAuthorized, reason.TopicNameInvalid, reason.QuotaExceeded, reason.PayloadFormatInvalid:
+		return code
+	case reason.ServerBusy, reason.ServerUnavailable:
+		return reason.QuotaExceeded
+	case reason.TopicFilterInvalid:
+		return reason.TopicNameInvalid
+	default:
+		return reason.ImplementationError
+	}
+}
+
+func (c *client) handlePubrel(tx *broker.Txn, frame packet.Frame) error {
+	var pubrel packet.Ack
+	if err := pubrel.Decode(frame, c.peer.Version); err != nil {
+		return err
+	}
+	pubcomp := packet.Ack{Type: packet.TypePubcomp, ID: pubrel.ID}
+	known, commit := c.attachment.Session().ReleaseReceived(tx.Batch, pubrel.ID)
+	if !known {
+		pubcomp.Reason = reason.PacketIDNotFound
+	}
+	c.waitFor(commit)
+	c.writeAck(pubcomp)
+	return nil
+}

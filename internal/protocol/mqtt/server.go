@@ -1,0 +1,137 @@
+// Package mqtt serves MQTT 3.1, 3.1.1 and 5 clients. It only translates: packets into calls of the broker, and the
+// broker's deliveries into packets. Section numbers are those of the MQTT 5 standard.
+//
+// # Locks
+//
+// The store's lock guards the server and its clients, as it does the broker. A reader takes it once for all the
+// packets of a read. System calls, which cost the most, are made outside it. A connection's own lock is taken inside it.
+//
+// # Durability
+//
+// Nothing waits for the disk. A packet that promises something stored is put in its connection's output behind a
+// commit barrier (see flush.go). Output keeps its order, so nothing overtakes that packet.
+package mqtt
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/protocol/mqtt/conn"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// Authenticator decides who may connect, and with which rights.
+type Authenticator interface {
+	// Login may take its time. It refuses with ServerBusy, never NotAuthorized, when it cannot keep up.
+	Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal)
+	// SessionPrincipal gives the present rights of a client whose login was accepted. It does not wait.
+	SessionPrincipal(client *mqtt.Client, conn mqtt.ConnInfo) *auth.Principal
+}
+
+type allowAll struct{}
+
+func (allowAll) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	return mqtt.Grant{User: login.User}, nil
+}
+
+func (allowAll) SessionPrincipal(client *mqtt.Client, _ mqtt.ConnInfo) *auth.Principal {
+	return &auth.Principal{User: client.User, Method: auth.MethodClaimed}
+}
+
+// Options configure NewServer.
+type Options struct {
+	Broker *broker.Broker
+	Store  *store.Store  // the broker's
+	Auth   Authenticator // nil takes every user name as claimed, and allows everything
+	Limits Limits
+}
+
+// Limits bound what MQTT connections can make the node hold. Start from DefaultLimits.
+type Limits struct {
+	MaxPacketSize     int           // bytes in one packet from a client
+	MaxKeepAlive      uint16        // seconds; 0 is no cap
+	ReceiveMaximum    uint16        // unacknowledged QoS 1 and 2 messages from one MQTT 5 client
+	TopicAliasMaximum uint16        // aliases in each direction of a connection
+	Connections       int           // open connections, logged in or not
+	ConnectTimeout    time.Duration // from accepting a connection to the end of its CONNECT
+}
+
+// DefaultLimits are set above what real sites bring.
+func DefaultLimits() Limits {
+	return Limits{
+		MaxPacketSize:     2 << 20,
+		ReceiveMaximum:    1024,
+		TopicAliasMaximum: 64,
+		Connections:       1_000_000,
+		ConnectTimeout:    10 * time.Second,
+	}
+}
+
+// Stats count the traffic of all connections since the server started.
+type Stats struct {
+	PacketsReceived uint64
+	PacketsSent     uint64
+	BytesReceived   uint64
+	BytesSent       uint64
+}
+
+// Server serves the MQTT connections of all listeners.
+type Server struct {
+	broker *broker.Broker
+	store  *store.Store
+	auth   Authenticator
+	limits Limits
+	hub    *conn.Hub
+
+	inbounds sync.Pool // of *inbound
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	serving sync.WaitGroup // calls of Serve
+
+	// The store's lock guards all that follows.
+
+	closed      bool
+	connections int
+	output      pendingOutput
+	throttled   throttledClients
+	stats       Stats
+}
+
+// NewServer makes a server for a running broker.
+func NewServer(opt Options) *Server {
+	s := &Server{broker: opt.Broker, store: opt.Store, auth: opt.Auth, limits: opt.Limits}
+	if s.auth == nil {
+		s.auth = allowAll{}
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.hub = conn.NewHub(s.afterReads)
+	s.output.flush = s.flush
+	s.store.OnSync(s.passBarriers)
+	return s
+}
+
+// Stats returns the server's counters.
+func (s *Server) Stats() (stats Stats) {
+	s.store.Locked(func() { stats = s.stats })
+	stats.BytesSent = s.hub.BytesWritten()
+	return stats
+}
+
+// Close waits for every connection to end. Close the broker first, which disconnects the clients.
+func (s *Server) Close() {
+	s.store.Locked(func() {
+		s.closed = true
+		s.throttled.stopTimer()
+	})
+	s.cancel()
+	if s.store.Sync(context.Background()) != nil {
+		s.abortWaiting()
+	}
+	s.serving.Wait()
+	s.hub.Close()
+}
