@@ -82,11 +82,12 @@ func (g *growth) randomAsset() string {
 	return fmt.Sprint(stage, "-", n)
 }
 
+func (g *growth) randomUpdate(_ int, n uint64, stamp string) (topic, payload string) {
+	return "$asset/" + g.randomAsset() + "/update", fmt.Sprintf(`{"data":{"step":%d},"message":%q}`, n, stamp)
+}
+
 func (g *growth) updateCost(ctx context.Context, d time.Duration) (cost time.Duration, err error) {
-	update := func(_ int, n uint64, stamp string) (string, string) {
-		return "$asset/" + g.randomAsset() + "/update", fmt.Sprintf(`{"data":{"step":%d},"message":%q}`, n, stamp)
-	}
-	err = g.drive(ctx, update, busy, func(generator *load.Generator) error {
+	err = g.drive(ctx, g.randomUpdate, busy, func(generator *load.Generator) error {
 		result, err := generator.Run(ctx, d)
 		cost = result.Elapsed / time.Duration(max(1, result.Delivered))
 		return err

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/bench/ledger"
@@ -30,6 +31,7 @@ type burst struct {
 	title  string
 	size   int
 	last   []time.Duration // when each listener had the last message, in the median run
+	each []time.Duration // when the last listener had the last message, in each run
 	rounds rounds          // of all runs
 }
 
@@ -53,10 +55,7 @@ func (t *trials) sendBursts(ctx context.Context, b brokers, title string) error 
 	defer g.Close()
 	for _, size := range sizes {
 		row := burst{title: title, size: size}
-		measure := func() (err error) {
-			row.last, err = t.medianBurst(ctx, g, row)
-			return err
-		}
+		measure := func() error { return t.measureBurst(ctx, g, &row) }
 		if title == ledgerTitle {
 			err = b.countRounds(ctx, &row.rounds, measure)
 		} else {
@@ -70,18 +69,19 @@ func (t *trials) sendBursts(ctx context.Context, b brokers, title string) error 
 	return nil
 }
 
-func (t *trials) medianBurst(ctx context.Context, g *load.Generator, row burst) ([]time.Duration, error) {
+func (t *trials) measureBurst(ctx context.Context, g *load.Generator, row *burst) error {
 	var runs [][]time.Duration
 	for range t.Runs {
 		time.Sleep(rest)
 		last, err := g.Burst(ctx, row.size)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		t.Logf("%-22s %7d  %s", row.title, row.size, span(slices.Max(last)))
-		runs = append(runs, last)
+		runs, row.each = append(runs, last), append(row.each, slices.Max(last))
 	}
-	return rig.Median(runs, func(last []time.Duration) float64 { return slices.Max(last).Seconds() }), nil
+	row.last = rig.Median(runs, func(last []time.Duration) float64 { return slices.Max(last).Seconds() })
+	return nil
 }
 
 func (t *trials) printBursts() {
@@ -113,6 +113,19 @@ func (t *trials) printBursts() {
 	t.Printf("The time from the start of a burst at the factory until its last message has reached a subscriber at each site. " +
 		"Every subscriber got every message, once and in order.")
 	t.Table(append(header, "Slowest ÷ Mosquitto", "Failed rounds"), rows)
+	if largest := t.bursts[len(t.bursts)-1]; largest.title == ledgerTitle && len(largest.each) > 1 {
+		largest.printGrowth(t.Rig)
+	}
+}
+
+// printGrowth shows whether bursts slow down as the ledger that they all go to grows.
+func (b burst) printGrowth(r *rig.Rig) {
+	var times []string
+	for _, took := range b.each {
+		times = append(times, fmt.Sprintf("%.1f", took.Seconds()))
+	}
+	r.Printf("The bursts of %s ops took %s s as the ledger grew. The last took %.2f times as long as the first.",
+		rig.Count(float64(b.size)), strings.Join(times, ", "), b.each[len(b.each)-1].Seconds()/b.each[0].Seconds())
 }
 
 func span(d time.Duration) string { return rig.Count(d.Seconds()*1e3) + " ms" }
