@@ -24,7 +24,7 @@ func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
 	if r.Network != genesis.Network {
 		return nil, fmt.Errorf("the receipt is from the network %s, and the genesis file is that of %s", canon.Quote(r.Network), genesis.Network)
 	}
-	if err := r.verifyBlocks(genesis, trust); err != nil {
+	if err := r.VerifyBlocks(genesis, trust); err != nil {
 		return nil, err
 	}
 	if r.Commitment.Hash() != r.Block.AppHash {
@@ -55,8 +55,8 @@ func (b *Block) Trust(network string) Trust {
 	return Trust{Height: b.Height, Hash: b.Hash(network)}
 }
 
-// verifyBlocks follows the validators from the genesis file to the receipt's block.
-func (r *Receipt) verifyBlocks(genesis op.Genesis, trust Trust) error {
+// VerifyBlocks is the part of Verify that follows the validators from the genesis file to the receipt's block.
+func (r *Receipt) VerifyBlocks(genesis op.Genesis, trust Trust) error {
 	directory, err := genesis.Directory()
 	if err != nil {
 		return err

@@ -36,15 +36,18 @@ type Ledger interface {
 
 // KeepAnchored anchors the trail's head after each interval in which something was observed, until ctx ends.
 // Anchoring leaves no record, and the trail's own notes can wait, so an idle node writes no blocks.
-func (r *Recorder) KeepAnchored(ctx context.Context, ledger Ledger, interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
+// It asks for the interval at least once a minute.
+func (r *Recorder) KeepAnchored(ctx context.Context, ledger Ledger, interval func() time.Duration) {
+	for began := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(min(interval()-time.Since(began), time.Minute)):
 		}
+		if time.Since(began) < interval() {
+			continue
+		}
+		began = time.Now()
 		if !r.news.Load() {
 			continue
 		}

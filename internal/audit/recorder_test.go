@@ -151,7 +151,7 @@ func TestOnlyNewsIsAnchored(t *testing.T) {
 			before := len(ledger.anchored)
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 			defer cancel()
-			r.KeepAnchored(ctx, ledger, time.Minute)
+			r.KeepAnchored(ctx, ledger, func() time.Duration { return time.Minute })
 			return len(ledger.anchored) - before
 		}
 		idle := anchorsInTenMinutes(r)

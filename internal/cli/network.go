@@ -54,13 +54,19 @@ func networkJoinCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "join --genesis F", Short: "Tie a stopped node to a network", Args: cobra.NoArgs,
 		Long: "Ties a stopped node to a network. A node that ran alone keeps its sessions, retained messages and audit trail,\n" +
-			"and its own ledger moves to archive/. To give it new names or addresses, run 'waybill init' on it first.",
+			"and its own ledger moves to archive/. To give it new names or addresses, run 'waybill init' on it first.\n" +
+			"With --trust it starts from a peer's snapshot of the ledger, without the history before that.",
 	}
 	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
 	path := cmd.Flags().String("genesis", "", "the network's genesis `file`")
 	seeds := cmd.Flags().StringSlice("seed", nil, "any node's mesh `address`, in case those in the genesis file cannot be reached")
+	trustText := cmd.Flags().String("trust", "", "start from a snapshot that passes through this `HEIGHT:HASH`, which 'waybill status' shows on a node that you trust")
 	require(cmd, "genesis")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		trust, err := parseTrustFlag(*trustText)
+		if err != nil {
+			return err
+		}
 		for _, seed := range *seeds {
 			if host, port, _ := net.SplitHostPort(seed); host == "" || port == "" {
 				return usagef("--seed %s: write HOST:PORT, such as hub.acme.example:7883", seed)
@@ -73,7 +79,14 @@ func networkJoinCommand() *cobra.Command {
 		if err := ledger.Join(*dir, genesis, *seeds); err != nil {
 			return err
 		}
-		done := fmt.Sprintf("%[1]s now belongs to %[2]s. Start it with: waybill serve --dir %[1]s", *dir, genesis.Network)
+		if err := ledger.SetTrust(*dir, trust); err != nil {
+			return err
+		}
+		start := ""
+		if *trustText != "" {
+			start = ", and will ask its peers for a snapshot"
+		}
+		done := fmt.Sprintf("%[1]s now belongs to %[2]s%[3]s. Start it with: waybill serve --dir %[1]s", *dir, genesis.Network, start)
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), op.Result{OK: true, Detail: done})
 		}

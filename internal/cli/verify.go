@@ -22,12 +22,10 @@ func verifyCommand() *cobra.Command {
 	genesisPath := cmd.Flags().String("genesis", "", "the network's genesis `file`")
 	trustText := cmd.Flags().String("trust", "", "also demand this `HEIGHT:HASH`, printed by an earlier verify, which guards against keys that have left the network")
 	require(cmd, "genesis")
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var trust receipt.Trust
-		if *trustText != "" {
-			if trust, err = receipt.ParseTrust(*trustText); err != nil {
-				return usagef("--trust: %v", err)
-			}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		trust, err := parseTrustFlag(*trustText)
+		if err != nil {
+			return err
 		}
 		genesis, err := readFile(*genesisPath, op.ParseGenesis)
 		if err != nil {
@@ -36,6 +34,18 @@ func verifyCommand() *cobra.Command {
 		return verifyFile(cmd.OutOrStdout(), args[0], genesis, trust, *asJSON)
 	}
 	return cmd
+}
+
+// parseTrustFlag gives the zero point for a flag that was left out.
+func parseTrustFlag(text string) (receipt.Trust, error) {
+	if text == "" {
+		return receipt.Trust{}, nil
+	}
+	trust, err := receipt.ParseTrust(text)
+	if err != nil {
+		return trust, usagef("--trust: %v", err)
+	}
+	return trust, nil
 }
 
 func verifyReceipt(w io.Writer, path string, file io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {

@@ -1,6 +1,6 @@
 package ledger
 
-// The ledger's part in backups and restores.
+// The ledger's part in backups and restores, and starting from a peer's snapshot.
 
 import (
 	"crypto/ed25519"
@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/ledger/comet"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -91,4 +92,10 @@ func (p *Past) Read(dir string, genesis op.Genesis, key ed25519.PrivateKey) erro
 // Hold gives a node's directory the signer state of the past, and has it sign nothing until it has caught up.
 func (p Past) Hold(dir string, key ed25519.PrivateKey) error {
 	return p.Signed.Hold(filepath.Join(dir, DataDir), key)
+}
+
+// SetTrust has the stopped node in dir start from a peer's snapshot that passes through a trusted point, if that is ahead
+// of its own ledger. The zero point undoes that.
+func SetTrust(dir string, trust receipt.Trust) error {
+	return comet.SetTrust(filepath.Join(dir, DataDir), trust)
 }

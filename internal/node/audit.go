@@ -44,10 +44,23 @@ func checkAudit(cfg *config.Config) error {
 	if size := cfg.Audit.MaxSize; size != 0 && size < minTrailSize {
 		errs = append(errs, cfg.Errorf("audit.max_size", "it must be at least 16KiB, or 0 for no limit"))
 	}
-	if cfg.Audit.AnchorInterval < minAnchorInterval {
+	if interval := cfg.Audit.AnchorInterval; interval != 0 && interval < minAnchorInterval {
 		errs = append(errs, cfg.Errorf("audit.anchor_interval", "it must be at least %v", minAnchorInterval))
 	}
 	return errors.Join(errs...)
+}
+
+// anchorInterval is the configured one, or else the default. An anchor binds a node once someone else holds it, which in a
+// network is at once. A lone node signs and holds its ledger alone, so only the anchor that an export takes binds it, and more
+// of them between exports would only fill its disk.
+func anchorInterval(configured time.Duration, directory *op.Directory) time.Duration {
+	switch {
+	case configured != 0:
+		return configured
+	case len(directory.Nodes) == 1:
+		return time.Hour
+	}
+	return time.Minute
 }
 
 // openAudit comes after openLedger, and before all that the trail observes, so that it is closed after them.
@@ -84,7 +97,12 @@ func (p *auditPart) open() error {
 		return err
 	}
 	n.onStop(p.recorder.Close)
-	n.run(func(ctx context.Context) { p.recorder.KeepAnchored(ctx, p, settings.AnchorInterval) })
+	n.run(func(ctx context.Context) {
+		p.recorder.KeepAnchored(ctx, p, func() time.Duration {
+			directory, _ := n.ledger.Directory()
+			return anchorInterval(settings.AnchorInterval, directory)
+		})
+	})
 	n.run(func(ctx context.Context) { s.Reclaim(ctx, func() int64 { return int64(p.recorder.Size()) }) })
 	n.web.Observe(p.observeCall)
 	n.metrics.MustRegister(metricSource(func(s scrape) {

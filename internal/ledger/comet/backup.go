@@ -22,7 +22,7 @@ type Snapshot struct{ it dbm.Iterator }
 
 // Snapshot does not wait. Close it before the engine stops.
 func (e *Engine) Snapshot() (*Snapshot, error) {
-	p := e.parts.Load()
+	p := e.services.Load()
 	if p == nil {
 		return nil, ErrNotRunning
 	}

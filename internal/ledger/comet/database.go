@@ -36,6 +36,18 @@ func openDatabase(e *Engine) (*database, error) {
 	if err := removeLeftovers(e.Dir, found); err != nil {
 		return nil, err
 	}
+	return openUnverified(e)
+}
+
+// newDatabase replaces the database with an empty one.
+func newDatabase(e *Engine) (*database, error) {
+	if err := os.RemoveAll(databasePath(e.Dir)); err != nil {
+		return nil, err
+	}
+	return openUnverified(e)
+}
+
+func openUnverified(e *Engine) (*database, error) {
 	db, err := dbm.NewGoLevelDB(blocksName, e.Dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the blocks in %s: %w", e.Dir, err)
@@ -71,7 +83,7 @@ func (d *database) Get(key []byte) ([]byte, error) {
 		return value, nil
 	}
 	d.engine.Fail(err)
-	if d.engine.parts.Load() == nil {
+	if d.engine.services.Load() == nil {
 		return nil, err
 	}
 	return nil, nil

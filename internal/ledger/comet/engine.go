@@ -22,6 +22,7 @@ import (
 	"github.com/cometbft/cometbft/types"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
@@ -65,14 +66,15 @@ type TestHooks struct {
 // Engine is one node's part in consensus.
 type Engine struct {
 	Options
-	info       p2p.DefaultNodeInfo
-	address    *p2p.NetAddress          // nil if it takes no connections
-	parts      atomic.Pointer[services] // nil until they run
-	peers      atomic.Pointer[p2p.Switch]
-	failure    atomic.Pointer[error]
-	health     atomic.Pointer[Health]
-	hints      hints
-	mismatches mismatches
+	info         p2p.DefaultNodeInfo
+	address      *p2p.NetAddress          // nil if it takes no connections
+	services     atomic.Pointer[services] // nil until they run
+	peers        atomic.Pointer[p2p.Switch]
+	failure      atomic.Pointer[error]
+	health       atomic.Pointer[Health]
+	pendingTrust atomic.Pointer[receipt.Trust] // the point that the ledger has yet to be seen to pass through, or nil
+	hints        hints
+	mismatches   mismatches
 
 	committed    atomic.Pointer[time.Time] // when this run last committed a block
 	proposedTime atomic.Pointer[time.Time] // of the last proposal for the next block; nil if there has been none
@@ -122,7 +124,7 @@ func (e *Engine) run(ctx context.Context, port *port) {
 		e.Fail(err)
 		return
 	}
-	e.parts.Store(s)
+	e.services.Store(s)
 	e.peers.Store(s.sw)
 	var loops sync.WaitGroup
 	loops.Go(func() { e.keepPeers(ctx, s.sw) })
@@ -130,6 +132,10 @@ func (e *Engine) run(ctx context.Context, port *port) {
 	loops.Go(func() { s.signingGuard.resumeWhenCaughtUp(ctx, s) })
 	loops.Go(func() { e.watchHealth(ctx, s) })
 	loops.Go(func() { e.trimWAL(ctx) })
+	loops.Go(func() {
+		e.checkTrust(ctx)
+		e.pruneBlocks(ctx, s)
+	})
 	e.tickForDeadlines(ctx)
 	loops.Wait()
 }
@@ -177,7 +183,7 @@ func (e *Engine) halt(err error) error {
 		return nil
 	}
 	e.Fail(err)
-	if p := e.parts.Load(); p != nil && p.consensus.WaitSync() {
+	if p := e.services.Load(); p != nil && p.consensus.WaitSync() {
 		runtime.Goexit()
 	}
 	return err
@@ -185,14 +191,14 @@ func (e *Engine) halt(err error) error {
 
 // Broadcast puts a transaction in the mempool, and reports whether that took it.
 func (e *Engine) Broadcast(tx []byte) bool {
-	p := e.parts.Load()
+	p := e.services.Load()
 	var taken atomic.Bool
 	return p != nil && p.mempool.CheckTx(tx, func(r *abci.ResponseCheckTx) { taken.Store(r.IsOK()) }, mempool.TxInfo{}) == nil && taken.Load()
 }
 
 // Withdraw takes a transaction out of the mempool, if it is there.
 func (e *Engine) Withdraw(tx []byte) {
-	if p := e.parts.Load(); p != nil {
+	if p := e.services.Load(); p != nil {
 		p.mempool.Lock()
 		defer p.mempool.Unlock()
 		_ = p.mempool.RemoveTxByKey(types.Tx(tx).Key())

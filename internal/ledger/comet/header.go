@@ -4,8 +4,11 @@ package comet
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
 	"errors"
 
+	dbm "github.com/cometbft/cometbft-db"
 	"github.com/cometbft/cometbft/types"
 	gogotypes "github.com/cosmos/gogoproto/types"
 
@@ -16,13 +19,26 @@ import (
 // ErrNoBlock is the error for a block that this node does not have, or cannot read yet.
 var ErrNoBlock = errors.New("the block has not been committed")
 
-// Block is a header with its votes, as a receipt carries it.
-func (e *Engine) Block(height int64) (receipt.Block, error) {
-	s := e.parts.Load()
+// Block is a header with its votes, as a receipt carries it. Of the blocks that were pruned, or that came before this
+// node's snapshot, it has only those that change the validators.
+func (e *Engine) Block(height int64) (block receipt.Block, err error) {
+	s := e.services.Load()
 	if s == nil || height < 1 {
-		return receipt.Block{}, ErrNoBlock
+		return block, ErrNoBlock
 	}
-	return s.storedHeader(height)
+	block, err = s.storedHeader(height)
+	if err == nil || height >= s.blocks.Base() {
+		return block, err
+	}
+	kept, err := s.keptHeaders().Get(heightKey(height))
+	if err != nil {
+		return block, err
+	}
+	if kept == nil {
+		return block, op.Refuse(op.Pruned, "this node has pruned block %d: ask a node that keeps all blocks", height)
+	}
+	err = json.Unmarshal(kept, &block)
+	return block, err
 }
 
 // storedHeader reads the block store.
@@ -39,6 +55,29 @@ func (s *services) storedHeader(height int64) (block receipt.Block, err error) {
 		return err
 	})
 	return block, err
+}
+
+// keptHeaders holds the headers that outlive their blocks:
+//
+//	height (8 bytes, big-endian) -> the JSON of a receipt.Block
+func (s *services) keptHeaders() dbm.DB { return s.db.part("h") }
+
+func heightKey(height int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(height)) }
+
+func (s *services) keepHeader(block receipt.Block) error {
+	encoded, err := json.Marshal(block)
+	if err != nil {
+		return err
+	}
+	return s.keptHeaders().SetSync(heightKey(block.Height), encoded)
+}
+
+func (s *services) keepStoredHeader(height int64) error {
+	block, err := s.storedHeader(height)
+	if err != nil {
+		return err
+	}
+	return s.keepHeader(block)
 }
 
 func signedBlock(h *types.Header, commit *types.Commit, validators *types.ValidatorSet) (receipt.Block, error) {

@@ -18,8 +18,8 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 )
 
-// Protocol is the version of all that must be the same at both ends of a consensus link: CometBFT's messages, the
-// channels, and the size of a packet.
+// Protocol is the version of all that must be the same at both ends of a consensus link: CometBFT's messages, its
+// channels, and the size of a packet. The snapshot channel is used only if both ends name it.
 const Protocol = 1
 
 // nodeInfo is sent in the handshake. CometBFT itself compares only the network and the version of blocks.
@@ -31,7 +31,7 @@ func (e *Engine) nodeInfo() p2p.DefaultNodeInfo {
 		ListenAddr: "0.0.0.0:1", // Peers check its form, and take the real one from the directory.
 		Channels: []byte{
 			blocksync.BlocksyncChannel, consensus.StateChannel, consensus.DataChannel, consensus.VoteChannel,
-			consensus.VoteSetBitsChannel, mempool.MempoolChannel, evidence.EvidenceChannel,
+			consensus.VoteSetBitsChannel, mempool.MempoolChannel, evidence.EvidenceChannel, snapshotChannel,
 		},
 	}
 }

@@ -32,17 +32,19 @@ func twoEngines(t *testing.T) (engines [2]*Engine) {
 	genesis, err := op.NewGenesis(cards, time.Now())
 	assert.NoError(t, err)
 	for i, key := range keys {
-		dir := t.TempDir()
-		log, err := os.Create(filepath.Join(dir, "log"))
-		assert.NoError(t, err)
-		s, err := state.Open(filepath.Join(dir, "state"), store.Options{}, genesis)
-		assert.NoError(t, err)
-		engines[i] = New(Options{
-			Dir: dir, Genesis: genesis, Key: key, Listen: "127.0.0.1:0", State: s, Observer: unobserved{}, Log: slog.New(slog.NewTextHandler(log, nil)),
-		})
-		t.Cleanup(func() { _, _, _ = engines[i].Stop(), s.Close(), log.Close() })
+		engines[i] = newEngine(t, t.TempDir(), genesis, key)
 	}
 	return engines
+}
+
+func newEngine(t testing.TB, dir string, genesis op.Genesis, key ed25519.PrivateKey) *Engine {
+	log := assert.Must(os.Create(filepath.Join(dir, "log")))
+	s := assert.Must(state.Open(filepath.Join(dir, "state"), store.Options{}, genesis))
+	e := New(Options{
+		Dir: dir, Genesis: genesis, Key: key, Listen: "127.0.0.1:0", State: s, Observer: unobserved{}, Log: slog.New(slog.NewTextHandler(log, nil)),
+	})
+	t.Cleanup(func() { _, _, _ = e.Stop(), s.Close(), log.Close() })
+	return e
 }
 
 func TestBothEndsSayWhyTheyCannotShareALedger(t *testing.T) {

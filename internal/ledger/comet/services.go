@@ -41,21 +41,24 @@ type stateStore interface {
 	LoadValidatorsFast(height int64) (*types.ValidatorSet, error)
 }
 
-func openStateStore(db *database) (stateStore, error) {
-	states, ok := sm.NewStore(db.part("s"), sm.StoreOptions{DiscardABCIResponses: true}).(stateStore)
-	if !ok {
-		return nil, errors.New("this build has a version of CometBFT whose state store differs from the one expected")
+func (s *services) openStores(e *Engine, open func(*Engine) (*database, error)) (err error) {
+	if s.db, err = open(e); err != nil {
+		return err
 	}
-	return states, nil
+	states, ok := sm.NewStore(s.db.part("s"), sm.StoreOptions{DiscardABCIResponses: true}).(stateStore)
+	if !ok {
+		return errors.New("this build has a version of CometBFT whose state store differs from the one expected")
+	}
+	s.blocks, s.states = store.NewBlockStore(s.db.part("b")), states
+	return nil
 }
 
 func (s *services) start(ctx context.Context, e *Engine) (err error) {
 	cfg, log := newConfig(e.Dir), e.logger()
-	if s.db, err = openDatabase(e); err != nil {
+	if err := e.syncState(ctx, s); err != nil {
 		return err
 	}
-	s.blocks = store.NewBlockStore(s.db.part("b"))
-	if s.states, err = openStateStore(s.db); err != nil {
+	if err := s.openStores(e, openDatabase); err != nil {
 		return err
 	}
 	s.conns = proxy.NewAppConns(proxy.NewConnSyncLocalClientCreator(&app{Engine: e, blocks: s.blocks, timeouts: cfg.Consensus}), proxy.NopMetrics())
@@ -99,6 +102,7 @@ func (s *services) start(ctx context.Context, e *Engine) (err error) {
 		"MEMPOOL":   gossip{mempool.NewReactor(cfg.Mempool, s.mempool, fetch), e},
 		"BLOCKSYNC": blockSyncReactor{s.blocksync},
 		"CONSENSUS": s.consensus,
+		"SNAPSHOT":  newSnapshotServer(ctx, e, s),
 		"EVIDENCE":  evidenceReactor{evidence.NewReactor(offences), s.blocks},
 	})
 	if err != nil {

@@ -83,7 +83,7 @@ func loadSigningGuard(e *Engine, signer *privval.FilePV, rounds *consensus.State
 
 // SigningPaused reports whether this node was restored and signs nothing yet.
 func (e *Engine) SigningPaused() bool {
-	if p := e.parts.Load(); p != nil {
+	if p := e.services.Load(); p != nil {
 		return p.signingGuard.paused.Load()
 	}
 	_, err := os.Stat(filepath.Join(e.Dir, pauseFile))

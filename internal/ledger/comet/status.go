@@ -16,7 +16,7 @@ import (
 const maxLag = 3
 
 func (e *Engine) inConsensus() bool {
-	p := e.parts.Load()
+	p := e.services.Load()
 	return p != nil && !p.consensus.WaitSync()
 }
 
@@ -31,7 +31,7 @@ func (e *Engine) Peers() int {
 // CatchingUp reports whether this node is fetching blocks, or is well behind a third of the power. Less than that
 // could be lying about its height.
 func (e *Engine) CatchingUp() bool {
-	if !e.inConsensus() {
+	if !e.inConsensus() || e.pendingTrust.Load() != nil {
 		return e.Failure() == nil
 	}
 	return e.isBehind(maxLag)
@@ -69,7 +69,7 @@ func (e *Engine) Online() bool {
 
 // power adds up that of the connected validators that count, and that of all.
 func (e *Engine) power(withSelf bool, counts func(*consensus.PeerState) bool) (counted, total int64) {
-	peers, self := e.parts.Load().sw.Peers(), op.PublicKeyOf(e.Key)
+	peers, self := e.services.Load().sw.Peers(), op.PublicKeyOf(e.Key)
 	for _, node := range e.State.Head().Directory.Nodes {
 		total += node.Power
 		if node.Key == self && withSelf {

@@ -24,6 +24,7 @@ type Config struct {
 	Limits  Limits  `yaml:"limits"`
 	Geo     Geo     `yaml:"geo"`
 	Mesh    Mesh    `yaml:"mesh"`
+	Ledger  Ledger  `yaml:"ledger"`
 	Audit   Audit   `yaml:"audit"`
 	Console Console `yaml:"console"`
 	Log     Log     `yaml:"log"`
@@ -88,13 +89,18 @@ type Limits struct {
 	Cache             Size          `yaml:"cache"`
 }
 
+// Ledger bounds the history that this node keeps. An age of 0 keeps all.
+type Ledger struct {
+	KeepBlocks time.Duration `yaml:"keep_blocks"`
+}
+
 // Audit bounds the audit trail.
 type Audit struct {
 	Enabled  bool          `yaml:"enabled"`
 	MaxSize  Size          `yaml:"max_size"`
 	MaxAge   time.Duration `yaml:"max_age"`
 	Disclose []string      `yaml:"disclose"`
-	// AnchorInterval is the time between anchors in the ledger, while there are new records.
+	// AnchorInterval is the time between anchors in the ledger, while there are new records. 0 leaves it to the node.
 	AnchorInterval time.Duration `yaml:"anchor_interval"`
 }
 
@@ -132,7 +138,7 @@ func Default(dir string) *Config {
 			Cache:             store.DefaultMemory,
 		},
 		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
-		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour, AnchorInterval: time.Minute},
+		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
 		Log:   Log{Format: "text"},
 	}
 }
