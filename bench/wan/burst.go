@@ -31,7 +31,7 @@ type burst struct {
 	title  string
 	size   int
 	last   []time.Duration // when each listener had the last message, in the median run
-	each []time.Duration // when the last listener had the last message, in each run
+	each   []time.Duration // when the last listener had the last message, in each run
 	rounds rounds          // of all runs
 }
 
