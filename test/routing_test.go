@@ -162,7 +162,7 @@ func TestSimCommand(t *testing.T) {
 		}
 	}
 	html, err := os.ReadFile(page)
-	if strings.Join(names, " ") != "flood_e flood_s disgb_e disgb_s dht gqps bg both" || !strings.Contains(string(html), "SimpleMaps") {
+	if strings.Join(names, " ") != "flood_e flood_s disgb_e disgb_s dht gqps bg both auto" || !strings.Contains(string(html), "SimpleMaps") {
 		t.Errorf("strategies %v, report %v", names, err)
 	}
 	harness.Run(t, "sim", "--scenario", "Open_Data", "--clients", "9").Expect(t, 0, "3 brokers", "With locations")

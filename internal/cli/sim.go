@@ -23,7 +23,7 @@ func simCommand() *cobra.Command {
 	f := new(simFlags)
 	cmd := &cobra.Command{
 		Use:   "sim",
-		Short: "Compare eight strategies for routing between brokers, in a simulation",
+		Short: "Compare nine strategies for routing between brokers, in a simulation",
 		Example: `  waybill sim --clients 10000
   waybill sim --scenario hiking --report hiking.html
   waybill sim --brokers 256 --clients 100000 --json`,

@@ -18,24 +18,23 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/mesh/link"
-	"github.com/waybill-broker/waybill/internal/store"
 )
 
 const (
-	// The pause between attempts doubles from the first to the last.
-	firstPause = 25 * time.Millisecond
-	lastPause  = 2 * time.Second
+	// The pause between attempts to dial doubles from minBackoff to maxBackoff.
+	minBackoff = 25 * time.Millisecond
+	maxBackoff = 2 * time.Second
 	// Of two nodes, the one with the higher key waits this much longer to dial, so that they seldom both do.
-	courtesy = 150 * time.Millisecond
+	dialDelay = 150 * time.Millisecond
 	// If both do, the link that the lower key dialled wins. After this long, a new link shows that the old one is dead.
-	crossing = 2 * time.Second
+	simultaneousDialWindow = 2 * time.Second
 	// barred is how long a peer gets no link after breaking the protocol.
-	barred = 5 * time.Second
+	banDuration = 5 * time.Second
 	// maxAccepted bounds the connections that one peer can have open to us, its link among them.
 	maxAccepted = 8
 )
 
-// Why we end a link, where the peer is not at fault.
+// These are the reasons for ending a link that are not protocol errors.
 var (
 	errStopping = errors.New("the node is stopping")
 	errRemoved  = errors.New("the node has left the directory")
@@ -43,45 +42,48 @@ var (
 	errReplaced = errors.New("another link takes its place")
 )
 
-// fault is a peer's breach of the protocol.
-type fault struct{ error }
+// protocolError is a peer's violation of the protocol.
+type protocolError struct{ error }
 
-func (f fault) Unwrap() error { return f.error }
+func (f protocolError) Unwrap() error { return f.error }
 
-type dialling struct {
-	trouble     atomic.Pointer[string]   // why there is no link
+// dialState is what a peer's dialler shares with the listener.
+type dialState struct {
+	lastError   atomic.Pointer[string]   // why there is no link
 	ports       atomic.Pointer[[]string] // where else the peer has said that it can be reached
-	barredUntil atomic.Int64             // in mqtt.Millis
+	bannedUntil atomic.Int64             // in mqtt.Millis
 	accepted    atomic.Int32
 
-	attaching sync.Mutex // guards what follows, and the replacing of peer.channel
-	stopDial  context.CancelFunc
+	attachMu sync.Mutex // guards what follows, and the replacing of peer.link
+	stopDial context.CancelFunc
 }
 
-// leads reports whether ours is the lower key.
-func (p *peer) leads() bool {
-	return bytes.Compare(p.mesh.opt.Key[ed25519.SeedSize:], p.row.Load().Key) < 0
+// hasLowerKey reports whether this node's key sorts before the peer's.
+func (p *peer) hasLowerKey() bool {
+	return bytes.Compare(p.mesh.opt.Key[ed25519.SeedSize:], p.node.Load().Key) < 0
 }
 
-func (p *peer) isBarred() bool { return int64(p.mesh.nodeTime()) < p.barredUntil.Load() }
+func (p *peer) isBanned() bool { return int64(p.mesh.nodeTime()) < p.bannedUntil.Load() }
 
-func (p *peer) keepLinked() {
-	for pause := time.Duration(0); p.ctx.Err() == nil; {
-		if c := p.channel.Load(); c != nil {
-			if <-c.done; time.Since(c.began) > crossing {
-				pause = 0
+// maintainLink dials the peer whenever there is no link, until the peer is removed or the mesh closes.
+func (p *peer) maintainLink() {
+	for backoff := time.Duration(0); p.ctx.Err() == nil; {
+		if pl := p.link.Load(); pl != nil {
+			<-pl.done
+			if time.Since(pl.began) > simultaneousDialWindow {
+				backoff = 0
 			}
 		}
-		wait := pause + rand.N(pause/4+1) //nolint:gosec // It only spreads the attempts.
-		if !p.leads() {
-			wait += courtesy
+		wait := backoff + rand.N(backoff/4+1) //nolint:gosec // It only spreads the attempts.
+		if !p.hasLowerKey() {
+			wait += dialDelay
 		}
 		select {
 		case <-p.ctx.Done():
 		case <-time.After(wait):
 			p.dial()
 		}
-		pause = min(max(2*pause, firstPause), lastPause)
+		backoff = min(max(2*backoff, minBackoff), maxBackoff)
 	}
 }
 
@@ -89,10 +91,10 @@ func (p *peer) keepLinked() {
 func (p *peer) dial() {
 	ctx, stop := context.WithCancel(p.ctx)
 	defer stop()
-	p.attaching.Lock()
+	p.attachMu.Lock()
 	p.stopDial = stop
-	needless := p.channel.Load() != nil || p.isBarred()
-	p.attaching.Unlock()
+	needless := p.link.Load() != nil || p.isBanned()
+	p.attachMu.Unlock()
 	if needless {
 		return
 	}
@@ -100,14 +102,14 @@ func (p *peer) dial() {
 	for _, address := range p.addresses() {
 		conn, err := p.mesh.identity.Dial(ctx, p.mesh.opt.Transport, address, link.Mesh, p.hasKey)
 		if err == nil {
-			p.attach(conn, p.leads())
+			p.attach(conn, p.hasLowerKey())
 			return
 		}
 		if failure == nil {
 			failure = fmt.Errorf("cannot reach %s: %w", address, rootCause(err))
 		}
 	}
-	if failure != nil && ctx.Err() == nil && p.setTrouble(failure) {
+	if failure != nil && ctx.Err() == nil && p.setLastError(failure) {
 		p.log.Info("no link yet; trying on", "reason", failure)
 	}
 }
@@ -121,21 +123,21 @@ func rootCause(err error) error {
 }
 
 func (p *peer) addresses() []string {
-	addresses := []string{p.row.Load().Address}
+	addresses := []string{p.node.Load().Address}
 	if ports := p.ports.Load(); ports != nil {
 		addresses = append(addresses, *ports...)
 	}
 	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == "" })
 }
 
-// setTrouble reports whether the trouble is a new one.
-func (p *peer) setTrouble(err error) bool {
+// setLastError records why there is no link, and reports whether that differs from the last reason.
+func (p *peer) setLastError(err error) bool {
 	text := err.Error()
-	old := p.trouble.Swap(&text)
+	old := p.lastError.Swap(&text)
 	return old == nil || *old != text
 }
 
-// ports are what we tell peers in PORT.
+// ports returns the addresses that this node sends to peers in a PORT frame.
 func (m *Mesh) ports() []string {
 	if m.listener == nil {
 		return nil
@@ -161,11 +163,11 @@ func reachable(addresses []string, remote net.Addr) []string {
 
 // attach makes a connection the peer's link, or closes it. preferred is set if the lower key dialled it.
 // It returns the link, or nil.
-func (p *peer) attach(conn *link.Conn, preferred bool) *channel {
-	p.attaching.Lock()
-	defer p.attaching.Unlock()
-	old := p.channel.Load()
-	if old != nil && old.preferred && !preferred && time.Since(old.began) < crossing {
+func (p *peer) attach(conn *link.Conn, preferred bool) *peerLink {
+	p.attachMu.Lock()
+	defer p.attachMu.Unlock()
+	old := p.link.Load()
+	if old != nil && old.preferred && !preferred && time.Since(old.began) < simultaneousDialWindow {
 		conn.Close(errReplaced.Error())
 		return nil
 	}
@@ -173,63 +175,64 @@ func (p *peer) attach(conn *link.Conn, preferred bool) *channel {
 		old.end(errReplaced)
 		<-old.done
 	}
-	if p.isBarred() {
-		conn.Close("refused a moment ago: " + *p.trouble.Load())
+	if p.isBanned() {
+		conn.Close("refused a moment ago: " + *p.lastError.Load())
 		return nil
 	}
-	var c *channel
-	p.mesh.update(func(*store.Batch) {
+	var pl *peerLink
+	p.mesh.store.Locked(func() {
 		if p.ctx.Err() == nil && p.hasKey(conn.Key) {
-			c = newChannel(p, conn, preferred)
-			p.channel.Store(c)
-			p.enter(func() { p.runLink(c) })
+			pl = newPeerLink(p, conn, preferred)
+			p.link.Store(pl)
+			p.spawn(func() { p.runLink(pl) })
 		}
 	})
-	if c == nil {
+	if pl == nil {
 		conn.Close("the link is no longer wanted")
 	} else if p.stopDial != nil {
 		p.stopDial()
 	}
-	return c
+	return pl
 }
 
-func (p *peer) runLink(c *channel) {
-	cause := c.run()
-	_, refused := errors.AsType[fault](cause)
-	news := p.setTrouble(rootCause(cause))
+func (p *peer) runLink(pl *peerLink) {
+	cause := pl.run()
+	_, refused := errors.AsType[protocolError](cause)
+	changed := p.setLastError(rootCause(cause))
 	switch {
 	case refused:
 		p.refusals.Add(1)
 		p.log.Error("refused a peer, and closed its link", "reason", cause)
-	case c.greeted.Load() && !errors.Is(cause, errStopping):
+	case pl.helloReceived.Load() && !errors.Is(cause, errStopping):
 		p.log.Info("the link is down", "reason", cause)
-	case news && !errors.Is(cause, errStopping):
+	case changed && !errors.Is(cause, errStopping):
 		p.log.Info("no link yet; trying on", "reason", cause)
 	}
-	sent, received := c.conn.Traffic()
-	p.mesh.update(func(batch *store.Batch) {
+	sent, received := pl.conn.Traffic()
+	p.mesh.store.Locked(func() {
 		p.bytesSent.Add(sent)
 		p.bytesReceived.Add(received)
 		if refused {
-			p.barredUntil.Store(int64(p.mesh.nodeTime().Add(barred)))
+			p.bannedUntil.Store(int64(p.mesh.nodeTime().Add(banDuration)))
 		}
-		if p.linked == c {
-			p.linked, p.route.Linked = nil, false
-			p.mesh.feeds.Unlinked(batch, &c.feeds)
+		if p.established == pl {
+			p.established, p.route.Linked = nil, false
+			p.mesh.feeds.RemovePeer(&pl.feeds)
 		}
-		p.channel.Store(nil)
+		p.link.Store(nil)
 	})
-	close(c.done)
+	close(pl.done)
 }
 
-// refusedHandshake stands for all since the last tick, so that strangers cannot flood the log.
+// refusedHandshake is the last handshake that failed. One is logged at each tick, so that unknown hosts cannot flood
+// the log.
 type refusedHandshake struct {
 	remote net.Addr
 	err    error
 }
 
-func (m *Mesh) logStrangers() {
-	if r := m.strangers.Swap(nil); r != nil {
+func (m *Mesh) logRefusedHandshake() {
+	if r := m.lastRefused.Swap(nil); r != nil {
 		m.log.Warn("refused a connection to the mesh port; only nodes of the directory link", "from", r.remote.String(), "reason", rootCause(r.err))
 	}
 }
@@ -238,7 +241,7 @@ func (m *Mesh) serve() {
 	err := m.listener.Serve(m.ctx, link.Server{
 		Identity: m.identity,
 		Known:    func(key ed25519.PublicKey) bool { return m.peerWithKey(key) != nil },
-		Refused:  func(remote net.Addr, err error) { m.strangers.Store(&refusedHandshake{remote, err}) },
+		Refused:  func(remote net.Addr, err error) { m.lastRefused.Store(&refusedHandshake{remote, err}) },
 		Accept:   m.accept,
 	})
 	if err != nil {
@@ -246,7 +249,7 @@ func (m *Mesh) serve() {
 	}
 }
 
-// accept keeps its goroutine for the life of the link, so that the port outlasts the farewell.
+// accept blocks for the life of the link, so that the listener stays open until the close reason has been sent.
 func (m *Mesh) accept(conn *link.Conn) {
 	p := m.peerWithKey(conn.Key)
 	if p == nil {
@@ -258,10 +261,10 @@ func (m *Mesh) accept(conn *link.Conn) {
 	case p.accepted.Add(1) > maxAccepted:
 		conn.Close("too many connections at once")
 	case conn.Purpose == link.Seed:
-		m.answerSeed(conn)
+		m.serveSeed(conn)
 	default:
-		if c := p.attach(conn, !p.leads()); c != nil {
-			<-c.done
+		if pl := p.attach(conn, !p.hasLowerKey()); pl != nil {
+			<-pl.done
 		}
 	}
 }

@@ -1,5 +1,7 @@
 package mesh
 
+// This file adds and removes peers as the directory of nodes changes.
+
 import (
 	"crypto/ed25519"
 	"maps"
@@ -10,44 +12,45 @@ import (
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
-// SetDirectory takes all the nodes of the network. A node that has left loses its link, and what was kept for it.
+// SetDirectory sets the nodes of the network. A node that has left loses its link, and all that was stored for it.
 func (m *Mesh) SetDirectory(nodes []Node) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
-	rows, producers := map[string]Node{}, map[string]feed.Producer{}
+	m.directoryMu.Lock()
+	defer m.directoryMu.Unlock()
+	byName, producers := map[string]Node{}, map[string]feed.Producer{}
 	for _, node := range nodes {
 		if node.Name != m.opt.Name && len(node.Key) == ed25519.PublicKeySize {
-			rows[node.Name] = node
+			byName[node.Name] = node
 			producers[node.Name] = feed.Producer{Node: node.Name, Member: node.Member, Key: siglog.Key(node.Key)}
 		}
 	}
-	m.removePeers(rows)
-	added, err := m.loadPeers(rows)
+	m.removePeers(byName)
+	added, err := m.loadPeers(byName)
 	if err != nil {
 		return err
 	}
 	m.update(func(batch *store.Batch) {
 		peers := maps.Clone(m.allPeers())
 		for name, p := range peers {
-			p.setRow(batch, rows[name])
+			p.setNode(batch, byName[name])
 		}
 		for name, s := range added {
-			if peers[name] = m.newPeer(batch, rows[name], s); m.started {
+			peers[name] = m.newPeer(batch, byName[name], s)
+			if m.started {
 				peers[name].start(batch)
 			}
 		}
 		m.peers.Store(&peers)
-		m.feeds.SetDirectory(batch, producers)
+		m.feeds.SetDirectory(producers)
 	})
 	return nil
 }
 
-func (m *Mesh) removePeers(rows map[string]Node) {
+func (m *Mesh) removePeers(byName map[string]Node) {
 	for name, p := range m.allPeers() {
-		if rows[name].Member == p.Member {
+		if byName[name].Member == p.Member {
 			continue
 		}
-		m.update(func(*store.Batch) { p.cancel(errRemoved) }) // Under the lock, so that no link can enter afterwards.
+		m.store.Locked(func() { p.cancel(errRemoved) }) // Under the lock, so that no link can enter afterwards.
 		p.running.Wait()
 		m.update(func(batch *store.Batch) {
 			peers := maps.Clone(m.allPeers())
@@ -59,7 +62,7 @@ func (m *Mesh) removePeers(rows map[string]Node) {
 }
 
 // loadPeers reads what is stored about the nodes that are not peers yet.
-func (m *Mesh) loadPeers(rows map[string]Node) (map[string]*stored, error) {
+func (m *Mesh) loadPeers(byName map[string]Node) (map[string]*storedPeer, error) {
 	logs := map[string][]*logstore.Log{}
 	for _, l := range m.logs.All() {
 		switch kind, from, to := splitLogName(l.ID().Name); {
@@ -70,8 +73,8 @@ func (m *Mesh) loadPeers(rows map[string]Node) (map[string]*stored, error) {
 			logs[from] = append(logs[from], l)
 		}
 	}
-	added := map[string]*stored{}
-	for name, node := range rows {
+	added := map[string]*storedPeer{}
+	for name, node := range byName {
 		if m.allPeers()[name] != nil {
 			continue
 		}
@@ -93,4 +96,4 @@ func (m *Mesh) peerWithKey(key ed25519.PublicKey) *peer {
 	return nil
 }
 
-func (p *peer) hasKey(key ed25519.PublicKey) bool { return p.row.Load().Key.Equal(key) }
+func (p *peer) hasKey(key ed25519.PublicKey) bool { return p.node.Load().Key.Equal(key) }

@@ -11,19 +11,19 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// Why the messages of an outbox were given up.
+// These are the causes for dropping the messages of an outbox.
 const (
-	causeRestored mqtt.Cause = "restored"     // see peer.disown
+	causeRestored mqtt.Cause = "restored"     // see peer.abandonEpoch
 	causeRemoved  mqtt.Cause = "peer_removed" // see peer.drop
 )
 
-// forwarding is the message in hand, and working space.
+// forwarding is the message being processed, and scratch space.
 type forwarding struct {
-	may     func(*route.Peer) bool
-	message *mqtt.Message
-	plan    *mqtt.Route
-	time    mqtt.Millis // 0 until it is needed
-	parcel  []byte
+	allowed  func(*route.Peer) bool
+	message  *mqtt.Message
+	plan     *mqtt.Route
+	time     mqtt.Millis // 0 until it is needed
+	envelope []byte
 
 	// Admit leaves these for Stage.
 	targets    []route.Target
@@ -46,11 +46,11 @@ func isStored(m *mqtt.Message) bool { return m.QoS > 0 || m.Retain }
 func (m *Mesh) Admit(message *mqtt.Message, plan *mqtt.Route) *mqtt.Refusal {
 	f := &m.forwarding
 	f.targets, f.overflowed = nil, f.overflowed[:0]
-	if len(m.routed) == 0 || topic.Reserved(message.Topic) {
+	if len(m.peersByRoute) == 0 || topic.Reserved(message.Topic) {
 		return nil
 	}
 	f.message, f.plan, f.time = message, plan, 0
-	f.targets = m.router.Choose(message, plan.Groups, f.may)
+	f.targets = m.router.Choose(message, plan.Groups, f.allowed)
 	deletion := message.Retain && len(message.Payload) == 0
 	switch {
 	case len(f.targets) == 0:
@@ -69,33 +69,34 @@ func (m *Mesh) Stage(batch *store.Batch, message *mqtt.Message, plan *mqtt.Route
 		m.stamp(message, plan.RetainedStamp)
 	}
 	for _, p := range f.overflowed {
-		p.lose(mqtt.CauseQueueFull, 1)
+		p.countDropped(mqtt.CauseQueueFull, 1)
 		if message.Retain {
-			p.rescan(batch)
+			p.restartRetainedSync(batch)
 		}
 	}
 	for _, target := range f.targets {
-		p := m.routed[target.Peer]
+		p := m.peersByRoute[target.Peer]
 		// A retained will may wait in the outbox while its client publishes a later value on another node.
-		parcel := outbox.Parcel{Message: message, Groups: target.Groups, Value: message.Retain && (plan.Will || message.QoS == 0)}
-		if !parcel.FitGroups() {
-			p.lose(mqtt.CauseLimit, 1)
+		envelope := outbox.Envelope{Message: message, Groups: target.Groups, Value: message.Retain && (plan.Will || message.QoS == 0)}
+		if !envelope.FitGroups() {
+			p.countDropped(mqtt.CauseLimit, 1)
 			plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: mqtt.CauseLimit})
 		}
-		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(batch, parcel, lateWill)})
+		plan.Hops = append(plan.Hops, mqtt.Hop{Node: p.Name, Cause: p.forward(batch, envelope, lateWill)})
 	}
 }
 
-// mayForward is asked about each peer that wants the message in hand, before a shared subscription's is given to it.
+// mayForward reports whether the current message may go to a peer that wants it. The router calls it before it picks a
+// node for a shared subscription.
 func (m *Mesh) mayForward(to *route.Peer) bool {
-	p, f := m.routed[to], &m.forwarding
+	p, f := m.peersByRoute[to], &m.forwarding
 	var cause mqtt.Cause
 	switch stored := isStored(f.message); {
 	case !p.terms.Load().Sends(f.message.Topic):
 		cause = mqtt.CauseForbidden
 	case !p.imports(f.message.Topic):
 		return false
-	case !stored && p.linked == nil:
+	case !stored && p.established == nil:
 		cause = mqtt.CauseOffline
 	case stored && !p.outbox.Backpressure.Admits(m.forwardTime()):
 		cause = mqtt.CauseQueueFull
@@ -107,32 +108,31 @@ func (m *Mesh) mayForward(to *route.Peer) bool {
 	return false
 }
 
-// forward returns why the peer does not get the parcel, or "".
-//
-// A retained message of QoS 0 goes both ways: live, to keep its order among the publisher's other messages, and
-// through the outbox as a value, in case the live copy is lost. A late will goes only as a value, because a peer
-// delivers a live copy even after another node's later value.
-func (p *peer) forward(batch *store.Batch, parcel outbox.Parcel, lateWill bool) mqtt.Cause {
-	f, m := &p.mesh.forwarding, parcel.Message
-	if m.QoS == 0 && p.linked != nil && (!lateWill || !m.Retain) {
+// forward queues an envelope for the peer, and returns the cause if it is dropped. A retained message of QoS 0 is sent
+// twice: in a datagram, to keep its order among the publisher's other messages, and through the outbox as a value, in
+// case the datagram is lost. A late will is sent only as a value, because a peer delivers a datagram even after
+// another node's later value.
+func (p *peer) forward(batch *store.Batch, envelope outbox.Envelope, lateWill bool) mqtt.Cause {
+	f, m := &p.mesh.forwarding, envelope.Message
+	if m.QoS == 0 && p.established != nil && (!lateWill || !m.Retain) {
 		var after uint64
 		if m.Retain {
 			after = batch.Number() // Otherwise a crash could leave the peer with a value that we never had.
 		}
-		f.parcel = (&outbox.Parcel{Message: m, Groups: parcel.Groups}).Append(f.parcel[:0])
-		queued := p.linked.sendLive(f.parcel, after)
+		f.envelope = (&outbox.Envelope{Message: m, Groups: envelope.Groups}).Append(f.envelope[:0])
+		queued := p.established.sendLive(f.envelope, after)
 		if !m.Retain {
 			if !queued {
-				p.lose(mqtt.CauseQueueFull, 1)
+				p.countDropped(mqtt.CauseQueueFull, 1)
 				return mqtt.CauseQueueFull
 			}
 			p.sent.Add(1)
 			return ""
 		}
 	}
-	f.parcel = parcel.Append(f.parcel[:0])
+	f.envelope = envelope.Append(f.envelope[:0])
 	at := p.mesh.forwardTime()
-	p.outbox.Put(batch, f.parcel, at)
+	p.outbox.Put(batch, f.envelope, at)
 	f.plan.Stored = true
 	if p.outbox.Backpressure.Throttles(at) {
 		f.plan.Full = append(f.plan.Full, &p.outbox.Backpressure)

@@ -34,7 +34,7 @@ func besiege(t *testing.T, act func(r *rogue, victim *site)) {
 	a.start()
 	b.start()
 	sub := a.subscriber("open/steady", 1)
-	steady := a.allPeers()["n2"].channel.Load()
+	steady := a.allPeers()["n2"].link.Load()
 
 	r := &rogue{t: t, key: n.nodes[2].options.Key, heard: make(chan aop.Body, 1<<12)}
 	identity, err := link.NewIdentity(r.key)
@@ -50,7 +50,8 @@ func besiege(t *testing.T, act func(r *rogue, victim *site)) {
 	act(r, a)
 
 	b.client().Publish("open/steady", "undisturbed", 1)
-	if sub.Expect("open/steady", "undisturbed"); a.allPeers()["n2"].channel.Load() != steady {
+	sub.Expect("open/steady", "undisturbed")
+	if a.allPeers()["n2"].link.Load() != steady {
 		t.Error("another link was disturbed")
 	}
 }
@@ -107,7 +108,7 @@ func (r *rogue) push(first *aop.Entry) {
 func (r *rogue) mail(after siglog.Position, messages ...mqtt.Message) *aop.Entry {
 	var records [][]byte
 	for _, m := range messages {
-		records = append(records, (&outbox.Parcel{Message: &m}).Append(nil))
+		records = append(records, (&outbox.Envelope{Message: &m}).Append(nil))
 	}
 	return r.entry("outbox/n3/n1", after, "", records...)
 }
@@ -130,13 +131,13 @@ func TestABreachOfTheProtocolClosesTheLink(t *testing.T) {
 		"an oversized frame": func(r *rogue) { _ = r.conn.Send(link.Control, make([]byte, link.MaxControlFrame+1)) },
 		"more than its credit": func(r *rogue) {
 			r.offset = linkWindow
-			r.send(&aop.Note{Content: []byte{noteMessages}})
+			r.send(&aop.Datagram{Content: []byte{datagramMessages}})
 		},
 		"more than a node may": func(r *rogue) {
 			var endless [][]byte
 			for i := range 20 {
 				filter := strings.Repeat("+/", 20_000+i) + "#"
-				endless = append(endless, wantlog.Fact{Wish: wantlog.Wish{Kind: wantlog.Import, Text: filter}}.Append(nil))
+				endless = append(endless, wantlog.Fact{Want: wantlog.Want{Kind: wantlog.Import, Text: filter}}.Append(nil))
 			}
 			r.push(r.entry("wants/n3/n1", start, "whole", endless...))
 		},
@@ -150,7 +151,7 @@ func TestABreachOfTheProtocolClosesTheLink(t *testing.T) {
 			r.send(&aop.Have{Log: e.Log, Head: e.Entry.Seal})
 		},
 		"above QoS 0":         func(r *rogue) { r.send(live(mqtt.Message{Topic: "open/x", QoS: 1})) },
-		"record is malformed": func(r *rogue) { r.send(&aop.Note{Content: []byte{noteMessages, 3, 9, 9, 9}}) },
+		"record is malformed": func(r *rogue) { r.send(&aop.Datagram{Content: []byte{datagramMessages, 3, 9, 9, 9}}) },
 	} {
 		t.Run(reason, func(t *testing.T) {
 			besiege(t, func(r *rogue, victim *site) {
@@ -175,7 +176,8 @@ func TestForbiddenTopicsAndOriginsDoNotEnter(t *testing.T) {
 		if origins := sub.Expect("open/door", "fine").Properties.User.GetAll("origin"); len(origins) != 1 || origins[0] != "m3/n3" {
 			t.Errorf("the origin is %q", origins)
 		}
-		if victim.awaitLog("the peer n3 sent"); victim.retained() != "" {
+		victim.awaitLog("the peer n3 sent")
+		if victim.retained() != "" {
 			t.Error("a refused message was retained")
 		}
 	})
@@ -185,7 +187,7 @@ func TestAForkIsQuarantinedWithItsProof(t *testing.T) {
 	t.Parallel()
 	for name, content := range map[string]func(payload string) []byte{
 		"outbox/n3/n1": func(p string) []byte {
-			return (&outbox.Parcel{Message: &mqtt.Message{Topic: "open/x", Payload: []byte(p)}}).Append(nil)
+			return (&outbox.Envelope{Message: &mqtt.Message{Topic: "open/x", Payload: []byte(p)}}).Append(nil)
 		},
 		"$feed/n3/a": func(p string) []byte { return (&mqtt.Message{Payload: []byte(p)}).Append(nil) },
 	} {
@@ -228,12 +230,12 @@ func TestAFeedOfANodeOutsideTheDirectoryIsNotWanted(t *testing.T) {
 	})
 }
 
-func live(messages ...mqtt.Message) *aop.Note {
-	content := []byte{noteMessages}
+func live(messages ...mqtt.Message) *aop.Datagram {
+	content := []byte{datagramMessages}
 	for _, m := range messages {
-		content = record.AppendBytes(content, (&outbox.Parcel{Message: &m}).Append(nil))
+		content = record.AppendBytes(content, (&outbox.Envelope{Message: &m}).Append(nil))
 	}
-	return &aop.Note{Content: content}
+	return &aop.Datagram{Content: content}
 }
 
 func TestTheLiveLinkStoresNothingOnALowDisk(t *testing.T) {
@@ -241,7 +243,8 @@ func TestTheLiveLinkStoresNothingOnALowDisk(t *testing.T) {
 		sub := victim.client().Subscribe("open/last", 0)
 		victim.fillDisk(true)
 		r.send(live(mqtt.Message{Topic: "open/x", Retain: true, Payload: []byte("x")}, mqtt.Message{Topic: "open/last", Payload: []byte("y")}))
-		if sub.Expect("open/last", "y"); victim.retained() != "" {
+		sub.Expect("open/last", "y")
+		if victim.retained() != "" {
 			t.Errorf("it retains %s", victim.retained())
 		}
 		victim.fillDisk(false)

@@ -39,7 +39,7 @@ func TestAReconnectCarriesNoUnchangedInterest(t *testing.T) {
 	} {
 		reconnect()
 		a.net.settle()
-		c := a.allPeers()["n2"].channel.Load()
+		c := a.allPeers()["n2"].link.Load()
 		sent, received := c.conn.Traffic()
 		const heartbeats = 2 * 16
 		if allowed := 2000 + heartbeats*uint64(time.Since(c.began)/tickInterval); sent+received > allowed || a.peer(b).Interests != 10_000 {
@@ -50,7 +50,7 @@ func TestAReconnectCarriesNoUnchangedInterest(t *testing.T) {
 
 func TestAWantLogIsCompactedWithoutAHole(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m2").start()
-	sub, pub, first := b.subscriber("steady", 1), a.client(), b.allPeers()["n1"].told.Log()
+	sub, pub, first := b.subscriber("steady", 1), a.client(), b.allPeers()["n1"].localInterests.Log()
 	passing := b.client()
 	subscribeToMany(t, passing, strings.Repeat("long", 250), 1200)
 	passing.Close()
@@ -153,21 +153,21 @@ func TestARestoredReceiverRecordsTheGap(t *testing.T) {
 
 func TestAsk(t *testing.T) {
 	n := plan(t, "m1", "m2")
-	n.nodes[1].options.Answer = func(_ context.Context, from Node, question []byte) ([]byte, error) {
-		if string(question) == "all" {
-			return make([]byte, MaxAnswer+1), nil
+	n.nodes[1].options.HandleRequest = func(_ context.Context, from Node, request []byte) ([]byte, error) {
+		if string(request) == "all" {
+			return make([]byte, MaxResponse+1), nil
 		}
-		return fmt.Appendf(nil, "%s/%s asked %s", from.Member, from.Name, question), nil
+		return fmt.Appendf(nil, "%s/%s asked %s", from.Member, from.Name, request), nil
 	}
 	a, b, _ := n.start()
-	if got, err := a.Ask(t.Context(), "n2", []byte("why")); err != nil || string(got) != "m1/n1 asked why" {
+	if got, err := a.Request(t.Context(), "n2", []byte("why")); err != nil || string(got) != "m1/n1 asked why" {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if _, err := a.Ask(t.Context(), "n2", []byte("all")); err == nil || !strings.Contains(err.Error(), "the answer is over") {
+	if _, err := a.Request(t.Context(), "n2", []byte("all")); err == nil || !strings.Contains(err.Error(), "the answer is over") {
 		t.Errorf("too long an answer: %v", err)
 	}
 	cut(a, b)
-	if _, err := a.Ask(t.Context(), "n2", nil); !errors.Is(err, ErrNotLinked) {
+	if _, err := a.Request(t.Context(), "n2", nil); !errors.Is(err, ErrNotLinked) {
 		t.Errorf("without a link: %v", err)
 	}
 }

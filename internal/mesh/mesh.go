@@ -1,14 +1,15 @@
 // Package mesh links this node to the others of its network, and carries messages and feeds between them without
 // consensus. It is the broker's Forwarder and Watcher, and through Feeds its Handler for $feed.
 //
-// For each peer a node writes two signed logs: a want-log of its interests, and an outbox of the messages that it owes.
-// Package aop replicates both over a link. QoS 0 rides the same link, and is not stored.
+// For each peer a node writes two signed logs: a want-log of its interests, and an outbox of the messages that the peer
+// has yet to acknowledge. Package aop replicates both over a link. Messages of QoS 0 use the same link, in datagrams,
+// and are not stored.
 //
 // # Locks
 //
 // The store's lock guards the peers and all that is stored. Each link has a lock of its own, for its session:
 //
-//	peer.attaching -> store.Update -> channel.mu
+//	peer.attachMu -> store.Update -> peerLink.mu
 package mesh
 
 import (
@@ -39,7 +40,7 @@ var ErrListen = errors.New("cannot listen for peers")
 
 const tickInterval = time.Second
 
-// Node is a row of the directory.
+// Node is an entry of the directory.
 type Node struct {
 	Name, Member string
 	Key          ed25519.PublicKey
@@ -51,7 +52,7 @@ type Broker interface {
 	Inject(batch *store.Batch, m *mqtt.Message)
 	RefuseInjection(batch *store.Batch, m *mqtt.Message, refusal *mqtt.Refusal)
 	Retained(topic string) *mqtt.Message
-	ScanRetained(from string, visit func(*mqtt.Message) (taken bool)) (next string, more bool)
+	ScanRetained(from string, visit func(*mqtt.Message) (accepted bool)) (next string, more bool)
 }
 
 // Observer is the audit trail.
@@ -77,12 +78,12 @@ type Options struct {
 	Rules       policy.Rules // checked
 	Mode        route.Mode
 	Area        route.Area
-	Doors       []route.Door // where clients that are redirected here can connect
-	OutboxLimit int64        // bytes owed to each peer
-	FeedLimit   int64        // bytes held of each feed
+	Listeners   []route.Listener // where clients that are redirected here can connect
+	OutboxLimit int64            // bytes queued for each peer
+	FeedLimit   int64            // bytes stored of each feed
 
-	// Answer, if set, replies to a peer's Ask. It runs on a goroutine of its own.
-	Answer func(ctx context.Context, from Node, question []byte) ([]byte, error)
+	// HandleRequest, if set, responds to a peer's Request. It runs on a goroutine of its own.
+	HandleRequest func(ctx context.Context, from Node, request []byte) ([]byte, error)
 	// Observer, if set, is told of what goes to a peer, or is dropped on its way, later than it was published.
 	Observer Observer
 	// Throttle, if set, is called without the lock after messages from or for a peer, and may wait to slow that peer.
@@ -105,36 +106,36 @@ type Mesh struct {
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 
-	changing  sync.Mutex                       // held by SetDirectory and Start, before any other lock
-	peers     atomic.Pointer[map[string]*peer] // by name; replaced under the store's lock, never changed
-	strangers atomic.Pointer[refusedHandshake]
+	directoryMu sync.Mutex                       // held by SetDirectory and Start, before any other lock
+	peers       atomic.Pointer[map[string]*peer] // by name; replaced under the store's lock, never changed
+	lastRefused atomic.Pointer[refusedHandshake]
 
 	// The store's lock guards all that follows.
 
-	batch      *store.Batch // that of the call which the router is serving
-	broker     Broker       // from Start on
-	router     *route.Router
-	routed     map[*route.Peer]*peer
-	rules      policy.Rules
-	terms      map[string]*policy.Terms // by member
-	started    bool
-	wishesDue  bool
-	clock      hybridClock
-	forwarding forwarding
-	receiving  receiving
+	batch        *store.Batch // that of the call which the router is serving
+	broker       Broker       // from Start on
+	router       *route.Router
+	peersByRoute map[*route.Peer]*peer
+	rules        policy.Rules
+	terms        map[string]*policy.Terms // by member
+	started      bool
+	wantsDue     bool
+	clock        hybridClock
+	forwarding   forwarding
+	receiving    receiving
 }
 
 // Open reads what is stored, and binds the listener.
 func Open(opt Options) (*Mesh, error) {
 	m := &Mesh{
 		opt: opt, store: opt.Store, log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)),
-		routed: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{},
+		peersByRoute: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{},
 	}
 	m.peers.Store(&map[string]*peer{})
-	m.forwarding.may = m.mayForward
+	m.forwarding.allowed = m.mayForward
 	m.router = route.New(route.Config{
-		Member: opt.Member, Mode: opt.Mode, Area: opt.Area, Doors: opt.Doors, Tell: m.tell,
-		Ask: func(member, filter string) []string { return m.termsFor(member).Ask(filter) },
+		Member: opt.Member, Mode: opt.Mode, Area: opt.Area, Listeners: opt.Listeners, Announce: m.announce,
+		RemoteFilters: func(member, filter string) []string { return m.termsFor(member).RemoteFilters(filter) },
 	})
 	var err error
 	if m.identity, err = link.NewIdentity(opt.Key); err != nil {
@@ -157,7 +158,7 @@ func (m *Mesh) openLogs() (err error) {
 	if err != nil {
 		return err
 	}
-	// Opening may have ended some logs. logChanged must have heard of that before there are feeds for it to tell.
+	// Opening may have ended some logs. logChanged must have run for them before m.feeds is set.
 	if err := m.store.Sync(context.Background()); err != nil {
 		return err
 	}
@@ -185,8 +186,8 @@ func (m *Mesh) Addr() net.Addr {
 // Start begins to link. It takes the running broker, which has announced its stored subscriptions, so that peers are
 // told only of what has changed since the last run.
 func (m *Mesh) Start(broker Broker) {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.directoryMu.Lock()
+	defer m.directoryMu.Unlock()
 	m.update(func(batch *store.Batch) {
 		m.broker, m.started = broker, true
 		for _, p := range m.allPeers() {
@@ -194,13 +195,14 @@ func (m *Mesh) Start(broker Broker) {
 		}
 	})
 	m.running.Go(func() { m.feeds.Run(m.ctx, broker.Inject) })
-	m.running.Go(m.keepTime)
+	m.running.Go(m.runTicker)
 	if m.listener != nil {
 		m.running.Go(m.serve)
 	}
 }
 
-// Close ends all links. The broker may go on calling until it has closed too: what is owed to peers is stored.
+// Close ends all links. The broker may still call the mesh until it has closed too, and messages for peers are stored
+// meanwhile.
 func (m *Mesh) Close() {
 	m.cancel(errStopping)
 	m.running.Wait()
@@ -215,13 +217,14 @@ func (m *Mesh) SetRules(rules policy.Rules) {
 		m.rules, m.terms = rules, map[string]*policy.Terms{}
 		for _, p := range m.allPeers() {
 			p.terms.Store(m.termsFor(p.Member))
-			if p.reviewRetained(batch); p.linked != nil {
-				p.loseWithheld(p.linked.withholdLive(p.terms.Load()))
+			p.checkRetainedSync(batch)
+			if p.established != nil {
+				p.dropForbidden(p.established.removeForbiddenLive(p.terms.Load()))
 			}
 		}
-		m.router.Reask()
+		m.router.RefreshFilters()
 		m.feeds.SetRules(batch, rules)
-		m.reviseWishes(batch)
+		m.scheduleWantsUpdate(batch)
 	})
 }
 
@@ -242,19 +245,19 @@ func (m *Mesh) update(f func(*store.Batch)) {
 	})
 }
 
-// logChanged wakes whoever passes a log on, once a change to it is on disk.
+// logChanged wakes the goroutine that sends a log, once a change to it is on disk.
 func (m *Mesh) logChanged(l *logstore.Log) {
 	name := l.ID().Name
 	if _, _, to := splitLogName(name); policy.IsFeed(name) && m.feeds != nil {
 		m.feeds.Changed(l)
 	} else if p := m.allPeers()[to]; p != nil {
-		if c := p.channel.Load(); c != nil {
-			c.dataDue.raise()
+		if pl := p.link.Load(); pl != nil {
+			pl.dataDue.notify()
 		}
 	}
 }
 
-func (m *Mesh) keepTime() {
+func (m *Mesh) runTicker() {
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	for {
@@ -267,9 +270,9 @@ func (m *Mesh) keepTime() {
 			for _, p := range m.allPeers() {
 				p.tick(batch)
 			}
-			m.feeds.Tick(batch)
+			m.feeds.Tick()
 		})
-		m.logStrangers()
+		m.logRefusedHandshake()
 	}
 }
 
@@ -282,7 +285,7 @@ func (m *Mesh) nodeTime() mqtt.Millis { return mqtt.MillisOf(m.opt.Clock.Now()) 
 // signal wakes one goroutine. It is made with room for one.
 type signal chan struct{}
 
-func (s signal) raise() {
+func (s signal) notify() {
 	select {
 	case s <- struct{}{}:
 	default:

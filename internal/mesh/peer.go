@@ -1,6 +1,6 @@
 package mesh
 
-// This file holds what we keep for one other node, whether or not it is linked.
+// This file holds the state that this node has for one other node, whether or not the two are linked.
 
 import (
 	"context"
@@ -45,44 +45,45 @@ type peer struct {
 	cancel  context.CancelCauseFunc
 	running sync.WaitGroup // its dialler, and its links
 
-	row     atomic.Pointer[Node]
-	terms   atomic.Pointer[policy.Terms]
-	channel atomic.Pointer[channel] // the link, if there is one
-	dialling
+	node  atomic.Pointer[Node]
+	terms atomic.Pointer[policy.Terms]
+	link  atomic.Pointer[peerLink] // the link, if there is one
+	dialState
 	counters
 
 	// The store's lock guards all that follows.
 
-	state   peerState
-	route   *route.Peer
-	linked  *channel // once the peer has said hello on it
-	outbox  *outbox.Outbox
-	inbox   outbox.Inbox
-	told    told
-	heard   heard
-	scanned string                // the topic at which the scan of retained messages goes on
-	lost    map[mqtt.Cause]uint64 // messages for the peer, since the last tick
+	state           peerState
+	route           *route.Peer
+	established     *peerLink // once the peer has said hello on it
+	outbox          *outbox.Outbox
+	inbox           outbox.Inbox
+	localInterests  localInterests
+	remoteInterests remoteInterests
+	retainedCursor  string                // the topic at which the scan of retained messages continues
+	droppedByCause  map[mqtt.Cause]uint64 // messages for the peer, since the last tick
 }
 
-// counters are since the node started.
+// counters count from the start of the node.
 type counters struct {
 	sent, received, dropped, missed atomic.Uint64 // messages
 	bytesSent, bytesReceived        atomic.Uint64 // by links that have ended
-	refusals                        atomic.Uint64 // links that we ended for the peer's fault
+	refusals                        atomic.Uint64 // links that we ended for the peer's protocol errors
 }
 
 // peerState is stored as
 //
-//	'm' 'p' node  ->  version 1, scanned (0 or 1), digest (32 bytes), nonce (8 bytes), member as bytes, keys to the end
+//	'm' 'p' node  ->  version 1, retained synced (0 or 1), digest (32 bytes), nonce (8 bytes), member as bytes, keys to the end
 type peerState struct {
 	member string
-	// keys are the last few that the directory has given the node. It may still owe us what it signed with one.
+	// keys are the last few that the directory has given the node. It may still send entries that it signed with an old one.
 	keys []siglog.Key
 	// nonce changes whenever we have missed some of its messages, which makes it send its retained ones again.
 	nonce [8]byte
-	// digest covers all that decides which retained messages it should have. scanned is set once it has been sent them.
-	digest  [sha256.Size]byte
-	scanned bool
+	// digest covers all that decides which retained messages it should have.
+	// retainedSynced is set once they have all been queued.
+	digest         [sha256.Size]byte
+	retainedSynced bool
 }
 
 const (
@@ -94,7 +95,7 @@ func stateKey(node string) []byte { return store.Mesh.Key("p", node) }
 
 func (s *peerState) encode() []byte {
 	b := []byte{stateVersion, 0}
-	if s.scanned {
+	if s.retainedSynced {
 		b[1] = 1
 	}
 	b = record.AppendBytes(append(append(b, s.digest[:]...), s.nonce[:]...), s.member)
@@ -109,7 +110,7 @@ func (s *peerState) decode(b []byte) error {
 	if r.Byte() != stateVersion {
 		r.Fail()
 	}
-	s.scanned = r.Byte() == 1
+	s.retainedSynced = r.Byte() == 1
 	copy(s.digest[:], r.Take(sha256.Size))
 	copy(s.nonce[:], r.Take(uint64(len(s.nonce))))
 	for s.member = r.Text(); r.Len() > 0; {
@@ -124,46 +125,46 @@ func (s *peerState) renewNonce() { _, _ = rand.Read(s.nonce[:]) } // It never fa
 
 func (p *peer) save(batch *store.Batch) { batch.Set(stateKey(p.Name), p.state.encode()) }
 
-func (m *Mesh) newPeer(batch *store.Batch, node Node, s *stored) *peer {
+func (m *Mesh) newPeer(batch *store.Batch, node Node, s *storedPeer) *peer {
 	abandoned := s.dropStale(batch, m.opt.Name)
 	p := &peer{
 		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
-		state: s.state, lost: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
+		state: s.state, droppedByCause: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
 		outbox: outbox.Open(batch, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, m.nodeTime()),
 		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox},
 	}
 	p.ctx, p.cancel = context.WithCancelCause(m.ctx)
-	p.told.Logs, p.told.Name, p.told.stored = m.logs, logName(kindWants, m.opt.Name, node.Name), s.told
+	p.localInterests.Logs, p.localInterests.Name, p.localInterests.stored = m.logs, logName(kindWants, m.opt.Name, node.Name), s.localInterests
 	p.terms.Store(m.termsFor(node.Member))
-	m.routed[p.route] = p
-	p.setRow(batch, node)
-	p.reportCount(causeRemoved, abandoned)
-	p.lose(causeRemoved, abandoned)
-	if s.heard.log != nil {
-		_ = p.replaceHeard(batch, s.heard) // It was within the limits when it was stored.
+	m.peersByRoute[p.route] = p
+	p.setNode(batch, node)
+	p.auditDropped(causeRemoved, abandoned)
+	p.countDropped(causeRemoved, abandoned)
+	if s.remoteInterests.log != nil {
+		_ = p.replaceRemoteInterests(batch, s.remoteInterests) // It was within the limits when it was stored.
 	}
 	return p
 }
 
-// setRow takes the node's key and address from the directory. A link made with another key ends.
-func (p *peer) setRow(batch *store.Batch, node Node) {
-	p.row.Store(&node)
+// setNode records the peer's key and address from the directory. A link that was made with another key ends.
+func (p *peer) setNode(batch *store.Batch, node Node) {
+	p.node.Store(&node)
 	if key := siglog.Key(node.Key); !slices.Contains(p.state.keys, key) {
 		p.state.keys = append(p.state.keys[max(0, len(p.state.keys)+1-maxKeys):], key)
 		p.save(batch)
 	}
-	if c := p.channel.Load(); c != nil && !c.conn.Key.Equal(node.Key) {
-		c.end(errRekeyed)
+	if pl := p.link.Load(); pl != nil && !pl.conn.Key.Equal(node.Key) {
+		pl.end(errRekeyed)
 	}
 }
 
 func (p *peer) start(batch *store.Batch) {
-	p.resumeTelling(batch)
-	p.enter(p.keepLinked)
+	p.resumeWantLog(batch)
+	p.spawn(p.maintainLink)
 }
 
-// enter runs f on a goroutine that both the peer's removal and Close wait for.
-func (p *peer) enter(f func()) {
+// spawn runs f on a goroutine that both the peer's removal and Close wait for.
+func (p *peer) spawn(f func()) {
 	p.running.Add(1)
 	p.mesh.running.Go(func() {
 		defer p.running.Done()
@@ -174,40 +175,40 @@ func (p *peer) enter(f func()) {
 // drop forgets a peer whose goroutines have ended.
 func (p *peer) drop(batch *store.Batch) {
 	backlog, _ := p.outbox.Backlog()
-	p.reportCount(causeRemoved, backlog)
+	p.auditDropped(causeRemoved, backlog)
 	p.mesh.router.RemovePeer(p.route)
-	delete(p.mesh.routed, p.route)
+	delete(p.mesh.peersByRoute, p.route)
 	p.outbox.Drop(batch)
 	p.inbox.Drop(batch)
-	p.told.Drop(batch)
-	p.heard.drop(batch)
+	p.localInterests.Drop(batch)
+	p.remoteInterests.drop(batch)
 	batch.Delete(stateKey(p.Name))
 	p.mesh.store.AfterUnlock(func() {
 		p.log.Info("the node has left the directory; what waited for it is dropped", "messages", backlog)
 	})
 }
 
-// lose counts messages that the peer was owed and will not get. The next tick logs them.
-func (p *peer) lose(cause mqtt.Cause, messages uint64) {
+// countDropped counts messages that were meant for the peer and will not reach it. The next tick logs them.
+func (p *peer) countDropped(cause mqtt.Cause, messages uint64) {
 	if messages > 0 {
-		p.lost[cause] += messages
+		p.droppedByCause[cause] += messages
 		p.dropped.Add(messages)
 	}
 }
 
 func (p *peer) tick(batch *store.Batch) {
 	p.outbox.Trim(batch)
-	if p.told.Bloated(batch) {
-		p.beginTelling(batch)
+	if p.localInterests.NeedsCompaction() {
+		p.beginWantLog(batch)
 	}
-	for cause, n := range p.lost {
+	for cause, n := range p.droppedByCause {
 		p.mesh.store.AfterUnlock(func() {
 			p.log.Warn("dropped messages for a peer", "cause", cause, "messages", n, "remedy", remedy(cause))
 		})
 	}
-	clear(p.lost)
-	if c := p.channel.Load(); c != nil {
-		c.tick()
+	clear(p.droppedByCause)
+	if pl := p.link.Load(); pl != nil {
+		pl.tick()
 	}
 }
 

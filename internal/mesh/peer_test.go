@@ -13,7 +13,7 @@ func goldenPeerState() []byte {
 }
 
 func TestGoldenPeerState(t *testing.T) {
-	s := peerState{member: "m2", keys: []siglog.Key{{3}}, nonce: [8]byte([]byte("nonce...")), digest: [32]byte{2}, scanned: true}
+	s := peerState{member: "m2", keys: []siglog.Key{{3}}, nonce: [8]byte([]byte("nonce...")), digest: [32]byte{2}, retainedSynced: true}
 	if !bytes.Equal(s.encode(), goldenPeerState()) {
 		t.Fatalf("%q", s.encode())
 	}

@@ -1,6 +1,6 @@
 package mesh
 
-// This file is the way in for a peer's messages.
+// This file checks the messages that a peer sends, and passes them to the broker.
 
 import (
 	"errors"
@@ -18,30 +18,30 @@ import (
 // errLiveQoS keeps a peer from filling sessions' queues by a way that a low disk does not stop.
 var errLiveQoS = errors.New("it sent a message above QoS 0 outside its outbox")
 
-// receiving is working space, so that a message allocates nothing.
+// receiving is scratch space, so that a message allocates nothing.
 type receiving struct {
-	parcel  outbox.Parcel
-	message mqtt.Message
+	envelope outbox.Envelope
+	message  mqtt.Message
 
 	// The last topic that was let in, under which terms, and its name here.
 	terms          *policy.Terms
 	theirs, called string
 }
 
-// receive delivers parcels, each behind its length. One that may not enter is refused by itself, since the rules may
+// receive delivers envelopes, each behind its length. One that may not enter is refused by itself, since the rules may
 // have changed while it was on its way. An error means that they cannot be read.
-func (p *peer) receive(batch *store.Batch, parcels []byte, live bool) error {
+func (p *peer) receive(batch *store.Batch, envelopes []byte, live bool) error {
 	in, broker := &p.mesh.receiving, p.mesh.broker
-	parcel, m := &in.parcel, &in.message
-	parcel.Message = m
+	envelope, m := &in.envelope, &in.message
+	envelope.Message = m
 	var count uint64
 	defer func() { p.received.Add(count) }()
-	for r, n := record.NewReader(parcels), 0; r.Len() > 0; n++ {
+	for r, n := record.NewReader(envelopes), 0; r.Len() > 0; n++ {
 		if n == maxRecords {
-			return errCrowded
+			return errTooManyRecords
 		}
 		m.Topic = in.theirs
-		if err := parcel.Decode(r.Bytes()); err != nil {
+		if err := envelope.Decode(r.Bytes()); err != nil {
 			return err
 		}
 		if live && m.QoS > 0 {
@@ -50,12 +50,12 @@ func (p *peer) receive(batch *store.Batch, parcels []byte, live bool) error {
 		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
 			count++
 		}
-		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, parcel.Groups
+		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, envelope.Groups
 		switch refusal := p.admit(m); {
 		case refusal != nil:
 			broker.RefuseInjection(batch, m, refusal)
 		case p.mesh.isSupersededWill(m):
-		case !m.Retain || p.mesh.takesRetained(parcel, live):
+		case !m.Retain || p.mesh.acceptsRetained(envelope, live):
 			broker.Inject(batch, m)
 		}
 	}
@@ -72,7 +72,8 @@ func (p *peer) admit(m *mqtt.Message) *mqtt.Refusal {
 		}
 		in.terms, in.theirs, in.called = terms, m.Topic, called
 	}
-	if m.Topic = in.called; len(m.Props) == 0 {
+	m.Topic = in.called
+	if len(m.Props) == 0 {
 		return nil
 	}
 	if err := m.Props.Check(); err != nil {
@@ -90,7 +91,7 @@ func (p *peer) localName(terms *policy.Terms, name string) (string, *mqtt.Refusa
 	if topic.Reserved(name) {
 		return "", mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden, "the peer %s sent a $ topic, and none crosses but feeds", p.Name)
 	}
-	prefix, imported := terms.Takes(name)
+	prefix, imported := terms.Accepts(name)
 	switch {
 	case !imported:
 		return "", mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden,

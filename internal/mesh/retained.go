@@ -38,7 +38,7 @@ func (c *hybridClock) observe(stamp uint64, now mqtt.Millis) {
 // It leaves one stamp free between them, for a late will that follows the old value.
 // A node without peers need not remember a deletion, which it does for those that have a stamp.
 func (m *Mesh) stamp(message *mqtt.Message, replaced uint64) {
-	alone := len(m.routed) == 0
+	alone := len(m.peersByRoute) == 0
 	if alone && len(message.Payload) == 0 {
 		return
 	}
@@ -48,20 +48,20 @@ func (m *Mesh) stamp(message *mqtt.Message, replaced uint64) {
 	}
 }
 
-// takesRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
+// acceptsRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
 // to be kept.
-func (m *Mesh) takesRetained(parcel *outbox.Parcel, live bool) bool {
-	message := parcel.Message
+func (m *Mesh) acceptsRetained(envelope *outbox.Envelope, live bool) bool {
+	message := envelope.Message
 	message.Stamp = max(message.Stamp, 1)
 	m.clock.observe(message.Stamp, now())
-	held := m.broker.Retained(message.Topic)
+	current := m.broker.Retained(message.Topic)
 	switch {
-	case parcel.Value:
-		// Nobody here needs to hear of the end of a value that never arrived.
-		message.Audience.SharedOnly = len(message.Payload) == 0 && (held == nil || len(held.Payload) == 0)
-		return message.Supersedes(held)
-	case live: // Its twin in the outbox may have overtaken it, and otherwise waits there until the disk has room.
-		return !m.store.DiskLow() && (message.Supersedes(held) || held.Origin != message.Origin)
+	case envelope.Value:
+		// Ordinary subscribers are not sent the deletion of a value that never arrived here.
+		message.Audience.SharedOnly = len(message.Payload) == 0 && (current == nil || len(current.Payload) == 0)
+		return message.Supersedes(current)
+	case live: // Its copy in the outbox may have overtaken it, and otherwise waits there until the disk has room.
+		return !m.store.DiskLow() && (message.Supersedes(current) || current.Origin != message.Origin)
 	}
 	return true
 }
@@ -72,50 +72,52 @@ func (m *Mesh) isSupersededWill(message *mqtt.Message) bool {
 	return !message.Retain && message.Stamp != 0 && !message.Supersedes(m.broker.Retained(message.Topic))
 }
 
-// reviewRetained starts a new scan if the peer may have come to be owed other retained messages than it has.
-func (p *peer) reviewRetained(batch *store.Batch) {
+// checkRetainedSync starts to send the retained messages again if the rules or the peer's imports have changed.
+func (p *peer) checkRetainedSync(batch *store.Batch) {
 	ours := p.terms.Load().Digest()
-	if digest := sha256.Sum256(append(ours[:], p.heard.token...)); digest != p.state.digest {
-		p.state.digest, p.state.scanned, p.scanned = digest, false, ""
+	if digest := sha256.Sum256(append(ours[:], p.remoteInterests.token...)); digest != p.state.digest {
+		p.state.digest, p.state.retainedSynced, p.retainedCursor = digest, false, ""
 		p.save(batch)
 	}
-	if !p.state.scanned && p.linked != nil {
-		p.linked.choresDue.raise()
+	if !p.state.retainedSynced && p.established != nil {
+		p.established.maintenanceDue.notify()
 	}
 }
 
-// rescan makes up for a retained message that was shed.
-func (p *peer) rescan(batch *store.Batch) {
-	if p.scanned = ""; p.state.scanned {
-		p.state.scanned = false
+// restartRetainedSync makes up for a retained message that was dropped, by sending all of them again.
+func (p *peer) restartRetainedSync(batch *store.Batch) {
+	p.retainedCursor = ""
+	if p.state.retainedSynced {
+		p.state.retainedSynced = false
 		p.save(batch)
 	}
 }
 
-// scanRetained puts the next few values and deletions of our own clients in the outbox, if the peer needs them.
-func (c *channel) scanRetained(batch *store.Batch) {
-	p, f := c.peer, &c.mesh.forwarding
+// syncRetained puts the next few retained values and deletions of our own clients in the outbox, if the peer needs
+// them.
+func (pl *peerLink) syncRetained(batch *store.Batch) {
+	p, f := pl.peer, &pl.mesh.forwarding
 	hasRoom := func() bool { return p.outbox.Backpressure.Used() < min(scanBytes, p.outbox.Backpressure.Limit/2) }
-	if p.state.scanned || p.heard.log == nil || !hasRoom() || c.mesh.store.DiskLow() {
+	if p.state.retainedSynced || p.remoteInterests.log == nil || !hasRoom() || pl.mesh.store.DiskLow() {
 		return
 	}
-	terms, at, report := p.terms.Load(), c.mesh.nodeTime(), p.reporter("")
+	terms, at, report := p.terms.Load(), pl.mesh.nodeTime(), p.auditFunc("")
 	var more bool
-	p.scanned, more = c.mesh.broker.ScanRetained(p.scanned, func(m *mqtt.Message) bool {
+	p.retainedCursor, more = pl.mesh.broker.ScanRetained(p.retainedCursor, func(m *mqtt.Message) bool {
 		if !hasRoom() {
 			return false
 		}
 		if m.Origin == "" && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && outbox.Size(m) <= outbox.MaxMessage {
-			f.parcel = (&outbox.Parcel{Message: m, Value: true}).Append(f.parcel[:0])
-			p.outbox.Put(batch, f.parcel, at)
+			f.envelope = (&outbox.Envelope{Message: m, Value: true}).Append(f.envelope[:0])
+			p.outbox.Put(batch, f.envelope, at)
 			report(m)
 		}
 		return true
 	})
 	if more {
-		c.choresDue.raise()
+		pl.maintenanceDue.notify()
 		return
 	}
-	p.state.scanned, p.scanned = true, ""
+	p.state.retainedSynced, p.retainedCursor = true, ""
 	p.save(batch)
 }

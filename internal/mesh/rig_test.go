@@ -73,7 +73,8 @@ func planAnother(t *testing.T, members ...string) *network {
 	}
 	t.Cleanup(func() {
 		for _, s := range n.nodes {
-			if s.stop(); t.Failed() {
+			s.stop()
+			if t.Failed() {
 				t.Logf("%s:\n%.6000s", s.options.Name, s.logged.String())
 			}
 		}
@@ -166,11 +167,11 @@ func (s *site) restartOn(fs *vfs.MemFS) {
 
 func (s *site) bar(name string) {
 	p := s.allPeers()[name]
-	p.attaching.Lock()
-	defer p.attaching.Unlock()
-	p.setTrouble(errors.New("cut"))
-	p.barredUntil.Store(math.MaxInt64)
-	if c := p.channel.Load(); c != nil {
+	p.attachMu.Lock()
+	defer p.attachMu.Unlock()
+	p.setLastError(errors.New("cut"))
+	p.bannedUntil.Store(math.MaxInt64)
+	if c := p.link.Load(); c != nil {
 		c.end(errors.New("cut"))
 		<-c.done
 	}
@@ -178,7 +179,8 @@ func (s *site) bar(name string) {
 
 func cut(a, b *site) {
 	for _, pair := range [][2]*site{{a, b}, {b, a}} {
-		if pair[0].cutFrom[pair[1].options.Name] = true; pair[0].Mesh != nil {
+		pair[0].cutFrom[pair[1].options.Name] = true
+		if pair[0].Mesh != nil {
 			pair[0].bar(pair[1].options.Name)
 		}
 	}
@@ -187,7 +189,7 @@ func cut(a, b *site) {
 func heal(a, b *site) {
 	for _, pair := range [][2]*site{{a, b}, {b, a}} {
 		delete(pair[0].cutFrom, pair[1].options.Name)
-		pair[0].allPeers()[pair[1].options.Name].barredUntil.Store(0)
+		pair[0].allPeers()[pair[1].options.Name].bannedUntil.Store(0)
 	}
 	a.allPeers()[b.options.Name].dial()
 	a.net.settle()
@@ -211,15 +213,17 @@ func (s *site) reached(other *site) (done bool) {
 	p, q := s.allPeers()[other.options.Name], other.allPeers()[s.options.Name]
 	var told [32]byte
 	assert.NoError(s.net.t, s.store.Sync(context.Background()))
-	s.update(func(batch *store.Batch) {
-		told, done = p.told.Log().Staged().Head.Hash, p.status(batch).Connected && p.status(batch).Backlog == 0 && p.state.scanned
+	s.store.Locked(func() {
+		told, done = p.localInterests.Log().Staged().Head.Hash, p.status().Connected && p.status().Backlog == 0 && p.state.retainedSynced
 	})
-	other.update(func(batch *store.Batch) { done = done && q.heard.log != nil && q.heard.log.Staged().Head.Hash == told })
+	other.store.Locked(func() {
+		done = done && q.remoteInterests.log != nil && q.remoteInterests.log.Staged().Head.Hash == told
+	})
 	return done
 }
 
 func (s *site) peer(other *site) (status PeerStatus) {
-	s.update(func(batch *store.Batch) { status = s.allPeers()[other.options.Name].status(batch) })
+	s.store.Locked(func() { status = s.allPeers()[other.options.Name].status() })
 	return status
 }
 
@@ -239,7 +243,7 @@ func (s *site) subscriber(filter string, qos byte) *harness.Client {
 // retained lists the values, as topic=payload.
 func (s *site) retained() string {
 	var values []string
-	s.update(func(batch *store.Batch) {
+	s.store.Locked(func() {
 		s.broker.ScanRetained("", func(m *mqtt.Message) bool {
 			if len(m.Payload) > 0 {
 				values = append(values, m.Topic+"="+string(m.Payload))

@@ -1,6 +1,6 @@
 package mesh
 
-// This file holds a link's two writers.
+// This file holds a link's two writers: one for control frames, and one for data frames.
 
 import (
 	"errors"
@@ -13,30 +13,29 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
-	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
-// turnBytes is how much the notes, or one log, may send before the others have their turn.
-const turnBytes = 256 << 10
+// fairShareBytes is how much the datagrams, or one log, may send before the others have their turn.
+const fairShareBytes = 256 << 10
 
-func (c *channel) writeControl() error {
-	for c.await(c.controlDue) {
-		c.mu.Lock()
-		frames := c.session.Control()
-		c.mu.Unlock()
-		if err := c.send(link.Control, frames); err != nil {
+func (pl *peerLink) writeControl() error {
+	for pl.await(pl.controlDue) {
+		pl.mu.Lock()
+		frames := pl.session.Control()
+		pl.mu.Unlock()
+		if err := pl.send(link.Control, frames); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *channel) writeData() error {
-	for c.await(c.dataDue) {
+func (pl *peerLink) writeData() error {
+	for pl.await(pl.dataDue) {
 		for more := true; more; {
 			var err error
-			if more, err = c.takeTurns(); err != nil {
+			if more, err = pl.sendNextData(); err != nil {
 				return err
 			}
 		}
@@ -44,150 +43,156 @@ func (c *channel) writeData() error {
 	return nil
 }
 
-func (c *channel) await(s signal) bool {
+func (pl *peerLink) await(s signal) bool {
 	select {
 	case <-s:
 		return true
-	case <-c.ctx.Done():
+	case <-pl.ctx.Done():
 		return false
 	}
 }
 
-// send leaves a failure to the reader to report, which may yet learn the peer's reason.
-func (c *channel) send(lane link.Lane, frames [][]byte) error {
+// send writes frames. After a failure it waits a moment, because the reader may still receive the peer's close reason.
+func (pl *peerLink) send(lane link.Lane, frames [][]byte) error {
 	if len(frames) == 0 {
 		return nil
 	}
-	err := c.conn.Send(lane, frames...)
+	err := pl.conn.Send(lane, frames...)
 	if err != nil {
 		select {
-		case <-c.ctx.Done():
+		case <-pl.ctx.Done():
 		case <-time.After(tickInterval):
 		}
 	}
 	return err
 }
 
-// takeTurns sends some notes, and then some entries of one log. It reports whether there was anything to send.
-func (c *channel) takeTurns() (more bool, err error) {
-	c.mu.Lock()
-	c.offerOwnLogs()
-	frames := c.notes.push(c.session, c.mesh.store.Synced())
-	if mark := c.session.Mark(); mark != nil {
+// sendNextData sends some datagrams, and then some entries of one log. It reports whether there was anything to send.
+func (pl *peerLink) sendNextData() (more bool, err error) {
+	pl.mu.Lock()
+	pl.offerOwnLogs()
+	frames := pl.datagrams.push(pl.session, pl.mesh.store.Synced())
+	if mark := pl.session.Mark(); mark != nil {
 		frames = append(frames, mark)
 	}
-	request, due := c.session.Next()
-	if c.session.ControlDue() {
-		c.controlDue.raise()
+	request, due := pl.session.Next()
+	if pl.session.ControlDue() {
+		pl.controlDue.notify()
 	}
-	c.mu.Unlock()
-	if err := c.send(link.Data, frames); err != nil || !due {
+	pl.mu.Unlock()
+	if err := pl.send(link.Data, frames); err != nil || !due {
 		return len(frames) > 0, err
 	}
-	return true, c.sendEntries(request)
+	return true, pl.sendEntries(request)
 }
 
-// offerOwnLogs keeps the session up with our want-log and outbox. It needs c.mu.
-func (c *channel) offerOwnLogs() {
-	for i, l := range [...]*logstore.Log{c.peer.told.Log(), c.peer.outbox.Oldest()} {
-		if old := c.offered[i]; old != l && old != nil {
-			c.session.Withdraw(old.ID())
+// offerOwnLogs updates the session's offers of our want-log and outbox. The caller must hold pl.mu.
+func (pl *peerLink) offerOwnLogs() {
+	for i, l := range [...]*logstore.Log{pl.peer.localInterests.Log(), pl.peer.outbox.Oldest()} {
+		if old := pl.offered[i]; old != l && old != nil {
+			pl.session.Withdraw(old.ID())
 		}
-		if c.offered[i] = l; l != nil {
-			held := l.Durable()
-			c.session.Offer(l.ID(), held.Base.Seq, held.Head)
+		pl.offered[i] = l
+		if l != nil {
+			durable := l.Durable()
+			pl.session.Offer(l.ID(), durable.Base.Seq, durable.Head)
 		}
 	}
 }
 
-// piece is something to push, with the number of messages that it carries, and the parcels that were taken out of it.
-type piece struct {
-	body     aop.Body
-	sent     uint64
-	withheld [][]byte
+// outgoing is the body of a data frame, with the number of messages that it carries and the envelopes that were
+// removed from it.
+type outgoing struct {
+	body      aop.Body
+	sent      uint64
+	forbidden [][]byte
 }
 
-func (c *channel) sendEntries(request aop.Request) error {
-	terms := c.peer.terms.Load()
-	pieces, err := c.readPieces(request, terms)
+func (pl *peerLink) sendEntries(request aop.Request) error {
+	terms := pl.peer.terms.Load()
+	items, err := pl.readOutgoing(request, terms)
 	if err != nil {
 		return err
 	}
-	var frames, withheld [][]byte
+	var frames, forbidden [][]byte
 	var records []*aop.Entry
 	isFeed := policy.IsFeed(request.Log.Name)
-	c.mu.Lock()
-	c.offerOwnLogs() // An epoch that was dropped meanwhile reads as a gap.
-	for _, p := range pieces {
-		if terms != c.peer.terms.Load() {
+	pl.mu.Lock()
+	pl.offerOwnLogs() // An epoch that was dropped meanwhile reads as a gap.
+	for _, item := range items {
+		if terms != pl.peer.terms.Load() {
 			break
 		}
-		if frame := c.session.Push(p.body); frame != nil {
-			frames, withheld = append(frames, frame), append(withheld, p.withheld...)
-			c.peer.sent.Add(p.sent)
-			if e, ok := p.body.(*aop.Entry); ok && isFeed {
+		if frame := pl.session.Push(item.body); frame != nil {
+			frames, forbidden = append(frames, frame), append(forbidden, item.forbidden...)
+			pl.peer.sent.Add(item.sent)
+			if e, ok := item.body.(*aop.Entry); ok && isFeed {
 				records = append(records, e)
 			}
 		}
 	}
-	c.mu.Unlock()
-	if len(withheld) > 0 {
-		c.mesh.update(func(*store.Batch) { c.peer.loseWithheld(withheld) })
-		c.mesh.awaitObserver()
+	pl.mu.Unlock()
+	if len(forbidden) > 0 {
+		pl.mesh.store.Locked(func() { pl.peer.dropForbidden(forbidden) })
+		pl.mesh.awaitObserver()
 	}
-	c.peer.reportFeed(request.Log.Name, records)
-	return c.send(link.Data, frames)
+	pl.peer.auditFeed(request.Log.Name, records)
+	return pl.send(link.Data, frames)
 }
 
-func (c *channel) readPieces(request aop.Request, terms *policy.Terms) ([]piece, error) {
-	l := c.mesh.logs.Find(request.Log)
+func (pl *peerLink) readOutgoing(request aop.Request, terms *policy.Terms) ([]outgoing, error) {
+	l := pl.mesh.logs.Find(request.Log)
 	if l == nil {
-		c.Withdraw(request.Log)
+		pl.Withdraw(request.Log)
 		return nil, nil
 	}
-	entries, gap, err := l.Read(request.After, request.Entries, turnBytes)
+	entries, gap, err := l.Read(request.After, request.Entries, fairShareBytes)
 	switch {
 	case errors.Is(err, logstore.ErrQuarantined):
-		c.Withdraw(request.Log)
+		pl.Withdraw(request.Log)
 		return nil, nil
 	case gap != nil:
-		return []piece{{body: &aop.Gap{Log: request.Log, Gap: *gap}}}, nil
+		return []outgoing{{body: &aop.Gap{Log: request.Log, Gap: *gap}}}, nil
 	}
 	kind, _, _ := splitLogName(request.Log.Name)
-	pieces := make([]piece, len(entries))
+	items := make([]outgoing, len(entries))
 	for i := range entries {
-		pieces[i] = piece{body: &aop.Entry{Log: request.Log, Entry: entries[i]}}
+		items[i] = outgoing{body: &aop.Entry{Log: request.Log, Entry: entries[i]}}
 		if kind != kindWants {
-			pieces[i].sent = entries[i].Count
+			items[i].sent = entries[i].Count
 		}
 		if kind != kindOutbox || terms.SendsAll() {
 			continue
 		}
-		if kept, withheld := withhold(entries[i].Body, terms); len(withheld) > 0 {
-			pieces[i] = piece{&aop.Excerpt{Log: request.Log, Seal: entries[i].Seal, Kept: kept}, entries[i].Count - uint64(len(withheld)), withheld}
+		if kept, forbidden := removeForbidden(entries[i].Body, terms); len(forbidden) > 0 {
+			items[i] = outgoing{&aop.Excerpt{Log: request.Log, Seal: entries[i].Seal, Kept: kept}, entries[i].Count - uint64(len(forbidden)), forbidden}
 		}
 	}
-	return pieces, err
+	return items, err
 }
 
-// withhold takes those parcels, each behind its length, that the rules have come to forbid out of a list of ours.
-// If there are none, kept is the list itself.
-func withhold(parcels []byte, terms *policy.Terms) (kept []byte, withheld [][]byte) {
-	parcel := outbox.Parcel{Message: new(mqtt.Message)}
+// removeForbidden splits a list of our length-prefixed envelopes into those that the terms allow and those that they
+// forbid. If none is forbidden, kept is the list itself.
+func removeForbidden(envelopes []byte, terms *policy.Terms) (kept []byte, forbidden [][]byte) {
+	envelope := outbox.Envelope{Message: new(mqtt.Message)}
 	var passed string
-	for r := record.NewReader(parcels); r.Len() > 0; {
-		start := len(parcels) - r.Len()
+	for r := record.NewReader(envelopes); r.Len() > 0; {
+		start := len(envelopes) - r.Len()
 		rec := r.Bytes()
-		if parcel.Decode(rec) == nil && (parcel.Message.Topic == passed || terms.Sends(parcel.Message.Topic)) {
-			if passed = parcel.Message.Topic; len(withheld) > 0 {
+		if envelope.Decode(rec) == nil && (envelope.Message.Topic == passed || terms.Sends(envelope.Message.Topic)) {
+			passed = envelope.Message.Topic
+			if len(forbidden) > 0 {
 				kept = record.AppendBytes(kept, rec)
 			}
-		} else if withheld = append(withheld, rec); len(withheld) == 1 {
-			kept = slices.Clone(parcels[:start])
+			continue
 		}
+		if len(forbidden) == 0 {
+			kept = slices.Clone(envelopes[:start])
+		}
+		forbidden = append(forbidden, rec)
 	}
-	if len(withheld) == 0 {
-		return parcels, nil
+	if len(forbidden) == 0 {
+		return envelopes, nil
 	}
-	return kept, withheld
+	return kept, forbidden
 }

@@ -30,7 +30,7 @@ func TestNothingCrossesMembersUnasked(t *testing.T) {
 	if sent := a.peer(b).MessagesSent; sent != 1 {
 		t.Errorf("%d messages left for the other member", sent)
 	}
-	facts, err := wantlog.Replay(b.allPeers()["n1"].told.Log())
+	facts, err := wantlog.Replay(b.allPeers()["n1"].localInterests.Log())
 	assert.NoError(t, err)
 	for _, f := range facts {
 		if strings.Contains(string(f.Append(nil)), "secret") {
@@ -61,15 +61,15 @@ func TestRulesAreCheckedAgainWhenABacklogIsSent(t *testing.T) {
 func TestWithholdKeepsTheRestInOrder(t *testing.T) {
 	list := func(names ...string) (b []byte) {
 		for _, name := range names {
-			b = record.AppendBytes(b, (&outbox.Parcel{Message: &mqtt.Message{Topic: name}}).Append(nil))
+			b = record.AppendBytes(b, (&outbox.Envelope{Message: &mqtt.Message{Topic: name}}).Append(nil))
 		}
 		return b
 	}
-	c := &channel{}
-	c.notes.add(append([]byte{noteMessages}, list("a/1", "b", "a/2", "b", "a/2")...), 0)
-	want := append([]byte{noteMessages}, list("a/1", "a/2", "a/2")...)
-	withheld := len(c.withholdLive(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2")))
-	if withheld != 2 || !bytes.Equal(c.notes.queue[0].content, want) || c.notes.bytes != noteCost+len(want) {
-		t.Fatalf("%d withheld, leaving %+v", withheld, c.notes)
+	c := &peerLink{}
+	c.datagrams.add(append([]byte{datagramMessages}, list("a/1", "b", "a/2", "b", "a/2")...), 0)
+	want := append([]byte{datagramMessages}, list("a/1", "a/2", "a/2")...)
+	forbidden := len(c.removeForbiddenLive(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2")))
+	if forbidden != 2 || !bytes.Equal(c.datagrams.queue[0].content, want) || c.datagrams.bytes != datagramOverhead+len(want) {
+		t.Fatalf("%d withheld, leaving %+v", forbidden, c.datagrams)
 	}
 }

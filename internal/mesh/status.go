@@ -6,10 +6,9 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/geo"
-	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// PeerStatus is how things stand with one other node. The counts are since this node started.
+// PeerStatus is the state of one other node. The counts are since this node started.
 type PeerStatus struct {
 	Node      string `json:"node"`
 	Member    string `json:"member"`
@@ -26,28 +25,28 @@ type PeerStatus struct {
 
 	MessagesSent     uint64 `json:"messages_sent"`
 	MessagesReceived uint64 `json:"messages_received"`
-	MessagesDropped  uint64 `json:"messages_dropped"` // that we owed it
+	MessagesDropped  uint64 `json:"messages_dropped"` // that were meant for it
 	MessagesMissed   uint64 `json:"messages_missed"`  // that it no longer held for us
 	BytesSent        uint64 `json:"bytes_sent"`
 	BytesReceived    uint64 `json:"bytes_received"`
-	Refusals         uint64 `json:"refusals"` // its breaches of the protocol
+	Refusals         uint64 `json:"refusals"` // its protocol errors
 }
 
 // Peers lists the other nodes of the directory, by name.
 func (m *Mesh) Peers() []PeerStatus {
 	peers := []PeerStatus{}
-	m.store.Update(func(batch *store.Batch) {
+	m.store.Locked(func() {
 		for _, p := range m.allPeers() {
-			peers = append(peers, p.status(batch))
+			peers = append(peers, p.status())
 		}
 	})
 	slices.SortFunc(peers, func(a, b PeerStatus) int { return strings.Compare(a.Node, b.Node) })
 	return peers
 }
 
-func (p *peer) status(batch *store.Batch) PeerStatus {
+func (p *peer) status() PeerStatus {
 	s := PeerStatus{
-		Node: p.Name, Member: p.Member, Address: p.row.Load().Address, Routing: p.route.Mode().String(), Interests: p.route.Interests(),
+		Node: p.Name, Member: p.Member, Address: p.node.Load().Address, Routing: p.route.Mode().String(), Interests: p.route.Interests(),
 		MessagesSent: p.sent.Load(), MessagesReceived: p.received.Load(), MessagesDropped: p.dropped.Load(), MessagesMissed: p.missed.Load(),
 		BytesSent: p.bytesSent.Load(), BytesReceived: p.bytesReceived.Load(), Refusals: p.refusals.Load(),
 	}
@@ -55,22 +54,23 @@ func (p *peer) status(batch *store.Batch) PeerStatus {
 		s.Backlog, s.BacklogBytes = backlog, p.outbox.Backpressure.Used()
 		s.LagSeconds = (time.Duration(max(p.mesh.nodeTime()-since, 0)) * time.Millisecond).Seconds()
 	}
-	if c := p.channel.Load(); c != nil {
-		sent, received := c.conn.Traffic()
+	if pl := p.link.Load(); pl != nil {
+		sent, received := pl.conn.Traffic()
 		s.BytesSent, s.BytesReceived = s.BytesSent+sent, s.BytesReceived+received
 	}
 	// Until its want-log has come, we do not know what the peer is to be sent.
-	if s.Connected = p.linked != nil && p.heard.log != nil; s.Connected {
-		s.Transport = string(p.linked.conn.Transport)
-	} else if trouble := p.trouble.Load(); trouble != nil {
-		s.Problem = *trouble
+	s.Connected = p.established != nil && p.remoteInterests.log != nil
+	if s.Connected {
+		s.Transport = string(p.established.conn.Transport)
+	} else if lastError := p.lastError.Load(); lastError != nil {
+		s.Problem = *lastError
 	}
 	return s
 }
 
 // FeedSize counts the feeds that this node holds, and their bytes.
 func (m *Mesh) FeedSize() (feeds int, bytes uint64) {
-	m.store.Update(func(batch *store.Batch) { feeds, bytes = m.feeds.Size() })
+	m.store.Locked(func() { feeds, bytes = m.feeds.Size() })
 	return feeds, bytes
 }
 

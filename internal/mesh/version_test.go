@@ -25,7 +25,7 @@ func TestAPeerWithANewerProtocolIsToldSoAndSoIsTheOperator(t *testing.T) {
 	assert.NoError(t, conn.Send(link.Control, hello))
 
 	err = conn.Receive(func(link.Lane, []byte) error { return nil })
-	if farewell, ok := errors.AsType[*link.FarewellError](err); !ok || !strings.Contains(farewell.Reason, reason) {
+	if farewell, ok := errors.AsType[*link.CloseError](err); !ok || !strings.Contains(farewell.Reason, reason) {
 		t.Errorf("the peer hears %v", err)
 	}
 	older.awaitLog(reason)

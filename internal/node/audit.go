@@ -179,7 +179,7 @@ func (p *auditPart) Peers() (peers []audit.Peer) {
 }
 
 func (p *auditPart) Ask(ctx context.Context, node string, question []byte) ([]byte, error) {
-	return p.node.mesh.Ask(ctx, node, question)
+	return p.node.mesh.Request(ctx, node, question)
 }
 
 // answer takes a peer's question about a message.

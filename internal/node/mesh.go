@@ -57,9 +57,9 @@ func (n *Node) openMesh(hooks *broker.Hooks) error {
 		Store: n.store, Log: n.log, Clock: n.clock,
 		Network: n.identity.Genesis.Network, Name: n.name, Member: n.member, Key: n.identity.Key,
 		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
-		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Doors: n.doors(),
+		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Listeners: n.redirectListeners(),
 		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
-		Seed: n.answerSeed, Answer: n.audit.answer, Throttle: n.audit.throttle,
+		Seed: n.answerSeed, HandleRequest: n.audit.answer, Throttle: n.audit.throttle,
 	}
 	if n.audit.recorder != nil {
 		opt.Observer = n.audit.recorder

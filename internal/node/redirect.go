@@ -5,12 +5,12 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh/route"
 )
 
-// doors are the listeners to which this member's other nodes may redirect clients.
-func (n *Node) doors() (doors []route.Door) {
+// redirectListeners are the listeners to which this member's other nodes may redirect clients.
+func (n *Node) redirectListeners() (listeners []route.Listener) {
 	for _, l := range n.listeners.bound {
-		doors = append(doors, route.Door{Listener: string(l.Kind), Address: l.address()})
+		listeners = append(listeners, route.Listener{Kind: string(l.Kind), Address: l.address()})
 	}
-	return doors
+	return listeners
 }
 
 func (n *Node) openRedirect(hooks *broker.Hooks) error {

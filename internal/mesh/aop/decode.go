@@ -67,8 +67,8 @@ func (d *decoder) body(verb byte) (Body, error) {
 		id := d.log()
 		e := &Excerpt{id, siglog.ReadSeal(&d.Reader, id), d.Rest()}
 		return e, e.Seal.Verify(id)
-	case verbNote:
-		return &Note{d.Rest()}, nil
+	case verbDatagram:
+		return &Datagram{d.Rest()}, nil
 	case verbMark:
 		return &mark{}, nil
 	}
@@ -81,7 +81,10 @@ func (d *decoder) hello() *Hello {
 	h := &Hello{Version: d.Uvarint()}
 	if h.Version != Version {
 		d.Rest()
-	} else if h.Network = d.Text(); len(h.Network) > siglog.MaxName {
+		return h
+	}
+	h.Network = d.Text()
+	if len(h.Network) > siglog.MaxName {
 		d.Fail()
 	}
 	return h
@@ -91,7 +94,8 @@ func (d *decoder) port() *Port {
 	p := &Port{}
 	for d.Len() > 0 {
 		address := d.Text()
-		if p.Addresses = append(p.Addresses, address); len(address) > maxAddress || len(p.Addresses) > MaxPorts {
+		p.Addresses = append(p.Addresses, address)
+		if len(address) > maxAddress || len(p.Addresses) > MaxPorts {
 			d.Fail()
 		}
 	}

@@ -32,7 +32,7 @@ const (
 	verbEntry byte = iota + 0x10
 	verbGap
 	verbExcerpt
-	verbNote
+	verbDatagram
 	verbMark
 )
 
@@ -71,7 +71,7 @@ type Credit struct {
 // Want asks for a log after a position, and acknowledges it up to there.
 type Want struct {
 	Log    siglog.ID
-	Round  uint64 // a new round sends the giver back to the position
+	Round  uint64 // a new round rewinds the sender to the position
 	Seq    uint64
 	Hash   siglog.Hash
 	Credit uint64 // entries after Seq
@@ -113,24 +113,24 @@ type Excerpt struct {
 	Kept []byte // a plain body
 }
 
-// Note is data that belongs to no log. It is sent at most once.
-type Note struct{ Content []byte }
+// Datagram is data that belongs to no log. It is sent at most once.
+type Datagram struct{ Content []byte }
 
 // mark follows data that has not been seen yet, so that the loss of the last frame shows. It costs no credit.
 type mark struct{}
 
-func (*Hello) verb() byte   { return verbHello }
-func (*Port) verb() byte    { return verbPort }
-func (*Credit) verb() byte  { return verbCredit }
-func (*Want) verb() byte    { return verbWant }
-func (*Unwant) verb() byte  { return verbUnwant }
-func (*Have) verb() byte    { return verbHave }
-func (*Fork) verb() byte    { return verbFork }
-func (*Entry) verb() byte   { return verbEntry }
-func (*Gap) verb() byte     { return verbGap }
-func (*Excerpt) verb() byte { return verbExcerpt }
-func (*Note) verb() byte    { return verbNote }
-func (*mark) verb() byte    { return verbMark }
+func (*Hello) verb() byte    { return verbHello }
+func (*Port) verb() byte     { return verbPort }
+func (*Credit) verb() byte   { return verbCredit }
+func (*Want) verb() byte     { return verbWant }
+func (*Unwant) verb() byte   { return verbUnwant }
+func (*Have) verb() byte     { return verbHave }
+func (*Fork) verb() byte     { return verbFork }
+func (*Entry) verb() byte    { return verbEntry }
+func (*Gap) verb() byte      { return verbGap }
+func (*Excerpt) verb() byte  { return verbExcerpt }
+func (*Datagram) verb() byte { return verbDatagram }
+func (*mark) verb() byte     { return verbMark }
 
 // Encode makes a frame.
 func Encode(number uint64, body Body) []byte {
@@ -155,7 +155,8 @@ func (w *Want) appendTo(b []byte) []byte {
 }
 
 func (h *Have) appendTo(b []byte) []byte {
-	if b = appendLog(b, h.Log); h.Head.Seq == 0 {
+	b = appendLog(b, h.Log)
+	if h.Head.Seq == 0 {
 		return b
 	}
 	return h.Head.Append(appendNumbers(b, h.Base))
@@ -168,8 +169,8 @@ func (g *Gap) appendTo(b []byte) []byte    { return g.Gap.Append(appendLog(b, g.
 func (e *Excerpt) appendTo(b []byte) []byte {
 	return append(e.Seal.Append(appendLog(b, e.Log)), e.Kept...)
 }
-func (n *Note) appendTo(b []byte) []byte { return append(b, n.Content...) }
-func (*mark) appendTo(b []byte) []byte   { return b }
+func (n *Datagram) appendTo(b []byte) []byte { return append(b, n.Content...) }
+func (*mark) appendTo(b []byte) []byte       { return b }
 
 // appendLog leaves out the network, which Hello has settled.
 func appendLog(b []byte, id siglog.ID) []byte {

@@ -1,11 +1,11 @@
-// Package aop is Append-Only Push: the protocol by which two nodes level out their signed logs, after Christian
+// Package aop is Append-Only Push: the protocol by which two nodes replicate their signed logs, after Christian
 // Tschudin's "Push it - update 2: a P2P protocol for Append-Only Push (AOP)". It is pure.
 //
 // A Session is one end of one link. Its host tells it which logs it offers and which it wants, feeds it frames and
 // ticks, and asks it what to send. Nothing is polled: an entry is due as soon as it is offered, wanted and in credit.
 //
 // Frames may be lost, repeated or reordered. A receiver ignores a frame that is not beyond all before it, and counts
-// each hole in the numbers as a loss. A sender that sees that count rise states everything anew and goes back to what
+// each hole in the numbers as a loss. A sender that sees that count rise sends its whole state again and goes back to what
 // was acknowledged. No timer ever repeats an entry, so a slow link carries nothing twice.
 package aop
 
@@ -19,10 +19,10 @@ import (
 // SilentTicks is how many ticks a link may go without a frame. Each end sends one at every tick.
 const SilentTicks = 10
 
-// maxRemarks bounds the control frames that wait and are not state. What is dropped is provoked again.
-const maxRemarks = 1024
+// maxQueuedControl bounds the control frames that wait and are not state. If one is dropped, the peer repeats what caused it.
+const maxQueuedControl = 1024
 
-// Why a session ends. The others are the errors of Decode, and siglog.ErrChain.
+// These errors end a session. The others are the errors of Decode, and siglog.ErrChain.
 var (
 	ErrSilent  = errors.New("the peer has fallen silent")
 	ErrHello   = errors.New("the peer is not one of ours")
@@ -42,53 +42,53 @@ type Config struct {
 // Session is one end of a link. It is not safe for concurrent use. After an error, close the link.
 type Session struct {
 	config Config
-	giver
-	taker
+	sender
+	receiver
 
-	greeted  bool // the peer's Hello has come
-	answered bool // something else has come too, so the peer has ours
-	silent   int
+	helloReceived  bool // the peer's Hello has come
+	helloConfirmed bool // something else has come too, so the peer has ours
+	silentTicks    int
 
-	serial, heard uint64 // the last control frame sent, and received
-	losses        uint64 // that we have found
-	peerLosses    uint64 // that the peer has reported
+	lastSent, lastReceived uint64 // the last control frame sent, and received
+	losses                 uint64 // that we have found
+	peerLosses             uint64 // that the peer has reported
 
 	helloDue, portDue, creditDue, markDue bool
-	remarks                               []Body
+	queuedControl                         []Body
 }
 
 // New starts a session. Its Hello is due.
 func New(config Config) *Session {
 	return &Session{
 		config: config, helloDue: true, portDue: true, creditDue: true,
-		giver: giver{offers: map[siglog.ID]*offer{}}, taker: taker{wants: map[siglog.ID]*want{}},
+		sender: sender{offers: map[siglog.ID]*offer{}}, receiver: receiver{wants: map[siglog.ID]*want{}},
 	}
 }
 
 // Receive takes a frame, and returns what the host must act on, or nil:
 //
-//   - an *Entry, *Gap or *Excerpt that continues a wanted log. Call Settle once for each, in order.
+//   - an *Entry, *Gap or *Excerpt that continues a wanted log. Call Complete once for each, in order.
 //   - a *Fork, received or found here. The log is neither wanted nor offered any more.
 //   - a *Hello, *Port, *Have, *Note, or a *Want for a log on offer.
 func (s *Session) Receive(f Frame) (Body, error) {
-	s.silent = 0
+	s.silentTicks = 0
 	if hello, ok := f.Body.(*Hello); ok {
-		return s.greet(f.Number, hello)
+		return s.handleHello(f.Number, hello)
 	}
-	if !s.greeted {
+	if !s.helloReceived {
 		return nil, nil
 	}
-	s.answered = true
+	s.helloConfirmed = true
 	if f.IsData() {
 		return s.receiveData(f)
 	}
-	if !s.inTurn(f.Number) {
+	if !s.acceptNumber(f.Number) {
 		return nil, nil
 	}
 	return s.receiveControl(f.Body), nil
 }
 
-func (s *Session) greet(number uint64, h *Hello) (Body, error) {
+func (s *Session) handleHello(number uint64, h *Hello) (Body, error) {
 	switch {
 	case h.Version != Version:
 		return nil, fmt.Errorf("%w: it speaks version %d of the mesh protocol and this node %d; upgrade the older",
@@ -96,25 +96,28 @@ func (s *Session) greet(number uint64, h *Hello) (Body, error) {
 	case h.Network != s.config.Network:
 		return nil, fmt.Errorf("%w: it is in network %q; give both nodes the same genesis file", ErrHello, h.Network)
 	}
-	if s.inTurn(number); s.greeted {
+	s.acceptNumber(number)
+	if s.helloReceived {
 		return nil, nil
 	}
-	s.greeted = true
+	s.helloReceived = true
 	return h, nil
 }
 
-func (s *Session) inTurn(number uint64) bool {
-	if number <= s.heard {
+// acceptNumber reports whether a control frame is newer than all before it, and counts a hole in the numbers as a
+// loss.
+func (s *Session) acceptNumber(number uint64) bool {
+	if number <= s.lastReceived {
 		return false
 	}
-	if number > s.heard+1 {
-		s.noteLoss()
+	if number > s.lastReceived+1 {
+		s.countLoss()
 	}
-	s.heard = number
+	s.lastReceived = number
 	return true
 }
 
-func (s *Session) noteLoss() {
+func (s *Session) countLoss() {
 	s.losses++
 	s.creditDue = true
 }
@@ -125,19 +128,19 @@ func (s *Session) receiveControl(body Body) Body {
 		s.limit, s.peerSeen = max(s.limit, b.Limit), b.Seen
 		if b.Losses != s.peerLosses {
 			s.peerLosses = b.Losses
-			s.restate()
+			s.resendState()
 		}
 		return nil
 	case *Want:
-		if !s.wanted(b) {
+		if !s.handleWant(b) {
 			return nil
 		}
 	case *Unwant:
-		s.unwanted(b.Log)
+		s.handleUnwant(b.Log)
 		return nil
 	case *Have:
 		if w := s.wants[b.Log]; w != nil && b.Head.Seq > 0 { // The offer may be a new one, which knows of no Want.
-			s.stateWant(w)
+			s.queueWant(w)
 		}
 	case *Fork:
 		s.Unwant(b.Log)
@@ -146,73 +149,76 @@ func (s *Session) receiveControl(body Body) Body {
 	return body
 }
 
-// restate makes up for any frame that the peer may have missed.
-func (s *Session) restate() {
+// resendState queues all control frames again, and rewinds each log to its last acknowledgement, to make up for a lost
+// frame.
+func (s *Session) resendState() {
 	s.portDue, s.creditDue = true, true
 	for _, o := range inOrder(s.offers) {
 		o.sent = o.acked
-		s.stateOffer(o)
+		s.queueHave(o)
 		s.schedule(o)
 	}
 	for _, w := range inOrder(s.wants) {
-		s.stateWant(w)
+		s.queueWant(w)
 	}
 }
 
-// Accuse sends the peer the proof that a log has forked.
-func (s *Session) Accuse(f *Fork) { s.remark(f) }
+// ReportFork sends the peer the proof that a log has forked.
+func (s *Session) ReportFork(f *Fork) { s.queueControl(f) }
 
-func (s *Session) remark(body Body) {
-	if len(s.remarks) < maxRemarks {
-		s.remarks = append(s.remarks, body)
+func (s *Session) queueControl(body Body) {
+	if len(s.queuedControl) < maxQueuedControl {
+		s.queuedControl = append(s.queuedControl, body)
 	}
 }
 
 // Tick is called about once a second.
 func (s *Session) Tick() error {
-	if s.silent++; s.silent > SilentTicks {
+	s.silentTicks++
+	if s.silentTicks > SilentTicks {
 		return ErrSilent
 	}
-	s.helloDue, s.creditDue, s.markDue = !s.answered, true, s.offset > s.peerSeen
-	for _, o := range s.offersMoved {
-		if o.moved {
-			s.stateOffer(o)
+	s.helloDue, s.creditDue, s.markDue = !s.helloConfirmed, true, s.offset > s.peerSeen
+	for _, o := range s.offersChanged {
+		if o.changed {
+			s.queueHave(o)
 		}
 	}
-	s.offersMoved = nil
+	s.offersChanged = nil
 	return nil
 }
 
 // ControlDue reports whether Control has anything to return.
 func (s *Session) ControlDue() bool {
-	return s.helloDue || s.greeted && (s.portDue || s.creditDue || len(s.remarks)+len(s.offersDue)+len(s.wantsDue) > 0)
+	return s.helloDue || s.helloReceived && (s.portDue || s.creditDue || len(s.queuedControl)+len(s.offersDue)+len(s.wantsDue) > 0)
 }
 
-// Control returns the control frames that are due. Each states things as they are now, so a host that is slow to
-// call gets fewer.
+// Control returns the control frames that are due. Each describes the current state, so a host that calls less often
+// gets fewer.
 func (s *Session) Control() [][]byte {
 	var frames [][]byte
 	send := func(body Body) {
-		s.serial++
-		frames = append(frames, Encode(s.serial, body))
+		s.lastSent++
+		frames = append(frames, Encode(s.lastSent, body))
 	}
 	if s.helloDue {
 		send(&Hello{Version, s.config.Network})
 	}
-	if s.helloDue = false; !s.greeted {
+	s.helloDue = false
+	if !s.helloReceived {
 		return frames
 	}
 	if s.portDue && len(s.config.Ports) > 0 {
 		send(&Port{s.config.Ports})
 	}
 	if s.creditDue {
-		s.granted = s.settled() + s.config.Window
+		s.granted = s.completedOffset() + s.config.Window
 		send(&Credit{Limit: s.granted, Seen: s.seen, Losses: s.losses})
 	}
-	for _, body := range s.remarks {
+	for _, body := range s.queuedControl {
 		send(body)
 	}
-	s.portDue, s.creditDue, s.remarks = false, false, nil
+	s.portDue, s.creditDue, s.queuedControl = false, false, nil
 	s.sendOffers(send)
 	s.sendWants(send)
 	return frames

@@ -27,7 +27,7 @@ func samples() []Body {
 		&Hello{Version, network}, &Port{[]string{"h:1", "[::1]:2"}}, &Credit{300, 2, 1},
 		&Want{id, 1, 1, e.Hash, 64}, &Unwant{id}, &Have{Log: id}, &Have{id, 0, e.Seal},
 		&Fork{id, siglog.FindFork(e.Seal, entryAfter(siglog.Position{}, "y").Entry.Seal)},
-		&Entry{id, e}, &Gap{id, siglog.SignGap(assert.Key(2), e.Seal)}, &Excerpt{id, e.Seal, e.Body}, &Note{[]byte("hi")}, &mark{},
+		&Entry{id, e}, &Gap{id, siglog.SignGap(assert.Key(2), e.Seal)}, &Excerpt{id, e.Seal, e.Body}, &Datagram{[]byte("hi")}, &mark{},
 	}
 }
 
@@ -105,7 +105,7 @@ func TestBadPeersAreRefused(t *testing.T) {
 	forged := &Entry{logOf(1), siglog.Sign(assert.Key(2), logOf(1), siglog.Position{}, "", 0, nil)}
 	altered := &Entry{logOf(1), one.Entry.Clone()}
 	altered.Entry.Body[1]++
-	big := &Note{make([]byte, 3000)}
+	big := &Datagram{make([]byte, 3000)}
 	for name, c := range map[string]struct {
 		bodies []Body
 		want   error
@@ -143,7 +143,7 @@ func TestNothingIsAcknowledgedBeforeItIsStored(t *testing.T) {
 	if _, err := v.send(entryAfter(siglog.Position{}, "x")); err != nil || v.ControlDue() {
 		t.Fatalf("control is due early; %v", err)
 	}
-	v.Settle(true)
+	v.Complete(true)
 	f, err := Decode(network, v.Control()[0])
 	if w, ok := f.Body.(*Want); err != nil || !ok || w.Seq != 1 {
 		t.Fatalf("got %+v, %v", f.Body, err)

@@ -174,7 +174,8 @@ func (w *world) carry(from *end) {
 	from.inFlight = nil
 	for _, frame := range frames {
 		if w.Float64() < w.loss {
-			if from.inFlight = append(from.inFlight, frame); w.IntN(2) == 0 {
+			from.inFlight = append(from.inFlight, frame)
+			if w.IntN(2) == 0 {
 				continue
 			}
 		}
@@ -195,9 +196,9 @@ func (w *world) receive(e *end, frame []byte) {
 		log := slices.Index(w.ids, have.Log)
 		e.host.sources[log].Announce(fmt.Sprint(e.peer.n), log == e.peer.n, have.Base, have.Head.Seq)
 	}
-	if id, seal := placeOf(body); seal != nil {
+	if id, seal := positionOf(body); seal != nil {
 		w.take(&e.host.staged[slices.Index(w.ids, id)], id, *seal, body)
-		e.host.afterSync = append(e.host.afterSync, func() { e.Settle(true) })
+		e.host.afterSync = append(e.host.afterSync, func() { e.Complete(true) })
 	}
 }
 
@@ -288,7 +289,8 @@ func TestManyNodesConverge(t *testing.T) {
 			}
 			w.step()
 		}
-		if gaps += w.gaps; !trimming && w.gaps > 0 {
+		gaps += w.gaps
+		if !trimming && w.gaps > 0 {
 			t.Fatalf("seed %d has gaps, though nothing was trimmed", seed)
 		}
 	}

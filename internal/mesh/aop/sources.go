@@ -14,7 +14,8 @@ const (
 	maxStalls = 10
 )
 
-// Sources picks the one peer from which a log is taken, while the others only announce. The zero value has no peers.
+// Sources picks the one peer from which a log is received, while the others only offer it. The zero value has no
+// peers.
 type Sources struct {
 	peers   []*source
 	current *source
@@ -29,7 +30,7 @@ type source struct {
 	stalls     int
 }
 
-// Announce notes a peer's Have.
+// Announce records what a peer offers.
 func (s *Sources) Announce(peer string, producer bool, base, head uint64) {
 	i := slices.IndexFunc(s.peers, func(p *source) bool { return p.name == peer })
 	if i < 0 {
@@ -63,7 +64,8 @@ func (s *Sources) Tick(have uint64) {
 		s.have, s.idle = have, 0
 		return
 	}
-	if s.idle++; s.idle%StallTicks == 0 && s.current != nil {
+	s.idle++
+	if s.idle%StallTicks == 0 && s.current != nil {
 		if s.current.head > have {
 			s.current.stalls++
 		}

@@ -1,6 +1,7 @@
 package feed
 
-// This file follows the disk: it gives new records to subscribers and peers, and trims old ones.
+// This file reacts to changes that have reached the disk: it delivers new records to subscribers, offers them to
+// peers, and trims old ones.
 
 import (
 	"context"
@@ -18,20 +19,20 @@ import (
 
 // A feed's turn ends after this much.
 const (
-	turnEntries = 1024
-	turnBytes   = 256 << 10
+	maxReadEntries = 1024
+	maxReadBytes   = 256 << 10
 )
 
-// place is the end of an entry of a feed.
-type place struct{ epoch, seq, record uint64 }
+// position is the end of an entry of a feed.
+type position struct{ epoch, seq, record uint64 }
 
-func placeKey(name string) []byte { return store.Mesh.Key("f", name) }
+func positionKey(name string) []byte { return store.Mesh.Key("f", name) }
 
-func (fs *Feeds) loadPlaces() error {
-	prefix := placeKey("")
+func (fs *Feeds) loadPositions() error {
+	prefix := positionKey("")
 	return fs.opt.Store.ScanPrefix(prefix, func(key, value []byte) (bool, error) {
 		r := record.NewReader(value)
-		delivered := place{r.Uvarint(), r.Uvarint(), r.Uvarint()}
+		delivered := position{r.Uvarint(), r.Uvarint(), r.Uvarint()}
 		if err := r.End(); err != nil {
 			return false, store.Damaged("the place in a feed", err)
 		}
@@ -43,11 +44,11 @@ func (fs *Feeds) loadPlaces() error {
 }
 
 func (f *feed) setDelivered(batch *store.Batch, l *logstore.Log, seal *siglog.Seal) {
-	f.delivered = place{l.ID().Epoch, seal.Seq, seal.Records}
-	batch.Set(placeKey(f.topic), binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(nil, l.ID().Epoch), seal.Seq), seal.Records))
+	f.delivered = position{l.ID().Epoch, seal.Seq, seal.Records}
+	batch.Set(positionKey(f.topic), binary.AppendUvarint(binary.AppendUvarint(binary.AppendUvarint(nil, l.ID().Epoch), seal.Seq), seal.Records))
 }
 
-// Changed is told that a change to a feed's log is on disk. It does not wait.
+// Changed records that a change to a feed's log is on disk. It does not wait.
 func (fs *Feeds) Changed(l *logstore.Log) {
 	fs.mu.Lock()
 	fs.changed[l.ID().Name] = struct{}{}
@@ -61,7 +62,7 @@ func (fs *Feeds) Changed(l *logstore.Log) {
 // Inject gives a record to the subscribers of this node.
 type Inject func(*store.Batch, *mqtt.Message)
 
-// Run follows the feeds that change, in turn, until ctx ends.
+// Run processes the feeds that change, one at a time, until ctx ends.
 func (fs *Feeds) Run(ctx context.Context, inject Inject) {
 	for {
 		select {
@@ -74,25 +75,26 @@ func (fs *Feeds) Run(ctx context.Context, inject Inject) {
 		fs.changed = map[string]struct{}{}
 		fs.mu.Unlock()
 		for name := range changed {
-			if err := fs.takeTurn(name, inject); err != nil && !errors.Is(err, logstore.ErrQuarantined) {
+			if err := fs.processChange(name, inject); err != nil && !errors.Is(err, logstore.ErrQuarantined) {
 				fs.opt.Log.Error("cannot read a feed", "feed", name, "error", err)
 			}
 		}
 	}
 }
 
-func (fs *Feeds) takeTurn(name string, inject Inject) error {
+func (fs *Feeds) processChange(name string, inject Inject) error {
 	var f *feed
 	var l *logstore.Log
 	var after uint64
-	fs.opt.Store.Update(func(batch *store.Batch) {
-		if f = fs.feeds[name]; f == nil {
+	fs.opt.Store.Locked(func() {
+		f = fs.feeds[name]
+		if f == nil {
 			return
 		}
 		for _, p := range fs.peers {
 			fs.offer(f, p)
 		}
-		fs.follow(batch, f)
+		fs.updateWant(f)
 		l, after = f.undelivered()
 	})
 	if f == nil {
@@ -109,10 +111,11 @@ func (fs *Feeds) takeTurn(name string, inject Inject) error {
 // undelivered returns the first epoch with entries that subscribers have not been given, or nil.
 func (f *feed) undelivered() (l *logstore.Log, after uint64) {
 	for _, l := range f.epochs {
-		if after = 0; l.ID().Epoch == f.delivered.epoch {
+		after = 0
+		if l.ID().Epoch == f.delivered.epoch {
 			after = f.delivered.seq
 		}
-		if held := l.Durable(); l.ID().Epoch >= f.delivered.epoch && held.Fork == nil && held.Head.Seq > after {
+		if durable := l.Durable(); l.ID().Epoch >= f.delivered.epoch && durable.Fork == nil && durable.Head.Seq > after {
 			return l, after
 		}
 	}
@@ -120,7 +123,7 @@ func (f *feed) undelivered() (l *logstore.Log, after uint64) {
 }
 
 func (fs *Feeds) deliver(f *feed, l *logstore.Log, after uint64, inject Inject) error {
-	entries, gap, err := l.Read(after, turnEntries, turnBytes)
+	entries, gap, err := l.Read(after, maxReadEntries, maxReadBytes)
 	if err != nil {
 		return err
 	}
@@ -149,7 +152,7 @@ func (fs *Feeds) deliver(f *feed, l *logstore.Log, after uint64, inject Inject) 
 	return nil
 }
 
-// origin is that of a feed's messages: its producer, whoever relayed them.
+// origin returns the origin of a feed's messages, which is its producer whoever relayed them.
 func (fs *Feeds) origin(f *feed) string {
 	if f.node == fs.opt.Self.Node {
 		return ""
@@ -157,7 +160,7 @@ func (fs *Feeds) origin(f *feed) string {
 	return fs.directory[f.node].Member + "/" + f.node
 }
 
-// Origin is that of the messages of the feed with this topic.
+// Origin returns the origin of the messages of the feed with this topic.
 func (fs *Feeds) Origin(name string) string {
 	node, _ := nodeOf(name)
 	return fs.origin(&feed{node: node})
@@ -181,7 +184,7 @@ func (fs *Feeds) trim(f *feed) error {
 	var oldest *logstore.Log
 	var keep, delivered uint64
 	fs.opt.Store.Update(func(batch *store.Batch) {
-		excess := fs.excess(batch, f)
+		excess := fs.excess(f)
 		if excess == 0 {
 			return
 		}
@@ -198,7 +201,7 @@ func (fs *Feeds) trim(f *feed) error {
 	if oldest == nil {
 		return nil
 	}
-	through, err := oldest.Keeping(keep)
+	through, err := oldest.TrimPoint(keep)
 	if err == nil && through.Seq > delivered {
 		through, err = oldest.Seal(max(delivered, oldest.Durable().Base.Seq))
 	}
@@ -209,14 +212,15 @@ func (fs *Feeds) trim(f *feed) error {
 }
 
 // excess counts a feed's bytes, and says how many must go. It takes an eighth more, so that trims are rare.
-func (fs *Feeds) excess(batch *store.Batch, f *feed) uint64 {
+func (fs *Feeds) excess(f *feed) uint64 {
 	u, limit := fs.usage[f.node], uint64(fs.opt.Limit)
 	u.bytes -= f.bytes
 	f.bytes = 0
 	for _, l := range f.epochs {
 		f.bytes += l.Bytes()
 	}
-	if u.bytes += f.bytes; u.bytes > producerShare*limit {
+	u.bytes += f.bytes
+	if u.bytes > producerShare*limit {
 		limit = min(limit, producerShare*limit/uint64(max(u.feeds, 1)))
 	}
 	if f.bytes <= limit {

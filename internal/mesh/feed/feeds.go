@@ -6,7 +6,7 @@
 //
 //	'm' 'f' topic  ->  epoch, seq and record, as uvarints
 //
-// A method that takes a *store.Batch runs under the store's lock.
+// Methods run under the store's lock, unless they say otherwise.
 package feed
 
 import (
@@ -82,13 +82,13 @@ type usage struct {
 type feed struct {
 	topic, node string
 	epochs      []*logstore.Log // oldest first; replaced, never changed
-	delivered   place
+	delivered   position
 	bytes       uint64 // as last counted in usage
 
 	offers map[siglog.ID]*aop.Sources
 	newest epochSeal // the latest that any peer has shown: its readers count even before we hold it
 	source *Peer     // from whom we want taking
-	taking siglog.ID
+	wanted siglog.ID
 }
 
 type epochSeal struct {
@@ -110,7 +110,7 @@ func Open(opt Options) (*Feeds, error) {
 			fs.Changed(l)
 		}
 	}
-	return fs, fs.loadPlaces()
+	return fs, fs.loadPositions()
 }
 
 // nodeOf returns the NODE of a feed's topic. ok is false for any other name.
@@ -140,8 +140,8 @@ func (fs *Feeds) ensure(name, node string) *feed {
 	return f
 }
 
-// tidy forgets a feed that is neither held nor on offer.
-func (fs *Feeds) tidy(f *feed) {
+// dropIfUnused forgets a feed that is neither stored nor offered by a peer.
+func (fs *Feeds) dropIfUnused(f *feed) {
 	if len(f.epochs) == 0 && len(f.offers) == 0 && fs.feeds[f.topic] == f {
 		delete(fs.feeds, f.topic)
 		fs.usage[f.node].feeds--
@@ -157,7 +157,8 @@ func (f *feed) latest() *logstore.Log {
 }
 
 func (fs *Feeds) addEpoch(batch *store.Batch, f *feed, l *logstore.Log) {
-	if f.epochs = append(slices.Clip(f.epochs), l); len(f.epochs) > maxEpochs {
+	f.epochs = append(slices.Clip(f.epochs), l)
+	if len(f.epochs) > maxEpochs {
 		fs.dropOldest(batch, f)
 	}
 }
@@ -170,35 +171,35 @@ func (fs *Feeds) dropOldest(batch *store.Batch, f *feed) {
 	f.epochs = f.epochs[1:]
 }
 
-// crowded reports whether a feed takes no more until its subscribers have been given what it has.
-func (fs *Feeds) crowded(batch *store.Batch, f *feed) bool {
+// isBacklogged reports whether a feed accepts no more records until its subscribers have caught up.
+func (fs *Feeds) isBacklogged(f *feed) bool {
 	return f.latest() != nil && f.latest().Bytes() > uint64(fs.opt.Limit)+maxUndelivered
 }
 
-// SetRules takes the sharing rules. The readers of our own feeds are signed anew where they change.
+// SetRules replaces the sharing rules, and signs the new list of readers of each of our feeds whose readers change.
 // Set the Terms of each Peer first.
 func (fs *Feeds) SetRules(batch *store.Batch, rules policy.Rules) {
 	fs.rules = rules
 	for _, f := range fs.feeds {
 		if l := f.latest(); l != nil && f.node == fs.opt.Self.Node {
-			fs.writing(batch, f).SetMeta(batch, fs.readers(f))
+			fs.openEpoch(batch, f).SetMeta(batch, fs.readers(f))
 		}
 	}
-	fs.reviewAll(batch)
+	fs.updateAllPeers()
 }
 
-// SetDirectory takes the nodes whose feeds can be checked, by name.
-func (fs *Feeds) SetDirectory(batch *store.Batch, directory map[string]Producer) {
+// SetDirectory sets the nodes whose feeds can be verified, by name.
+func (fs *Feeds) SetDirectory(directory map[string]Producer) {
 	fs.directory = directory
-	fs.reviewAll(batch)
+	fs.updateAllPeers()
 }
 
-func (fs *Feeds) reviewAll(batch *store.Batch) {
+func (fs *Feeds) updateAllPeers() {
 	for _, p := range fs.peers {
 		for id, a := range p.announced {
-			fs.heed(batch, p, id, a)
+			fs.updateSource(p, id, a)
 		}
-		fs.Review(p)
+		fs.UpdateOffers(p)
 	}
 }
 
@@ -208,7 +209,8 @@ func (fs *Feeds) Subscribed(filter string, count int) bool {
 	if !ok {
 		return false
 	}
-	switch fs.filters[filter] += count; fs.filters[filter] {
+	fs.filters[filter] += count
+	switch fs.filters[filter] {
 	case 0:
 		delete(fs.filters, filter)
 		fs.subscribed.Delete(filter)

@@ -36,25 +36,25 @@ func (fs *Feeds) append(batch *store.Batch, m *mqtt.Message) *mqtt.Refusal {
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit, "this node has its %d feeds; append to one of them", MaxFeeds)
 	}
 	f := fs.ensure(m.Topic, node)
-	if fs.crowded(batch, f) {
+	if fs.isBacklogged(f) {
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseOverloaded, "the feed grows faster than it can be delivered; try again")
 	}
 	rec := *m
 	rec.Topic, rec.Retain = "", false
 	fs.record = rec.Append(fs.record[:0])
-	fs.writing(batch, f).Append(batch, fs.record)
+	fs.openEpoch(batch, f).Append(batch, fs.record)
 	return nil
 }
 
-// writing returns the open epoch of one of our own feeds.
-func (fs *Feeds) writing(batch *store.Batch, f *feed) *logstore.Log {
+// openEpoch returns the open epoch of one of our own feeds.
+func (fs *Feeds) openEpoch(batch *store.Batch, f *feed) *logstore.Log {
 	if l := f.latest(); l == nil || !l.Open() {
 		fs.beginEpoch(batch, f, 0, 0)
 	}
 	return f.latest()
 }
 
-// beginEpoch goes on after these, and after all that we hold, even under an earlier key.
+// beginEpoch continues after these, and after all that we hold, even under an earlier key.
 func (fs *Feeds) beginEpoch(batch *store.Batch, f *feed, epoch, record uint64) {
 	if l := f.latest(); l != nil {
 		epoch, record = max(epoch, l.ID().Epoch), max(record, l.LastRecord())
@@ -68,9 +68,9 @@ func (fs *Feeds) readers(f *feed) string {
 	return siglog.Readers(append(fs.rules.Readers(f.topic), fs.opt.Self.Member))
 }
 
-// shown takes a peer's word, under our own signature, of how far one of our feeds has got. If that is further than we
-// know, this node has been restored, and must not sign those positions again.
-func (fs *Feeds) shown(batch *store.Batch, have *aop.Have) {
+// handleOwnHave processes a peer's offer of one of our own feeds, which bears our signature. If the offer is ahead of
+// our copy, this node has been restored, and must not sign those positions again.
+func (fs *Feeds) handleOwnHave(batch *store.Batch, have *aop.Have) {
 	node, ok := nodeOf(have.Log.Name)
 	if !ok || node != fs.opt.Self.Node || have.Head.Seq == 0 {
 		return

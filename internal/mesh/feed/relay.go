@@ -1,6 +1,6 @@
 package feed
 
-// This file decides which feeds are offered to each peer, and from which peer each is taken.
+// This file decides which feeds are offered to each peer, and from which peer each feed is received.
 
 import (
 	"cmp"
@@ -26,7 +26,7 @@ type Link interface {
 	Want(id siglog.ID, head siglog.Seal)
 	Wants(id siglog.ID) bool
 	Unwant(id siglog.ID)
-	Accuse(*aop.Fork)
+	ReportFork(*aop.Fork)
 }
 
 // Peer is a node that is linked now.
@@ -42,26 +42,26 @@ type Peer struct {
 // announcement is kept even while we have no use for it, since the rules or the directory may change.
 type announcement struct {
 	base, head uint64
-	namesUs    bool
+	readable   bool
 }
 
-// Linked adds a peer, and offers it what it may have.
-func (fs *Feeds) Linked(batch *store.Batch, p *Peer) {
+// AddPeer adds a peer, and offers it what it may have.
+func (fs *Feeds) AddPeer(p *Peer) {
 	p.announced = map[siglog.ID]announcement{}
 	fs.peers[p.Node] = p
-	fs.Review(p)
+	fs.UpdateOffers(p)
 }
 
-// Unlinked removes a peer.
-func (fs *Feeds) Unlinked(batch *store.Batch, p *Peer) {
+// RemovePeer removes a peer.
+func (fs *Feeds) RemovePeer(p *Peer) {
 	delete(fs.peers, p.Node)
 	for id := range p.announced {
-		fs.heed(batch, p, id, announcement{})
+		fs.updateSource(p, id, announcement{})
 	}
 }
 
-// Review brings the offers to a peer up to date with what it wants.
-func (fs *Feeds) Review(p *Peer) {
+// UpdateOffers brings the offers to a peer up to date with what it wants.
+func (fs *Feeds) UpdateOffers(p *Peer) {
 	for _, f := range fs.feeds {
 		fs.offer(f, p)
 	}
@@ -69,38 +69,39 @@ func (fs *Feeds) Review(p *Peer) {
 
 // offer shows a producer its own feed whatever the rules, so that it learns if it has been restored.
 func (fs *Feeds) offer(f *feed, p *Peer) {
-	may := len(f.epochs) > 0 && p.Wants(f.topic) && p.Terms().Sends(f.topic)
+	allowed := len(f.epochs) > 0 && p.Wants(f.topic) && p.Terms().Sends(f.topic)
 	for _, l := range f.epochs {
-		id, held := l.ID(), l.Durable() // Before the readers are read: a sync may bring a seal that strikes the peer off.
-		if (may && f.names(p.Member) || id.Producer == p.Key) && id.Network == fs.opt.Network && held.Fork == nil {
-			p.Link.Offer(id, held.Base.Seq, held.Head)
+		id, durable := l.ID(), l.Durable() // Before the readers are read: a sync may bring a seal that removes the peer.
+		if (allowed && f.hasReader(p.Member) || id.Producer == p.Key) && id.Network == fs.opt.Network && durable.Fork == nil {
+			p.Link.Offer(id, durable.Base.Seq, durable.Head)
 		} else {
 			p.Link.Withdraw(id)
 		}
 	}
 }
 
-// names reports whether the latest seal that we know of has a member among its readers.
-func (f *feed) names(member string) bool {
+// hasReader reports whether the latest seal that we know of has a member among its readers.
+func (f *feed) hasReader(member string) bool {
 	newest := f.newest
 	for _, l := range f.epochs {
-		newest.raise(l.ID().Epoch, l.Durable().Head)
+		newest.advance(l.ID().Epoch, l.Durable().Head)
 	}
 	return newest.seal.Allows(member)
 }
 
-func (s *epochSeal) raise(epoch uint64, seal siglog.Seal) {
+func (s *epochSeal) advance(epoch uint64, seal siglog.Seal) {
 	if seal.Seq > 0 && cmp.Or(cmp.Compare(epoch, s.epoch), cmp.Compare(seal.Seq, s.seal.Seq)) > 0 {
 		*s = epochSeal{epoch, seal}
 	}
 }
 
-// Announced takes a peer's Have for a feed. It reads the disk, so call it without the lock.
-func (fs *Feeds) Announced(p *Peer, have *aop.Have) (err error) {
+// HandleHave processes a peer's offer of a feed. It reads the disk, so call it without the lock.
+func (fs *Feeds) HandleHave(p *Peer, have *aop.Have) (err error) {
 	var fork *siglog.Fork
 	if l := fs.opt.Logs.Find(have.Log); l != nil && have.Head.Seq > 0 {
-		if fork = l.Durable().Fork; fork == nil {
-			if fork, err = l.Contradicts(have.Head); err != nil {
+		fork = l.Durable().Fork
+		if fork == nil {
+			if fork, err = l.FindFork(have.Head); err != nil {
 				return err
 			}
 		}
@@ -109,79 +110,82 @@ func (fs *Feeds) Announced(p *Peer, have *aop.Have) (err error) {
 		switch {
 		case fork != nil:
 			proof := &aop.Fork{Log: have.Log, Proof: fork}
-			p.Link.Accuse(proof)
-			fs.Forked(batch, proof)
+			p.Link.ReportFork(proof)
+			fs.HandleFork(batch, proof)
 		case have.Log.Producer != fs.opt.Self.Key:
-			err = fs.note(batch, p, have)
+			err = fs.recordHave(p, have)
 		}
 		if have.Log.Producer == fs.opt.Self.Key {
-			fs.shown(batch, have)
+			fs.handleOwnHave(batch, have)
 		}
 	})
 	return err
 }
 
-func (fs *Feeds) note(batch *store.Batch, p *Peer, have *aop.Have) error {
+func (fs *Feeds) recordHave(p *Peer, have *aop.Have) error {
 	if _, ok := nodeOf(have.Log.Name); !ok {
 		return fmt.Errorf("it offers the log %q, which is no feed", have.Log.Name)
 	}
 	a := announcement{have.Base, have.Head.Seq, have.Head.Allows(fs.opt.Self.Member)}
-	if p.announced[have.Log] = a; a.head == 0 {
+	p.announced[have.Log] = a
+	if a.head == 0 {
 		delete(p.announced, have.Log)
 	}
 	if len(p.announced) > maxOffers {
 		return fmt.Errorf("it offers more than %d feeds", maxOffers)
 	}
-	if f := fs.heed(batch, p, have.Log, a); f != nil {
-		f.newest.raise(have.Log.Epoch, have.Head)
+	if f := fs.updateSource(p, have.Log, a); f != nil {
+		f.newest.advance(have.Log.Epoch, have.Head)
 	}
 	return nil
 }
 
-// heed counts a peer among a feed's sources, or no longer. It returns the feed if so.
-func (fs *Feeds) heed(batch *store.Batch, p *Peer, id siglog.ID, a announcement) *feed {
+// updateSource adds a peer to the sources of a feed or removes it, as its offer and the rules require. It returns the
+// feed if the peer is a source.
+func (fs *Feeds) updateSource(p *Peer, id siglog.ID, a announcement) *feed {
 	node, _ := nodeOf(id.Name)
-	_, imported := p.Terms().Takes(id.Name)
+	_, imported := p.Terms().Accepts(id.Name)
 	producer, listed := fs.directory[node]
-	if a.namesUs && imported && listed && producer.Key == id.Producer && node != fs.opt.Self.Node && fs.hasRoom(id.Name, node) {
+	if a.readable && imported && listed && producer.Key == id.Producer && node != fs.opt.Self.Node && fs.hasRoom(id.Name, node) {
 		f := fs.ensure(id.Name, node)
 		if f.offers[id] == nil {
 			f.offers[id] = &aop.Sources{}
 		}
 		f.offers[id].Announce(p.Node, p.Key == id.Producer, a.base, a.head)
-		fs.follow(batch, f)
+		fs.updateWant(f)
 		return f
 	}
 	if f := fs.feeds[id.Name]; f != nil && f.offers[id] != nil {
-		if f.offers[id].Forget(p.Node); f.offers[id].Len() == 0 {
+		f.offers[id].Forget(p.Node)
+		if f.offers[id].Len() == 0 {
 			delete(f.offers, id)
 		}
-		fs.follow(batch, f)
-		fs.tidy(f)
+		fs.updateWant(f)
+		fs.dropIfUnused(f)
 	}
 	return nil
 }
 
-// Follow asks for the feeds that have come to be subscribed to, and no longer for the others.
-func (fs *Feeds) Follow(batch *store.Batch) {
+// UpdateWants requests the feeds that have subscribers, and cancels the requests for the others.
+func (fs *Feeds) UpdateWants() {
 	for _, f := range fs.feeds {
-		fs.follow(batch, f)
+		fs.updateWant(f)
 	}
 }
 
 // Tick is called about once a second.
-func (fs *Feeds) Tick(batch *store.Batch) {
+func (fs *Feeds) Tick() {
 	for _, f := range fs.feeds {
 		for id, sources := range f.offers {
-			if fs.wants(batch, f) {
+			if fs.wants(f) {
 				sources.Tick(fs.head(id).Seq)
 			}
 		}
-		fs.follow(batch, f)
+		fs.updateWant(f)
 	}
 }
 
-func (fs *Feeds) wants(batch *store.Batch, f *feed) bool {
+func (fs *Feeds) wants(f *feed) bool {
 	return len(f.offers) > 0 && len(fs.subscribed.Match(f.topic, nil)) > 0 && !fs.opt.Store.DiskLow()
 }
 
@@ -192,43 +196,46 @@ func (fs *Feeds) head(id siglog.ID) siglog.Seal {
 	return siglog.Seal{}
 }
 
-// follow keeps one Want standing for a feed that we want, and none for another.
-func (fs *Feeds) follow(batch *store.Batch, f *feed) {
+// updateWant makes sure that a feed which we want is requested from exactly one peer, and any other feed from none.
+func (fs *Feeds) updateWant(f *feed) {
 	var source *Peer
 	var id siglog.ID
-	if fs.wants(batch, f) {
-		if id = fs.nextEpoch(batch, f); f.offers[id] != nil {
+	if fs.wants(f) {
+		id = fs.nextEpoch(f)
+		if f.offers[id] != nil {
 			source = fs.peers[f.offers[id].Pick(fs.head(id).Seq)]
 		}
 	}
-	if f.source != nil && (f.source != source || f.taking != id) {
-		f.source.Link.Unwant(f.taking)
+	if f.source != nil && (f.source != source || f.wanted != id) {
+		f.source.Link.Unwant(f.wanted)
 	}
-	if f.source, f.taking = source, id; source != nil && !source.Link.Wants(id) {
+	f.source, f.wanted = source, id
+	if source != nil && !source.Link.Wants(id) {
 		source.Link.Want(id, fs.head(id))
 	}
 }
 
 // nextEpoch is the oldest epoch on offer of which there is more to be had, or else the newest. Once we have begun an
 // epoch, we never go back.
-func (fs *Feeds) nextEpoch(batch *store.Batch, f *feed) (next siglog.ID) {
+func (fs *Feeds) nextEpoch(f *feed) (next siglog.ID) {
 	latest := f.latest()
 	for _, id := range slices.SortedFunc(maps.Keys(f.offers), func(a, b siglog.ID) int { return cmp.Compare(a.Epoch, b.Epoch) }) {
 		if latest != nil && id.Epoch <= latest.ID().Epoch && (id != latest.ID() || latest.Staged().Fork != nil) {
 			continue
 		}
-		if next = id; f.offers[id].Ahead(fs.head(id).Seq) && !f.offers[id].Stuck() {
+		next = id
+		if f.offers[id].Ahead(fs.head(id).Seq) && !f.offers[id].Stuck() {
 			break
 		}
 	}
 	return next
 }
 
-// Take stores an *aop.Entry or an *aop.Gap of a feed, and reports whether it may be acknowledged once this commit
+// Accept stores an *aop.Entry or an *aop.Gap of a feed, and reports whether it may be acknowledged once this commit
 // is on disk. An error is the peer's fault.
-func (fs *Feeds) Take(batch *store.Batch, id siglog.ID, body aop.Body) (taken bool, err error) {
+func (fs *Feeds) Accept(batch *store.Batch, id siglog.ID, body aop.Body) (accepted bool, err error) {
 	f := fs.feeds[id.Name]
-	if f == nil || f.taking != id || fs.opt.Store.DiskLow() || fs.crowded(batch, f) {
+	if f == nil || f.wanted != id || fs.opt.Store.DiskLow() || fs.isBacklogged(f) {
 		return false, nil
 	}
 	l := fs.opt.Logs.Copy(batch, id)
@@ -251,7 +258,7 @@ func (fs *Feeds) Take(batch *store.Batch, id siglog.ID, body aop.Body) (taken bo
 		err = errors.New("it sent a feed's entry with records left out")
 	}
 	if fork, ok := errors.AsType[*siglog.Fork](err); ok {
-		fs.spread(batch, f, &aop.Fork{Log: id, Proof: fork})
+		fs.propagateFork(f, &aop.Fork{Log: id, Proof: fork})
 		return false, nil
 	}
 	if errors.Is(err, logstore.ErrAhead) || errors.Is(err, logstore.ErrQuarantined) {
@@ -263,27 +270,27 @@ func (fs *Feeds) Take(batch *store.Batch, id siglog.ID, body aop.Body) (taken bo
 	return err == nil, err
 }
 
-// Forked quarantines the epoch of a feed, if we hold it or are about to, and passes the proof on.
-func (fs *Feeds) Forked(batch *store.Batch, fork *aop.Fork) {
+// HandleFork quarantines the epoch of a feed, if we hold it or are about to, and passes the proof on.
+func (fs *Feeds) HandleFork(batch *store.Batch, fork *aop.Fork) {
 	f, l := fs.feeds[fork.Log.Name], fs.opt.Logs.Find(fork.Log)
-	if l == nil && f != nil && f.taking == fork.Log {
+	if l == nil && f != nil && f.wanted == fork.Log {
 		l = fs.opt.Logs.Copy(batch, fork.Log)
 		fs.addEpoch(batch, f, l)
 	}
 	if f != nil && l != nil && l.Staged().Fork == nil {
 		l.Quarantine(batch, fork.Proof)
-		fs.spread(batch, f, fork)
+		fs.propagateFork(f, fork)
 	}
 }
 
-func (fs *Feeds) spread(batch *store.Batch, f *feed, fork *aop.Fork) {
+func (fs *Feeds) propagateFork(f *feed, fork *aop.Fork) {
 	for _, p := range fs.peers {
 		p.Link.Withdraw(fork.Log)
-		if p.Key == fork.Log.Producer || p.Wants(f.topic) && p.Terms().Sends(f.topic) && f.names(p.Member) {
-			p.Link.Accuse(fork)
+		if p.Key == fork.Log.Producer || p.Wants(f.topic) && p.Terms().Sends(f.topic) && f.hasReader(p.Member) {
+			p.Link.ReportFork(fork)
 		}
 	}
-	fs.follow(batch, f)
+	fs.updateWant(f)
 	fs.opt.Store.AfterUnlock(func() {
 		fs.opt.Log.Error("a feed has forked: its producer signed two histories, so this epoch is quarantined with the proof",
 			"feed", f.topic, "epoch", fork.Log.Epoch, "entry", fork.Proof.A.Seq)

@@ -21,7 +21,7 @@ import (
 
 const cursorVersion = 1
 
-// cursor says where the replay of each feed goes on. The zero bookmark is the start.
+// cursor says where the replay of each feed continues. The zero bookmark is the start.
 type cursor map[string]bookmark
 
 type bookmark struct{ epoch, next uint64 }
@@ -58,15 +58,15 @@ func (fs *Feeds) Subscribe(interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
 	return cursor{}.encode(), nil
 }
 
-// history is what subscribers have been given of one feed.
+// history is the part of one feed that has been delivered to subscribers.
 type history struct {
 	topic, origin string
 	epochs        []*logstore.Log
-	end           place
+	end           position
 }
 
-// behind lists the feeds of which a subscription has missed something.
-func (fs *Feeds) behind(interest *mqtt.Interest, c cursor) []history {
+// unreplayed lists the feeds that have records which a subscription's replay has not reached.
+func (fs *Feeds) unreplayed(interest *mqtt.Interest, c cursor) []history {
 	filter, _ := policy.FeedFilter(interest.Filter)
 	var missed []history
 	for name, f := range fs.feeds {
@@ -81,7 +81,7 @@ func (fs *Feeds) behind(interest *mqtt.Interest, c cursor) []history {
 // CaughtUp reports whether a replay has reached all that was delivered.
 func (fs *Feeds) CaughtUp(interest *mqtt.Interest, encoded []byte) bool {
 	c, err := decodeCursor(encoded)
-	return err == nil && len(fs.behind(interest, c)) == 0
+	return err == nil && len(fs.unreplayed(interest, c)) == 0
 }
 
 // Replay returns about maxBytes of the records after a cursor. It runs without the lock.
@@ -91,7 +91,7 @@ func (fs *Feeds) Replay(interest *mqtt.Interest, encoded []byte, maxBytes int) (
 		return nil, nil, store.Damaged("the cursor of a replay", err)
 	}
 	var missed []history
-	fs.opt.Store.Locked(func() { missed = fs.behind(interest, c) })
+	fs.opt.Store.Locked(func() { missed = fs.unreplayed(interest, c) })
 	r := replay{interest: interest, room: maxBytes}
 	for i := 0; i < len(missed) && r.room > 0; i++ {
 		if c[missed[i].topic], err = r.read(&missed[i], c[missed[i].topic]); err != nil {
@@ -110,18 +110,19 @@ type replay struct {
 // read takes one step in one feed, and returns where the next starts.
 func (r *replay) read(h *history, at bookmark) (bookmark, error) {
 	for _, l := range h.epochs {
-		epoch, held := l.ID().Epoch, l.Durable()
-		if epoch < at.epoch || epoch > h.end.epoch || held.Fork != nil {
+		epoch, durable := l.ID().Epoch, l.Durable()
+		if epoch < at.epoch || epoch > h.end.epoch || durable.Fork != nil {
 			continue
 		}
 		if epoch > at.epoch {
 			at = bookmark{epoch, r.interest.From}
 		}
-		last := held.Head.Records
+		last := durable.Head.Records
 		if epoch == h.end.epoch {
 			last = h.end.record
 		}
-		if at.next = max(at.next, held.Base.Records+1); at.next <= last {
+		at.next = max(at.next, durable.Base.Records+1)
+		if at.next <= last {
 			next, err := r.readEpoch(h, l, at.next, last)
 			return bookmark{epoch, next}, err
 		}
@@ -134,7 +135,7 @@ func (r *replay) readEpoch(h *history, l *logstore.Log, next, last uint64) (uint
 	if err != nil {
 		return 0, err
 	}
-	entries, gap, err := l.Read(after, turnEntries, r.room)
+	entries, gap, err := l.Read(after, maxReadEntries, r.room)
 	if gap != nil {
 		return max(next, gap.Last.Records+1), nil
 	}
@@ -145,7 +146,8 @@ func (r *replay) readEpoch(h *history, l *logstore.Log, next, last uint64) (uint
 				continue
 			}
 			m := new(mqtt.Message)
-			if next = number + 1; decode(m, h.topic, h.origin, number, rec) == nil && topic.Matches(r.interest.Filter, m.Topic) {
+			next = number + 1
+			if decode(m, h.topic, h.origin, number, rec) == nil && topic.Matches(r.interest.Filter, m.Topic) {
 				r.messages = append(r.messages, m)
 			}
 		}

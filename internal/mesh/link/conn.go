@@ -1,13 +1,13 @@
 // Package link carries frames between two nodes that have proved their keys to each other, over TLS on TCP or over
 // QUIC. A connection has two lanes. Each keeps its frames in order, and control never waits behind data.
 //
-// A frame travels as one or more pieces:
+// A frame travels as one or more fragments:
 //
 //	+----------+------------------------+---------+
-//	| flags: 1 | length: 3, big-endian  | content |    flags: 1 data lane, 2 more pieces follow, 4 farewell
+//	| flags: 1 | length: 3, big-endian  | content |    flags: 1 data lane, 2 more fragments follow, 4 close reason
 //	+----------+------------------------+---------+
 //
-// On TCP the pieces of both lanes share the stream. On QUIC each lane is a stream of its own.
+// On TCP the fragments of both lanes share the stream. On QUIC each lane is a stream of its own.
 package link
 
 import (
@@ -36,27 +36,27 @@ const (
 	// MaxDataFrame leaves room around the largest entry.
 	MaxDataFrame = 33 << 20
 
-	// maxPiece is the most data that a control frame can find ahead of it in this process.
-	maxPiece    = 64<<10 - pieceHeader
+	// maxFragment is the most data that a control frame can find ahead of it in this process.
+	maxFragment = 64<<10 - pieceHeader
 	pieceHeader = 4
 	maxReason   = 512
 
-	flagMore     = 2
-	flagFarewell = 4
+	flagMore  = 2
+	flagClose = 4
 )
 
 // ErrFraming is the error of a peer that breaks the rules of this package.
 var ErrFraming = errors.New("bad framing")
 
-// FarewellError is the reason that the peer gave for closing the connection.
-type FarewellError struct{ Reason string }
+// CloseError is the reason that the peer gave for closing the connection.
+type CloseError struct{ Reason string }
 
-func (e *FarewellError) Error() string { return fmt.Sprintf("the peer closed the link: %q", e.Reason) }
+func (e *CloseError) Error() string { return fmt.Sprintf("the peer closed the link: %q", e.Reason) }
 
-// carrier is what TCP and QUIC each supply.
-type carrier interface {
-	// write sends whole pieces. One call at a time is made for each lane.
-	write(lane Lane, pieces []byte) error
+// transportConn is what TCP and QUIC each supply.
+type transportConn interface {
+	// write sends whole fragments. One call at a time is made for each lane.
+	write(lane Lane, fragments []byte) error
 	// read runs consume on each incoming stream, and returns the first error once all have stopped.
 	read(consume func(io.Reader) error) error
 	close(reason string)
@@ -69,7 +69,7 @@ type Conn struct {
 	Transport Transport
 	Remote    net.Addr
 
-	carrier        carrier
+	transportConn  transportConn
 	buffers        [2][]byte
 	sent, received atomic.Uint64
 }
@@ -79,41 +79,42 @@ func (c *Conn) Send(lane Lane, frames ...[]byte) error {
 	out := c.buffers[lane][:0]
 	for _, frame := range frames {
 		for more := true; more; {
-			piece := frame[:min(len(frame), maxPiece)]
-			frame = frame[len(piece):]
-			if len(out)+len(piece) > maxPiece {
+			fragment := frame[:min(len(frame), maxFragment)]
+			frame = frame[len(fragment):]
+			if len(out)+len(fragment) > maxFragment {
 				if err := c.write(lane, out); err != nil {
 					return err
 				}
 				out = out[:0]
 			}
 			flags := byte(lane)
-			if more = len(frame) > 0; more {
+			more = len(frame) > 0
+			if more {
 				flags |= flagMore
 			}
-			out = appendPiece(out, flags, piece)
+			out = appendFragment(out, flags, fragment)
 		}
 	}
 	c.buffers[lane] = out
 	return c.write(lane, out)
 }
 
-func (c *Conn) write(lane Lane, pieces []byte) error {
-	c.sent.Add(uint64(len(pieces)))
-	return c.carrier.write(lane, pieces)
+func (c *Conn) write(lane Lane, fragments []byte) error {
+	c.sent.Add(uint64(len(fragments)))
+	return c.transportConn.write(lane, fragments)
 }
 
-func appendPiece(b []byte, flags byte, content []byte) []byte {
+func appendFragment(b []byte, flags byte, content []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(b, uint32(flags)<<24|uint32(len(content))), content...)
 }
 
 // Receive gives each frame to handle, which may keep it, until handle or the connection fails. Frames of different
 // lanes may be handled at the same time.
 func (c *Conn) Receive(handle func(Lane, []byte) error) error {
-	return c.carrier.read(func(r io.Reader) error { return readFrames(r, &c.received, handle) })
+	return c.transportConn.read(func(r io.Reader) error { return readFrames(r, &c.received, handle) })
 }
 
-// readFrames allocates only for pieces whose length it has checked.
+// readFrames allocates only for fragments whose length it has checked.
 func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) error) error {
 	var header [pieceHeader]byte
 	var partial [2][]byte
@@ -126,10 +127,10 @@ func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) 
 		lane := Lane(flags & 1)
 		start := len(partial[lane])
 		switch {
-		case flags > flagFarewell:
+		case flags > flagClose:
 			return fmt.Errorf("%w: unknown flags %#x", ErrFraming, flags)
-		case length > maxPiece || start+length > limits[lane]:
-			return fmt.Errorf("%w: an oversized frame; its lane takes %d bytes, in pieces of %d", ErrFraming, limits[lane], maxPiece)
+		case length > maxFragment || start+length > limits[lane]:
+			return fmt.Errorf("%w: an oversized frame; its lane takes %d bytes, in pieces of %d", ErrFraming, limits[lane], maxFragment)
 		}
 		frame := slices.Grow(partial[lane], length)[:start+length]
 		if _, err := io.ReadFull(r, frame[start:]); err != nil {
@@ -137,8 +138,8 @@ func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) 
 		}
 		received.Add(uint64(pieceHeader + length))
 		switch {
-		case flags == flagFarewell:
-			return &FarewellError{shorten(string(frame[start:]))}
+		case flags == flagClose:
+			return &CloseError{shorten(string(frame[start:]))}
 		case flags&flagMore != 0:
 			partial[lane] = frame
 		default:
@@ -152,8 +153,8 @@ func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) 
 
 func shorten(reason string) string { return reason[:min(len(reason), maxReason)] }
 
-// Traffic counts the bytes of pieces in each direction, before encryption.
+// Traffic counts the bytes of fragments in each direction, before encryption.
 func (c *Conn) Traffic() (sent, received uint64) { return c.sent.Load(), c.received.Load() }
 
 // Close tries for a moment to tell the peer why, and then ends every Send and Receive. It may be called again.
-func (c *Conn) Close(reason string) { c.carrier.close(shorten(reason)) }
+func (c *Conn) Close(reason string) { c.transportConn.close(shorten(reason)) }

@@ -109,7 +109,7 @@ func TestThePeerHearsWhyALinkClosed(t *testing.T) {
 		a, b := pair(t, transport)
 		b.Close("a bad signature")
 		err := a.Receive(func(Lane, []byte) error { return nil })
-		if farewell, ok := errors.AsType[*FarewellError](err); !ok || farewell.Reason != "a bad signature" {
+		if asCloseError, ok := errors.AsType[*CloseError](err); !ok || asCloseError.Reason != "a bad signature" {
 			t.Fatalf("got the error %v, want a farewell for a bad signature", err)
 		}
 	})
@@ -134,22 +134,22 @@ func TestOnlyKnownKeysLink(t *testing.T) {
 }
 
 type recorder struct {
-	carrier
+	transportConn
 	bytes.Buffer
 }
 
-func (r *recorder) write(_ Lane, pieces []byte) error {
-	_, err := r.Write(pieces)
+func (r *recorder) write(_ Lane, fragments []byte) error {
+	_, err := r.Write(fragments)
 	return err
 }
 
 func TestGoldenPieces(t *testing.T) {
 	var wire recorder
-	c := Conn{carrier: &wire}
-	if err := errors.Join(c.Send(Control, []byte("hi")), c.Send(Data, make([]byte, maxPiece+1))); err != nil {
+	c := Conn{transportConn: &wire}
+	if err := errors.Join(c.Send(Control, []byte("hi")), c.Send(Data, make([]byte, maxFragment+1))); err != nil {
 		t.Fatal(err)
 	}
-	want := "\x00\x00\x00\x02hi\x03\x00\xff\xfc" + string(make([]byte, maxPiece)) + "\x01\x00\x00\x01\x00"
+	want := "\x00\x00\x00\x02hi\x03\x00\xff\xfc" + string(make([]byte, maxFragment)) + "\x01\x00\x00\x01\x00"
 	if wire.String() != want {
 		t.Fatalf("got %d bytes, %.16x...; want %d bytes, %.16x...", wire.Len(), wire.Bytes(), len(want), want)
 	}
@@ -157,7 +157,7 @@ func TestGoldenPieces(t *testing.T) {
 
 func TestOversizedFramesAreRefused(t *testing.T) {
 	endless := func(lane Lane, limit int) []byte {
-		return bytes.Repeat(appendPiece(nil, byte(lane)|flagMore, make([]byte, maxPiece)), limit/maxPiece+1)
+		return bytes.Repeat(appendFragment(nil, byte(lane)|flagMore, make([]byte, maxFragment)), limit/maxFragment+1)
 	}
 	for _, wire := range [][]byte{{1, 0xff, 0xff, 0xff}, {9, 0, 0, 0}, endless(Control, MaxControlFrame), endless(Data, MaxDataFrame)} {
 		if err := readFrames(bytes.NewReader(wire), new(atomic.Uint64), nil); !errors.Is(err, ErrFraming) {

@@ -25,7 +25,7 @@ const (
 
 const (
 	handshakeTimeout = 10 * time.Second
-	// maxHandshakes bounds what strangers can make a listener hold. One more pushes out the oldest.
+	// maxHandshakes bounds what unknown hosts can make a listener hold. One more pushes out the oldest.
 	maxHandshakes = 256
 	// portTries is how often Listen picks a free TCP port in the hope that its UDP twin is free too.
 	portTries   = 20
@@ -154,7 +154,7 @@ func (s Server) acceptTCP(ctx context.Context, l net.Listener, config *tls.Confi
 		handshake, cancel := context.WithTimeout(ctx, handshakeTimeout)
 		recent[n] = cancel
 		serving.Go(func() {
-			conn, err := shakeHands(handshake, tls.Server(raw, config))
+			conn, err := completeHandshake(handshake, tls.Server(raw, config))
 			cancel()
 			if err == nil {
 				s.Accept(conn)

@@ -26,8 +26,8 @@ func quicConfig() *quic.Config {
 	}
 }
 
-// quicCarrier gives each lane a one-way stream in each direction.
-type quicCarrier struct {
+// quicConn gives each lane a one-way stream in each direction.
+type quicConn struct {
 	conn    *quic.Conn
 	streams [2]*quic.SendStream
 }
@@ -41,7 +41,7 @@ func dialQUIC(ctx context.Context, address string, config *tls.Config) (*Conn, e
 }
 
 func openStreams(conn *quic.Conn) (*Conn, error) {
-	q := &quicCarrier{conn: conn}
+	q := &quicConn{conn: conn}
 	for lane := range q.streams {
 		stream, err := conn.OpenUniStream()
 		if err != nil {
@@ -53,16 +53,16 @@ func openStreams(conn *quic.Conn) (*Conn, error) {
 	}
 	state := conn.ConnectionState().TLS
 	return &Conn{
-		Key: peerKey(state), Purpose: Purpose(state.NegotiatedProtocol), Transport: QUIC, Remote: conn.RemoteAddr(), carrier: q,
+		Key: peerKey(state), Purpose: Purpose(state.NegotiatedProtocol), Transport: QUIC, Remote: conn.RemoteAddr(), transportConn: q,
 	}, nil
 }
 
-func (q *quicCarrier) write(lane Lane, pieces []byte) error {
-	_, err := q.streams[lane].Write(pieces)
-	return farewell(err)
+func (q *quicConn) write(lane Lane, fragments []byte) error {
+	_, err := q.streams[lane].Write(fragments)
+	return asCloseError(err)
 }
 
-func (q *quicCarrier) read(consume func(io.Reader) error) error {
+func (q *quicConn) read(consume func(io.Reader) error) error {
 	ctx, stop := context.WithCancelCause(context.Background())
 	var readers sync.WaitGroup
 	for range q.streams {
@@ -78,14 +78,14 @@ func (q *quicCarrier) read(consume func(io.Reader) error) error {
 	}
 	readers.Wait()
 	stop(nil)
-	return farewell(context.Cause(ctx))
+	return asCloseError(context.Cause(ctx))
 }
 
-func (q *quicCarrier) close(reason string) { _ = q.conn.CloseWithError(0, reason) }
+func (q *quicConn) close(reason string) { _ = q.conn.CloseWithError(0, reason) }
 
-func farewell(err error) error {
+func asCloseError(err error) error {
 	if closed, ok := errors.AsType[*quic.ApplicationError](err); ok && closed.Remote {
-		return &FarewellError{shorten(closed.ErrorMessage)}
+		return &CloseError{shorten(closed.ErrorMessage)}
 	}
 	return err
 }

@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// farewellTimeout is how long Close waits for a peer that is not reading.
-const farewellTimeout = 500 * time.Millisecond
+// closeTimeout is how long Close waits for a peer that is not reading.
+const closeTimeout = 500 * time.Millisecond
 
-// tcpCarrier puts both lanes on one TLS stream.
-type tcpCarrier struct {
+// tcpConn puts both lanes on one TLS stream.
+type tcpConn struct {
 	conn *tls.Conn
 	// A writer holds gate while it waits for turn, so the other lane cannot write twice in the meantime.
 	gate, turn sync.Mutex
@@ -26,10 +26,10 @@ func dialTCP(ctx context.Context, address string, config *tls.Config) (*Conn, er
 	if err != nil {
 		return nil, err
 	}
-	return shakeHands(ctx, tls.Client(raw, config))
+	return completeHandshake(ctx, tls.Client(raw, config))
 }
 
-func shakeHands(ctx context.Context, conn *tls.Conn) (*Conn, error) {
+func completeHandshake(ctx context.Context, conn *tls.Conn) (*Conn, error) {
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = conn.NetConn().Close()
 		return nil, err
@@ -38,25 +38,25 @@ func shakeHands(ctx context.Context, conn *tls.Conn) (*Conn, error) {
 	state := conn.ConnectionState()
 	return &Conn{
 		Key: peerKey(state), Purpose: Purpose(state.NegotiatedProtocol), Transport: TCP, Remote: conn.RemoteAddr(),
-		carrier: &tcpCarrier{conn: conn},
+		transportConn: &tcpConn{conn: conn},
 	}, nil
 }
 
-func (t *tcpCarrier) write(_ Lane, pieces []byte) error {
+func (t *tcpConn) write(_ Lane, fragments []byte) error {
 	t.gate.Lock()
 	t.turn.Lock()
 	defer t.turn.Unlock()
 	t.gate.Unlock()
-	_, err := t.conn.Write(pieces)
+	_, err := t.conn.Write(fragments)
 	return err
 }
 
-func (t *tcpCarrier) read(consume func(io.Reader) error) error { return consume(t.conn) }
+func (t *tcpConn) read(consume func(io.Reader) error) error { return consume(t.conn) }
 
-func (t *tcpCarrier) close(reason string) {
+func (t *tcpConn) close(reason string) {
 	t.closed.Do(func() {
-		_ = t.conn.SetWriteDeadline(time.Now().Add(farewellTimeout))
-		_ = t.write(Control, appendPiece(nil, flagFarewell, []byte(reason)))
+		_ = t.conn.SetWriteDeadline(time.Now().Add(closeTimeout))
+		_ = t.write(Control, appendFragment(nil, flagClose, []byte(reason)))
 		_ = t.conn.NetConn().Close()
 	})
 }

@@ -12,42 +12,43 @@ import (
 // epoch again, and if we have forgotten it, its messages are delivered twice.
 const maxEpochs = 256
 
-// Inbox is how far we have got in a peer's outbox for us. It keeps no message. It needs the store's lock.
+// Inbox is our position in a peer's outbox for this node. It stores no messages. Its methods need the store's lock.
 type Inbox struct {
 	Logs   *logstore.Logs
 	Epochs []*logstore.Log // in the order in which they came
 }
 
-// Take moves past an entry. missed counts the messages before it that never came, as after a restore.
-// The errors are those of logstore.Log.Consume.
-func (in *Inbox) Take(batch *store.Batch, id siglog.ID, e *siglog.Entry) (missed uint64, err error) {
+// Accept moves past an entry. missed counts the earlier messages that never arrived, as after a restore. The errors
+// are those of logstore.Log.Consume.
+func (in *Inbox) Accept(batch *store.Batch, id siglog.ID, e *siglog.Entry) (missed uint64, err error) {
 	l, last := in.epoch(batch, id)
-	return between(last, e.First()), l.Consume(batch, e)
+	return missedBetween(last, e.First()), l.Consume(batch, e)
 }
 
-// Skip is Take for a gap.
+// Skip is Accept for a gap.
 func (in *Inbox) Skip(batch *store.Batch, id siglog.ID, gap *siglog.Gap) (missed uint64, err error) {
 	l, last := in.epoch(batch, id)
 	_, err = l.Skip(batch, gap)
-	return between(last, gap.Last.Records+1), err
+	return missedBetween(last, gap.Last.Records+1), err
 }
 
-// Excerpt is Take for an entry of which only the seal has come whole. What the peer left out of it is not missed.
+// Excerpt is Accept for an entry from which the peer has removed records. Those do not count as missed.
 func (in *Inbox) Excerpt(batch *store.Batch, id siglog.ID, seal siglog.Seal) (missed uint64, err error) {
 	l, last := in.epoch(batch, id)
 	if seal.Seq > l.Staged().Head.Seq+1 {
 		return 0, logstore.ErrAhead
 	}
 	_, err = l.Skip(batch, &siglog.Gap{Last: seal})
-	return between(last, seal.First()), err
+	return missedBetween(last, seal.First()), err
 }
 
-// between counts the records after last and before next. A peer that was restored numbers some anew.
-func between(last, next uint64) uint64 { return max(next, last+1) - last - 1 }
+// missedBetween counts the records after last and before next. A peer that was restored numbers some anew.
+func missedBetween(last, next uint64) uint64 { return max(next, last+1) - last - 1 }
 
-// epoch returns our place in an epoch, and the number of the last record taken before it.
+// epoch returns our copy of an epoch, and the number of the last record that was accepted before it.
 func (in *Inbox) epoch(batch *store.Batch, id siglog.ID) (l *logstore.Log, last uint64) {
-	if l = in.Logs.Find(id); l != nil {
+	l = in.Logs.Find(id)
+	if l != nil {
 		return l, l.LastRecord()
 	}
 	if n := len(in.Epochs); n > 0 {

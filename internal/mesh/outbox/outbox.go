@@ -1,4 +1,4 @@
-// Package outbox keeps the messages that are owed to one peer, in a signed log, until the peer has them on disk.
+// Package outbox stores the messages for one peer, in a signed log, until the peer has them on disk.
 //
 // Each run of the node writes an epoch of its own, and the oldest drains first. So even a node that was brought back
 // from a plain copy of its directory never signs a position twice. Records are numbered on through the epochs, which
@@ -17,37 +17,37 @@ import (
 )
 
 const (
-	// trimBytes may be acknowledged before Trim is called unasked. A trim for each acknowledgement would double
+	// trimBytes may be acknowledged before Acknowledge calls Trim. A trim for each acknowledgement would double
 	// the syncs of a quiet link.
 	trimBytes = 1 << 20
-	// The time of a message is noted this often, and less often once there are maxMarks.
+	// The time of a message is noted this often, and less often once there are maxTimeMarks.
 	markInterval = 100 * time.Millisecond
-	maxMarks     = 1024
+	maxTimeMarks = 1024
 )
 
-// Outbox is what is owed to one peer. Its methods need the store's lock, unless they say otherwise.
+// Outbox is the queue of messages for one peer. Its methods need the store's lock, unless they say otherwise.
 type Outbox struct {
 	// Backpressure counts the bytes that are not acknowledged.
 	Backpressure mqtt.Backpressure
 
-	logs    *logstore.Logs
-	name    string
-	epochs  []*logstore.Log // oldest first. The last stays when it has drained, so that the numbers go on.
-	acked   siglog.Seal     // in the first epoch
-	writing *logstore.Log   // this run's epoch, once it has a message
-	marks   []mark
-	oldest  atomic.Pointer[logstore.Log]
+	logs      *logstore.Logs
+	name      string
+	epochs    []*logstore.Log // oldest first. The last stays when it has drained, so that the numbers continue.
+	acked     siglog.Seal     // in the first epoch
+	writing   *logstore.Log   // this run's epoch, once it has a message
+	timeMarks []timeMark
+	oldest    atomic.Pointer[logstore.Log]
 }
 
-// mark says that a record, and those after it up to the next mark, came at about this time.
-type mark struct {
+// timeMark says that a record, and those after it up to the next mark, came at about this time.
+type timeMark struct {
 	record uint64
 	time   mqtt.Millis
 }
 
 // Open takes over the stored epochs of the log with that name, oldest first.
 func Open(batch *store.Batch, logs *logstore.Logs, name string, epochs []*logstore.Log, limit int64, now mqtt.Millis) *Outbox {
-	o := &Outbox{Backpressure: mqtt.Backpressure{Limit: limit}, logs: logs, name: name, epochs: epochs, marks: []mark{{0, now}}}
+	o := &Outbox{Backpressure: mqtt.Backpressure{Limit: limit}, logs: logs, name: name, epochs: epochs, timeMarks: []timeMark{{0, now}}}
 	for _, l := range epochs {
 		l.End(batch)
 	}
@@ -59,15 +59,15 @@ func Open(batch *store.Batch, logs *logstore.Logs, name string, epochs []*logsto
 // Oldest is the epoch to offer the peer, or nil. It may be called without the lock.
 func (o *Outbox) Oldest() *logstore.Log { return o.oldest.Load() }
 
-// Put adds an encoded Parcel. Ask the Backpressure first.
-func (o *Outbox) Put(batch *store.Batch, parcel []byte, now mqtt.Millis) {
+// Put appends an encoded Envelope. Check Backpressure.Admits first.
+func (o *Outbox) Put(batch *store.Batch, envelope []byte, now mqtt.Millis) {
 	if o.writing == nil {
 		o.begin(batch)
 	}
-	record := o.writing.Append(batch, parcel)
-	o.Backpressure.Add(int64(len(parcel)), now)
-	if n := len(o.marks); n == 0 || now >= o.marks[n-1].time.Add(markInterval) {
-		o.mark(mark{record, now})
+	record := o.writing.Append(batch, envelope)
+	o.Backpressure.Add(int64(len(envelope)), now)
+	if n := len(o.timeMarks); n == 0 || now >= o.timeMarks[n-1].time.Add(markInterval) {
+		o.addTimeMark(timeMark{record, now})
 	}
 }
 
@@ -81,22 +81,23 @@ func (o *Outbox) begin(batch *store.Batch) {
 	o.advance(batch)
 }
 
-func (o *Outbox) mark(m mark) {
-	if len(o.marks) == maxMarks {
-		for i := range maxMarks / 2 {
-			o.marks[i] = o.marks[2*i]
+func (o *Outbox) addTimeMark(m timeMark) {
+	if len(o.timeMarks) == maxTimeMarks {
+		for i := range maxTimeMarks / 2 {
+			o.timeMarks[i] = o.timeMarks[2*i]
 		}
-		o.marks = o.marks[:maxMarks/2]
+		o.timeMarks = o.timeMarks[:maxTimeMarks/2]
 	}
-	o.marks = append(o.marks, m)
+	o.timeMarks = append(o.timeMarks, m)
 }
 
-// Acknowledge notes that the peer has an epoch on disk, up to and including the entry with this seal.
+// Acknowledge records that the peer has an epoch on disk, up to and including the entry with this seal.
 func (o *Outbox) Acknowledge(batch *store.Batch, epoch *logstore.Log, through siglog.Seal) {
 	if epoch != o.Oldest() || through.Seq <= o.acked.Seq {
 		return
 	}
-	if o.acked = through; through.Bytes-epoch.Staged().Base.Bytes >= trimBytes {
+	o.acked = through
+	if through.Bytes-epoch.Staged().Base.Bytes >= trimBytes {
 		o.Trim(batch)
 	}
 	o.advance(batch)
@@ -118,17 +119,17 @@ func (o *Outbox) Abandon(batch *store.Batch, epoch *logstore.Log) (unacknowledge
 	return unacknowledged
 }
 
-// advance drops the epochs that have drained, and brings the gauge and the marks up to date.
+// advance drops the epochs that have drained, and updates the backpressure and the time marks.
 func (o *Outbox) advance(batch *store.Batch) {
 	var bytes uint64
 	for len(o.epochs) > 0 {
 		first := o.epochs[0]
-		held := first.Staged()
+		staged := first.Staged()
 		if first != o.oldest.Swap(first) {
-			o.acked = held.Base
+			o.acked = staged.Base
 		}
-		if len(o.epochs) == 1 || o.acked.Seq < held.Head.Seq {
-			bytes -= o.acked.Bytes - held.Base.Bytes
+		if len(o.epochs) == 1 || o.acked.Seq < staged.Head.Seq {
+			bytes -= o.acked.Bytes - staged.Base.Bytes
 			break
 		}
 		first.Drop(batch)
@@ -138,8 +139,8 @@ func (o *Outbox) advance(batch *store.Batch) {
 		bytes += l.Bytes()
 	}
 	o.Backpressure.Remove(o.Backpressure.Used() - int64(bytes))
-	for len(o.marks) > 1 && o.marks[1].record <= o.acked.Records+1 || len(o.marks) == 1 && bytes == 0 {
-		o.marks = slices.Delete(o.marks, 0, 1)
+	for len(o.timeMarks) > 1 && o.timeMarks[1].record <= o.acked.Records+1 || len(o.timeMarks) == 1 && bytes == 0 {
+		o.timeMarks = slices.Delete(o.timeMarks, 0, 1)
 	}
 }
 
@@ -153,10 +154,10 @@ func (o *Outbox) Trim(batch *store.Batch) {
 // Backlog is the number of messages that are not acknowledged, and about when the oldest came. For one from an
 // earlier run, that is when this run began.
 func (o *Outbox) Backlog() (messages uint64, since mqtt.Millis) {
-	if len(o.epochs) == 0 || len(o.marks) == 0 {
+	if len(o.epochs) == 0 || len(o.timeMarks) == 0 {
 		return 0, 0
 	}
-	return o.epochs[len(o.epochs)-1].LastRecord() - o.acked.Records, o.marks[0].time
+	return o.epochs[len(o.epochs)-1].LastRecord() - o.acked.Records, o.timeMarks[0].time
 }
 
 // Drop forgets everything. The outbox must not be used again.

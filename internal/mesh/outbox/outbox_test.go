@@ -15,7 +15,7 @@ import (
 
 func sample() []byte {
 	m := &mqtt.Message{ID: mqtt.MessageID{Run: 1, N: 2}, Topic: "t", QoS: 1, Payload: []byte("hi")}
-	return (&Parcel{Message: m, Groups: []string{"g"}, Value: true}).Append(nil)
+	return (&Envelope{Message: m, Groups: []string{"g"}, Value: true}).Append(nil)
 }
 
 func TestGoldenParcel(t *testing.T) {
@@ -27,7 +27,7 @@ func TestGoldenParcel(t *testing.T) {
 func FuzzParcel(f *testing.F) {
 	f.Add(sample())
 	f.Fuzz(func(t *testing.T, b []byte) {
-		p := Parcel{Message: new(mqtt.Message)}
+		p := Envelope{Message: new(mqtt.Message)}
 		if p.Decode(b) != nil {
 			return
 		}
@@ -54,7 +54,7 @@ func TestEpochsDrainInOrderAndLeaveNothing(t *testing.T) {
 		if err := st.UpdateSync(t.Context(), change); err != nil {
 			t.Fatal(err)
 		}
-		st.Update(func(batch *store.Batch) {
+		st.Locked(func() {
 			backlog, since := o.Backlog()
 			if backlog != wantBacklog || since != wantSince || len(logs.All()) != wantEpochs || (o.Backpressure.Used() == 0) != (backlog == 0) {
 				t.Errorf("%d messages since %d, in %d epochs and %d bytes", backlog, since, len(logs.All()), o.Backpressure.Used())

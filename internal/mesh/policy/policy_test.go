@@ -47,7 +47,7 @@ func TestWhatEnters(t *testing.T) {
 		"dock/1": "acme/dock/1", "yard/1": "yard/1", "yard/2": "", "$SYS/1": "", "$feed/n2/a": "$feed/n2/a",
 	} {
 		got := ""
-		if prefix, ok := terms.Takes(name); ok {
+		if prefix, ok := terms.Accepts(name); ok {
 			got = prefix + name
 		}
 		if got != want {
@@ -57,7 +57,7 @@ func TestWhatEnters(t *testing.T) {
 	for filter, want := range map[string][]string{
 		"#": {"dock/#", "+/1"}, "acme/+/2": {"dock/2"}, "secret/2": nil, "$feed/n2/+": {"$feed/n2/+"}, "acme/$feed/#": nil,
 	} {
-		if got := terms.Ask(filter); !slices.Equal(got, want) {
+		if got := terms.RemoteFilters(filter); !slices.Equal(got, want) {
 			t.Errorf("Ask(%s) = %q, want %q", filter, got, want)
 		}
 	}
@@ -96,13 +96,13 @@ func TestAskAndTakesAgreeWithAScan(t *testing.T) {
 		terms, filter := rules.Terms("us", "acme"), filters.Draw(t, "filter")
 		for _, name := range rapid.SliceOfN(levels("a", "b"), 10, 10).Draw(t, "names") {
 			first := slices.IndexFunc(rules.Import, func(r Rule) bool { return topic.Matches(r.Topics[0], name) })
-			prefix, taken := terms.Takes(name)
+			prefix, taken := terms.Accepts(name)
 			if taken != (first >= 0) || taken && prefix != rules.Import[first].Prefix {
 				t.Fatalf("Takes(%s) = %q, %v; the first import to match is %d", name, prefix, taken, first)
 			}
-			asked := slices.ContainsFunc(terms.Ask(filter), func(f string) bool { return topic.Matches(f, name) })
-			if asked && !taken || !asked && taken && topic.Matches(filter, prefix+name) {
-				t.Fatalf("%s: asked %v, taken %v", name, asked, taken)
+			remote := slices.ContainsFunc(terms.RemoteFilters(filter), func(f string) bool { return topic.Matches(f, name) })
+			if remote && !taken || !remote && taken && topic.Matches(filter, prefix+name) {
+				t.Fatalf("%s: asked %v, taken %v", name, remote, taken)
 			}
 		}
 	})

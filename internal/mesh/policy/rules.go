@@ -110,7 +110,7 @@ func checkFilters(filters []string) error {
 	return nil
 }
 
-func (r Rule) names(member string) bool {
+func (r Rule) appliesTo(member string) bool {
 	for _, m := range r.Members {
 		if m == Everyone || m == member {
 			return true

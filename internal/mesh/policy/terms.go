@@ -31,13 +31,13 @@ func (r Rules) Terms(own, member string) *Terms {
 		t.local.Ensure(ruleFilter(filter))
 		outward = record.AppendBytes(append(outward, 'l'), filter)
 	}
-	for _, rule := range naming(r.Export, own, member) {
+	for _, rule := range rulesFor(r.Export, own, member) {
 		for _, filter := range rule.Topics {
 			t.exports.Ensure(ruleFilter(filter))
 			outward = record.AppendBytes(append(outward, 'e'), filter)
 		}
 	}
-	for _, rule := range naming(r.Import, own, member) {
+	for _, rule := range rulesFor(r.Import, own, member) {
 		for _, filter := range rule.Topics {
 			t.addImport(ruleFilter(filter), rule.levels())
 		}
@@ -46,12 +46,12 @@ func (r Rules) Terms(own, member string) *Terms {
 	return t
 }
 
-// naming picks the rules for a member. The nodes of one member have a standing rule for everything instead.
-func naming(rules []Rule, own, member string) []Rule {
+// rulesFor picks the rules for a member. The nodes of one member have a standing rule for everything instead.
+func rulesFor(rules []Rule, own, member string) []Rule {
 	if own == member {
 		return []Rule{{Topics: []string{"#", FeedRoot + "/#"}}}
 	}
-	return slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return !r.names(member) })
+	return slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return !r.appliesTo(member) })
 }
 
 func (t *Terms) addImport(filter, prefix string) {
@@ -74,9 +74,9 @@ func (t *Terms) Sends(name string) bool {
 	return t.own && !topic.Reserved(name) || len(t.exports.Match(name, found[:0])) > 0
 }
 
-// Takes reports whether a topic or feed may enter from the member's nodes, and what to put before it. Where
+// Accepts reports whether a topic or feed may enter from the member's nodes, and what to put before it. Where
 // several imports match, the first decides.
-func (t *Terms) Takes(name string) (prefix string, ok bool) {
+func (t *Terms) Accepts(name string) (prefix string, ok bool) {
 	if t.own && !topic.Reserved(name) {
 		return "", true
 	}
@@ -91,23 +91,23 @@ func (t *Terms) Takes(name string) (prefix string, ok bool) {
 	return t.imports[first].prefix, true
 }
 
-// Ask turns a filter of this node into the filters to ask the member for: in its names, and cut to what we import.
-func (t *Terms) Ask(filter string) []string {
-	var asked []string
+// RemoteFilters turns a filter of this node into the filters to ask the member for: in its names, and cut to what we import.
+func (t *Terms) RemoteFilters(filter string) []string {
+	var remote []string
 	for _, im := range t.imports {
-		theirs, ok := below(im.prefix, filter)
+		theirs, ok := stripPrefix(im.prefix, filter)
 		if !ok {
 			continue
 		}
-		if both, ok := topic.Intersect(theirs, im.filter); ok && !slices.Contains(asked, both) {
-			asked = append(asked, both)
+		if both, ok := topic.Intersect(theirs, im.filter); ok && !slices.Contains(remote, both) {
+			remote = append(remote, both)
 		}
 	}
-	return asked
+	return remote
 }
 
-// below returns the filter for those names that match filter once prefix is put before them.
-func below(prefix, filter string) (rest string, ok bool) {
+// stripPrefix returns the filter for those names that match filter once prefix is put before them.
+func stripPrefix(prefix, filter string) (rest string, ok bool) {
 	if prefix == "" {
 		return filter, true
 	}

@@ -17,15 +17,15 @@ type Target struct {
 type choice struct {
 	turn    uint64 // counts the calls
 	message *mqtt.Message
-	may     func(*Peer) bool
+	allowed func(*Peer) bool
 	targets []Target
 	buckets []*bucket
 	found   []*entry
 	matched []*group
 }
 
-// verdict is what is known about a peer and the message in hand.
-type verdict struct {
+// decision is what is known about a peer and the message in hand.
+type decision struct {
 	turn             uint64 // the other fields hold only in this turn
 	covered, allowed answer
 	target           int // its position in the targets, counting from 1
@@ -48,12 +48,12 @@ func answerOf(b bool) answer {
 
 // Choose returns the peers that get a message from a client of this node. The result holds until the next call.
 //
-// local are this node's shared subscriptions that match; it marks those that a peer takes instead. may applies the
+// local are this node's shared subscriptions that match; it marks those that a peer takes instead. allowed applies the
 // sharing rules, and nil allows all. It is asked at most once for each peer, and only if the peer wants the message.
 // Every peer wants a retained message.
-func (r *Router) Choose(m *mqtt.Message, local []mqtt.GroupRoute, may func(*Peer) bool) []Target {
+func (r *Router) Choose(m *mqtt.Message, local []mqtt.GroupRoute, allowed func(*Peer) bool) []Target {
 	r.turn++
-	r.message, r.may, r.targets, r.matched = m, may, r.targets[:0], r.matched[:0]
+	r.message, r.allowed, r.targets, r.matched = m, allowed, r.targets[:0], r.matched[:0]
 	if m.Retain {
 		for _, p := range r.peers {
 			r.send(p)
@@ -69,7 +69,7 @@ func (r *Router) Choose(m *mqtt.Message, local []mqtt.GroupRoute, may func(*Peer
 	if len(r.matched) > 0 {
 		r.pick(local)
 	}
-	r.message, r.may = nil, nil
+	r.message, r.allowed = nil, nil
 	return r.targets
 }
 
@@ -100,7 +100,7 @@ func (r *Router) consider(e *entry) {
 		if r.reaches(e) && r.allows(e.peer) {
 			r.nominate(e)
 		}
-	case r.verdictOn(e.peer).target == 0 && r.reaches(e):
+	case r.decisionFor(e.peer).target == 0 && r.reaches(e):
 		r.send(e.peer)
 	}
 }
@@ -112,10 +112,10 @@ func (r *Router) reaches(e *entry) bool {
 		return true
 	}
 	if e.fact.exact {
-		location := e.peer.facts[e.fact.subscriber]
+		location := e.peer.lookup(e.fact.subscriber)
 		return location != nil && fence.Contains(location.fact.place)
 	}
-	v := r.verdictOn(e.peer)
+	v := r.decisionFor(e.peer)
 	if v.covered == unasked {
 		v.covered = answerOf(e.peer.coverage.meets(fence))
 	}
@@ -131,24 +131,24 @@ func (r *Router) fallBack() {
 	}
 	for _, entries := range r.fallbacks.Match(r.message.Topic, make([]*list[*entry], 0, 4)) {
 		for _, e := range *entries {
-			if e.peer.facts[echo] == nil {
+			if e.peer.lookup(echo) == nil {
 				r.consider(e)
 			}
 		}
 	}
 }
 
-func (r *Router) verdictOn(p *Peer) *verdict {
+func (r *Router) decisionFor(p *Peer) *decision {
 	if p.turn != r.turn {
-		p.verdict = verdict{turn: r.turn}
+		p.decision = decision{turn: r.turn}
 	}
-	return &p.verdict
+	return &p.decision
 }
 
 func (r *Router) allows(p *Peer) bool {
-	v := r.verdictOn(p)
+	v := r.decisionFor(p)
 	if v.allowed == unasked {
-		v.allowed = answerOf(r.may == nil || r.may(p))
+		v.allowed = answerOf(r.allowed == nil || r.allowed(p))
 	}
 	return v.allowed == yes
 }

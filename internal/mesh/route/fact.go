@@ -17,7 +17,7 @@ type Kind byte
 
 // The kinds of fact.
 const (
-	// KindNode is the node's mode, area and doors.
+	// KindNode is the node's mode, area and listeners.
 	KindNode Kind = iota + 1
 	// KindCell is a cell, outside the node's area, in which it has a client.
 	KindCell
@@ -60,23 +60,25 @@ type fact struct {
 	fence  *geo.Fence // where the publisher must be
 	group  string     // the shared subscription, if it is one
 	online bool       // a member of that group is connected
+	// catchAll marks an interest of ours that is announced only on links which Auto has put in Events.
+	catchAll bool
 	// exact is set if the subscriber's location, and not the node's coverage, must pass a message's fence.
 	// subscriber is then the id of that location, or zero if it is unknown.
 	exact      bool
 	subscriber id
 
-	mode  Mode
-	area  Area
-	doors []Door
-	place *geo.Place
+	mode      Mode
+	area      Area
+	listeners []Listener
+	place     *geo.Place
 }
 
 // cost is about how many bytes of memory the fact takes in a table.
 func (f *fact) cost() int {
 	const perFact, perIndexed = 256, 512
 	cost := perFact + match.Cost(f.filter) + len(f.group) + f.fence.Size() + fenceOf(f.area).Size()
-	for _, door := range f.doors {
-		cost += len(door.Listener) + len(door.Address)
+	for _, listener := range f.listeners {
+		cost += len(listener.Kind) + len(listener.Address)
 	}
 	if f.fence != nil {
 		cost += perIndexed
@@ -92,6 +94,9 @@ type Change struct {
 
 // Key is the same for all changes to one fact, and 16 bytes long.
 func (c Change) Key() string { return string(c.fact.id[:]) }
+
+// Cost is about how many bytes of memory the change's fact takes in a table.
+func (c Change) Cost() int { return c.fact.cost() }
 
 // Kind is what the change is about.
 func (c Change) Kind() Kind { return c.fact.id.kind() }

@@ -47,7 +47,8 @@ func (m *member) leave(g *group) {
 	if g == nil {
 		return
 	}
-	if g.entries--; g.entries == 0 {
+	g.entries--
+	if g.entries == 0 {
 		delete(m.groups, g.name)
 	}
 }
@@ -83,7 +84,8 @@ func (r *Router) pick(local []mqtt.GroupRoute) {
 	if own := r.member(r.config.Member); own != nil {
 		for i := range local {
 			if g := own.groups[local[i].Group]; g != nil && g.turn == r.turn {
-				if g.local = &local[i]; g.local.Online {
+				g.local = &local[i]
+				if g.local.Online {
 					g.enter(nil, connected)
 				} else {
 					g.enter(nil, waiting)

@@ -13,8 +13,8 @@ import (
 type network struct {
 	t     fataler
 	nodes []*node
-	queue []letter
-	sent  []letter // all that was ever queued
+	queue []envelope
+	sent  []envelope // all that was ever queued
 }
 
 type fataler interface {
@@ -28,7 +28,7 @@ type node struct {
 	peers map[string]*Peer
 }
 
-type letter struct {
+type envelope struct {
 	from, to string
 	record   []byte
 }
@@ -38,8 +38,8 @@ func newNetwork(t fataler, configs ...Config) *network {
 	n := &network{t: t}
 	for i, config := range configs {
 		name := string(rune('a' + i))
-		config.Tell = func(p *Peer, c Change) {
-			l := letter{name, p.Node, c.Append(nil)}
+		config.Announce = func(p *Peer, c Change) {
+			l := envelope{name, p.Node, c.Append(nil)}
 			n.queue, n.sent = append(n.queue, l), append(n.sent, l)
 		}
 		n.nodes = append(n.nodes, &node{New(config), name, map[string]*Peer{}})
@@ -60,7 +60,7 @@ func newNetwork(t fataler, configs ...Config) *network {
 
 func (n *network) node(name string) *node { return n.nodes[name[0]-'a'] }
 
-func (n *network) decode(l letter) Change {
+func (n *network) decode(l envelope) Change {
 	c, err := Decode(l.record)
 	if err != nil {
 		n.t.Fatalf("%x: %v", l.record, err)
@@ -69,11 +69,19 @@ func (n *network) decode(l letter) Change {
 }
 
 func (n *network) settle() {
-	for ; len(n.queue) > 0; n.queue = n.queue[1:] {
-		l := n.queue[0]
-		if err := n.node(l.to).Apply(n.node(l.to).peers[l.from], n.decode(l)); err != nil {
-			n.t.Fatalf("%s refused %s: %v", l.to, l.from, err)
-		}
+	for len(n.queue) > 0 {
+		n.deliverNext()
+	}
+}
+
+func (n *network) deliverNext() {
+	e := n.queue[0]
+	n.queue = n.queue[1:]
+	to := n.node(e.to)
+	if err := to.Apply(to.peers[e.from], n.decode(e)); err != nil {
+		n.t.Fatalf("%s refused %s: %v", e.to, e.from, err)
+	}
+	for to.Advance(to.peers[e.from]) {
 	}
 }
 
@@ -84,7 +92,8 @@ func (n *network) expect(from string, m *mqtt.Message, want string) {
 	for _, target := range n.node(from).Choose(m, nil, nil) {
 		got = append(got, target.Peer.Node...)
 	}
-	if slices.Sort(got); string(got) != want {
+	slices.Sort(got)
+	if string(got) != want {
 		n.t.Fatalf("%s from %v, fenced by %v, goes to %q, want %q", m.Topic, m.Place, m.Fence, got, want)
 	}
 }
@@ -97,7 +106,7 @@ func near(km float64) *geo.Fence { return assert.Must(geo.Near(km * 1000)) }
 
 func eachMode(t *testing.T, test func(*testing.T, Mode)) {
 	t.Helper()
-	for mode := range Subscriptions + 1 {
+	for mode := range Auto + 1 {
 		t.Run(mode.String(), func(t *testing.T) { test(t, mode) })
 	}
 }

@@ -1,20 +1,22 @@
 package route
 
-// This file says which facts each member may be told. Each function below replaces one holder's offers, and holds the
-// new ones before it releases the old, so that what stays is not announced again and nothing is missed in between.
+// This file says which facts may be announced to each member. Each function below replaces one owner's offers, and acquires
+// the new ones before it releases the old, so that what stays is not announced again and nothing is missed in between.
 
 import (
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
-// offer is a fact that the nodes of one member are told, if they have a use for it.
+// offer is a fact that is announced to the nodes of one member, if they have a use for it.
 type offer struct {
-	fact    *fact
-	member  *member
-	client  *client // whose location the fact needs, if any
-	holders int
-	told    peerSet
+	position
+	fact        *fact
+	member      *member
+	client      *client // whose location the fact needs, if any
+	refs        int
+	announcedTo peerSet
+	indexed     *geo.Entry[*offer] // in member.announced, if it has a fence
 }
 
 func (r *Router) offerStanding() {
@@ -23,13 +25,16 @@ func (r *Router) offerStanding() {
 	for _, m := range r.members {
 		node := &fact{id: id{byte(KindNode)}, mode: r.config.Mode, area: r.config.Area}
 		if m.own {
-			node.doors = r.config.Doors[:min(len(r.config.Doors), maxDoors)]
+			node.listeners = r.config.Listeners[:min(len(r.config.Listeners), maxListeners)]
 		}
-		r.standing = append(r.standing, r.hold(m, node, nil))
+		r.standing = append(r.standing, r.acquire(m, node, nil))
 		if r.config.Mode == Events {
-			r.standing = r.holdEverything(r.standing, m, KindInterest)
+			r.standing = r.acquireEverything(r.standing, m, KindInterest, false)
 		} else {
-			r.standing = r.holdEverything(r.standing, m, KindFallback)
+			r.standing = r.acquireEverything(r.standing, m, KindFallback, false)
+		}
+		if r.config.Mode == Auto {
+			r.standing = r.acquireEverything(r.standing, m, KindInterest, true)
 		}
 	}
 	r.release(old)
@@ -40,7 +45,7 @@ func (r *Router) offerCell(c *client) {
 	c.offers = nil
 	if c.cell != 0 {
 		for _, m := range r.members {
-			c.offers = append(c.offers, r.hold(m, &fact{id: cellID(KindCell, c.cell)}, nil))
+			c.offers = append(c.offers, r.acquire(m, &fact{id: cellID(KindCell, c.cell)}, nil))
 		}
 	}
 	r.release(old)
@@ -51,13 +56,13 @@ func (r *Router) offerSubscription(s *subscription) {
 	s.offers = nil
 	if fence := s.interest.Fence.Around(s.client.place()); !fence.Empty() {
 		for _, m := range r.members {
-			r.holdInterests(s, m, fence)
+			r.acquireInterests(s, m, fence)
 		}
 	}
 	r.release(old)
 }
 
-func (r *Router) holdInterests(s *subscription, m *member, fence *geo.Fence) {
+func (r *Router) acquireInterests(s *subscription, m *member, fence *geo.Fence) {
 	shape := fact{fence: fence, group: s.interest.Group, online: r.online[s.interest.Group], exact: m.own && r.exact(s.interest)}
 	var located *client
 	switch {
@@ -66,18 +71,18 @@ func (r *Router) holdInterests(s *subscription, m *member, fence *geo.Fence) {
 	case fence.Moves():
 		shape.fence = s.updateCover()
 	}
-	for _, filter := range r.config.Ask(m.name, s.interest.Filter) {
+	for _, filter := range r.config.RemoteFilters(m.name, s.interest.Filter) {
 		if topic.Reserved(filter) {
 			continue
 		}
 		f := shape
 		f.filter = filter
-		r.name(&f, KindInterest)
+		r.assignID(&f, KindInterest)
 		switch {
 		case r.fits(m, &f):
-			s.offers = append(s.offers, r.hold(m, &f, located))
+			s.offers = append(s.offers, r.acquire(m, &f, located))
 		case f.group == "":
-			s.offers = r.holdEverything(s.offers, m, KindInterest)
+			s.offers = r.acquireEverything(s.offers, m, KindInterest, false)
 			return
 		}
 	}
@@ -101,42 +106,49 @@ func (f *fact) offeredCost() int {
 	return f.cost()
 }
 
-// holdEverything appends an offer for each filter that the member may send us.
-func (r *Router) holdEverything(offers []*offer, m *member, kind Kind) []*offer {
-	for _, filter := range r.config.Ask(m.name, "#") {
-		if f := (&fact{filter: filter}); !topic.Reserved(filter) {
-			r.name(f, kind)
-			offers = append(offers, r.hold(m, f, nil))
+// acquireEverything appends an offer for each filter that the member may send us.
+func (r *Router) acquireEverything(offers []*offer, m *member, kind Kind, catchAll bool) []*offer {
+	for _, filter := range r.config.RemoteFilters(m.name, "#") {
+		if f := (&fact{filter: filter, catchAll: catchAll}); !topic.Reserved(filter) {
+			r.assignID(f, kind)
+			offers = append(offers, r.acquire(m, f, nil))
 		}
 	}
 	return offers
 }
 
-// name gives a fact its id. That leaves out whether it is online and where its fence has moved to.
-func (r *Router) name(f *fact, kind Kind) {
+// assignID gives a fact its id. That leaves out whether it is online and where its fence has moved to.
+func (r *Router) assignID(f *fact, kind Kind) {
 	r.identity = f.appendInterest(r.identity[:0], 0, f.fence.Around(nil))
+	if f.catchAll { // It must not share its id with a subscription to the same filter.
+		r.identity = append(r.identity, 0)
+	}
 	f.id = hashID(kind, r.identity)
 }
 
-// hold counts one more holder of a fact, and announces it if it is new or has changed.
-func (r *Router) hold(m *member, f *fact, located *client) *offer {
+// acquire counts one more reference to a fact, and announces it if it is new or has changed.
+func (r *Router) acquire(m *member, f *fact, located *client) *offer {
 	o := m.offers[f.id]
 	switch {
 	case o == nil:
-		o = &offer{member: m, client: located}
+		o = &offer{fact: f, member: m, client: located}
 		m.offers[f.id] = o
+		m.offerList.add(o)
 		m.bytes += f.offeredCost()
+		if r.measures(f) {
+			m.announced.add(o)
+		}
 	case o.fact.online == f.online && (!f.fence.Moves() || o.fact.fence.Equal(f.fence)):
-		o.holders++
+		o.refs++
 		return o
 	}
 	o.fact = f
-	o.holders++
+	o.refs++
 	for _, p := range m.peers {
 		if p.needs(f) {
-			r.give(o, p)
+			r.announceOffer(o, p)
 		} else {
-			r.withhold(o, p)
+			r.withdraw(o, p)
 		}
 	}
 	return o
@@ -144,13 +156,18 @@ func (r *Router) hold(m *member, f *fact, located *client) *offer {
 
 func (r *Router) release(offers []*offer) {
 	for _, o := range offers {
-		if o.holders--; o.holders > 0 {
+		o.refs--
+		if o.refs > 0 {
 			continue
 		}
 		delete(o.member.offers, o.fact.id)
+		o.member.offerList.remove(o)
 		o.member.bytes -= o.fact.offeredCost()
+		if r.measures(o.fact) {
+			o.member.announced.remove(o)
+		}
 		for _, p := range o.member.peers {
-			r.withhold(o, p)
+			r.withdraw(o, p)
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 //
 // and, unless the fact is gone, by its kind:
 //
-//	node      mode 1 byte, area bytes, a count of doors 1 byte, and for each: listener bytes, address bytes
+//	node      mode 1 byte, area bytes, a count of listeners 1 byte, and for each: listener bytes, address bytes
 //	fallback  filter bytes
 //	location  place bytes
 //	interest  flags 1 byte, filter bytes, group bytes, [subscriber 16 bytes], fence bytes
@@ -38,7 +38,7 @@ func (c Change) Append(b []byte) []byte {
 	}
 	switch c.Kind() {
 	case KindNode:
-		return appendDoors(record.AppendBytes(append(b, byte(f.mode)), fenceOf(f.area).Append(nil)), f.doors)
+		return appendListeners(record.AppendBytes(append(b, byte(f.mode)), fenceOf(f.area).Append(nil)), f.listeners)
 	case KindFallback:
 		return record.AppendBytes(b, f.filter)
 	case KindLocation:
@@ -108,14 +108,15 @@ func readID(r *record.Reader) (i id) {
 func (f *fact) read(r *record.Reader) (err error) {
 	switch f.id.kind() {
 	case KindNode:
-		if f.mode = Mode(r.Byte()); f.mode > Subscriptions {
+		f.mode = Mode(r.Byte())
+		if f.mode > Subscriptions {
 			r.Fail()
 		}
 		var area *geo.Fence
 		if area, err = geo.DecodeFence(r.Bytes()); area != nil {
 			f.area = area
 		}
-		f.doors = readDoors(r)
+		f.listeners = readListeners(r)
 	case KindFallback:
 		err = f.readFilter(r)
 	case KindLocation:
@@ -128,7 +129,8 @@ func (f *fact) read(r *record.Reader) (err error) {
 }
 
 func (f *fact) readFilter(r *record.Reader) error {
-	if f.filter = r.Text(); topic.Reserved(f.filter) {
+	f.filter = r.Text()
+	if topic.Reserved(f.filter) {
 		return errors.New("a peer cannot ask for topics that start with $")
 	}
 	return topic.CheckFilter(f.filter)
@@ -138,11 +140,13 @@ func (f *fact) readInterest(r *record.Reader) (err error) {
 	flags := r.Byte()
 	f.online, f.exact = flags&flagOnline != 0, flags&flagExact != 0
 	badFilter := f.readFilter(r)
-	if f.group = r.Text(); flags >= flagsEnd || len(f.group) > topic.MaxLength {
+	f.group = r.Text()
+	if flags >= flagsEnd || len(f.group) > topic.MaxLength {
 		r.Fail()
 	}
 	if flags&flagSubscriber != 0 {
-		if f.subscriber = readID(r); f.subscriber.kind() != KindLocation {
+		f.subscriber = readID(r)
+		if f.subscriber.kind() != KindLocation {
 			r.Fail()
 		}
 	}

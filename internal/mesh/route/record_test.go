@@ -16,7 +16,7 @@ var update = flag.Bool("update", false, "rewrite testdata/records.txt")
 
 // everyRecord has each kind of fact, and a removal.
 func everyRecord(t fataler) (records [][]byte) {
-	n := newNetwork(t, Config{Mode: Subscriptions, Area: circle(48, 11, 50), Doors: []Door{{"mqtt", "a:1883"}}}, Config{Area: circle(0, 0, 1)})
+	n := newNetwork(t, Config{Mode: Subscriptions, Area: circle(48, 11, 50), Listeners: []Listener{{"mqtt", "a:1883"}}}, Config{Area: circle(0, 0, 1)})
 	a, car := n.node("a"), &mqtt.Client{ID: "car"}
 	a.Moved(car, at(52.5, 13.4))
 	a.Subscribed(&mqtt.Interest{Client: car, Filter: "road/+", Group: "$share/g/road/+", Fence: near(1)})
@@ -74,7 +74,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(b, records[4])
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		r := New(Config{Area: circle(0, 0, 1), Tell: func(*Peer, Change) {}})
+		r := New(Config{Area: circle(0, 0, 1), Announce: func(*Peer, Change) {}})
 		p := r.AddPeer("b", "")
 		r.Sync(p, nil)
 		r.Subscribed(&mqtt.Interest{Client: &mqtt.Client{}, Filter: "t", Fence: circle(48, 11, 1)})

@@ -1,10 +1,10 @@
-// Package route decides which nodes get a message, and what a node must tell its peers so that they can decide
+// Package route decides which nodes get a message, and what a node must announce to its peers so that they can decide
 // the same for it. It is pure, and not safe for concurrent use.
 //
-// What one node tells another is a set of facts: its mode and coverage, its interests, and in one mode where its
+// What one node announces to another is a set of facts: its mode and coverage, its interests, and in one mode where its
 // subscribers are. A Change sets or removes one fact. A Router does both halves:
 //
-//	Subscribed, Moved ──► offers, counted for each member ──► Tell ──► the peer's Apply ──► its table ──► Choose
+//	Subscribed, Moved ──► offers, counted for each member ──► Announce ──► the peer's Apply ──► its table ──► Choose
 //
 // The table knows nothing of modes. They differ only in the facts that they announce.
 package route
@@ -32,32 +32,34 @@ const (
 	Events
 	// Subscriptions asks for exactly the messages that a subscriber will get. Towards other members it acts as Both.
 	Subscriptions
+	// Auto asks each peer for Both or for Events, whichever costs that link fewer messages. It is never announced.
+	Auto
 )
 
-// ParseMode reads what Mode.String writes, in any letter case.
+// ParseMode reads what Mode.String writes, in any envelope case.
 func ParseMode(s string) (Mode, error) {
-	for m := range Subscriptions + 1 {
+	for m := range Auto + 1 {
 		if strings.EqualFold(strings.TrimSpace(s), m.String()) {
 			return m, nil
 		}
 	}
-	return 0, fmt.Errorf("%q is not a routing mode: use events, subscriptions or both", s)
+	return 0, fmt.Errorf("%q is not a routing mode: use auto, events, subscriptions or both", s)
 }
 
-func (m Mode) String() string { return [...]string{"both", "events", "subscriptions"}[m] }
+func (m Mode) String() string { return [...]string{"both", "events", "subscriptions", "auto"}[m] }
 
 // Config describes this node.
 type Config struct {
 	Member string
 	Mode   Mode
 	Area   Area // nil is everywhere
-	// Doors are where this node takes the clients that other nodes of its member redirect.
-	Doors []Door
-	// Ask turns one of this node's filters into those to ask of a member's nodes, in their topic names.
+	// Listeners are where this node takes the clients that other nodes of its member redirect.
+	Listeners []Listener
+	// RemoteFilters turns one of this node's filters into those to ask of a member's nodes, in their topic names.
 	// If it is nil, every filter is asked for as it is.
-	Ask func(member, filter string) []string
-	// Tell must bring the change to the peer's Apply, in order. It must not call the Router.
-	Tell func(*Peer, Change)
+	RemoteFilters func(member, filter string) []string
+	// Announce must bring the change to the peer's Apply, in order. It must not call the Router.
+	Announce func(*Peer, Change)
 	// Limit replaces MaxBytes, if it is set.
 	Limit int
 }
@@ -74,12 +76,14 @@ type Router struct {
 
 // member is the peers that share one set of rules.
 type member struct {
-	name   string
-	own    bool
-	peers  []*Peer
-	groups map[string]*group // the shared subscriptions that they announced
-	offers map[id]*offer     // what they may be told
-	bytes  int               // the cost of offers
+	name      string
+	own       bool
+	peers     []*Peer
+	groups    map[string]*group // the shared subscriptions that they announced
+	offers    map[id]*offer     // what may be announced to them
+	offerList list[*offer]      // the same offers, for a pass that is done in steps
+	announced interestIndex     // of the offers that the mode Auto measures
+	bytes     int               // the cost of offers
 }
 
 // Peer is another node.
@@ -90,15 +94,23 @@ type Peer struct {
 
 	member *member
 	slot   int  // its bit in a peerSet: unique within its member
-	synced bool // it is told of changes
+	synced bool // changes are announced to it
 
 	mode      Mode
-	doors     []Door
+	listeners []Listener
 	coverage  coverage
 	facts     map[id]*entry
-	bytes     int // the cost of facts
+	bytes     int // the cost of facts and previous
 	interests int
-	verdict
+
+	// previous are the facts from before BeginSnapshot that have been neither repeated nor removed yet.
+	previous      map[id]*entry
+	previousBytes int
+	inSnapshot    bool
+
+	rescan rescan
+	auto   autoLink
+	decision
 }
 
 // Mode is the mode that the peer last announced.
@@ -113,8 +125,8 @@ func New(config Config) *Router {
 	if fence, ok := config.Area.(*geo.Fence); ok && fence == nil {
 		config.Area = nil
 	}
-	if config.Ask == nil {
-		config.Ask = func(_, filter string) []string { return []string{filter} }
+	if config.RemoteFilters == nil {
+		config.RemoteFilters = func(_, filter string) []string { return []string{filter} }
 	}
 	return &Router{config: config, announcer: announcer{
 		subscriptions: map[*mqtt.Interest]*subscription{},
@@ -124,13 +136,13 @@ func New(config Config) *Router {
 	}}
 }
 
-// AddPeer adds a node that has announced nothing. It is told nothing until Sync.
+// AddPeer adds a node that has announced nothing. Nothing is announced to it until Sync.
 func (r *Router) AddPeer(node, memberName string) *Peer {
 	m := r.member(memberName)
 	if m == nil {
 		m = &member{name: memberName, own: memberName == r.config.Member, groups: map[string]*group{}, offers: map[id]*offer{}}
 		r.members = append(r.members, m)
-		r.Reask()
+		r.RefreshFilters()
 	}
 	p := &Peer{Node: node, Member: memberName, member: m, facts: map[id]*entry{}}
 	p.coverage.cells = map[s2.CellID]*geo.Fence{}
@@ -138,23 +150,25 @@ func (r *Router) AddPeer(node, memberName string) *Peer {
 		p.slot++
 	}
 	m.peers, r.peers = slices.Insert(m.peers, p.slot, p), append(r.peers, p)
-	r.review(p, nil)
+	p.startRescan(nil)
+	for r.Advance(p) {
+	}
 	return p
 }
 
 // RemovePeer forgets a peer, which must not be used again.
 func (r *Router) RemovePeer(p *Peer) {
 	p.synced = false
-	r.Forget(p)
+	r.forget(p)
 	m := p.member
 	for _, o := range m.offers {
-		r.withhold(o, p)
+		r.withdraw(o, p)
 	}
 	isPeer := func(other *Peer) bool { return other == p }
 	m.peers, r.peers = slices.DeleteFunc(m.peers, isPeer), slices.DeleteFunc(r.peers, isPeer)
 	if len(m.peers) == 0 {
 		r.members = slices.DeleteFunc(r.members, func(other *member) bool { return other == m })
-		r.Reask()
+		r.RefreshFilters()
 	}
 }
 

@@ -23,7 +23,8 @@ func TestEqualInterestsAreAnnouncedOnce(t *testing.T) {
 	first, second := subscribe(b, "t"), subscribe(b, "t")
 	subscribe(b, "$SYS/#")
 	b.Unsubscribed(first)
-	if n.settle(); len(n.sent) != 1 {
+	n.settle()
+	if len(n.sent) != 1 {
 		t.Fatalf("%d changes were sent", len(n.sent))
 	}
 	n.expect("a", &mqtt.Message{Topic: "t"}, "b")
@@ -104,13 +105,13 @@ func TestOnlyImportsAreAskedFor(t *testing.T) {
 			}
 			return nil
 		}
-		n := newNetwork(t, Config{Member: "m1"}, Config{Member: "m2", Mode: mode, Ask: ask})
+		n := newNetwork(t, Config{Member: "m1"}, Config{Member: "m2", Mode: mode, RemoteFilters: ask})
 		subscribe(n.node("b"), "+/door")
 		n.settle()
 		n.expect("a", &mqtt.Message{Topic: "dock/door"}, "b")
 		n.expect("a", &mqtt.Message{Topic: "yard/door"}, "")
 		imported = "yard/#"
-		n.node("b").Reask()
+		n.node("b").RefreshFilters()
 		n.settle()
 		n.expect("a", &mqtt.Message{Topic: "dock/door"}, "")
 		n.expect("a", &mqtt.Message{Topic: "yard/door"}, "b")
@@ -124,13 +125,13 @@ func TestConnectedNodesTakeTurnsInAGroup(t *testing.T) {
 		at.Subscribed(&mqtt.Interest{Client: &mqtt.Client{}, Filter: "t", Group: name})
 		at.GroupOnline(name, true)
 	}
-	expect := func(want string, may func(*Peer) bool) {
+	expect := func(want string, allowed func(*Peer) bool) {
 		t.Helper()
 		n.settle()
 		var takers []string
 		for range 4 {
 			local := []mqtt.GroupRoute{{Group: name, Online: true}}
-			for _, target := range n.node("a").Choose(&mqtt.Message{Topic: "t"}, local, may) {
+			for _, target := range n.node("a").Choose(&mqtt.Message{Topic: "t"}, local, allowed) {
 				if slices.Equal(target.Groups, []string{name}) {
 					takers = append(takers, target.Peer.Node)
 				}
@@ -139,7 +140,8 @@ func TestConnectedNodesTakeTurnsInAGroup(t *testing.T) {
 				takers = append(takers, "a")
 			}
 		}
-		if slices.Sort(takers); strings.Join(takers, "") != want {
+		slices.Sort(takers)
+		if strings.Join(takers, "") != want {
 			t.Errorf("the messages went to %v, want %s", takers, want)
 		}
 	}
@@ -153,7 +155,7 @@ func TestConnectedNodesTakeTurnsInAGroup(t *testing.T) {
 func TestARestartAnnouncesOnlyWhatChanged(t *testing.T) {
 	var told []Change
 	start := func(filters ...string) (changes []Change) {
-		r := &node{Router: New(Config{Mode: Subscriptions, Tell: func(_ *Peer, c Change) { changes = append(changes, c) }})}
+		r := &node{Router: New(Config{Mode: Subscriptions, Announce: func(_ *Peer, c Change) { changes = append(changes, c) }})}
 		p := r.AddPeer("b", "")
 		for _, filter := range filters {
 			r.Moved(subscribe(r, filter).Client, at(1, 2))
@@ -228,21 +230,21 @@ func BenchmarkChoose(b *testing.B) {
 }
 
 func TestOnlyLinkedNodesOfOurMemberAreHomes(t *testing.T) {
-	doors, there := []Door{{"mqtt", "host:1883"}}, circle(0, 10, 100)
-	n := newNetwork(t, Config{Area: circle(0, 9, 100)}, Config{Area: there, Doors: doors}, Config{Area: there, Doors: doors},
-		Config{Area: there, Doors: doors, Member: "other"}, Config{Doors: doors})
+	listeners, there := []Listener{{"mqtt", "host:1883"}}, circle(0, 10, 100)
+	n := newNetwork(t, Config{Area: circle(0, 9, 100)}, Config{Area: there, Listeners: listeners}, Config{Area: there, Listeners: listeners},
+		Config{Area: there, Listeners: listeners, Member: "other"}, Config{Listeners: listeners})
 	a := n.node("a")
 	a.peers["b"].Linked = false
 	for lon, want := range map[float64]string{9.5: "", 10.5: "c", 20: ""} {
 		got := ""
-		for p := range a.Homes(at(0, lon)) {
+		for p := range a.RedirectTargets(at(0, lon)) {
 			got += p.Node
 		}
 		if got != want {
 			t.Errorf("at longitude %v: %q, want %q", lon, got, want)
 		}
 	}
-	if doors := a.peers["d"].doors; len(doors) > 0 {
-		t.Errorf("another member announced the doors %v, want none", doors)
+	if listeners := a.peers["d"].listeners; len(listeners) > 0 {
+		t.Errorf("another member announced the listeners %v, want none", listeners)
 	}
 }

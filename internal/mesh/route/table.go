@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/golang/geo/s2"
+
 	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt/match"
 )
@@ -26,83 +28,110 @@ type table struct {
 // entry is one peer's fact.
 type entry struct {
 	position
-	peer  *Peer
-	fact  *fact
-	group *group
-	filed *geo.Entry[*entry]
+	peer    *Peer
+	fact    *fact
+	group   *group
+	indexed *geo.Entry[*entry]
 }
 
 // bucket holds the interests in one filter.
 type bucket struct {
 	fenced *geo.Index[*entry] // nil if it would be empty
 	shared list[*entry]       // those of the others that are shared
-	plain  []crowd            // the rest
+	plain  []peerInterests    // the rest
 }
 
-// crowd is one peer's plain interests in a filter. The first that passes settles it.
-type crowd struct {
+// peerInterests is one peer's plain interests in a filter. The first that passes settles it.
+type peerInterests struct {
 	peer    *Peer
 	entries list[*entry]
 }
 
-// Apply takes in a change that a peer announced. It changes nothing if it returns an error.
+// lookup returns the peer's fact with this id, or nil.
+func (p *Peer) lookup(i id) *entry {
+	if e := p.facts[i]; e != nil {
+		return e
+	}
+	return p.previous[i]
+}
+
+// Apply records a change that a peer announced. It changes nothing if it returns an error. After a run of changes,
+// call Advance until it reports that it is done.
 func (r *Router) Apply(p *Peer, c Change) error {
-	f, e := c.fact, p.facts[c.fact.id]
+	f, e := c.fact, p.lookup(c.fact.id)
 	if c.Gone {
 		if e != nil {
 			r.remove(e)
 		}
 		return nil
 	}
-	bytes := p.bytes + f.cost()
+	bytes, previousBytes := p.bytes+f.cost(), p.previousBytes
 	if e != nil {
 		bytes -= e.fact.cost()
 	}
-	if bytes > r.config.Limit {
+	if p.previous[f.id] != nil {
+		previousBytes -= e.fact.cost()
+	}
+	if bytes-previousBytes > r.config.Limit {
 		return fmt.Errorf("%w: its interests would take over %d bytes", ErrTooMuch, r.config.Limit)
 	}
-	switch p.bytes = bytes; {
+	p.bytes, p.previousBytes = bytes, previousBytes
+	delete(p.previous, f.id)
+	switch {
 	case e == nil:
 		e = &entry{peer: p, fact: f}
-		p.facts[f.id] = e
-		r.file(e)
+		r.index(e)
 	case c.Kind() == KindCell: // There is nothing about it that can change.
-	case e.filed != nil && f.fence != nil && e.fact.filter == f.filter && e.fact.group == f.group:
+	case e.indexed != nil && f.fence != nil && e.fact.filter == f.filter && e.fact.group == f.group:
 		e.fact = f
-		r.interests.Get(f.filter).fenced.Move(e.filed, f.fence)
+		r.interests.Get(f.filter).fenced.Move(e.indexed, f.fence)
 	default:
-		r.unfile(e)
+		r.unindex(e)
 		e.fact = f
-		r.file(e)
+		r.index(e)
 	}
+	p.facts[f.id] = e
 	return nil
 }
 
-// Forget drops all that a peer has announced. Its mode and area still count until it announces others.
-func (r *Router) Forget(p *Peer) {
+// forget drops all that a peer has announced.
+func (r *Router) forget(p *Peer) {
+	for _, e := range p.previous {
+		r.remove(e)
+	}
 	for _, e := range p.facts {
 		r.remove(e)
 	}
 }
 
 func (r *Router) remove(e *entry) {
-	r.unfile(e)
-	delete(e.peer.facts, e.fact.id)
-	e.peer.bytes -= e.fact.cost()
+	r.unindex(e)
+	p, f := e.peer, e.fact
+	if p.previous[f.id] != nil {
+		p.previousBytes -= f.cost()
+	}
+	delete(p.previous, f.id)
+	delete(p.facts, f.id)
+	p.bytes -= f.cost()
 }
 
-func (r *Router) file(e *entry) {
-	switch p, f := e.peer, e.fact; f.id.kind() {
+func (r *Router) index(e *entry) {
+	p, f := e.peer, e.fact
+	switch f.id.kind() {
 	case KindNode:
-		same := fenceOf(f.area) != nil && fenceOf(f.area).Equal(fenceOf(p.coverage.area))
-		if p.mode, p.coverage.area, p.doors = f.mode, f.area, f.doors; !same {
-			r.review(p, nil)
+		same := f.area == nil && p.coverage.area == nil || fenceOf(f.area) != nil && fenceOf(f.area).Equal(fenceOf(p.coverage.area))
+		p.mode, p.coverage.area, p.listeners = f.mode, f.area, f.listeners
+		if !same {
+			p.startRescan(nil)
 		}
 	case KindCell:
 		circle, was := around(f.id.cell(), 0), p.coverage.everywhere()
 		p.coverage.cells[f.id.cell()] = circle
-		r.reviewCell(p, circle, was)
-		r.tell(p, Change{fact: &fact{id: cellID(KindEcho, f.id.cell())}})
+		p.cellChanged(circle, was)
+		if p.rescan.unechoed == nil {
+			p.rescan.unechoed = map[s2.CellID]bool{}
+		}
+		p.rescan.unechoed[f.id.cell()] = true
 	case KindFallback:
 		r.fallbacks.Ensure(f.filter).add(e)
 	case KindInterest:
@@ -113,22 +142,28 @@ func (r *Router) file(e *entry) {
 	}
 }
 
-func (r *Router) unfile(e *entry) {
-	switch p, f := e.peer, e.fact; f.id.kind() {
+func (r *Router) unindex(e *entry) {
+	p, f := e.peer, e.fact
+	switch f.id.kind() {
 	case KindCell:
-		r.tell(p, Change{fact: &fact{id: cellID(KindEcho, f.id.cell())}, Gone: true})
+		if !p.rescan.unechoed[f.id.cell()] {
+			r.announce(p, Change{fact: &fact{id: cellID(KindEcho, f.id.cell())}, Gone: true})
+		}
+		delete(p.rescan.unechoed, f.id.cell())
 		circle, was := p.coverage.cells[f.id.cell()], p.coverage.everywhere()
 		delete(p.coverage.cells, f.id.cell())
-		r.reviewCell(p, circle, was)
+		p.cellChanged(circle, was)
 	case KindFallback:
 		entries := r.fallbacks.Get(f.filter)
-		if entries.remove(e); len(*entries) == 0 {
+		entries.remove(e)
+		if len(*entries) == 0 {
 			r.fallbacks.Delete(f.filter)
 		}
 	case KindInterest:
 		p.interests--
 		b := r.interests.Get(f.filter)
-		if b.remove(e); b.fenced == nil && len(b.shared) == 0 && len(b.plain) == 0 {
+		b.remove(e)
+		if b.fenced == nil && len(b.shared) == 0 && len(b.plain) == 0 {
 			r.interests.Delete(f.filter)
 		}
 		p.member.leave(e.group)
@@ -136,13 +171,13 @@ func (r *Router) unfile(e *entry) {
 	}
 }
 
-// reviewCell follows a cell's coming or going.
-func (r *Router) reviewCell(p *Peer, circle *geo.Fence, wasEverywhere bool) {
+// cellChanged starts the rescan that a cell needs when it is added or removed.
+func (p *Peer) cellChanged(circle *geo.Fence, wasEverywhere bool) {
 	switch {
 	case wasEverywhere != p.coverage.everywhere():
-		r.review(p, nil)
+		p.startRescan(nil)
 	case !wasEverywhere:
-		r.review(p, circle)
+		p.startRescan(circle)
 	}
 }
 
@@ -152,13 +187,13 @@ func (b *bucket) add(e *entry) {
 		if b.fenced == nil {
 			b.fenced = new(geo.Index[*entry])
 		}
-		e.filed = b.fenced.Add(e.fact.fence, e)
+		e.indexed = b.fenced.Add(e.fact.fence, e)
 	case e.group != nil:
 		b.shared.add(e)
 	default:
-		i := b.crowdOf(e.peer)
+		i := b.indexOfPeer(e.peer)
 		if i < 0 {
-			i, b.plain = len(b.plain), append(b.plain, crowd{peer: e.peer})
+			i, b.plain = len(b.plain), append(b.plain, peerInterests{peer: e.peer})
 		}
 		b.plain[i].entries.add(e)
 	}
@@ -166,21 +201,23 @@ func (b *bucket) add(e *entry) {
 
 func (b *bucket) remove(e *entry) {
 	switch {
-	case e.filed != nil:
-		if b.fenced.Remove(e.filed); b.fenced.Len() == 0 {
+	case e.indexed != nil:
+		b.fenced.Remove(e.indexed)
+		if b.fenced.Len() == 0 {
 			b.fenced = nil
 		}
-		e.filed = nil
+		e.indexed = nil
 	case e.group != nil:
 		b.shared.remove(e)
 	default:
-		i := b.crowdOf(e.peer)
-		if b.plain[i].entries.remove(e); len(b.plain[i].entries) == 0 {
+		i := b.indexOfPeer(e.peer)
+		b.plain[i].entries.remove(e)
+		if len(b.plain[i].entries) == 0 {
 			b.plain = slices.Delete(b.plain, i, i+1)
 		}
 	}
 }
 
-func (b *bucket) crowdOf(p *Peer) int {
-	return slices.IndexFunc(b.plain, func(c crowd) bool { return c.peer == p })
+func (b *bucket) indexOfPeer(p *Peer) int {
+	return slices.IndexFunc(b.plain, func(c peerInterests) bool { return c.peer == p })
 }

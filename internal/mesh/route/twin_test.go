@@ -27,14 +27,14 @@ type session struct {
 
 func oneOf[T any](random *rand.Rand, items ...T) T { return items[random.IntN(len(items))] }
 
-func newTwin(t *testing.T, seed uint64) *twin {
+func newTwin(t *testing.T, seed uint64, modes ...Mode) *twin {
 	t.Helper()
 	w := &twin{random: rand.New(rand.NewPCG(seed, 0))}
 	var configs []Config
 	for i := range 4 {
 		configs = append(configs, Config{
 			Member: oneOf(w.random, "m1", "m1", "m2"),
-			Mode:   oneOf(w.random, Both, Events, Subscriptions),
+			Mode:   oneOf(w.random, modes...),
 			Area:   oneOf(w.random, nil, circle(0, float64(3*i), 150), circle(0, float64(3*i), 60)),
 		})
 	}
@@ -78,7 +78,8 @@ func (w *twin) publish(from *session) {
 	for _, s := range w.sessions {
 		for _, i := range s.interests {
 			placed := *i
-			if placed.Fence = i.Fence.Around(s.place); !placed.Matches(m, s.place) {
+			placed.Fence = i.Fence.Around(s.place)
+			if !placed.Matches(m, s.place) {
 				continue
 			}
 			if i.Group == "" {
@@ -101,7 +102,8 @@ func (w *twin) publish(from *session) {
 		}
 		sent[to] = true
 		for _, g := range target.Groups {
-			if takers[to.config.Member+g]++; own && !slices.Contains(groups[to], g) {
+			takers[to.config.Member+g]++
+			if own && !slices.Contains(groups[to], g) {
 				w.t.Fatalf("%s has no member of %s for %+v", to.name, g, m)
 			}
 		}
@@ -130,7 +132,7 @@ func encode(changes []Change) (records []string) {
 	return records
 }
 
-func heard(p *Peer) (changes []Change) {
+func applied(p *Peer) (changes []Change) {
 	for _, e := range p.facts {
 		changes = append(changes, Change{fact: e.fact})
 	}
@@ -141,7 +143,7 @@ func (w *twin) checkTablesEqualSnapshots() {
 	for _, from := range w.nodes {
 		for name, p := range from.peers {
 			to := w.node(name)
-			got, want := encode(heard(to.peers[from.name])), encode(from.Snapshot(p))
+			got, want := encode(applied(to.peers[from.name])), encode(from.Snapshot(p))
 			if !slices.Equal(got, want) {
 				w.t.Fatalf("%s has received %x, but %s has sent it %x", name, got, from.name, want)
 			}
@@ -172,7 +174,8 @@ func (w *twin) checkNothingIsLeft() {
 			if len(p.facts) != 2 { // The node, and its interest in everything or its fallback.
 				w.t.Fatalf("%s still holds %d facts of %s", n.name, len(p.facts), p.Node)
 			}
-			if n.RemovePeer(p); p.bytes != 0 {
+			n.RemovePeer(p)
+			if p.bytes != 0 {
 				w.t.Fatalf("%d bytes are still counted", p.bytes)
 			}
 		}
@@ -185,7 +188,7 @@ func (w *twin) checkNothingIsLeft() {
 func TestTheTableAgreesWithItsNaiveTwin(t *testing.T) {
 	for seed := range uint64(60) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w := newTwin(t, seed)
+			w := newTwin(t, seed, Both, Events, Subscriptions)
 			for range 200 {
 				w.change(oneOf(w.random, w.sessions...))
 				w.settle()

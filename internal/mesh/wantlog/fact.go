@@ -1,8 +1,8 @@
-// Package wantlog keeps what one node has told one peer of its wishes: a set of facts, written as a signed log of
+// Package wantlog stores the interests that one node has announced to one peer: a set of facts, written as a signed log of
 // changes. The log is replicated like any other, so a link that comes back carries only what has changed.
 //
-// An epoch starts with a snapshot of the set. Its entries have an empty Meta until the snapshot is whole, and the
-// reader keeps to the epoch before until then. The writer starts a new epoch when the old one has grown too long.
+// An epoch starts with a snapshot of the set. Its entries have an empty Meta until the snapshot is complete, and the
+// reader uses the previous epoch until then. The writer starts a new epoch when the old one has grown too long.
 //
 // A record is
 //
@@ -35,40 +35,41 @@ const (
 
 const maxToken = 64
 
-// Wish is a fact of any kind but Route.
-type Wish struct {
+// Want is a fact of any kind but Route.
+type Want struct {
 	Kind Kind
 	Text string
 }
 
-// Cost is about how many bytes of memory it takes to heed the wish.
-func (w Wish) Cost() int { return match.Cost(w.Text) }
+// Cost is about how many bytes of memory the want takes on the node that applies it.
+func (w Want) Cost() int { return match.Cost(w.Text) }
 
 // Fact sets or removes one fact.
 type Fact struct {
-	Wish
+	Want
 	Gone   bool
 	Change route.Change // for a Route, in place of Text and Gone
 }
 
 // Routing is the Fact for a change to the routing table.
-func Routing(c route.Change) Fact { return Fact{Wish: Wish{Kind: Route}, Gone: c.Gone, Change: c} }
+func Routing(c route.Change) Fact { return Fact{Want: Want{Kind: Route}, Gone: c.Gone, Change: c} }
 
 // key is the same for all changes to one fact. There is only one Token.
-func (f Fact) key() Wish {
+func (f Fact) key() Want {
 	switch f.Kind {
 	case Route:
-		return Wish{Route, f.Change.Key()}
+		return Want{Route, f.Change.Key()}
 	case Token:
-		return Wish{Kind: Token}
+		return Want{Kind: Token}
 	default:
-		return f.Wish
+		return f.Want
 	}
 }
 
 // Append appends the fact's record to b.
 func (f Fact) Append(b []byte) []byte {
-	switch b = append(b, byte(f.Kind)); {
+	b = append(b, byte(f.Kind))
+	switch {
 	case f.Kind == Route:
 		return f.Change.Append(b)
 	case f.Gone:
@@ -90,11 +91,11 @@ func Decode(b []byte) (Fact, error) {
 	if r.Err() != nil || gone > 1 {
 		return Fact{}, record.ErrMalformed
 	}
-	f := Fact{Wish: Wish{kind, text}, Gone: gone == 1}
+	f := Fact{Want: Want{kind, text}, Gone: gone == 1}
 	return f, f.check()
 }
 
-func (w Wish) check() error {
+func (w Want) check() error {
 	switch {
 	case w.Kind == Token && len(w.Text) <= maxToken:
 		return nil

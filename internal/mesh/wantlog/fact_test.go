@@ -7,9 +7,9 @@ import (
 
 func TestGoldenFacts(t *testing.T) {
 	for want, f := range map[string]Fact{
-		"\x02\x00dock/#":     {Wish: Wish{Import, "dock/#"}},
-		"\x03\x01$feed/n1/+": {Wish: Wish{Feed, "$feed/n1/+"}, Gone: true},
-		"\x04\x00abc":        {Wish: Wish{Token, "abc"}},
+		"\x02\x00dock/#":     {Want: Want{Import, "dock/#"}},
+		"\x03\x01$feed/n1/+": {Want: Want{Feed, "$feed/n1/+"}, Gone: true},
+		"\x04\x00abc":        {Want: Want{Token, "abc"}},
 	} {
 		if got, err := Decode([]byte(want)); string(f.Append(nil)) != want || got != f || err != nil {
 			t.Errorf("%q is %+v, %v", f.Append(nil), got, err)

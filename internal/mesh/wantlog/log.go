@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	whole = "whole" // the Meta of the entries after a snapshot
+	completeMeta = "whole" // the Meta of the entries after a snapshot
 
 	// slack is how far a log may grow beyond twice its snapshot.
 	slack = 1 << 20
@@ -28,8 +28,8 @@ const (
 	readBytes   = 1 << 20
 )
 
-// Whole reports whether a log that ends with this seal holds all of its snapshot.
-func Whole(head siglog.Seal) bool { return head.Meta == whole }
+// IsComplete reports whether a log that ends with this seal holds all of its snapshot.
+func IsComplete(head siglog.Seal) bool { return head.Meta == completeMeta }
 
 // Facts decodes an entry.
 func Facts(e *siglog.Entry) ([]Fact, error) {
@@ -49,7 +49,7 @@ func Facts(e *siglog.Entry) ([]Fact, error) {
 
 // Replay reads a log from the disk, and returns the facts that stand at its end, in an order that is safe to apply.
 func Replay(l *logstore.Log) ([]Fact, error) {
-	set := map[Wish]Fact{}
+	set := map[Want]Fact{}
 	for after := uint64(0); ; {
 		entries, gap, err := l.Read(after, readEntries, readBytes)
 		switch {
@@ -61,7 +61,7 @@ func Replay(l *logstore.Log) ([]Fact, error) {
 			return inOrder(set), nil
 		}
 		for i := range entries {
-			if err := fold(set, &entries[i]); err != nil {
+			if err := applyEntry(set, &entries[i]); err != nil {
 				return nil, err
 			}
 		}
@@ -69,10 +69,11 @@ func Replay(l *logstore.Log) ([]Fact, error) {
 	}
 }
 
-func fold(set map[Wish]Fact, e *siglog.Entry) error {
+func applyEntry(set map[Want]Fact, e *siglog.Entry) error {
 	facts, err := Facts(e)
 	for _, f := range facts {
-		if set[f.key()] = f; f.Gone {
+		set[f.key()] = f
+		if f.Gone {
 			delete(set, f.key())
 		}
 	}
@@ -82,8 +83,8 @@ func fold(set map[Wish]Fact, e *siglog.Entry) error {
 	return err
 }
 
-func inOrder(set map[Wish]Fact) []Fact {
-	keys := slices.SortedFunc(maps.Keys(set), func(a, b Wish) int {
+func inOrder(set map[Want]Fact) []Fact {
+	keys := slices.SortedFunc(maps.Keys(set), func(a, b Want) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Text, b.Text))
 	})
 	facts := make([]Fact, len(keys))
@@ -93,7 +94,7 @@ func inOrder(set map[Wish]Fact) []Fact {
 	return facts
 }
 
-// Writer writes our want-log for one peer. A method that takes a *store.Batch runs under the store's lock.
+// Writer writes our want-log for one peer. Methods run under the store's lock, unless they say otherwise.
 type Writer struct {
 	Logs *logstore.Logs
 	Name string
@@ -106,7 +107,7 @@ type Writer struct {
 // Log is the epoch to offer the peer, or nil. It may be called without the lock.
 func (w *Writer) Log() *logstore.Log { return w.log.Load() }
 
-// Resume goes on with a stored log, in which these facts stand.
+// Resume continues a stored log, in which these facts are in force.
 func (w *Writer) Resume(l *logstore.Log, facts []Fact) {
 	w.log.Store(l)
 	for _, f := range facts {
@@ -121,20 +122,22 @@ func (w *Writer) Begin(batch *store.Batch, facts []Fact) {
 	w.Drop(batch)
 	w.log.Store(l)
 	for _, f := range facts {
-		w.Tell(batch, f)
+		w.Append(batch, f)
 	}
 	w.snapshot = l.Bytes()
-	l.SetMeta(batch, whole)
+	l.SetMeta(batch, completeMeta)
 }
 
-// Tell appends a change.
-func (w *Writer) Tell(batch *store.Batch, f Fact) {
+// Append appends a change.
+func (w *Writer) Append(batch *store.Batch, f Fact) {
 	w.record = f.Append(w.record[:0])
 	w.Log().Append(batch, w.record)
 }
 
-// Bloated reports whether it is time to Begin again.
-func (w *Writer) Bloated(batch *store.Batch) bool { return w.Log().Bytes() > 2*w.snapshot+slack }
+// NeedsCompaction reports whether the log has grown so far beyond its snapshot that Begin should replace it.
+func (w *Writer) NeedsCompaction() bool {
+	return w.Log().Bytes() > 2*w.snapshot+slack
+}
 
 // Drop forgets the log.
 func (w *Writer) Drop(batch *store.Batch) {

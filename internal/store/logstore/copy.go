@@ -7,7 +7,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// Why a copy does not take an entry or a gap. The others are siglog.ErrChain and a *siglog.Fork.
+// These are the reasons why a copy does not accept an entry or a gap. The others are siglog.ErrChain and a *siglog.Fork.
 var (
 	ErrOld         = errors.New("the entry has been taken already")
 	ErrAhead       = errors.New("earlier entries are missing")
@@ -37,7 +37,7 @@ func (l *Log) Consume(batch *store.Batch, e *siglog.Entry) error {
 }
 
 func (l *Log) advance(batch *store.Batch, e *siglog.Entry) error {
-	if err := l.admit(batch, e.Seal); err != nil {
+	if err := l.checkSeal(batch, e.Seal); err != nil {
 		return err
 	}
 	if e.Seq > l.staged.Head.Seq+1 {
@@ -47,14 +47,14 @@ func (l *Log) advance(batch *store.Batch, e *siglog.Entry) error {
 		return err
 	}
 	l.staged.Head = e.Seal
-	l.touch(batch)
+	l.markDirty(batch)
 	return nil
 }
 
 // Skip moves a copy past a gap that siglog.VerifyGap has passed, and returns the number of records missed. A copy has
 // no holes, so what it held before the gap is forgotten. A copy that was empty counts the missed records from 1.
 func (l *Log) Skip(batch *store.Batch, gap *siglog.Gap) (missed uint64, err error) {
-	if err := l.admit(batch, gap.Last); err != nil {
+	if err := l.checkSeal(batch, gap.Last); err != nil {
 		return 0, err
 	}
 	head := l.staged.Head
@@ -63,12 +63,12 @@ func (l *Log) Skip(batch *store.Batch, gap *siglog.Gap) (missed uint64, err erro
 	}
 	l.deleteEntries(batch, head.Seq)
 	l.staged.Base, l.staged.Head = gap.Last, gap.Last
-	l.touch(batch)
+	l.markDirty(batch)
 	return gap.Last.Records - head.Records, nil
 }
 
-// admit checks that a seal lies beyond the head of a copy, and does not contradict it.
-func (l *Log) admit(batch *store.Batch, seal siglog.Seal) error {
+// checkSeal checks that a seal lies beyond the head of a copy, and does not contradict it.
+func (l *Log) checkSeal(batch *store.Batch, seal siglog.Seal) error {
 	switch {
 	case l.open || l.dropped:
 		return ErrNotACopy
@@ -90,6 +90,6 @@ func (l *Log) Quarantine(batch *store.Batch, fork *siglog.Fork) {
 	if l.staged.Fork == nil {
 		l.End(batch)
 		l.staged.Fork = fork
-		l.touch(batch)
+		l.markDirty(batch)
 	}
 }

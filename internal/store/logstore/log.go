@@ -22,22 +22,22 @@ type Log struct {
 	logs    *Logs
 	number  uint64
 	id      siglog.ID
-	durable atomic.Pointer[Held]
+	durable atomic.Pointer[Range]
 
 	// The fields below are guarded by the store's lock.
 
-	staged  Held
+	staged  Range
 	open    bool // this node appends to it
 	dropped bool
-	touched bool   // flush will run in this commit
+	dirty   bool   // flush will run in this commit
 	meta    string // for the entries to come
 	body    []byte // records that wait for their entry
 	count   uint64
 }
 
-func (ls *Logs) newLog(number uint64, id siglog.ID, held Held) *Log {
-	l := &Log{logs: ls, number: number, id: id, staged: held, meta: held.Head.Meta}
-	l.durable.Store(&held)
+func (ls *Logs) newLog(number uint64, id siglog.ID, stored Range) *Log {
+	l := &Log{logs: ls, number: number, id: id, staged: stored, meta: stored.Head.Meta}
+	l.durable.Store(&stored)
 	return l
 }
 
@@ -46,7 +46,7 @@ func (l *Log) ID() siglog.ID { return l.id }
 
 // Staged is what will be held after this commit, but for records that still wait for their entry.
 // Nothing of it may leave the process: see Durable.
-func (l *Log) Staged() Held { return l.staged }
+func (l *Log) Staged() Range { return l.staged }
 
 // Bytes is the size of all that is held or staged.
 func (l *Log) Bytes() uint64 { return l.staged.Bytes() + uint64(len(l.body)) }
@@ -66,7 +66,7 @@ func (l *Log) Append(batch *store.Batch, rec []byte) uint64 {
 	}
 	l.body = siglog.AppendRecord(l.body, rec)
 	l.count++
-	l.touch(batch)
+	l.markDirty(batch)
 	batch.AddPending(len(rec))
 	return l.LastRecord()
 }
@@ -86,7 +86,7 @@ func (l *Log) SetMeta(batch *store.Batch, meta string) {
 	if meta != l.meta {
 		l.cut(batch)
 		l.meta = meta
-		l.touch(batch)
+		l.markDirty(batch)
 	}
 }
 
@@ -102,7 +102,7 @@ func (l *Log) End(batch *store.Batch) {
 	if l.open {
 		l.cut(batch)
 		l.open = false
-		l.touch(batch)
+		l.markDirty(batch)
 	}
 }
 
@@ -113,7 +113,7 @@ func (l *Log) Trim(batch *store.Batch, through siglog.Seal) {
 	}
 	l.deleteEntries(batch, through.Seq)
 	l.staged.Base = through
-	l.touch(batch)
+	l.markDirty(batch)
 }
 
 // Drop forgets the log altogether, with any proof of a fork.
@@ -126,7 +126,7 @@ func (l *Log) Drop(batch *store.Batch) {
 	l.staged.Base = l.staged.Head
 	l.dropped, l.open, l.body, l.count = true, false, nil, 0
 	l.logs.remove(l)
-	l.touch(batch)
+	l.markDirty(batch)
 }
 
 func (l *Log) deleteEntries(batch *store.Batch, through uint64) {
@@ -158,27 +158,27 @@ func (l *Log) sign(batch *store.Batch, count uint64, body []byte) {
 	e := siglog.Sign(l.logs.opt.Key, l.id, l.staged.Head.Position, l.meta, count, body)
 	batch.Set(l.entryKey(e.Seq), e.Raw)
 	l.staged.Head = e.Seal
-	l.touch(batch)
+	l.markDirty(batch)
 }
 
-// touch has the log's state written in this commit, and shown once that is on disk. It is shown before any
-// AfterSync callback that is staged after the change.
-func (l *Log) touch(batch *store.Batch) {
-	if l.touched {
+// markDirty makes this commit write the log's state, and publishes that state once it is on disk. It is published
+// before any AfterSync function runs that is added after the change.
+func (l *Log) markDirty(batch *store.Batch) {
+	if l.dirty {
 		return
 	}
-	l.touched = true
-	held := new(Held)
-	batch.BeforeCommit(func(batch *store.Batch) { *held = l.flush(batch) })
+	l.dirty = true
+	stored := new(Range)
+	batch.BeforeCommit(func(batch *store.Batch) { *stored = l.flush(batch) })
 	batch.AfterSync(func() {
-		l.durable.Store(held)
+		l.durable.Store(stored)
 		if notify := l.logs.opt.OnDurable; notify != nil {
 			notify(l)
 		}
 	})
 }
 
-func (l *Log) flush(batch *store.Batch) Held {
+func (l *Log) flush(batch *store.Batch) Range {
 	l.cut(batch)
 	if l.open && l.meta != l.staged.Head.Meta {
 		l.sign(batch, 0, nil)
@@ -189,6 +189,6 @@ func (l *Log) flush(batch *store.Batch) Held {
 	if !l.dropped {
 		batch.Set(l.stateKey(), l.encodeState())
 	}
-	l.touched = false
+	l.dirty = false
 	return l.staged
 }

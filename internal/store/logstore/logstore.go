@@ -1,7 +1,8 @@
 // Package logstore keeps signed logs in a store: those that this node produces, and copies of others'.
 //
-// A method that takes a *store.Batch runs under the store's lock and does no I/O. All other methods run without the lock,
-// and show only what is on disk. Memory does not grow with the length of a log.
+// The methods that take a *store.Batch, and Staged, Bytes, LastRecord and Open of a Log, run under the store's lock
+// and do no I/O. All others run without the lock, and show only what is on disk. Memory does not grow with the length
+// of a log.
 //
 // Keys, after the prefix store.SignedLogs. A log's number is local to the store; numbers are 8 big-endian bytes.
 //
@@ -130,9 +131,9 @@ func (ls *Logs) Copy(batch *store.Batch, id siglog.ID) *Log {
 
 func (ls *Logs) create(batch *store.Batch, id siglog.ID, start siglog.Seal) *Log {
 	ls.last++
-	l := ls.newLog(ls.last, id, Held{Base: start, Head: start})
+	l := ls.newLog(ls.last, id, Range{Base: start, Head: start})
 	ls.insert(l)
-	l.touch(batch)
+	l.markDirty(batch)
 	return l
 }
 
@@ -183,7 +184,8 @@ func (ls *Logs) change(id siglog.ID, edit func([]*Log) []*Log) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	key := series{id.Producer, id.Name}
-	if ls.series[key] = edit(slices.Clone(ls.series[key])); len(ls.series[key]) == 0 {
+	ls.series[key] = edit(slices.Clone(ls.series[key]))
+	if len(ls.series[key]) == 0 {
 		delete(ls.series, key)
 	}
 }

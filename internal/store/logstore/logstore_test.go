@@ -146,7 +146,7 @@ func TestCopyTakesOnlyTheNextEntry(t *testing.T) {
 	if !errors.Is(readErr, ErrQuarantined) || !errors.Is(err, ErrQuarantined) {
 		t.Errorf("in quarantine: %v, %v", readErr, err)
 	}
-	if fork, err := own.Contradicts(forged.Seal); fork == nil || err != nil {
+	if fork, err := own.FindFork(forged.Seal); fork == nil || err != nil {
 		t.Errorf("an earlier fork went unseen: %v", err)
 	}
 	relay.commit(l.Drop)
@@ -187,7 +187,8 @@ func TestReaderGetsEveryRecordOrAGap(t *testing.T) {
 			for _, e := range entries {
 				err = errors.Join(err, l.Consume(batch, &e))
 				for number, rec := range e.All() {
-					if seen++; number != seen || string(rec) != fmt.Sprint(seen) {
+					seen++
+					if number != seen || string(rec) != fmt.Sprint(seen) {
 						t.Errorf("record %d is %d, %q", seen, number, rec)
 					}
 				}
@@ -195,8 +196,8 @@ func TestReaderGetsEveryRecordOrAGap(t *testing.T) {
 		})
 		assert.NoError(t, err)
 	}
-	if held := l.Durable(); held.Bytes() != 0 || held.Head != own.Durable().Head {
-		t.Errorf("the reader holds %+v", held)
+	if stored := l.Durable(); stored.Bytes() != 0 || stored.Head != own.Durable().Head {
+		t.Errorf("the reader holds %+v", stored)
 	}
 }
 
@@ -215,7 +216,7 @@ func TestSearchesAgreeWithAScan(t *testing.T) {
 				t.Fatalf("record %d is after entry %d: %v", number, seq, err)
 			}
 		}
-		if seal, err := l.Keeping(kept + 1); err != nil || seal != all[i].Seal {
+		if seal, err := l.TrimPoint(kept + 1); err != nil || seal != all[i].Seal {
 			t.Fatalf("keeping %d bytes trims through %d: %v", kept+1, seal.Seq, err)
 		}
 		kept += siglog.Cost("", all[i].Body)
@@ -241,7 +242,7 @@ func TestGoldenState(t *testing.T) {
 
 func FuzzState(f *testing.F) {
 	logs := &Logs{}
-	l := logs.newLog(1, siglog.ID{Name: "log"}, Held{Head: siglog.Sign(assert.Key(1), siglog.ID{}, siglog.Position{}, "", 0, nil).Seal})
+	l := logs.newLog(1, siglog.ID{Name: "log"}, Range{Head: siglog.Sign(assert.Key(1), siglog.ID{}, siglog.Position{}, "", 0, nil).Seal})
 	f.Add(l.encodeState())
 	f.Fuzz(func(t *testing.T, value []byte) {
 		if got, err := logs.decodeLog(l.stateKey(), value); err == nil {

@@ -15,19 +15,19 @@ import (
 //	head   a mark
 //	fork   the rest: a fork proof, or nothing
 //
-//	mark   0 and the record number to go on from as a uvarint, before the first entry; or 1 and a seal
+//	mark   0 and the record number to continue from as a uvarint, before the first entry; or 1 and a seal
 
-// Held is the part of a log that is held: the entries after Base, up to and including Head.
-type Held struct {
+// Range is the part of a log that is stored: the entries after Base, up to and including Head.
+type Range struct {
 	Base, Head siglog.Seal
 	Fork       *siglog.Fork // if set, the log is quarantined: it takes and gives no more entries
 }
 
 // Entries is the number of entries held.
-func (h *Held) Entries() uint64 { return h.Head.Seq - h.Base.Seq }
+func (h *Range) Entries() uint64 { return h.Head.Seq - h.Base.Seq }
 
 // Bytes is their siglog.Cost.
-func (h *Held) Bytes() uint64 { return h.Head.Bytes - h.Base.Bytes }
+func (h *Range) Bytes() uint64 { return h.Head.Bytes - h.Base.Bytes }
 
 func (l *Log) encodeState() []byte {
 	b := make([]byte, 1, 512)
@@ -51,14 +51,14 @@ func appendMark(b []byte, s *siglog.Seal) []byte {
 func (ls *Logs) decodeLog(key, value []byte) (*Log, error) {
 	k, r := record.NewReader(key[2:]), record.NewReader(value)
 	number, open, id := k.Uint64(), r.Byte() == 1, siglog.ReadID(&r)
-	held := Held{Base: readMark(&r, id), Head: readMark(&r, id)}
+	stored := Range{Base: readMark(&r, id), Head: readMark(&r, id)}
 	if r.Len() > 0 {
-		held.Fork = &siglog.Fork{A: siglog.ReadSeal(&r, id), B: siglog.ReadSeal(&r, id)}
+		stored.Fork = &siglog.Fork{A: siglog.ReadSeal(&r, id), B: siglog.ReadSeal(&r, id)}
 	}
-	if k.End() != nil || r.End() != nil || held.Base.Seq > held.Head.Seq {
+	if k.End() != nil || r.End() != nil || stored.Base.Seq > stored.Head.Seq {
 		return nil, record.ErrMalformed
 	}
-	l := ls.newLog(number, id, held)
+	l := ls.newLog(number, id, stored)
 	l.open = open
 	return l, nil
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/waybill-broker/waybill/internal/mesh/route"
 	"github.com/waybill-broker/waybill/internal/tool/sim/world"
@@ -15,6 +17,9 @@ import (
 // The tables of all brokers would not fit in memory together, and need not: clients stay in their areas, so what a
 // broker announces depends on its own clients alone. First each broker posts all its announcements. Then each reads
 // its mail in the order of time, and routes its own events in between.
+//
+// In the mode Auto, announcements also depend on the events that arrive on links which are in Events. Those depend on
+// the areas alone, so they are routed beforehand, and a broker is shown each only if its link is in Events by then.
 type direct struct {
 	mode  route.Mode
 	areas bool
@@ -32,10 +37,11 @@ type post struct {
 	configs   []route.Config
 	greetings [][]route.Change // what each broker announces before it has clients
 	mail      [][][]letter     // by receiver, then by sender
+	arrivals  [][]int32        // by receiver: the steps whose events reach it in Events. Only Auto needs them.
 }
 
-func (d direct) run(ctx context.Context, s *simulation, stage string) (*tally, error) {
-	p := &post{simulation: s}
+func newPost(s *simulation, d direct) *post {
+	p := &post{simulation: s, arrivals: make([][]int32, len(s.Brokers))}
 	for _, b := range s.Brokers {
 		config := route.Config{Mode: d.mode}
 		if d.areas {
@@ -44,6 +50,16 @@ func (d direct) run(ctx context.Context, s *simulation, stage string) (*tally, e
 		n := newNode(s.World, config, -1, 1, nil)
 		p.configs, p.greetings = append(p.configs, config), append(p.greetings, n.Snapshot(n.peers[0]))
 		p.mail = append(p.mail, make([][]letter, len(s.Brokers)))
+	}
+	return p
+}
+
+func (d direct) run(ctx context.Context, s *simulation, stage string) (*tally, error) {
+	p := newPost(s, d)
+	if d.mode == route.Auto {
+		if err := p.findArrivals(ctx, stage+": areas"); err != nil {
+			return nil, err
+		}
 	}
 	announced, err := s.eachBroker(ctx, stage+": subscriptions", p.announce)
 	if err != nil {
@@ -54,9 +70,32 @@ func (d direct) run(ctx context.Context, s *simulation, stage string) (*tally, e
 	return routed, err
 }
 
+// findArrivals routes every event to brokers that are all in Events.
+func (p *post) findArrivals(ctx context.Context, stage string) error {
+	events := newPost(p.simulation, direct{mode: route.Events, areas: true})
+	var mu sync.Mutex
+	_, err := p.eachBroker(ctx, stage, func(broker int32, _ *tally) error {
+		n, err := events.greeted(broker, nil)
+		var chosen []int32
+		for _, now := range p.stepsOf[broker] {
+			if p.Steps[now].Action != world.Publish {
+				continue
+			}
+			chosen = n.choose(&p.Steps[now], chosen[:0])
+			mu.Lock()
+			for _, to := range chosen {
+				p.arrivals[to] = append(p.arrivals[to], now)
+			}
+			mu.Unlock()
+		}
+		return err
+	})
+	return err
+}
+
 // greeted is a broker that has heard the greetings of all others.
-func (p *post) greeted(broker int32, tell func(int32, route.Change)) (n *node, err error) {
-	n = newNode(p.World, p.configs[broker], broker, len(p.Brokers), tell)
+func (p *post) greeted(broker int32, announce func(int32, route.Change)) (n *node, err error) {
+	n = newNode(p.World, p.configs[broker], broker, len(p.Brokers), announce)
 	for from, peer := range n.peers {
 		for _, c := range p.greetings[from] {
 			if peer != nil {
@@ -75,9 +114,20 @@ func (p *post) announce(broker int32, t *tally) error {
 		}
 	})
 	n.link()
-	for _, now = range p.stepsOf[broker] {
-		if step := &p.Steps[now]; step.Action != world.Publish {
+	steps := slices.Concat(p.stepsOf[broker], p.arrivals[broker])
+	slices.Sort(steps)
+	var clock time.Duration
+	for _, now = range steps {
+		step := &p.Steps[now]
+		for ; clock+time.Second <= step.At; clock += time.Second {
+			n.Tick()
+		}
+		switch from := n.peers[step.Broker]; {
+		case step.Action != world.Publish:
 			n.follow(step)
+		case from != nil && n.RequestedMode(from) == route.Events:
+			m := n.message(step)
+			n.Received(from, m.Topic, &m)
 		}
 	}
 	for to, letters := range sent {

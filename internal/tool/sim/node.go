@@ -24,15 +24,15 @@ type session struct {
 }
 
 // newNode has a peer for each number below peers, but for self.
-func newNode(w *world.World, config route.Config, self int32, peers int, tell func(to int32, c route.Change)) *node {
+func newNode(w *world.World, config route.Config, self int32, peers int, announce func(to int32, c route.Change)) *node {
 	n := &node{world: w, peers: make([]*route.Peer, peers), numbers: map[*route.Peer]int32{}, sessions: map[int32]*session{}}
 	config.Limit = math.MaxInt
-	config.Tell = func(p *route.Peer, c route.Change) { tell(n.numbers[p], c) }
+	config.Announce = func(p *route.Peer, c route.Change) { announce(n.numbers[p], c) }
 	n.Router = route.New(config)
 	for i := range int32(peers) {
 		if i != self {
 			n.peers[i] = n.AddPeer(strconv.Itoa(int(i)), config.Member)
-			n.numbers[n.peers[i]] = i
+			n.peers[i].Linked, n.numbers[n.peers[i]] = true, i
 		}
 	}
 	return n
@@ -64,9 +64,13 @@ func (n *node) follow(step *world.Step) {
 	n.Unsubscribed(old)
 }
 
+func (n *node) message(step *world.Step) mqtt.Message {
+	return mqtt.Message{Topic: n.world.Topics[step.Topic], Place: step.Place, Fence: step.Fence}
+}
+
 // choose appends the peers that get an event.
 func (n *node) choose(step *world.Step, to []int32) []int32 {
-	m := mqtt.Message{Topic: n.world.Topics[step.Topic], Place: step.Place, Fence: step.Fence}
+	m := n.message(step)
 	for _, target := range n.Choose(&m, nil, nil) {
 		to = append(to, n.numbers[target.Peer])
 	}

@@ -36,7 +36,7 @@ func (r Result) WriteText(w io.Writer) error {
 	if err := r.table().WriteText(w); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(w, "\n%s\nA node's mesh.routing can be events (disgb_e), subscriptions (disgb_s) or both.\n", columnNotes)
+	_, err := fmt.Fprintf(w, "\n%s\nA node's mesh.routing can be auto, events (disgb_e), subscriptions (disgb_s) or both.\n", columnNotes)
 	return err
 }
 
@@ -77,7 +77,8 @@ func (r Result) Page() report.Page {
 				"flood_e sends every event to every broker, and flood_s every subscription.",
 				"disgb_e (mesh.routing: events) sends an event to the brokers whose area meets its fence. " +
 					"disgb_s (subscriptions) sends a subscription and its client's location to the brokers whose area meets its fence.",
-				"both, the default, sends coarse interests and no locations. An event needs a matching interest, and an area that meets its fence.",
+				"both sends coarse interests and no locations. An event needs a matching interest, and an area that meets its fence.",
+				"auto, the default, moves each link between both and disgb_e, by the announcements and the unwanted events that it has measured.",
 				"dht matches at the broker that owns the topic, gqps along the rows and columns of a grid of brokers, " +
 					"and bg within groups that meet at a broker in the cloud. These pass messages through third parties, so a node does not offer them.",
 			}},

@@ -108,6 +108,7 @@ func Run(ctx context.Context, o Options) (Result, error) {
 		{"gqps", relayed{newQuorums(w)}},
 		{"bg", relayed{newBroadcastGroups(w)}},
 		{"both", direct{mode: route.Both, areas: true}},
+		{"auto", direct{mode: route.Auto, areas: true}},
 	} {
 		t, err := strategy.run(ctx, s, strategy.name)
 		if err != nil {

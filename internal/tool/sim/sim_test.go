@@ -65,7 +65,7 @@ func TestAllStrategiesMakeTheSameDeliveries(t *testing.T) {
 	} {
 		result, by := run(t, o)
 		deliveries, crossings := owed(t, o)
-		if len(by) != 8 || deliveries == 0 || o.Brokers == 70 && crossings == 0 {
+		if len(by) != 9 || deliveries == 0 || o.Brokers == 70 && crossings == 0 {
 			t.Fatalf("%s: %d strategies, %d deliveries and %d crossings", o.Scenario.Name, len(by), deliveries, crossings)
 		}
 		for _, s := range result.Strategies {
@@ -73,7 +73,7 @@ func TestAllStrategiesMakeTheSameDeliveries(t *testing.T) {
 				t.Errorf("%s: %+v, want %d deliveries and no less delay than flooding", o.Scenario.Name, s, deliveries)
 			}
 		}
-		for _, name := range []string{"flood_s", "disgb_e", "disgb_s", "both"} {
+		for _, name := range []string{"flood_s", "disgb_e", "disgb_s", "both", "auto"} {
 			s, flooding := by[name], by["flood_e"]
 			if s.MeanLatency != flooding.MeanLatency || s.P99Latency != flooding.P99Latency || s.EventMessages-s.ExcessMessages != crossings {
 				t.Errorf("%s: %+v, want the latency of %+v and %d useful messages", o.Scenario.Name, s, flooding, crossings)
@@ -90,6 +90,20 @@ func TestAllStrategiesMakeTheSameDeliveries(t *testing.T) {
 				t.Errorf("%s: it is false that %s: %+v", o.Scenario.Name, claim, by)
 			}
 		}
+	}
+}
+
+func TestAutoKeepsUpWithTheBetterMode(t *testing.T) {
+	scenarios := world.Scenarios()
+	for better, o := range map[string]Options{
+		"disgb_e": {Scenario: scenarios[0], Brokers: 5, Clients: 8000, Seed: 1},
+		"both":    {Scenario: scenarios[1], Brokers: 3, Clients: 900, Seed: 1},
+	} {
+		_, by := run(t, o)
+		if auto := by["auto"].Messages + by["auto"].LocationMessages; auto*10 > by[better].Messages*11 {
+			t.Errorf("%s: auto needs %d messages, and %s %d", o.Scenario.Name, auto, better, by[better].Messages)
+		}
+		t.Log(by["auto"], by["both"], by["disgb_e"])
 	}
 }
 

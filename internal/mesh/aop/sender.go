@@ -1,6 +1,6 @@
 package aop
 
-// The half of a session that gives logs to the peer.
+// This file holds the half of a session that sends logs to the peer.
 
 import (
 	"bytes"
@@ -11,11 +11,11 @@ import (
 	"github.com/waybill-broker/waybill/internal/siglog"
 )
 
-type giver struct {
-	offers      map[siglog.ID]*offer
-	offersDue   []*offer // whose Have is due
-	offersMoved []*offer // whose Have is due at the next tick
-	turns       []*offer // that may have entries to send, in turn
+type sender struct {
+	offers        map[siglog.ID]*offer
+	offersDue     []*offer // whose Have is due
+	offersChanged []*offer // whose Have is due at the next tick
+	sendQueue     []*offer // that may have entries to send, in turn
 
 	offset   uint64 // of the next data frame
 	limit    uint64 // the peer's last Credit
@@ -23,10 +23,10 @@ type giver struct {
 }
 
 type offer struct {
-	have   Have
-	moved  bool // since the last Have
-	due    bool // in offersDue
-	inTurn bool // in turns
+	have      Have
+	changed   bool // since the last Have
+	due       bool // in offersDue
+	scheduled bool // in sendQueue
 
 	wanted      bool
 	round       uint64
@@ -48,10 +48,10 @@ func (s *Session) Offer(id siglog.ID, base uint64, head siglog.Seal) {
 	}
 	o.have = Have{id, base, head}
 	if !o.wanted {
-		s.stateOffer(o)
-	} else if !o.moved { // The entries say it sooner.
-		o.moved = true
-		s.offersMoved = append(s.offersMoved, o)
+		s.queueHave(o)
+	} else if !o.changed { // The entries say it sooner.
+		o.changed = true
+		s.offersChanged = append(s.offersChanged, o)
 	}
 	s.schedule(o)
 }
@@ -61,11 +61,11 @@ func (s *Session) Withdraw(id siglog.ID) {
 	if o := s.offers[id]; o != nil {
 		o.wanted = false
 		delete(s.offers, id)
-		s.remark(&Have{Log: id})
+		s.queueControl(&Have{Log: id})
 	}
 }
 
-func (s *Session) wanted(w *Want) bool {
+func (s *Session) handleWant(w *Want) bool {
 	o := s.offers[w.Log]
 	if o == nil {
 		return false
@@ -78,13 +78,13 @@ func (s *Session) wanted(w *Want) bool {
 	return true
 }
 
-func (s *Session) unwanted(id siglog.ID) {
+func (s *Session) handleUnwant(id siglog.ID) {
 	if o := s.offers[id]; o != nil {
 		o.wanted = false
 	}
 }
 
-func (s *Session) stateOffer(o *offer) {
+func (s *Session) queueHave(o *offer) {
 	if !o.due {
 		o.due = true
 		s.offersDue = append(s.offersDue, o)
@@ -93,7 +93,8 @@ func (s *Session) stateOffer(o *offer) {
 
 func (s *Session) sendOffers(send func(Body)) {
 	for _, o := range s.offersDue {
-		if o.due, o.moved = false, false; s.offers[o.have.Log] == o {
+		o.due, o.changed = false, false
+		if s.offers[o.have.Log] == o {
 			send(&o.have)
 		}
 	}
@@ -101,9 +102,9 @@ func (s *Session) sendOffers(send func(Body)) {
 }
 
 func (s *Session) schedule(o *offer) {
-	if !o.inTurn && o.sendable() {
-		o.inTurn = true
-		s.turns = append(s.turns, o)
+	if !o.scheduled && o.sendable() {
+		o.scheduled = true
+		s.sendQueue = append(s.sendQueue, o)
 	}
 }
 
@@ -118,14 +119,15 @@ type Request struct {
 func (s *Session) HasCredit() bool { return s.offset < s.limit }
 
 // DataDue reports whether Next or Mark may have anything to return.
-func (s *Session) DataDue() bool { return s.markDue || len(s.turns) > 0 && s.HasCredit() }
+func (s *Session) DataDue() bool { return s.markDue || len(s.sendQueue) > 0 && s.HasCredit() }
 
 // Next says what to read and Push. The logs take turns.
 func (s *Session) Next() (Request, bool) {
-	for len(s.turns) > 0 && s.HasCredit() {
-		o := s.turns[0]
-		s.turns, o.inTurn = s.turns[1:], false
-		if s.schedule(o); o.inTurn {
+	for len(s.sendQueue) > 0 && s.HasCredit() {
+		o := s.sendQueue[0]
+		s.sendQueue, o.scheduled = s.sendQueue[1:], false
+		s.schedule(o)
+		if o.scheduled {
 			return Request{o.have.Log, o.sent, int(min(min(o.have.Head.Seq, o.limit)-o.sent, 1<<20))}, true
 		}
 	}
@@ -138,7 +140,7 @@ func (s *Session) Push(body Body) []byte {
 	if !s.HasCredit() {
 		return nil
 	}
-	if id, seal := placeOf(body); seal != nil {
+	if id, seal := positionOf(body); seal != nil {
 		o := s.offers[id]
 		_, skips := body.(*Gap)
 		if o == nil || !o.sendable() || seal.Seq <= o.sent || !skips && seal.Seq != o.sent+1 {
@@ -160,8 +162,8 @@ func (s *Session) Mark() []byte {
 	return Encode(s.offset, &mark{})
 }
 
-// placeOf returns the log that a body continues, and the seal at which it leaves it. The seal is nil for other bodies.
-func placeOf(body Body) (siglog.ID, *siglog.Seal) {
+// positionOf returns the log that a body continues, and the seal at which it leaves it. The seal is nil for other bodies.
+func positionOf(body Body) (siglog.ID, *siglog.Seal) {
 	switch b := body.(type) {
 	case *Entry:
 		return b.Log, &b.Entry.Seal

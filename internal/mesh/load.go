@@ -1,6 +1,6 @@
 package mesh
 
-// This file sorts out what the disk holds about a peer.
+// This file loads a peer's stored state and logs.
 
 import (
 	"errors"
@@ -11,23 +11,24 @@ import (
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
-// stored is what the disk holds about a peer.
-type stored struct {
-	state         peerState
-	outbox, inbox []*logstore.Log
-	told, heard   replayed
-	stale         []*logstore.Log // of no further use
+// storedPeer is what the store holds about a peer.
+type storedPeer struct {
+	state                           peerState
+	outbox, inbox                   []*logstore.Log
+	localInterests, remoteInterests replayedLog
+	stale                           []*logstore.Log // of no further use
 }
 
-// replayed is a whole want-log, with the facts that stand in it.
-type replayed struct {
+// replayedLog is a complete want-log, with the facts that are in force at its end.
+type replayedLog struct {
 	log   *logstore.Log
 	facts []wantlog.Fact
 }
 
-// load sorts out the logs between us and a node, which are in the order in which they were begun here.
-func (m *Mesh) load(node Node, logs []*logstore.Log) (*stored, error) {
-	s := &stored{}
+// load reads a peer's state, and sorts the logs between the two nodes by their use. They must be in the order of their
+// creation.
+func (m *Mesh) load(node Node, logs []*logstore.Log) (*storedPeer, error) {
+	s := &storedPeer{}
 	value, found, err := m.store.Get(stateKey(node.Name))
 	if err != nil {
 		return nil, err
@@ -43,12 +44,12 @@ func (m *Mesh) load(node Node, logs []*logstore.Log) (*stored, error) {
 	for _, l := range logs {
 		s.sort(l, m.opt)
 	}
-	return s, errors.Join(s.told.replay(), s.heard.replay())
+	return s, errors.Join(s.localInterests.replay(), s.remoteInterests.replay())
 }
 
-func (s *stored) sort(l *logstore.Log, opt Options) {
+func (s *storedPeer) sort(l *logstore.Log, opt Options) {
 	kind, from, _ := splitLogName(l.ID().Name)
-	ours, held := from == opt.Name, l.Durable()
+	ours, durable := from == opt.Name, l.Durable()
 	switch {
 	case l.ID().Network != opt.Network:
 		s.stale = append(s.stale, l)
@@ -56,12 +57,12 @@ func (s *stored) sort(l *logstore.Log, opt Options) {
 		s.outbox = append(s.outbox, l)
 	case kind == kindOutbox:
 		s.inbox = append(s.inbox, l)
-	case !wantlog.Whole(held.Head) || held.Fork != nil:
+	case !wantlog.IsComplete(durable.Head) || durable.Fork != nil:
 		s.stale = append(s.stale, l)
 	default:
-		latest := &s.heard
+		latest := &s.remoteInterests
 		if ours {
-			latest = &s.told
+			latest = &s.localInterests
 		}
 		if latest.log != nil {
 			s.stale = append(s.stale, latest.log)
@@ -70,20 +71,20 @@ func (s *stored) sort(l *logstore.Log, opt Options) {
 	}
 }
 
-func (r *replayed) replay() (err error) {
+func (r *replayedLog) replay() (err error) {
 	if r.log != nil {
 		r.facts, err = wantlog.Replay(r.log)
 	}
 	return err
 }
 
-// dropStale returns how many messages of this node's were still owed in those logs.
-func (s *stored) dropStale(batch *store.Batch, self string) (owed uint64) {
+// dropStale deletes the stale logs, and returns how many of this node's messages in them were not acknowledged.
+func (s *storedPeer) dropStale(batch *store.Batch, self string) (unacknowledged uint64) {
 	for _, l := range s.stale {
 		if kind, from, _ := splitLogName(l.ID().Name); kind == kindOutbox && from == self {
-			owed += l.LastRecord() - l.Staged().Base.Records
+			unacknowledged += l.LastRecord() - l.Staged().Base.Records
 		}
 		l.Drop(batch)
 	}
-	return owed
+	return unacknowledged
 }

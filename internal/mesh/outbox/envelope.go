@@ -11,25 +11,25 @@ import (
 // MaxMessage is the most that a message for another node may hold in its topic, properties and payload.
 const MaxMessage = 32 << 20
 
-// Parcel is a message on its way to a peer, in an outbox or on the live link:
+// Envelope is a message on its way to a peer, in an outbox or on the live link:
 //
 //	kind     1 byte: 1 a message, 2 a value
 //	groups   uvarint count, then each as bytes
 //	message  the rest, as mqtt.Message encodes it
-type Parcel struct {
+type Envelope struct {
 	Message *mqtt.Message
 	// Groups are the shared subscriptions for which this peer, and no other node of its member, takes the message.
 	Groups []string
-	// Value marks a retained message that the peer may have had already. It is taken only if it is news.
+	// Value marks a retained message that the peer may have had already. It is accepted only if it is later than the stored one.
 	Value bool
 }
 
 const (
 	kindMessage = 1
 	kindValue   = 2
-	// maxGroups keeps a parcel's groups from taking much more memory than its bytes.
+	// maxGroups keeps an envelope's groups from taking much more memory than its bytes.
 	maxGroups = 1 << 20
-	// maxGroupBytes keeps a parcel within a frame, whatever the peer has subscribed to.
+	// maxGroupBytes keeps an envelope within a frame, whatever the peer has subscribed to.
 	maxGroupBytes = 512 << 10
 )
 
@@ -37,7 +37,7 @@ const (
 func Size(m *mqtt.Message) int { return len(m.Topic) + len(m.Props) + len(m.Payload) }
 
 // FitGroups leaves out the groups with the longest names if there is no room for all, and reports whether there was.
-func (p *Parcel) FitGroups() (all bool) {
+func (p *Envelope) FitGroups() (all bool) {
 	if fitting(p.Groups) == len(p.Groups) {
 		return true
 	}
@@ -49,15 +49,16 @@ func (p *Parcel) FitGroups() (all bool) {
 func fitting(groups []string) int {
 	room := maxGroupBytes
 	for i, group := range groups {
-		if room -= len(group) + 1; room < 0 {
+		room -= len(group) + 1
+		if room < 0 {
 			return i
 		}
 	}
 	return len(groups)
 }
 
-// Append appends the encoded parcel to b.
-func (p *Parcel) Append(b []byte) []byte {
+// Append appends the encoded envelope to b.
+func (p *Envelope) Append(b []byte) []byte {
 	kind := byte(kindMessage)
 	if p.Value {
 		kind = kindValue
@@ -69,8 +70,8 @@ func (p *Parcel) Append(b []byte) []byte {
 	return p.Message.Append(b)
 }
 
-// Decode replaces the parcel, and the message that it points to, with what Append wrote. It checks the structure alone.
-func (p *Parcel) Decode(b []byte) error {
+// Decode replaces the envelope, and the message that it points to, with what Append wrote. It checks the structure alone.
+func (p *Envelope) Decode(b []byte) error {
 	r := record.NewReader(b)
 	kind, groups := r.Byte(), r.Uvarint()
 	if kind != kindMessage && kind != kindValue || groups > maxGroups {

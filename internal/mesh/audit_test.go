@@ -52,7 +52,7 @@ func TestWhatAnOutboxDropsIsAudited(t *testing.T) {
 	pub.Publish("kept", "3", 1)
 	a.update(func(batch *store.Batch) {
 		p := a.allPeers()["n2"]
-		p.disown(batch, p.outbox.Oldest().ID())
+		p.abandonEpoch(batch, p.outbox.Oldest().ID())
 	})
 	seen.await(t, "count 1 [{n2 restored}]")
 

@@ -44,7 +44,8 @@ func TestRoamingClientsGetTheSameFromThreeNodesAsFromOne(t *testing.T) {
 			ours, theirs, total := newRoamers(spread, uint64(seed), c.workers), newRoamers(lone, uint64(seed), c.workers), 0
 			for round := range 12 {
 				got, want := ours.play(round), theirs.play(round)
-				if total += len(want); !slices.Equal(got, want) {
+				total += len(want)
+				if !slices.Equal(got, want) {
 					t.Fatalf("in round %d three nodes delivered\n%q\nand one node\n%q", round, got, want)
 				}
 			}
@@ -86,7 +87,7 @@ func TestReferences(t *testing.T) {
 		{"0.0.0.0:1883", "", "192.0.2.9", ""},
 		{"nonsense", "n2.example:7883", "192.0.2.9", ""},
 	} {
-		if got := reference(c.listener, c.mesh, netip.MustParseAddr(c.client)); got != c.want {
+		if got := redirectAddress(c.listener, c.mesh, netip.MustParseAddr(c.client)); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
@@ -105,7 +106,8 @@ func newRoamers(n *network, seed uint64, workers int) *roamers {
 	r := &roamers{network: n, random: rand.New(rand.NewPCG(seed, 0)), workers: workers}
 	for i := range 12 {
 		c := n.nodes[i%len(n.nodes)].dial(harness.Login{ID: fmt.Sprint(i)}).Subscribe("done", 1)
-		if r.clients = append(r.clients, c); i < workers {
+		r.clients = append(r.clients, c)
+		if i < workers {
 			c.Subscribe("$share/g/$geo/in/near:400000/t/a", 1)
 		}
 	}
@@ -137,7 +139,8 @@ func (r *roamers) play(round int) (deliveries []string) {
 	r.settle()
 	for i, c := range r.clients {
 		payload := fmt.Sprint(round, "-", i)
-		if c.Publish(r.fence()+r.oneOf("t/a", "t/b"), payload, 1); i == round {
+		c.Publish(r.fence()+r.oneOf("t/a", "t/b"), payload, 1)
+		if i == round {
 			c.Retain(r.fence()+"t/kept/"+payload, payload)
 		}
 	}

@@ -19,21 +19,21 @@ func (m *Mesh) Moved(batch *store.Batch, client *mqtt.Client, _, to *geo.Place) 
 
 // Redirect finds a listener of the same kind on a node of our member whose area holds the place, unless ours does.
 func (m *Mesh) Redirect(conn *mqtt.ConnInfo, place *geo.Place) string {
-	for home, theirs := range m.router.Homes(place) {
-		if theirs.Listener != conn.Listener {
+	for target, listener := range m.router.RedirectTargets(place) {
+		if listener.Kind != conn.Listener {
 			continue
 		}
-		if address := reference(theirs.Address, m.routed[home].row.Load().Address, conn.Remote.Addr()); address != "" {
+		if address := redirectAddress(listener.Address, m.peersByRoute[target].node.Load().Address, conn.Remote.Addr()); address != "" {
 			return address
 		}
 	}
 	return ""
 }
 
-// reference is the address at which a client reaches a peer's listener, or "" if it cannot. A listener on all
+// redirectAddress is the address at which a client reaches a peer's listener, or "" if it cannot. A listener on all
 // interfaces takes its host from the peer's mesh address. One on loopback serves only if the peer and the client
 // are both on this machine.
-func reference(listener, mesh string, client netip.Addr) string {
+func redirectAddress(listener, mesh string, client netip.Addr) string {
 	host, port, err := net.SplitHostPort(listener)
 	meshHost, _, _ := net.SplitHostPort(mesh)
 	if ip := net.ParseIP(host); host == "" || ip.IsUnspecified() {

@@ -1,6 +1,6 @@
 package aop
 
-// The half of a session that takes logs from the peer.
+// This file holds the half of a session that receives logs from the peer.
 
 import (
 	"fmt"
@@ -8,13 +8,13 @@ import (
 	"github.com/waybill-broker/waybill/internal/siglog"
 )
 
-type taker struct {
-	wants     map[siglog.ID]*want
-	wantsDue  []*want
-	rounds    uint64
-	unsettled []unsettled // in order of arrival
-	seen      uint64      // the end of the last data frame
-	granted   uint64      // the limit in our last Credit
+type receiver struct {
+	wants    map[siglog.ID]*want
+	wantsDue []*want
+	rounds   uint64
+	inFlight []inFlight // in order of arrival
+	seen     uint64     // the end of the last data frame
+	granted  uint64     // the limit in our last Credit
 }
 
 type want struct {
@@ -25,11 +25,11 @@ type want struct {
 	due    bool            // in wantsDue
 }
 
-// unsettled is a frame that the host has been given, and has not stored yet.
-type unsettled struct {
-	offset uint64
-	want   *want
-	place  siglog.Position
+// inFlight is a frame that has been passed to the host, which has not stored it yet.
+type inFlight struct {
+	offset   uint64
+	want     *want
+	position siglog.Position
 }
 
 // Want asks for a log after head, which must be on disk. A zero head asks from the start.
@@ -37,51 +37,51 @@ func (s *Session) Want(id siglog.ID, head siglog.Seal) {
 	s.rounds++
 	w := &want{log: id, round: s.rounds, head: head, stored: head.Position}
 	s.wants[id] = w
-	s.stateWant(w)
+	s.queueWant(w)
 }
 
-// Wants reports whether a Want stands.
+// Wants reports whether the log is currently requested.
 func (s *Session) Wants(id siglog.ID) bool { return s.wants[id] != nil }
 
 // Unwant ends a Want. What arrives of the log from now on is ignored.
 func (s *Session) Unwant(id siglog.ID) {
 	if s.Wants(id) {
 		delete(s.wants, id)
-		s.remark(&Unwant{id})
+		s.queueControl(&Unwant{id})
 	}
 }
 
-// Settle frees the credit of the oldest frame that Receive gave out to be stored. If it is on disk, it is
-// acknowledged. If the host did not take it, the Want ends.
-func (s *Session) Settle(stored bool) {
-	u := s.unsettled[0]
-	s.unsettled = s.unsettled[1:]
-	s.reviewCredit()
+// Complete frees the credit of the oldest frame that Receive returned to be stored. If the frame is on disk, it is
+// acknowledged. If the host did not accept it, the Want ends.
+func (s *Session) Complete(stored bool) {
+	u := s.inFlight[0]
+	s.inFlight = s.inFlight[1:]
+	s.checkCredit()
 	switch {
 	case s.wants[u.want.log] != u.want:
 	case stored:
-		u.want.stored = u.place
-		s.stateWant(u.want)
+		u.want.stored = u.position
+		s.queueWant(u.want)
 	default:
 		s.Unwant(u.want.log)
 	}
 }
 
-// settled is the offset before which no data frame holds any of our memory.
-func (s *Session) settled() uint64 {
-	if len(s.unsettled) > 0 {
-		return s.unsettled[0].offset
+// completedOffset is the offset before which no data frame holds any of our memory.
+func (s *Session) completedOffset() uint64 {
+	if len(s.inFlight) > 0 {
+		return s.inFlight[0].offset
 	}
 	return s.seen
 }
 
-func (s *Session) reviewCredit() {
-	if s.settled()+s.config.Window >= s.granted+s.config.Window/4 {
+func (s *Session) checkCredit() {
+	if s.completedOffset()+s.config.Window >= s.granted+s.config.Window/4 {
 		s.creditDue = true
 	}
 }
 
-func (s *Session) stateWant(w *want) {
+func (s *Session) queueWant(w *want) {
 	if !w.due {
 		w.due = true
 		s.wantsDue = append(s.wantsDue, w)
@@ -90,7 +90,8 @@ func (s *Session) stateWant(w *want) {
 
 func (s *Session) sendWants(send func(Body)) {
 	for _, w := range s.wantsDue {
-		if w.due = false; s.wants[w.log] == w {
+		w.due = false
+		if s.wants[w.log] == w {
 			send(&Want{Log: w.log, Round: w.round, Seq: w.stored.Seq, Hash: w.stored.Hash, Credit: s.config.LogWindow})
 		}
 	}
@@ -102,9 +103,9 @@ func (s *Session) receiveData(f Frame) (Body, error) {
 		return nil, nil
 	}
 	if f.Number > s.seen {
-		s.noteLoss()
+		s.countLoss()
 	}
-	defer s.reviewCredit()
+	defer s.checkCredit()
 	if _, ok := f.Body.(*mark); ok {
 		s.seen = f.Number
 		return nil, nil
@@ -113,7 +114,7 @@ func (s *Session) receiveData(f Frame) (Body, error) {
 		return nil, fmt.Errorf("%w: a frame starts at byte %d, and the link's credit ends at %d", ErrCredit, f.Number, s.granted)
 	}
 	s.seen = f.Number + uint64(f.Size)
-	if id, seal := placeOf(f.Body); seal != nil {
+	if id, seal := positionOf(f.Body); seal != nil {
 		return s.continueLog(f, id, seal)
 	}
 	return f.Body, nil
@@ -122,14 +123,14 @@ func (s *Session) receiveData(f Frame) (Body, error) {
 func (s *Session) continueLog(f Frame, id siglog.ID, seal *siglog.Seal) (Body, error) {
 	w := s.wants[id]
 	if w == nil {
-		s.remark(&Unwant{id})
+		s.queueControl(&Unwant{id})
 		return nil, nil
 	}
 	if proof := siglog.FindFork(w.head, *seal); proof != nil {
 		fork := &Fork{id, proof}
 		s.Unwant(id)
 		s.Withdraw(id)
-		s.Accuse(fork)
+		s.ReportFork(fork)
 		return fork, nil
 	}
 	if _, skips := f.Body.(*Gap); seal.Seq <= w.head.Seq || !skips && seal.Seq > w.head.Seq+1 {
@@ -139,7 +140,7 @@ func (s *Session) continueLog(f Frame, id siglog.ID, seal *siglog.Seal) (Body, e
 		return nil, fmt.Errorf("entry %d of %q: %w", seal.Seq, id.Name, err)
 	}
 	w.head = *seal
-	s.unsettled = append(s.unsettled, unsettled{f.Number, w, seal.Position})
+	s.inFlight = append(s.inFlight, inFlight{f.Number, w, seal.Position})
 	return f.Body, nil
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 type announcer struct {
-	standing      []*offer // what holds whoever subscribes
+	standing      []*offer // the offers that do not depend on any subscription
 	subscriptions map[*mqtt.Interest]*subscription
 	clients       map[*mqtt.Client]*client
 	shared        map[string]map[*subscription]struct{} // by group
@@ -31,7 +31,7 @@ type subscription struct {
 type client struct {
 	location      *fact // nil while it is unknown
 	subscriptions list[*subscription]
-	told          map[*Peer]int // the peers that know the location, and how many of their interests need it
+	announcedTo   map[*Peer]int // the peers that know the location, and how many of their interests need it
 
 	cell   s2.CellID  // 0 unless the client adds to the node's coverage
 	circle *geo.Fence // around cell
@@ -73,18 +73,20 @@ func (r *Router) Unsubscribed(interest *mqtt.Interest) {
 	}
 	delete(r.subscriptions, interest)
 	r.release(s.offers)
-	if delete(r.shared[interest.Group], s); len(r.shared[interest.Group]) == 0 {
+	delete(r.shared[interest.Group], s)
+	if len(r.shared[interest.Group]) == 0 {
 		delete(r.shared, interest.Group)
 	}
 	if s.client != nil {
 		s.client.subscriptions.remove(s)
-		r.tidy(interest.Client, s.client)
+		r.dropIfUnused(interest.Client, s.client)
 	}
 }
 
 // GroupOnline announces whether a shared subscription has a connected member here.
 func (r *Router) GroupOnline(group string, online bool) {
-	if delete(r.online, group); online {
+	delete(r.online, group)
+	if online {
 		r.online[group] = true
 	}
 	for s := range r.shared[group] {
@@ -104,17 +106,17 @@ func (r *Router) Moved(who *mqtt.Client, place *geo.Place) {
 	} else {
 		r.locate(who, c, place)
 	}
-	r.stray(c)
+	r.updateCell(c)
 	for _, s := range c.subscriptions {
 		if last := s.cover; len(r.members) > 0 && (r.exact(s.interest) || s.updateCover() != last) {
 			r.offerSubscription(s)
 		}
 	}
-	r.tidy(who, c)
+	r.dropIfUnused(who, c)
 }
 
-// Reask announces what has changed now that Config.Ask gives other answers.
-func (r *Router) Reask() {
+// RefreshFilters announces what has changed now that Config.RemoteFilters gives other answers.
+func (r *Router) RefreshFilters() {
 	r.offerStanding()
 	for _, c := range r.clients {
 		r.offerCell(c)
@@ -124,7 +126,7 @@ func (r *Router) Reask() {
 	}
 }
 
-// exact reports whether the nodes of our own member are told who holds an interest, and where. For a shared
+// exact reports whether the nodes of our own member learn who holds an interest, and where. For a shared
 // subscription they are in every mode, since a message that they give to a node with no one to take it is lost.
 func (r *Router) exact(interest *mqtt.Interest) bool {
 	return r.config.Mode == Subscriptions || interest.Group != ""
@@ -139,7 +141,7 @@ func (r *Router) client(who *mqtt.Client) *client {
 	return c
 }
 
-func (r *Router) tidy(who *mqtt.Client, c *client) {
+func (r *Router) dropIfUnused(who *mqtt.Client, c *client) {
 	if c.location == nil && len(c.subscriptions) == 0 {
 		delete(r.clients, who)
 	}
@@ -151,13 +153,13 @@ func (r *Router) locate(who *mqtt.Client, c *client, place *geo.Place) {
 		return
 	}
 	c.location = &fact{id: c.location.id, place: place}
-	for p := range c.told {
-		r.tell(p, Change{fact: c.location})
+	for p := range c.announcedTo {
+		r.announce(p, Change{fact: c.location})
 	}
 }
 
-// stray keeps a client that is outside the node's area inside its coverage.
-func (r *Router) stray(c *client) {
+// updateCell keeps a client that is outside the node's area inside its coverage.
+func (r *Router) updateCell(c *client) {
 	switch place := c.place(); {
 	case c.cell != 0 && c.circle.Contains(place):
 		return
