@@ -17,7 +17,7 @@ func (s *Store) commitLoop() {
 		select {
 		case <-ticker.C:
 			s.checkDisk()
-			s.progress.record()
+			s.recordProgress()
 			continue
 		case <-s.Failed():
 			return
@@ -53,6 +53,9 @@ func (s *Store) takeBatch(spare []func()) (writes *pebble.Batch, callbacks []fun
 }
 
 func (s *Store) write(batch *pebble.Batch) error {
+	if r := s.replicator.Load(); r != nil {
+		return s.writeReplicated(*r, batch)
+	}
 	if !batch.Empty() {
 		s.progress.number(batch)
 		if err := batch.Commit(pebble.Sync); err != nil {

@@ -9,6 +9,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -29,7 +30,14 @@ func newFailure(dir string) *failure {
 func (f *failure) done() <-chan struct{} { return f.ctx.Done() }
 func (f *failure) err() error            { return context.Cause(f.ctx) }
 
+// fatal reports whether there is a failure, and it has left Pebble unusable.
+func (f *failure) fatal() bool { return f.err() != nil && !errors.Is(f.err(), ErrNotActive) }
+
 func (f *failure) set(cause error) {
+	if errors.Is(cause, ErrNotActive) {
+		f.cancel(cause)
+		return
+	}
 	f.cancel(fmt.Errorf("cannot write to %s: %w; nothing acknowledged is lost: free or repair the disk, then start again", f.dir, cause))
 }
 
@@ -56,9 +64,13 @@ func untilFailure[T any](f *failure, call func() (T, error)) (T, error) {
 	case r := <-returned:
 		return r.value, r.err
 	case <-f.done():
+	}
+	if f.fatal() {
 		var zero T
 		return zero, f.err()
 	}
+	r := <-returned
+	return r.value, r.err
 }
 
 // pebbleLogger passes Pebble's messages to the log, and its fatal errors to the failure.

@@ -42,6 +42,8 @@ type Options struct {
 	LargeValues bool          // it is mostly large values that never change, which compactions should then not copy
 	Scattered   bool          // it only grows, and is read and written by key all over its range
 	Verified    bool          // Verify has just found it sound, so Open need not read it again
+	Replicator  Replicator    // nil on a node without replicas
+	Standby     bool          // it only takes another replica's batches, and so keeps the format that those give it
 	Log         *slog.Logger  // nil discards
 }
 
@@ -101,7 +103,13 @@ func Open(dir string, opt Options) (*Store, error) {
 	s.room.L = &s.mu
 	context.AfterFunc(s.failure.ctx, s.stopAccepting)
 	s.checkDisk()
+	if opt.Replicator != nil {
+		s.replicator.Store(&opt.Replicator)
+	}
 	go s.commitLoop()
+	if opt.Standby {
+		return s, nil
+	}
 	if err := s.stampFormat(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -183,8 +191,8 @@ func openPebble(dir string, options *pebble.Options, logger *pebbleLogger) (*peb
 
 // closeDB leaves the database open after a failure, because Pebble cannot be closed in good order then.
 func (s *Store) closeDB() error {
-	if err := s.Err(); err != nil {
-		return err
+	if s.failure.fatal() {
+		return s.Err()
 	}
 	_, err := untilFailure(s.failure, func() (struct{}, error) { return struct{}{}, s.db.Close() })
 	return err

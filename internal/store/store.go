@@ -32,7 +32,9 @@ type Store struct {
 	log  *slog.Logger
 	disk diskWatch
 
-	progress progressWriter
+	progress   progressWriter
+	replicator atomic.Pointer[Replicator] // nil on a node without replicas
+	unsynced   bool                       // the committer has written a replicated batch since it last synced
 
 	writeBuffer int64
 
@@ -166,12 +168,13 @@ func (s *Store) Close() error {
 	s.wakeCommitter()
 	select {
 	case <-s.stopped:
-	case <-s.Failed(): // The committer may be blocked in Pebble.
-		return errors.Join(s.Err(), s.lock.Close())
+	case <-s.Failed():
+		if s.failure.fatal() { // The committer may be blocked in Pebble.
+			return errors.Join(s.Err(), s.lock.Close())
+		}
+		<-s.stopped
 	}
-	err := s.closeDB()
-	s.progress.close()
-	return errors.Join(err, s.lock.Close())
+	return errors.Join(s.closeDatabase(), s.lock.Close())
 }
 
 func (s *Store) wakeCommitter() {
