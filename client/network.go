@@ -63,9 +63,33 @@ func (c *Client) PutModel(ctx context.Context, m op.Model) error {
 	return change(ctx, c, http.MethodPut, "/v1/models/"+url.PathEscape(m.Type), m)
 }
 
-// Vote casts the vote of the node's member. It takes an admin.
+// Vote casts the vote of the node's member. It takes an admin, and from rules 2 on a node that is no follower.
 func (c *Client) Vote(ctx context.Context, v op.Vote) error {
 	return change(ctx, c, http.MethodPost, "/v1/votes", v)
+}
+
+// VoteSigned casts a vote to admit or expel that the member's key signs, which a follower of that member may carry.
+// The key is not sent. It takes an admin, and rules 2.
+func (c *Client) VoteSigned(ctx context.Context, memberKey ed25519.PrivateKey, v op.Vote) error {
+	network, member, err := c.memberWithKey(ctx, memberKey)
+	if err != nil {
+		return err
+	}
+	signed := op.SignedVote{Vote: v, Serial: member.Serial + 1}
+	signed.Signature = ed25519.Sign(memberKey, signed.Message(network, member.Name))
+	return change(ctx, c, http.MethodPost, "/v1/votes", signed)
+}
+
+// RotateMemberKey replaces a member's key. Both keys sign here, and neither is sent. Save the new one first.
+// Any user may carry the order, through any node. It takes rules 2.
+func (c *Client) RotateMemberKey(ctx context.Context, oldKey, newKey ed25519.PrivateKey) error {
+	network, member, err := c.memberWithKey(ctx, oldKey)
+	if err != nil {
+		return err
+	}
+	nc := op.NodeChange{Network: network, Member: member.Name, Serial: member.Serial + 1, NewKey: new(op.PublicKeyOf(newKey))}
+	nc.NewKeySignature = ed25519.Sign(newKey, nc.Message())
+	return change(ctx, c, http.MethodPost, "/v1/nodes", nc.Sign(oldKey))
 }
 
 // AddNode adds a node to the member that owns this key. The key signs here, and is not sent. Any user may carry the
@@ -85,17 +109,27 @@ func (c *Client) RemoveNode(ctx context.Context, memberKey ed25519.PrivateKey, n
 }
 
 func (c *Client) changeNode(ctx context.Context, memberKey ed25519.PrivateKey, nc op.NodeChange) error {
-	network, err := c.Network(ctx)
+	network, member, err := c.memberWithKey(ctx, memberKey)
 	if err != nil {
 		return err
 	}
+	nc.Network, nc.Member, nc.Serial = network, member.Name, member.Serial+1
+	return change(ctx, c, http.MethodPost, "/v1/nodes", nc.Sign(memberKey))
+}
+
+// memberWithKey returns the network's name, and the member that owns a key.
+func (c *Client) memberWithKey(ctx context.Context, key ed25519.PrivateKey) (string, op.Member, error) {
+	network, err := c.Network(ctx)
+	if err != nil {
+		return "", op.Member{}, err
+	}
 	for _, member := range network.Members {
-		if member.Key == op.PublicKeyOf(memberKey) {
-			nc.Network, nc.Member, nc.Serial = network.Network, member.Name, member.Serial+1
-			return change(ctx, c, http.MethodPost, "/v1/nodes", nc.Sign(memberKey))
+		if member.Key == op.PublicKeyOf(key) {
+			return network.Network, member, nil
 		}
 	}
-	return op.Refuse(op.Forbidden, "no member of this network has that key: use the member.key that waybill init made for the member's first node")
+	return "", op.Member{}, op.Refuse(op.Forbidden,
+		"no member of this network has that key: use the member.key that waybill init made for the member's first node, or that replaced it")
 }
 
 func change[T any](ctx context.Context, c *Client, method, path string, body T) error {

@@ -26,7 +26,7 @@ const (
 
 // WatchOptions say which events to follow.
 type WatchOptions struct {
-	After uint64 // the seq of the last event already seen; 0 starts at the first
+	After uint64 // the seq of the last event already seen; 0 starts at the oldest that the node has
 	Asset string // only this asset's
 	Type  string // only those of assets of this type
 	// OnRetry, if set, is told why the connection was lost or could not be made, before each new try.
@@ -35,7 +35,7 @@ type WatchOptions struct {
 
 // Watch yields events in order, those already committed and then new ones. It reconnects and resumes for as long as
 // ctx lasts, so none is missed or repeated, however slowly they are taken. Its last value is an error: a refusal,
-// or that of ctx.
+// such as op.Pruned if the node no longer has the next event, or that of ctx.
 func (c *Client) Watch(ctx context.Context, w WatchOptions) iter.Seq2[op.Event, error] {
 	return func(yield func(op.Event, error) bool) {
 		s := stream{Client: c, watch: w, yield: yield}

@@ -132,7 +132,8 @@ func TestOneNodeGrowsToFourMembers(t *testing.T) {
 
 	g.run(first, "1 of the 3", "network", "expel", "m4")
 	first.Run("network", "show").Expect(t, 0, "expel m4", "follower", meshOf(rekeyed))
-	g.run(follower, "2 of the 3", "network", "expel", "m4")
+	follower.Run("network", "expel", "m4").Expect(t, 1, "n5 is a follower")
+	g.run(follower, "2 of the 3", "network", "expel", "m4", "--member-key", memberKeyOf(members[1]))
 	g.run(rekeyed, "Expelled m4", "network", "expel", "m4")
 	members[3].Do("POST", "/v1/assets/outcast/create?wait=0s", "", nil)
 	g.stage(members[1])

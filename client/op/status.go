@@ -27,6 +27,7 @@ type LedgerStatus struct {
 	Incompatible []Incompatible `json:"incompatible,omitempty"`
 	Upgrade      *Upgrade       `json:"upgrade,omitempty"`   // nil unless this node or a validator can run newer rules
 	RulesSince   int64          `json:"rules_since"`         // the first height under the rules in force
+	NewestRules  int            `json:"newest_rules"`        // that this node can run
 	PrunedTo     uint64         `json:"pruned_to,omitempty"` // this node has no events up to this seq
 }
 

@@ -72,14 +72,17 @@ func (p patience) context(cmd *cobra.Command) (context.Context, context.CancelFu
 	return context.WithTimeout(cmd.Context(), max(*p.wait, time.Second))
 }
 
-// changeCommand completes a command that changes the directory. change returns the sentence that says what it did.
+// changeCommand completes a command that changes the directory, with one argument unless it has set Args.
+// change returns the sentence that says what it did.
 func (r *remote) changeCommand(cmd *cobra.Command, change func(ctx context.Context, c *client.Client, arg string) (string, error)) *cobra.Command {
 	asJSON, patience := jsonFlag(cmd), waitFlag(cmd)
-	cmd.Args = cobra.ExactArgs(1)
-	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+	if cmd.Args == nil {
+		cmd.Args = cobra.ExactArgs(1)
+	}
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		ctx, stop := patience.context(cmd)
 		defer stop()
-		done, err := change(ctx, c, args[0])
+		done, err := change(ctx, c, cmd.Flags().Arg(0))
 		if *asJSON {
 			return printResult(cmd.OutOrStdout(), op.Result{OK: true, Detail: done}, err)
 		}

@@ -10,6 +10,10 @@ import (
 func ledgerRows(t *table, s *op.LedgerStatus) {
 	t.row("network", s.Network+": "+survival(s.Members, s.Survives))
 	t.row("ledger", fmt.Sprintf("%s; block %d, %s, hash %.16s", ledgerCondition(s), s.Height, counted(s.Seq, "event"), s.AppHash))
+	t.row("rules", rulesCondition(s))
+	if s.PrunedTo > 0 {
+		t.row("history", fmt.Sprintf("this node has the events after seq %d", s.PrunedTo))
+	}
 	switch {
 	case s.KeyDiffers:
 		t.row("role", "the directory lists this node with another key: if you have rekeyed it, restart it; "+

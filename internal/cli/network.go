@@ -19,6 +19,7 @@ func networkCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "network", Short: "Found or join a network, and change who is in it"}
 	cmd.AddCommand(
 		networkCreateCommand(), networkJoinCommand(), networkShowCommand(), networkAdmitCommand(), networkExpelCommand(),
+		networkUpgradeCommand(), networkRotateKeyCommand(),
 		nodeChangeCommand("add CARD", "Add a node to your member", addNode),
 		nodeChangeCommand("remove NODE", "Remove one of your member's nodes", removeNode),
 		nodeChangeCommand("rekey CARD", "Give one of your member's nodes a new key, address or role", rekeyNode),
@@ -94,49 +95,6 @@ func networkJoinCommand() *cobra.Command {
 		return err
 	}
 	return cmd
-}
-
-func networkAdmitCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "admit CARD", Short: "Vote to admit a new member, with its first node"}
-	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, path string) (string, error) {
-		card, err := readFile(path, op.ParseCard)
-		if err != nil {
-			return "", err
-		}
-		return castVote(ctx, c, op.Vote{Admit: &card}, "Admitted "+card.Member+". Its node votes once it has joined and caught up.")
-	})
-}
-
-func networkExpelCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "expel MEMBER", Short: "Vote to expel a member"}
-	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, member string) (string, error) {
-		return castVote(ctx, c, op.Vote{Expel: member}, "Expelled "+member+".")
-	})
-}
-
-// castVote returns carried, unless the proposal is still open afterwards.
-func castVote(ctx context.Context, c *client.Client, vote op.Vote, carried string) (string, error) {
-	if err := c.Vote(ctx, vote); err != nil {
-		return "", err
-	}
-	network, err := c.Network(ctx)
-	if err != nil {
-		return "", fmt.Errorf("the vote was cast, but its count cannot be read: %w", err)
-	}
-	for _, open := range network.Votes {
-		if proposal(open.Vote) == proposal(vote) {
-			return fmt.Sprintf("Voted to %s. It has %d of the %d votes that it needs.", proposal(vote), len(open.Voters), open.Needed), nil
-		}
-	}
-	return carried, nil
-}
-
-// proposal names the key too, since two cards may claim the same names.
-func proposal(v op.Vote) string {
-	if v.Admit == nil {
-		return "expel " + v.Expel
-	}
-	return fmt.Sprintf("admit %s with node %s (key %.8s)", v.Admit.Member, v.Admit.Node, v.Admit.Key)
 }
 
 // nodeChange sends a member's order about one of its nodes, and says what was done.

@@ -20,6 +20,9 @@ func peerRows(t *table, peers []mesh.PeerStatus) {
 		if p.MessagesDropped+p.MessagesMissed > 0 {
 			text += fmt.Sprintf(", %d dropped, %d missed", p.MessagesDropped, p.MessagesMissed)
 		}
+		if p.Version != "" {
+			text += ", version " + p.Version
+		}
 		if p.Problem != "" {
 			text += " (" + p.Problem + ")"
 		}

@@ -40,12 +40,14 @@ func (g *Gateway) relay(ctx context.Context, position relayPosition) {
 // relayNext relays all the events so far, and then one batch of results. That order ensures that a client that has
 // received its result finds the change in any replay that it then starts.
 func (g *Gateway) relayNext(ctx context.Context, position *relayPosition) error {
+	settled := g.Ledger.Seq() // The results of these events are among those read next, unless that is a full batch.
 	results, err := g.Ledger.Results(position.ticket, relayBatch)
 	if err != nil {
 		return err
 	}
 	end := g.Ledger.Seq()
 	for ctx.Err() == nil {
+		g.skipMissingEvents(position)
 		events, err := g.Ledger.Events(position.seq, relayBatch)
 		if err != nil {
 			return err
@@ -56,7 +58,32 @@ func (g *Gateway) relayNext(ctx context.Context, position *relayPosition) error 
 		}
 		g.deliver(position, events, nil)
 	}
+	if len(results) < relayBatch {
+		g.Ledger.ReleaseEvents(min(settled, position.seq))
+	}
 	return nil
+}
+
+// skipMissingEvents moves the relay past the events before a snapshot that the ledger has taken. Pruning alone leaves no
+// gap, since it waits for the relay.
+func (g *Gateway) skipMissingEvents(position *relayPosition) {
+	missing := g.Ledger.PrunedTo()
+	if position.seq >= missing {
+		return
+	}
+	if position.seq > 0 {
+		g.Log.Warn("the ledger went on from a snapshot, so subscribers will not get the events before it", "from", position.seq+1, "to", missing)
+	}
+	g.Store.Update(func(batch *store.Batch) {
+		position.seq = missing
+		g.savePosition(batch, position)
+	})
+}
+
+func (g *Gateway) savePosition(batch *store.Batch, position *relayPosition) {
+	batch.Set(position.key(), position.encode())
+	g.relayed = *position
+	g.progress.advance(position.seq)
 }
 
 func (g *Gateway) deliver(position *relayPosition, events []query.Record, results []ledger.Outcome) {
@@ -73,14 +100,12 @@ func (g *Gateway) deliver(position *relayPosition, events []query.Record, result
 			g.deliverResult(batch, &results[i])
 			position.ticket = results[i].Ticket
 		}
-		batch.Set(position.key(), position.encode())
+		g.savePosition(batch, position)
 		if len(results) > 0 {
 			ticket := position.ticket
 			batch.AfterSync(func() { g.Ledger.Release(ticket) })
 			g.journalBackpressure.Remove(g.journalBackpressure.Used())
 		}
-		g.relayed = *position
-		g.progress.advance(position.seq)
 	})
 }
 

@@ -4,7 +4,6 @@ package gateway
 
 import (
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -95,14 +94,13 @@ func (s *replayStep) asset() string {
 	return ""
 }
 
-// readLog adds the events after the cursor, up to the relay's position.
+// readLog adds the events after the cursor, up to the relay's position. It passes over those that are pruned.
 func (s *replayStep) readLog() error {
 	end := s.progress.waitFor(s.cursor.seq, relayWaitTimeout)
 	if s.cursor.seq >= end {
 		return nil
 	}
-	page := query.Page{After: strconv.FormatUint(s.cursor.seq, 10), Limit: replayBatch}
-	list, err := s.Ledger.ListEvents(query.EventFilter{Asset: s.asset()}, page)
+	list, err := s.Ledger.KeptEvents(query.EventFilter{Asset: s.asset()}, s.cursor.seq, replayBatch)
 	if err != nil {
 		return err
 	}

@@ -51,9 +51,13 @@ type EventStream struct {
 }
 
 // Follow returns a stream of the events after a seq that match a filter. The caller's rights are checked for each event.
+// A stream after 0 starts at the oldest event that the node has. Any other ends with op.Pruned rather than skip one.
 func (s *Service) Follow(who *auth.Principal, filter query.EventFilter, after uint64) (*EventStream, error) {
 	if err := authorizeFilter(who, filter); err != nil {
 		return nil, err
+	}
+	if after == 0 {
+		after = s.ledger.PrunedTo()
 	}
 	return &EventStream{ledger: s.ledger, who: who, filter: filter, after: after}, nil
 }

@@ -93,9 +93,9 @@ func writeCard(dir string, card op.Card, memberKey ed25519.PrivateKey, keyFile s
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return card, err
 	}
-	nodeKey, err := ensureKey(filepath.Join(dir, keyFile))
+	nodeKey, err := EnsureKey(filepath.Join(dir, keyFile))
 	if err == nil && memberKey == nil {
-		memberKey, err = ensureKey(filepath.Join(dir, MemberKeyFile))
+		memberKey, err = EnsureKey(filepath.Join(dir, MemberKeyFile))
 	}
 	if err != nil {
 		return card, err
@@ -104,7 +104,8 @@ func writeCard(dir string, card op.Card, memberKey ed25519.PrivateKey, keyFile s
 	return card, durable.WriteFile(filepath.Join(dir, CardFile), card.File(), 0o644)
 }
 
-func ensureKey(path string) (ed25519.PrivateKey, error) {
+// EnsureKey reads the key in a file, and first makes one if there is no such file.
+func EnsureKey(path string) (ed25519.PrivateKey, error) {
 	key, err := ReadKey(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return key, err

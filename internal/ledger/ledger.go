@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -35,12 +36,14 @@ type Options struct {
 	Dir      string // the node's directory
 	Identity Identity
 	Journal  *store.Store // the broker's store, so that an op and its acknowledgement are one batch
+	Release  string       // of this binary, which peers are told
 	Listen   string       // for consensus; port 0 picks one, and "" takes no connections
 
 	// Locate resolves the JSON value of an op's location. It is quick and does not wait. nil refuses locations.
 	Locate func(location []byte) (op.Location, error)
 
 	KeepBlocks   time.Duration // the age at which blocks are pruned; 0 keeps all
+	KeepEvents   time.Duration // likewise for events; see ReleaseEvents
 	JournalLimit int64         // in bytes; 0 is 256 MiB
 	DiskReserve  int64
 	Memory       int64        // see store.Options
@@ -58,6 +61,9 @@ type Ledger struct {
 	engine  *comet.Engine
 	sender  *submit.Sender
 	results results
+	ballot  ballot
+
+	releasedEvents atomic.Uint64
 
 	ctx   context.Context // ends with Close
 	stop  context.CancelFunc
@@ -76,13 +82,16 @@ func Open(opt Options) (*Ledger, error) {
 		return nil, err
 	}
 	l.journal, err = submit.Open(opt.Journal, id.Genesis.Network, id.Card.Node, cmp.Or(opt.JournalLimit, defaultJournalLimit), time.Now())
+	if err == nil {
+		err = l.loadBallot()
+	}
 	if err != nil {
 		return nil, errors.Join(err, l.state.Close())
 	}
 	l.results = results{ledger: l, waiters: map[Ticket]*waiter{}}
 	l.engine = comet.New(comet.Options{
 		Dir: dir, Genesis: id.Genesis, Key: id.Key, Listen: opt.Listen, State: l.state, Observer: &l.results, Log: opt.Log,
-		OpsWait: func() bool { return l.journal.Len() > 0 }, KeepBlocks: opt.KeepBlocks, TestHooks: opt.hooks,
+		Release: opt.Release, OpsWait: func() bool { return l.journal.Len() > 0 }, KeepBlocks: opt.KeepBlocks, TestHooks: opt.hooks,
 	})
 	l.sender = &submit.Sender{Journal: l.journal, State: l.state, Network: l.engine, Node: id.Card.Node, Key: id.Key}
 	l.ctx, l.stop = context.WithCancel(context.Background())
@@ -101,6 +110,8 @@ func (l *Ledger) Start() error {
 		}
 	})
 	l.loops.Go(l.claimPower)
+	l.loops.Go(l.sendSignals)
+	l.loops.Go(l.pruneEvents)
 	return nil
 }
 
@@ -190,10 +201,11 @@ func (l *Ledger) Status() op.LedgerStatus {
 	head := l.state.Head()
 	d, self, health := head.Directory, l.self(head.Directory), l.engine.Health()
 	status := op.LedgerStatus{
-		Network: d.Network, Rules: head.Rules, RulesSince: head.RulesSince, Height: head.Height, Seq: head.Commitment.Seq, AppHash: head.Commitment.Hash(),
+		Network: d.Network, Height: head.Height, Seq: head.Commitment.Seq, AppHash: head.Commitment.Hash(),
 		Quorum: l.engine.Quorum() && health.Stall == "", Stalled: health.Stall, Clock: health.Clock,
 		CatchingUp: l.engine.CatchingUp(), Validator: self != nil && self.Power > 0, Listed: self != nil,
 		Members: len(d.Members), Survives: d.Survives(), Peers: l.engine.Peers(), Waiting: l.journal.Len(),
+		Rules: head.Rules, RulesSince: head.RulesSince, NewestRules: op.Rules, Upgrade: upgradeStatus(head), PrunedTo: l.PrunedTo(),
 		Evidence: append([]op.Evidence{}, head.Evidence...), Incompatible: l.engine.Incompatible(),
 	}
 	if health.Trust.Height > 0 {

@@ -41,6 +41,7 @@ type Prepared struct {
 
 	item   submit.Item
 	capped bool
+	rules  int // if it is a vote on the rules, the version
 }
 
 // Prepare checks all of an op that needs no stored state, and resolves its location. It does no I/O.
@@ -60,7 +61,15 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 	q, refusal := machine.RulesOf(l.state.Head().Rules).Read(entry, member)
 	p := Prepared{Op: q.Op.Op, Subject: q.Asset, OpID: q.OpID, Actor: q.Actor}
 	if refusal != nil {
+		if _, newest := machine.RulesOf(op.Rules).Read(entry, member); newest == nil {
+			return p, op.Refuse(refusal.Code, "%s; rules %d take this op, once the members have run waybill network upgrade", refusal.Detail, op.Rules)
+		}
 		return p, refusal
+	}
+	if p.Op == machine.CastVote {
+		if p.rules, refusal = l.rulesVotedFor(r); refusal != nil {
+			return p, refusal
+		}
 	}
 	if cmp.Or(r.Op, p.Op) != p.Op || cmp.Or(r.Subject, p.Subject) != p.Subject {
 		return p, op.Refuse(op.Invalid, "the JWS is signed for %s of %s: send it as that", p.Op, canon.Quote(p.Subject))
@@ -112,8 +121,11 @@ func (l *Ledger) Submit(batch *store.Batch, p Prepared) (Ticket, *op.Refusal) {
 func (l *Ledger) Crowded() bool { return l.journal.Crowded() }
 
 // Do submits ops in order and waits for their outcomes. If ctx ends first it returns ctx's error with the outcomes
-// so far. The others have Waiting set: they are on disk, and will be committed.
+// so far. The others have Waiting set: they are on disk, and will be committed. A vote on the rules must come alone.
 func (l *Ledger) Do(ctx context.Context, ops ...Prepared) ([]Outcome, error) {
+	if len(ops) == 1 && ops[0].rules != 0 {
+		return l.voteForRules(ctx, ops[0])
+	}
 	w := &waiter{outcomes: make([]Outcome, len(ops)), places: map[Ticket]int{}, done: make(chan struct{})}
 	l.opt.Journal.Throttle()
 	err := l.opt.Journal.UpdateSync(context.WithoutCancel(ctx), func(batch *store.Batch) {

@@ -17,10 +17,19 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
-// Events is the next few events after a seq, or none if there are no more yet. It is how the ledger is followed.
+// Events is the next few events that this node has after a seq, or none if there are no more yet. It is how the ledger
+// is followed. The first has a later seq than after+1 if those between are pruned.
 func (l *Ledger) Events(after uint64, limit int) ([]query.Record, error) {
-	list, err := l.ListEvents(query.EventFilter{}, query.Page{After: strconv.FormatUint(after, 10), Limit: limit})
+	list, err := l.KeptEvents(query.EventFilter{}, after, limit)
 	return list.Items, err
+}
+
+// KeptEvents is ListEvents for a follower that passes over what is pruned.
+func (l *Ledger) KeptEvents(f query.EventFilter, after uint64, limit int) (query.List, error) {
+	return state.Read(l.state, func(v state.View) (query.List, error) {
+		pruned, _ := row.LastPruned(v)
+		return query.Events(v, f, query.Page{After: strconv.FormatUint(max(after, pruned), 10), Limit: limit})
+	})
 }
 
 // ListEvents lists events in order. With an asset in the filter, that is its history.

@@ -209,5 +209,8 @@ func (l *Ledger) Outcome(actor op.Actor, opID string) (o Outcome, found bool, er
 		retry.OpID = opID // A snapshot does not carry it.
 		return outcomeOf(v, Ticket{}, retry.Verdict), nil
 	})
-	return o, found || waiting, err
+	if err == nil && !found && !waiting {
+		return l.outcomeOfVote(key, opID)
+	}
+	return o, true, err
 }

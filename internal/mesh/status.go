@@ -12,6 +12,7 @@ import (
 type PeerStatus struct {
 	Node      string `json:"node"`
 	Member    string `json:"member"`
+	Version   string `json:"version,omitempty"` // its release; the node fills this in from the consensus link
 	Connected bool   `json:"connected"`
 	Transport string `json:"transport,omitempty"`
 	Address   string `json:"address,omitempty"`

@@ -76,7 +76,13 @@ func (n *Node) openMesh(hooks *broker.Hooks) error {
 	hooks.SubscriptionWatchers = append(hooks.SubscriptionWatchers, n.mesh)
 	hooks.LocationWatchers = append(hooks.LocationWatchers, n.mesh)
 	hooks.Handlers[policy.FeedRoot] = n.mesh.Feeds()
-	n.onStatus(func(s *Status) { s.Peers = n.mesh.Peers() })
+	n.onStatus(func(s *Status) {
+		s.Peers = n.mesh.Peers()
+		releases := n.ledger.Releases()
+		for i := range s.Peers {
+			s.Peers[i].Version = releases[s.Peers[i].Node]
+		}
+	})
 	n.metrics.MustRegister(metricSource(n.meshMetrics))
 	n.onReload(func(cfg *config.Config) (func(), error) {
 		rules, err := readRules(cfg)

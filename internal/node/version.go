@@ -2,7 +2,7 @@ package node
 
 import "runtime/debug"
 
-const release = "0.1.0"
+const release = "0.2.0"
 
 // Version is the release, and the commit that it was built from if the build recorded one.
 func Version() string {

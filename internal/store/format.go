@@ -17,7 +17,8 @@ import (
 )
 
 // FormatVersion covers every key and value in a store. It only rises, and a binary refuses a newer one.
-const FormatVersion = 1
+// Version 2 reads version 1 as it is. It keeps the first release away from a ledger whose rules may have moved on.
+const FormatVersion = 2
 
 // pebbleFormat is named, so that a newer Pebble changes nothing unasked. To raise it is to raise FormatVersion.
 const pebbleFormat = pebble.FormatValueSeparation

@@ -106,7 +106,7 @@ func TestASecondOpenAndANewerFormatAreRefused(t *testing.T) {
 	if _, err := Open(dir, Options{}); !errors.Is(err, ErrLocked) {
 		t.Fatal(err)
 	}
-	if value, _, _ := s.Get([]byte("\x00format")); string(value) != "\x00\x00\x00\x01" {
+	if value, _, _ := s.Get([]byte("\x00format")); string(value) != "\x00\x00\x00\x02" {
 		t.Fatalf("the format is stored as %q", value)
 	}
 	s.Update(func(batch *Batch) { batch.Set([]byte("\x00format"), []byte{0, 0, 0, FormatVersion + 1}) })

@@ -43,6 +43,7 @@ type Options struct {
 	Dir      string
 	Genesis  op.Genesis
 	Key      ed25519.PrivateKey
+	Release  string // of this binary
 	Listen   string // "" takes no connections
 	State    *state.Store
 	Observer Observer

@@ -26,7 +26,7 @@ const Protocol = 1
 func (e *Engine) nodeInfo() p2p.DefaultNodeInfo {
 	return p2p.DefaultNodeInfo{
 		ProtocolVersion: p2p.NewProtocolVersion(Protocol, version.BlockProtocol, uint64(e.Genesis.Rules)),
-		DefaultNodeID:   e.nodeKey().ID(), Network: e.Genesis.Network, Version: version.TMCoreSemVer,
+		DefaultNodeID:   e.nodeKey().ID(), Network: e.Genesis.Network, Version: releasePrefix + e.Release,
 		Moniker:    e.Genesis.Hash().String(),
 		ListenAddr: "0.0.0.0:1", // Peers check its form, and take the real one from the directory.
 		Channels: []byte{

@@ -146,10 +146,17 @@ func (s *services) replay(ctx context.Context, e *Engine) (sm.State, error) {
 		return last, fmt.Errorf("the state in %s needs block %d, and the blocks here begin at %d: restore a backup, "+
 			"or run waybill network join with --trust to start from a snapshot", e.Dir, needed, first)
 	}
+	if last, err = s.adoptMigration(e, last); err != nil {
+		return last, err
+	}
 	if err := consensus.NewHandshaker(s.states, last, s.blocks, genesis).HandshakeWithContext(ctx, s.conns); err != nil {
 		return last, fmt.Errorf("cannot replay the stored blocks: %w", err)
 	}
-	return s.states.Load()
+	if last, err = s.states.Load(); err != nil {
+		return last, err
+	}
+	// After a crash in that release's last block, the handshake has only now put its app hash in place.
+	return s.adoptMigration(e, last)
 }
 
 // stop ignores the errors of services, which say only that one was not running.

@@ -76,6 +76,7 @@ type Effects struct {
 	Changes []Change
 	Taken   []Taken
 	Power   []directory.Power
+	Tally   op.Upgrade // for the rules after those of State
 }
 
 // Change is an event with the asset before it, which is nil for a new one, and after it.

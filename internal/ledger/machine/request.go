@@ -23,6 +23,7 @@ type Request struct {
 	op.Op // for an op on the directory: its name, its subject as Asset, and its op_id
 	Actor op.Actor
 
+	rules  *Rules
 	rule   *opRule // nil if the op is unknown
 	entry  Entry
 	object canon.Value   // the body
@@ -32,7 +33,7 @@ type Request struct {
 // Read checks an entry from a node of member. The node does so before it journals the op, and every node again
 // when it is in a block. With a refusal, the op_id is still set if it could be read.
 func (rules *Rules) Read(e Entry, member string) (q Request, refusal *op.Refusal) {
-	q.entry = e
+	q.entry, q.rules = e, rules
 	if e.Op == "" {
 		signed, refusal := rules.syntax.JWS(e.Body)
 		q.Op, q.Actor, q.object, q.signed = signed.Op, signed.Actor, signed.Object, &signed

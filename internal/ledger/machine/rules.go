@@ -17,10 +17,11 @@ import (
 
 // Rules is one version of what the machine takes, refuses and charges. It is never changed once it is built.
 type Rules struct {
-	ops    map[op.Name]*opRule
-	syntax parse.Syntax
-	limits limits
-	costs  costs
+	version int
+	ops     map[op.Name]*opRule
+	syntax  parse.Syntax
+	limits  limits
+	costs   costs
 
 	// migrate turns the state of the version before into this version's.
 	migrate func(r *run, lastChanges []Change)
@@ -115,13 +116,20 @@ func (rule *opRule) with(fields ...string) *opRule {
 // decode reads a body into a type that may have more fields than the op's rule allows.
 func decode[T any](q *Request, body []byte) (decoded T, _ *op.Refusal) {
 	if unknown := parse.UnknownField(q.object.Without("op_id"), q.rule.fields); unknown != "" {
-		return decoded, op.Refuse(op.Invalid, "unknown field %s: the rules in force have none such in a %s op", unknown, q.Op.Op)
+		return decoded, op.Refuse(op.Invalid, "unknown field %s%s", unknown, upgradeHint(q.rules.version < op.Rules))
 	}
 	decoded, err := canon.Decode[T](body)
 	if err != nil {
 		return decoded, op.Refuse(op.Invalid, "%.300s", err.Error())
 	}
 	return decoded, nil
+}
+
+func upgradeHint(newerRulesExist bool) string {
+	if newerRulesExist {
+		return " under the rules in force: if newer rules have it, the members must first run waybill network upgrade"
+	}
+	return ""
 }
 
 // cardFields lists a field that holds a card, and the card's own.

@@ -17,6 +17,7 @@ func rules1() *Rules {
 	node.uncapped, node.adminOnly = true, false
 
 	return &Rules{
+		version: 1,
 		ops: map[op.Name]*opRule{
 			op.Create:   assetOp(asset.Create, "type", "data", "state", "location"),
 			op.Update:   assetOp(asset.Update, "data", "state", "location", "confirm_by", "expires"),

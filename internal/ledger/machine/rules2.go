@@ -3,7 +3,7 @@ package machine
 // rules2 lists what differs from rules 1. It changes a copy, so rules 1 stays as it is.
 func rules2() *Rules {
 	rules := rules1()
-	rules.migrate = (*run).migrateToRules2
+	rules.version, rules.migrate = 2, (*run).migrateToRules2
 	rules.hashesAllState, rules.chargesAllBytes, rules.metersModels, rules.bindsRefusedOps = true, true, true, true
 	rules.syntax.JWTClaims, rules.syntax.NoNonCharacters = true, true
 	rules.limits.validators, rules.limits.modelWork = 400, 16<<20

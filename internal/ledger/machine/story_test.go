@@ -8,10 +8,11 @@ package machine_test
 //	asset ID => part of its JSON
 //	power => each node's share of its member's power, then the open votes
 //
-// In a body, KEY(NAME) is a public key and CARD(MEMBER,NODE,KEY) a card. The subject of a node op names the key
-// that signs it.
+// In a body, KEY(NAME) is a public key and CARD(MEMBER,NODE,KEY) or FOLLOWER(...) a card. The subject of a node op
+// names the key that signs it, and after a + the new key that signs too. That of a vote may name the member that signs.
 
 import (
+	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -29,7 +30,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
-var macro = regexp.MustCompile(`(KEY|CARD)\(([^)]*)\)`)
+var macro = regexp.MustCompile(`(KEY|CARD|FOLLOWER)\(([^)]*)\)`)
 
 // stories lists those that hold under a version of the rules: the ones in testdata, and in testdata/rulesN from N on.
 func stories(rules int) []string {
@@ -99,7 +100,8 @@ func expand(body string) string {
 		if len(args) == 1 {
 			return `"` + op.PublicKeyOf(keyOf(args[0])).String() + `"`
 		}
-		return string(assert.Must(json.Marshal(cardOf(args[0], args[1], args[2]))))
+		card := op.Card{Member: args[0], Node: args[1], Follower: strings.HasPrefix(call, "FOLLOWER")}
+		return string(assert.Must(json.Marshal(card.Sign(keyOf(args[0]), keyOf(args[2])))))
 	})
 }
 
@@ -112,7 +114,16 @@ func (c *chain) entryOf(user string, name op.Name, subject, body string) machine
 	if name == machine.ChangeNode {
 		change := assert.Must(canon.Decode[op.NodeChange]([]byte(body)))
 		change.Network = c.genesis.Network
-		body = string(assert.Must(json.Marshal(change.Sign(keyOf(subject)))))
+		key, newKey, rotates := strings.Cut(subject, "+")
+		if rotates {
+			change.NewKeySignature = ed25519.Sign(keyOf(newKey), change.Message())
+		}
+		body = string(assert.Must(json.Marshal(change.Sign(keyOf(key)))))
+	}
+	if name == machine.CastVote && strings.HasPrefix(subject, "m") {
+		vote := assert.Must(canon.Decode[op.SignedVote]([]byte(body)))
+		vote.Signature = ed25519.Sign(keyOf(subject), vote.Message(c.genesis.Network, subject))
+		body = string(assert.Must(json.Marshal(vote)))
 	}
 	e := machine.Entry{Admin: user == "admin", Op: name, Subject: subject, User: user, Body: []byte(body)}
 	if strings.Contains(body, `"location":"dock"`) {

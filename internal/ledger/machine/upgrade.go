@@ -73,12 +73,14 @@ func Tally(r row.Reader, s *State) (tally op.Upgrade, carried bool) {
 	return tally, len(tally.Voted) >= tally.Needed && 3*ready > 2*total
 }
 
-// Upgrade moves the state that a block left to the next rules, if they have been carried. Apply calls it. So does
-// whoever opens a store, whose last block an older release may have applied.
+// Upgrade counts the signals, and moves the state that a block left to the next rules if they carry those. Apply calls
+// it. So does whoever opens a store, whose last block an older release may have applied.
 func (m *Machine) Upgrade(w row.Writer, last *Effects) error {
 	s := *last.State
+	var carried bool
+	last.Tally, carried = Tally(w, &s)
 	// After a change of power the old validators still sign the next block, and the tally says nothing of them.
-	if _, carried := Tally(w, &s); !carried || s.RulesSince > s.Height || w.Get(row.Handovers.Key().Number(uint64(s.Height+1))) != nil {
+	if !carried || s.RulesSince > s.Height || w.Get(row.Handovers.Key().Number(uint64(s.Height+1))) != nil {
 		return nil
 	}
 	if s.Rules++; s.Rules > op.Rules {
@@ -89,6 +91,7 @@ func (m *Machine) Upgrade(w row.Writer, last *Effects) error {
 	r.rules.migrate(r, last.Changes)
 	r.seal()
 	last.State = &s
+	last.Tally, _ = Tally(w, &s)
 	return nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
-	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
 // nodeKey finds the key that a node has now: that of its name, or the one that the stories rekey it to.
@@ -41,13 +40,6 @@ func (c *chain) upgrade(t testing.TB, txs ...[]byte) {
 	assert.Equal(t, c.Head().RulesSince, c.Head().Height+1)
 }
 
-func (c *chain) tally() op.Upgrade {
-	return read(c, func(v state.View) (op.Upgrade, error) {
-		tally, _ := machine.Tally(v, v.State)
-		return tally, nil
-	})
-}
-
 func (c *chain) addFollower(member, node string) {
 	card := op.Card{Member: member, Node: node, Follower: true}.Sign(keyOf(member), keyOf(node))
 	if verdict := c.change("add", card); verdict.Code != "" {
@@ -60,7 +52,7 @@ func TestAnUpgradeNeedsTheMembersAndThePower(t *testing.T) {
 	defer c.close()
 	c.addFollower("m1", "f1")
 	c.block(slices.Concat(c.signals(machine.CanRun, "f1", "n2", "n3"), c.signals(machine.VotesFor, "f1", "n2", "n3"))...)
-	assert.DeepEqual(t, c.tally(), op.Upgrade{
+	assert.DeepEqual(t, c.Head().Tally, op.Upgrade{
 		Rules: 2, Voted: []string{"m2", "m3"}, NotVoted: []string{"m1", "m4"}, Needed: 3, NotReady: []string{"n1", "n4"},
 	})
 	c.block(c.signals(machine.VotesFor, "n1")...)

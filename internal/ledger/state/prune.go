@@ -16,6 +16,9 @@ const (
 	maxPrunedBytes  = 8 << 20
 )
 
+// PrunedTo is the seq up to which the store has no events. It never waits.
+func (s *Store) PrunedTo() uint64 { return s.pruned.Load() }
+
 // Prune deletes some of the oldest events that are before a time and not after a seq, and returns how many. Call it
 // until that is 0. It deletes nothing under rules 1, whose migration needs the events.
 func (s *Store) Prune(before op.Time, lastSeq uint64) (int, error) {
@@ -47,7 +50,11 @@ func (s *Store) Prune(before op.Time, lastSeq uint64) (int, error) {
 	if pruned == 0 || b.err != nil {
 		return 0, b.err
 	}
-	return pruned, s.commit(b)
+	if err := s.commit(b); err != nil {
+		return 0, err
+	}
+	s.pruned.Store(last.Seq)
+	return pruned, nil
 }
 
 // prune deletes an event and its indexes, in a way that Get does not see. An asset that it left keeps its state.

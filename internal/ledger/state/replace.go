@@ -45,8 +45,12 @@ func (s *Store) openStaging() (*store.Store, error) {
 func (s *Store) replaceWith(staging *store.Store) error {
 	r := &reader{source: staging.DB()}
 	state, err := machine.Load(r, s.machine.Genesis())
-	if err := errors.Join(err, r.err); err != nil {
+	if err != nil {
 		return err
+	}
+	tally, _ := machine.Tally(r, state)
+	if r.err != nil {
+		return r.err
 	}
 	var paths []string
 	for _, span := range [][2]row.Key{{{1}, row.Results.Key()}, {store.PrefixEnd(row.Results.Key()), {0xff}}} {
@@ -66,7 +70,8 @@ func (s *Store) replaceWith(staging *store.Store) error {
 		s.err = s.db.DB().Ingest(context.Background(), paths)
 	}
 	if s.err == nil {
-		s.publish(state)
+		s.pruned.Store(state.Commitment.Seq)
+		s.publish(state, tally)
 	}
 	return s.err
 }

@@ -26,6 +26,7 @@ type Store struct {
 	db      *store.Store
 	machine *machine.Machine
 	head    atomic.Pointer[Head]
+	pruned  atomic.Uint64
 
 	writing sync.Mutex   // keeps Prune and Import from running beside Apply or Commit; taken before mu
 	mu      sync.RWMutex // held while a block is written and not yet synced, and guards err
@@ -36,6 +37,7 @@ type Store struct {
 // Head is the last durable state.
 type Head struct {
 	*machine.State
+	Tally             op.Upgrade    // for the next rules
 	Replaced          chan struct{} // closed when there is a later block
 	DirectoryReplaced chan struct{} // closed when there is another directory
 }
@@ -56,8 +58,12 @@ func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 	s := &Store{dir: dir, opt: opt, db: db, machine: machine.New(genesis)}
-	s.head.Store(&Head{last, make(chan struct{}), make(chan struct{})})
-	if err := errors.Join(s.removeStaging(), s.finishUpgrade()); err != nil {
+	head := &Head{State: last, Replaced: make(chan struct{}), DirectoryReplaced: make(chan struct{})}
+	head.Tally, _ = machine.Tally(r, last)
+	pruned, _ := row.LastPruned(r)
+	s.head.Store(head)
+	s.pruned.Store(pruned)
+	if err := errors.Join(r.err, s.removeStaging(), s.finishUpgrade()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
@@ -141,15 +147,15 @@ func (s *Store) commit(b *Batch) error {
 		s.err = s.db.UpdateSync(context.Background(), func(batch *store.Batch) { b.stage(batch, runs) })
 	}
 	if s.err == nil && b.State != nil {
-		s.publish(b.State)
+		s.publish(b.State, b.Tally)
 	}
 	return s.err
 }
 
 // publish makes a durable state the head. The caller holds mu.
-func (s *Store) publish(state *machine.State) {
+func (s *Store) publish(state *machine.State, tally op.Upgrade) {
 	old := s.Head()
-	head := &Head{state, make(chan struct{}), old.DirectoryReplaced}
+	head := &Head{state, tally, make(chan struct{}), old.DirectoryReplaced}
 	if head.Directory != old.Directory {
 		head.DirectoryReplaced = make(chan struct{})
 		defer close(old.DirectoryReplaced)

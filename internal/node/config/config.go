@@ -92,6 +92,7 @@ type Limits struct {
 // Ledger bounds the history that this node keeps. An age of 0 keeps all.
 type Ledger struct {
 	KeepBlocks time.Duration `yaml:"keep_blocks"`
+	KeepEvents time.Duration `yaml:"keep_events"`
 }
 
 // Audit bounds the audit trail.

@@ -73,6 +73,12 @@ func (h *handlers) getEvents(w http.ResponseWriter, r *http.Request, caller *cal
 }
 
 func (h *handlers) streamEvents(w http.ResponseWriter, r *http.Request, caller *call.Caller, q eventQuery) error {
+	if q.page.After != "" || q.filter.Since != 0 {
+		// A start among the pruned events is refused while the answer can still have a status.
+		if _, err := h.service.ListEvents(caller.Principal, q.filter, gateway.Page{After: q.page.After, Limit: 1}); err != nil {
+			return err
+		}
+	}
 	stream, err := h.service.Follow(caller.Principal, q.filter, q.after)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/pattern"
 )
 
 // bytesPerStep is how much text, or text times the size of a pattern, counts as one step.
@@ -91,8 +92,10 @@ func (m *meter) ownCost(s *jsonschema.Schema, v canon.Value) int {
 }
 
 func sizeOf(expression jsonschema.Regexp) int {
-	p, _ := expression.(pattern)
-	return p.size
+	if p, ok := expression.(*pattern.Pattern); ok {
+		return p.Size
+	}
+	return 0
 }
 
 // inPlace lists the parts of s that apply to the same value as s does. Like the lists below, it may hold nil.

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -14,6 +12,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/pattern"
 )
 
 // Limits that keep a schema from stalling every node.
@@ -42,37 +41,18 @@ func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a schema may refer only to itself")
 }
 
-// pattern is a regular expression that knows what it costs for each byte of text.
-type pattern struct {
-	*regexp.Regexp
-	size int
-}
-
 // patterns compiles the regular expressions of one schema.
 type patterns struct{ total int }
 
 func (p *patterns) compile(source string) (jsonschema.Regexp, error) {
-	parsed, err := syntax.Parse(source, syntax.Perl)
+	parsed, err := pattern.Parse(source)
 	if err != nil {
 		return nil, err
 	}
-	size := patternSize(parsed)
-	if p.total += size; size > maxPatternSize || p.total > maxPatternTotal {
+	if p.total += parsed.Size; parsed.Size > maxPatternSize || p.total > maxPatternTotal {
 		return nil, errors.New("the pattern is too costly to check")
 	}
-	compiled, err := regexp.Compile(source)
-	return pattern{compiled, size}, err
-}
-
-func patternSize(re *syntax.Regexp) int {
-	size := 1
-	if re.Op == syntax.OpLiteral {
-		size = len(re.Rune)
-	}
-	for _, sub := range re.Sub {
-		size += patternSize(sub)
-	}
-	return size * max(1, re.Min, re.Max)
+	return parsed, parsed.Compile()
 }
 
 func compileSchema(text []byte) (*schema, *op.Refusal) {

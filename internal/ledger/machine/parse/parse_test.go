@@ -108,3 +108,29 @@ func FuzzJWS(f *testing.F) {
 		}
 	})
 }
+
+func TestJWSTakesClaimsAsJWTLibrariesWriteThem(t *testing.T) {
+	encode := base64.RawURLEncoding.EncodeToString
+	read := func(syntax *Syntax, claims string) (Signed, *op.Refusal) {
+		payload := `{"op":"close","asset":"a","op_id":"x","network":"net",` + claims + "}"
+		return syntax.JWS([]byte(encode([]byte(`{"alg":"EdDSA","typ":"JWT","kid":"m1/ann"}`)) + "." + encode([]byte(payload)) + ".AA"))
+	}
+	for _, claims := range []string{
+		`"exp":1.798217385E9`, `"exp":1798217385.9`, `"exp":17982173850e-1`, `"exp":1798217385,"iat":1.7e9,"nbf":1.7e9,"iss":"i","sub":"s","jti":"j"`,
+	} {
+		if s, refusal := read(clientSyntax, claims); refusal != nil || s.Expires != 1798217385_000 || string(s.Object.JSON()) != `{"op_id":"x"}` {
+			t.Errorf("%s: got %+v, %v", claims, s, refusal)
+		}
+	}
+	for _, claims := range []string{`"exp":-1`, `"exp":1e15`, `"exp":1e999999999`, `"exp":"1798217385"`, `"exp":1,"nbf":"now"`} {
+		if _, refusal := read(clientSyntax, claims); refusal == nil {
+			t.Errorf("%s was taken", claims)
+		}
+	}
+	rules1 := *clientSyntax
+	rules1.JWTClaims = false
+	s, _ := read(&rules1, `"exp":1.798217385E9`)
+	if _, refusal := read(&rules1, `"exp":1798217385,"iat":1`); s.Expires != 1000 || refusal == nil {
+		t.Errorf("rules 1 has changed: it read the time as %d, and gave %v for iat", s.Expires, refusal)
+	}
+}

@@ -143,6 +143,8 @@ paths:
       description: >-
         As a WebSocket it sends one event a frame, first those committed and then new ones. To resume, connect again
         with after set to the last seq. Those whose $asset/ID/events the caller may not read are left out.
+        Without after or since it starts at the oldest event that the node has. With one that reaches into pruned
+        events, the answer is 410 pruned.
       parameters:
         - {name: after, in: query, description: The seq of the last event already seen, schema: {type: integer, minimum: 0}}
         - {name: asset, in: query, schema: {type: string}}

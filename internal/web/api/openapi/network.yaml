@@ -58,7 +58,7 @@ paths:
     post:
       operationId: vote
       tags: [network]
-      summary: As an admin, cast this member's vote
+      summary: As an admin of a validator, cast this member's vote on a member or on the rules
       parameters:
         - $ref: "#/components/parameters/wait"
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Vote"}}}}
@@ -67,7 +67,7 @@ paths:
     post:
       operationId: changeNode
       tags: [network]
-      summary: Add, remove or rekey a node, by an order that its member's key has signed
+      summary: Add, remove or rekey a node, or replace a member's key, by an order that the member's key has signed
       parameters:
         - $ref: "#/components/parameters/wait"
       requestBody:
@@ -84,7 +84,9 @@ paths:
                 add: {$ref: "#/components/schemas/Card"}
                 remove: {type: string}
                 rekey: {$ref: "#/components/schemas/Card"}
+                new_key: {$ref: "#/components/schemas/Key"}
                 signature: {$ref: "#/components/schemas/Signature"}
+                new_key_signature: {$ref: "#/components/schemas/Signature"}
       responses: *changed
 components:
   schemas:
@@ -116,10 +118,15 @@ components:
         cards: {type: array, items: {$ref: "#/components/schemas/Card"}}
     Vote:
       type: object
-      description: One of admit and expel. The other fields appear in an open vote.
+      description: >-
+        One of admit, expel and rules. Through a follower, admit and expel need serial and a signature by the member's key.
+        The other fields appear in an open vote.
       properties:
         admit: {$ref: "#/components/schemas/Card"}
         expel: {type: string}
+        rules: {type: integer, minimum: 1, description: A version of the ledger's rules}
+        serial: {type: integer, writeOnly: true, description: One more than the member's}
+        signature: {$ref: "#/components/schemas/Signature", writeOnly: true}
         voters: {$ref: "#/components/schemas/Names", readOnly: true}
         needed: {type: integer, readOnly: true}
         expires: {$ref: "#/components/schemas/Time", readOnly: true}

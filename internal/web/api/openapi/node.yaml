@@ -103,6 +103,7 @@ components:
             properties:
               node: {type: string}
               member: {type: string}
+              version: {type: string, description: "Its release, while it is connected for consensus"}
               connected: {type: boolean}
               transport: {enum: [tcp, quic], description: Only while connected}
               address: {type: string, description: Its mesh address in the directory}
@@ -146,6 +147,19 @@ components:
               node: {type: string}
               height: {type: integer}
               time: {$ref: "#/components/schemas/Time"}
+        rules: {type: integer, description: The version of the ledger's rules that is in force}
+        rules_since: {type: integer, description: The first height under those rules}
+        newest_rules: {type: integer, description: The newest rules that this node can run}
+        upgrade:
+          type: object
+          description: The vote for the next rules, if this node or a validator can run them
+          properties:
+            rules: {type: integer}
+            voted: {$ref: "#/components/schemas/Names"}
+            not_voted: {$ref: "#/components/schemas/Names"}
+            needed: {type: integer, description: Votes; 0 in a network of one member}
+            not_ready: {$ref: "#/components/schemas/Names", description: Validators that have not said that they can run those rules}
+        pruned_to: {type: integer, description: This node has no events up to this seq}
         failure: {type: string, description: Why the ledger has stopped on this node}
         stalled: {type: string, description: Why a block that is due has not come for ten seconds}
         clock: {type: string, description: How this node's clock disagrees with the ledger's time}

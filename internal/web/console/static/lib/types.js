@@ -49,6 +49,7 @@
  * @property {number} waiting
  * @property {{member: string, node: string, height: number}[]} evidence
  * @property {string} [failure]
+ * @property {number} [pruned_to]
  * @property {string} [stalled]
  * @property {string} [clock]
  *

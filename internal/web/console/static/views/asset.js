@@ -1,6 +1,6 @@
 // One asset: where it is, who has held it, and the proof.
 
-import { address, assetPath, get, withQuery } from '../lib/api.js';
+import { address, assetPath, get, Problem, withQuery } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { count, cut } from '../lib/format.js';
 import { modelDiagram } from '../lib/modeldiagram.js';
@@ -29,21 +29,23 @@ export function asset({ subject: id, query }) {
 
   /**
    * @param {number} last a version
+   * @param {boolean} pruned the node lacks its oldest events
    * @returns {Promise<Step[]>}
    */
-  async function history(last) {
+  async function history(last, pruned) {
     const first = Math.max(1, last - pageSize + 1);
-    const [since, until] = (await Promise.all([asOf(first), asOf(last)])).map(({ updated }) => updated);
+    const [since, until] = (await Promise.all([!pruned && asOf(first), unlessPruned(asOf(last))])).map((asset) => (asset ? asset.updated : undefined));
     /** @type {AssetEvent[]} */
     const events = [];
     for (let after = /** @type {string | null} */ (''); after !== null; ) {
-      /** @type {List<AssetEvent>} */
-      const page = await get(`${assetPath(id)}/events`, { since, until, after, limit: 1000 });
+      /** @type {List<AssetEvent> | undefined} */
+      const page = await unlessPruned(get(`${assetPath(id)}/events`, { since, until, after, limit: 1000 }));
+      if (!page) break;
       events.push(...page.items.filter(({ version }) => version >= first && version <= last));
       after = page.next;
     }
     return Promise.all(events.map(async (event) =>
-      ({ event, after: await asOf(event.version), before: event.version > 1 ? await asOf(event.version - 1) : undefined })));
+      ({ event, after: await asOf(event.version), before: event.version > 1 ? await unlessPruned(asOf(event.version - 1)) : undefined })));
   }
 
   return {
@@ -55,7 +57,7 @@ export function asset({ subject: id, query }) {
       if (now.version !== shownVersion) {
         show(top, heading(id, [now.type && `${now.type} · `, `${now.closed ? 'last held' : 'held'} by ${now.holder} `, stateBadge(now)],
           html('a', { class: 'button primary', ...receipt(id) }, 'Download receipt')));
-        const steps = await history(Math.min(Number(query.until) || now.version, now.version));
+        const steps = await history(Math.min(Number(query.until) || now.version, now.version), Boolean(ledger.pruned_to));
         /** @type {Network} */
         const { models } = await get('v1/network');
         const model = now.model ? models.find(({ type }) => type === now.type) : undefined;
@@ -134,5 +136,19 @@ function describe({ event, before, after }) {
     case 'offer_expired': return 'Nobody accepted in time';
     case 'confirm_expired': return 'Nobody confirmed in time';
     default: return event.op;
+  }
+}
+
+/**
+ * @template T
+ * @param {Promise<T>} call
+ * @returns {Promise<T | undefined>} undefined if the node no longer has that part of the history
+ */
+async function unlessPruned(call) {
+  try {
+    return await call;
+  } catch (error) {
+    if (error instanceof Problem && error.code === 'pruned') return undefined;
+    throw error;
   }
 }
