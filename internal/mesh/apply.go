@@ -139,19 +139,36 @@ func (pl *peerLink) handleFork(batch *store.Batch, fork *aop.Fork) {
 	}
 }
 
+// applyData applies an entry, a gap or an excerpt of the peer's outbox or of a feed.
 func (pl *peerLink) applyData(id siglog.ID, body aop.Body) (err error) {
 	if id.Name == pl.remoteLogName(kindWants) {
 		return errors.New("it left out part of its want-log")
 	}
-	pl.mesh.update(func(batch *store.Batch) {
-		var accepted bool
-		if policy.IsFeed(id.Name) {
+	var envelopes []byte
+	var records uint64
+	switch b := body.(type) {
+	case *aop.Entry:
+		if err := b.Entry.CheckRecords(); err != nil {
+			return fmt.Errorf("%s: %w", id.Name, err)
+		}
+		envelopes, records = b.Entry.Body, b.Entry.Count
+	case *aop.Excerpt:
+		envelopes = b.Kept
+	}
+	var accepted bool
+	if policy.IsFeed(id.Name) {
+		pl.mesh.update(func(batch *store.Batch) {
 			accepted, err = pl.mesh.feeds.Accept(batch, id, body)
-			if e, ok := body.(*aop.Entry); ok && accepted {
-				pl.peer.received.Add(e.Entry.Count)
+			if accepted {
+				pl.peer.received.Add(records)
 			}
-		} else if !pl.mesh.store.DiskLow() {
-			accepted, err = classifyAppend(id, pl.peer.applyOutbox(batch, body))
+			pl.completeAfterSync(batch, accepted)
+		})
+		return err
+	}
+	pl.outboxDecoder.process(envelopes, false, func(batch *store.Batch) {
+		if !pl.mesh.store.DiskLow() {
+			accepted, err = classifyAppend(id, pl.applyOutbox(batch, body))
 		}
 		pl.completeAfterSync(batch, accepted)
 	})
@@ -171,17 +188,13 @@ func classifyAppend(id siglog.ID, err error) (accepted bool, violation error) {
 
 // applyOutbox delivers the messages in an entry of the peer's outbox. Our position in that outbox moves in the same
 // commit, so each message is delivered exactly once.
-func (p *peer) applyOutbox(batch *store.Batch, body aop.Body) (err error) {
+func (pl *peerLink) applyOutbox(batch *store.Batch, body aop.Body) (err error) {
+	p := pl.peer
 	var missed uint64
-	var envelopes []byte
 	switch b := body.(type) {
 	case *aop.Entry:
-		if err = b.Entry.CheckRecords(); err == nil {
-			envelopes = b.Entry.Body
-			missed, err = p.inbox.Accept(batch, b.Log, &b.Entry)
-		}
+		missed, err = p.inbox.Accept(batch, b.Log, &b.Entry)
 	case *aop.Excerpt:
-		envelopes = b.Kept
 		missed, err = p.inbox.Excerpt(batch, b.Log, b.Seal)
 	case *aop.Gap:
 		missed, err = p.inbox.Skip(batch, b.Log, &b.Gap)
@@ -192,7 +205,7 @@ func (p *peer) applyOutbox(batch *store.Batch, body aop.Body) (err error) {
 	if missed > 0 {
 		p.recordGap(batch, missed)
 	}
-	return p.receive(batch, envelopes, false)
+	return pl.outboxDecoder.deliver(batch, false)
 }
 
 func (p *peer) recordGap(batch *store.Batch, missed uint64) {

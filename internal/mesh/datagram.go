@@ -119,7 +119,8 @@ func (pl *peerLink) receiveDatagram(content []byte) (err error) {
 	r := record.NewReader(content)
 	switch kind := r.Byte(); kind {
 	case datagramMessages:
-		pl.mesh.update(func(batch *store.Batch) { err = pl.peer.receive(batch, r.Rest(), true) })
+		decoder := &pl.datagramDecoder
+		decoder.process(r.Rest(), true, func(batch *store.Batch) { err = decoder.deliver(batch, true) })
 		pl.mesh.throttle()
 	case datagramRequest:
 		pl.serveRequest(r.Uvarint(), r.Rest())

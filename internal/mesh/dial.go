@@ -208,6 +208,7 @@ func (p *peer) runLink(pl *peerLink) {
 	case changed && !errors.Is(cause, errStopping):
 		p.log.Info("no link yet; trying on", "reason", cause)
 	}
+	p.mesh.feeds.RemovePeer(&pl.feeds)
 	sent, received := pl.conn.Traffic()
 	p.mesh.store.Locked(func() {
 		p.bytesSent.Add(sent)
@@ -217,7 +218,6 @@ func (p *peer) runLink(pl *peerLink) {
 		}
 		if p.established == pl {
 			p.established, p.route.Linked = nil, false
-			p.mesh.feeds.RemovePeer(&pl.feeds)
 		}
 		p.link.Store(nil)
 	})

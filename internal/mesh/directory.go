@@ -28,18 +28,33 @@ func (m *Mesh) SetDirectory(nodes []Node) error {
 	if err != nil {
 		return err
 	}
+	peers := maps.Clone(m.allPeers())
 	m.update(func(batch *store.Batch) {
-		peers := maps.Clone(m.allPeers())
 		for name, p := range peers {
 			p.setNode(batch, byName[name])
 		}
 		for name, s := range added {
 			peers[name] = m.newPeer(batch, byName[name], s)
+		}
+	})
+	// The new peers cannot be linked until they are in m.peers, so nothing else applies their facts meanwhile.
+	for name, s := range added {
+		if s.remoteInterests.log != nil {
+			_ = peers[name].installSnapshot(s.remoteInterests) // It was within the limits when it was stored.
+		}
+	}
+	m.update(func(batch *store.Batch) {
+		m.peers.Store(&peers)
+		for name, s := range added {
+			p := peers[name]
+			p.terms.Store(m.termsFor(p.Member)) // The rules may have changed meanwhile.
+			if s.remoteInterests.log != nil {
+				p.checkRetainedSync(batch)
+			}
 			if m.started {
-				peers[name].start(batch)
+				p.start(batch)
 			}
 		}
-		m.peers.Store(&peers)
 		m.feeds.SetDirectory(producers)
 	})
 	return nil

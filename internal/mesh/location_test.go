@@ -34,6 +34,7 @@ func TestRoamingClientsGetTheSameFromThreeNodesAsFromOne(t *testing.T) {
 		{one, []route.Mode{route.Events}, 3},
 		{one, []route.Mode{route.Subscriptions}, 3},
 		{one, []route.Mode{route.Both}, 3},
+		{one, []route.Mode{route.Auto}, 3},
 		{one, []route.Mode{route.Both, route.Subscriptions, route.Events}, 3},
 		{three, []route.Mode{route.Both, route.Subscriptions, route.Events}, 0},
 	} {
@@ -57,7 +58,7 @@ func TestRoamingClientsGetTheSameFromThreeNodesAsFromOne(t *testing.T) {
 }
 
 func TestAStrayClientsLocationAndFenceOutlastARestart(t *testing.T) {
-	for mode := range route.Subscriptions + 1 {
+	for mode := range route.Auto + 1 {
 		t.Run(mode.String(), func(t *testing.T) {
 			n := plan(t, "m1", "m1").inAreas(mode)
 			a, b, _ := n.start()

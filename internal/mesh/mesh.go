@@ -122,7 +122,6 @@ type Mesh struct {
 	wantsDue     bool
 	clock        hybridClock
 	forwarding   forwarding
-	receiving    receiving
 }
 
 // Open reads what is stored, and binds the listener.
@@ -270,8 +269,9 @@ func (m *Mesh) runTicker() {
 			for _, p := range m.allPeers() {
 				p.tick(batch)
 			}
-			m.feeds.Tick()
+			m.router.Tick()
 		})
+		m.feeds.Tick()
 		m.logRefusedHandshake()
 	}
 }

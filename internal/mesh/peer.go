@@ -140,9 +140,6 @@ func (m *Mesh) newPeer(batch *store.Batch, node Node, s *storedPeer) *peer {
 	p.setNode(batch, node)
 	p.auditDropped(causeRemoved, abandoned)
 	p.countDropped(causeRemoved, abandoned)
-	if s.remoteInterests.log != nil {
-		_ = p.replaceRemoteInterests(batch, s.remoteInterests) // It was within the limits when it was stored.
-	}
 	return p
 }
 

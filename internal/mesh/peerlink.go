@@ -54,6 +54,9 @@ type peerLink struct {
 	requestSlots                        chan struct{} // holds a token for each request that is being served
 	remoteLogs                          [2]siglog.ID  // the peer's want-log and outbox; only the applier uses it
 
+	// The reader uses the first decoder, and the applier the second.
+	datagramDecoder, outboxDecoder frameDecoder
+
 	mu              sync.Mutex // guards all that follows
 	session         *aop.Session
 	offered         [2]*logstore.Log // our want-log and outbox
@@ -73,6 +76,7 @@ func newPeerLink(p *peer, conn *link.Conn, preferred bool) *peerLink {
 			Network: m.opt.Network, Peer: siglog.Key(conn.Key), Ports: m.ports(), Window: linkWindow, LogWindow: logWindow,
 		}),
 	}
+	pl.datagramDecoder.peer, pl.outboxDecoder.peer = p, p
 	pl.ctx, pl.end = context.WithCancelCause(p.ctx)
 	pl.feeds = feed.Peer{
 		Producer: feed.Producer{Node: p.Name, Member: p.Member, Key: siglog.Key(conn.Key)},
@@ -193,6 +197,7 @@ func (pl *peerLink) handleHello() {
 		p.established, p.route.Linked = pl, true
 		pl.mesh.feeds.AddPeer(&pl.feeds)
 	})
+	pl.mesh.feeds.UpdateOffers(&pl.feeds)
 	pl.helloReceived.Store(true)
 	p.log.Info("the link is up", "address", pl.conn.Remote.String(), "transport", pl.conn.Transport)
 }

@@ -4,6 +4,7 @@ package mesh
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mesh/policy"
@@ -18,67 +19,130 @@ import (
 // errLiveQoS keeps a peer from filling sessions' queues by a way that a low disk does not stop.
 var errLiveQoS = errors.New("it sent a message above QoS 0 outside its outbox")
 
-// receiving is scratch space, so that a message allocates nothing.
-type receiving struct {
-	envelope outbox.Envelope
-	message  mqtt.Message
+var errTooManyFences = fmt.Errorf("an oversized frame: its fences hold over %d bytes", outbox.MaxFenceBytes)
 
-	// The last topic that was let in, under which terms, and its name here.
-	terms          *policy.Terms
-	theirs, called string
+// maxIdleMessages is the most messages for which a decoder keeps room between frames.
+const maxIdleMessages = 8192
+
+// inbound is one message from the peer, decoded and checked.
+type inbound struct {
+	message     mqtt.Message // under its topic here, unless it is refused
+	remoteTopic string
+	groups      []string
+	isValue     bool          // see outbox.Envelope
+	refusal     *mqtt.Refusal // why it may not enter, or nil
 }
 
-// receive delivers envelopes, each behind its length. One that may not enter is refused by itself, since the rules may
-// have changed while it was on its way. An error means that they cannot be read.
-func (p *peer) receive(batch *store.Batch, envelopes []byte, live bool) error {
-	in, broker := &p.mesh.receiving, p.mesh.broker
-	envelope, m := &in.envelope, &in.message
-	envelope.Message = m
-	var count uint64
-	defer func() { p.received.Add(count) }()
-	for r, n := record.NewReader(envelopes), 0; r.Len() > 0; n++ {
-		if n == maxRecords {
+// frameDecoder decodes and checks the messages of one frame without the store's lock, so that a peer's input does not
+// delay local clients. It belongs to one goroutine, and reuses its memory from frame to frame.
+type frameDecoder struct {
+	peer     *peer
+	terms    *policy.Terms // by which the messages were checked
+	messages []inbound
+	err      error // why the rest of the frame cannot be read
+
+	// These cache the last topic that the terms let in, under the peer's name and under ours.
+	remoteTopic, localTopic string
+}
+
+// process decodes length-prefixed envelopes, and then runs stage under the store's lock. If the rules have changed in
+// between, it decodes them again first.
+func (d *frameDecoder) process(envelopes []byte, live bool, stage func(*store.Batch)) {
+	for staged := false; !staged; {
+		if terms := d.peer.terms.Load(); terms != d.terms {
+			d.terms, d.remoteTopic = terms, ""
+		}
+		d.err = d.decode(envelopes, live)
+		d.peer.mesh.update(func(batch *store.Batch) {
+			staged = d.terms == d.peer.terms.Load()
+			if staged {
+				stage(batch)
+			}
+		})
+		clear(d.messages) // They point into the frame.
+		d.messages = d.messages[:0]
+	}
+	if cap(d.messages) > maxIdleMessages {
+		d.messages = nil
+	}
+}
+
+// decode fills d.messages, up to the first envelope that cannot be read. A message that may not enter is refused by
+// itself, since the rules may have changed while it was on its way, and its fence is not parsed.
+func (d *frameDecoder) decode(envelopes []byte, live bool) error {
+	var m mqtt.Message
+	fenceBytes := 0
+	for r := record.NewReader(envelopes); r.Len() > 0; {
+		if len(d.messages) == maxRecords {
 			return errTooManyRecords
 		}
-		m.Topic = in.theirs
-		if err := envelope.Decode(r.Bytes()); err != nil {
+		m.Topic = d.remoteTopic // An equal topic is then not allocated again.
+		envelope := outbox.Envelope{Message: &m}
+		fence, err := envelope.DecodeWithoutFence(r.Bytes())
+		if err != nil {
 			return err
 		}
 		if live && m.QoS > 0 {
 			return errLiveQoS
 		}
-		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
-			count++
+		remoteTopic := m.Topic
+		refusal := d.admit(&m)
+		if refusal == nil && len(fence) > 0 {
+			fenceBytes += len(fence)
+			if fenceBytes > outbox.MaxFenceBytes {
+				return errTooManyFences
+			}
+			if err := m.DecodeFence(fence); err != nil {
+				return err
+			}
 		}
-		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, envelope.Groups
-		switch refusal := p.admit(m); {
-		case refusal != nil:
-			broker.RefuseInjection(batch, m, refusal)
-		case p.mesh.isSupersededWill(m):
-		case !m.Retain || p.mesh.acceptsRetained(envelope, live):
-			broker.Inject(batch, m)
-		}
+		d.messages = append(d.messages, inbound{m, remoteTopic, envelope.Groups, envelope.Value, refusal})
 	}
 	return nil
 }
 
-// admit checks a message from the peer, and gives it its name here.
-func (p *peer) admit(m *mqtt.Message) *mqtt.Refusal {
-	in, terms := &p.mesh.receiving, p.terms.Load()
-	if in.terms != terms || in.theirs != m.Topic {
-		called, refusal := p.localName(terms, m.Topic)
+// deliver passes the decoded messages to the broker, and returns the error at which decoding stopped.
+func (d *frameDecoder) deliver(batch *store.Batch, live bool) error {
+	p, mesh := d.peer, d.peer.mesh
+	var count uint64
+	for i := range d.messages {
+		in := &d.messages[i]
+		m := &in.message
+		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
+			count++
+		}
+		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, in.groups
+		if in.refusal != nil {
+			mesh.broker.RefuseInjection(batch, m, in.refusal)
+			continue
+		}
+		if len(in.groups) == 0 {
+			mesh.router.Received(p.route, in.remoteTopic, m)
+		}
+		if !mesh.isSupersededWill(m) && (!m.Retain || mesh.acceptsRetained(m, in.isValue, live)) {
+			mesh.broker.Inject(batch, m)
+		}
+	}
+	p.received.Add(count)
+	return d.err
+}
+
+// admit checks a message against the import rules, and gives it its local topic.
+func (d *frameDecoder) admit(m *mqtt.Message) *mqtt.Refusal {
+	if d.remoteTopic == "" || d.remoteTopic != m.Topic {
+		localTopic, refusal := d.peer.localName(d.terms, m.Topic)
 		if refusal != nil {
 			return refusal
 		}
-		in.terms, in.theirs, in.called = terms, m.Topic, called
+		d.remoteTopic, d.localTopic = m.Topic, localTopic
 	}
-	m.Topic = in.called
+	m.Topic = d.localTopic
 	if len(m.Props) == 0 {
 		return nil
 	}
 	if err := m.Props.Check(); err != nil {
 		m.Props = nil
-		return mqtt.Refuse(reason.MalformedPacket, mqtt.CauseInvalid, "the peer %s sent bad properties: %v", p.Name, err)
+		return mqtt.Refuse(reason.MalformedPacket, mqtt.CauseInvalid, "the peer %s sent bad properties: %v", d.peer.Name, err)
 	}
 	m.Props = m.Props.WithoutUser(packet.OriginProperty)
 	return nil

@@ -50,13 +50,12 @@ func (m *Mesh) stamp(message *mqtt.Message, replaced uint64) {
 
 // acceptsRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
 // to be kept.
-func (m *Mesh) acceptsRetained(envelope *outbox.Envelope, live bool) bool {
-	message := envelope.Message
+func (m *Mesh) acceptsRetained(message *mqtt.Message, isValue, live bool) bool {
 	message.Stamp = max(message.Stamp, 1)
 	m.clock.observe(message.Stamp, now())
 	current := m.broker.Retained(message.Topic)
 	switch {
-	case envelope.Value:
+	case isValue:
 		// Ordinary subscribers are not sent the deletion of a value that never arrived here.
 		message.Audience.SharedOnly = len(message.Payload) == 0 && (current == nil || len(current.Payload) == 0)
 		return message.Supersedes(current)

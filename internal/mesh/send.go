@@ -179,7 +179,8 @@ func removeForbidden(envelopes []byte, terms *policy.Terms) (kept []byte, forbid
 	for r := record.NewReader(envelopes); r.Len() > 0; {
 		start := len(envelopes) - r.Len()
 		rec := r.Bytes()
-		if envelope.Decode(rec) == nil && (envelope.Message.Topic == passed || terms.Sends(envelope.Message.Topic)) {
+		_, err := envelope.DecodeWithoutFence(rec)
+		if err == nil && (envelope.Message.Topic == passed || terms.Sends(envelope.Message.Topic)) {
 			passed = envelope.Message.Topic
 			if len(forbidden) > 0 {
 				kept = record.AppendBytes(kept, rec)

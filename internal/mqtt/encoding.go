@@ -57,6 +57,24 @@ func (m *Message) Append(b []byte) []byte {
 // Decode replaces m with the message that Append wrote. Payload and Props point into b.
 // It checks the structure alone: check the topic and the properties of a message from a peer.
 func (m *Message) Decode(b []byte) error {
+	fence, err := m.DecodeWithoutFence(b)
+	if err != nil {
+		return err
+	}
+	return m.DecodeFence(fence)
+}
+
+// DecodeFence completes a message with the fence that DecodeWithoutFence returned.
+func (m *Message) DecodeFence(fence []byte) (err error) {
+	if m.Fence, err = geo.DecodeFence(fence); err != nil {
+		return record.ErrMalformed
+	}
+	return nil
+}
+
+// DecodeWithoutFence is Decode, but returns the fence in its encoded form. Parsing large polygons takes far longer than
+// all the rest, so a caller can first check whether it needs the message.
+func (m *Message) DecodeWithoutFence(b []byte) (fence []byte, err error) {
 	lastTopic, lastOrigin := m.Topic, m.Origin
 	r := record.NewReader(b)
 	flags := r.Uvarint()
@@ -77,23 +95,26 @@ func (m *Message) Decode(b []byte) error {
 		m.Props = r.Bytes()
 	}
 	if flags&flagPlace != 0 {
-		m.Place = decodeField(&r, geo.DecodePlace)
+		m.Place = decodePlace(&r)
 	}
 	if flags&flagFence != 0 {
-		m.Fence = decodeField(&r, geo.DecodeFence)
+		fence = r.Bytes()
+		if len(fence) == 0 {
+			r.Fail()
+		}
 	}
 	m.Topic = reuse(lastTopic, r.Bytes())
 	m.Payload = r.Rest()
-	return r.Err()
+	return fence, r.Err()
 }
 
-// decodeField reads a field whose flag is set, and which therefore cannot be nil.
-func decodeField[T any](r *record.Reader, decode func([]byte) (*T, error)) *T {
-	v, err := decode(r.Bytes())
-	if err != nil || v == nil {
+// decodePlace reads a place whose flag is set, and which therefore cannot be nil.
+func decodePlace(r *record.Reader) *geo.Place {
+	place, err := geo.DecodePlace(r.Bytes())
+	if err != nil || place == nil {
 		r.Fail()
 	}
-	return v
+	return place
 }
 
 func flagIf(set bool, flag uint64) uint64 {

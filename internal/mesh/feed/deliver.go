@@ -4,11 +4,14 @@ package feed
 // peers, and trims old ones.
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"strconv"
 
+	"github.com/waybill-broker/waybill/internal/mesh/outbox"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/record"
@@ -127,18 +130,19 @@ func (fs *Feeds) deliver(f *feed, l *logstore.Log, after uint64, inject Inject) 
 	if err != nil {
 		return err
 	}
+	var messages []mqtt.Message
+	for i := range entries {
+		messages, err = decodeEntry(messages, f.topic, &entries[i])
+		if err != nil {
+			fs.opt.Log.Warn("refused a feed's record", "feed", f.topic, "error", err)
+		}
+	}
 	fs.opt.Store.Throttle()
 	fs.opt.Store.Update(func(batch *store.Batch) {
 		origin := fs.origin(f)
-		var m mqtt.Message
-		for i := range entries {
-			for number, rec := range entries[i].All() {
-				if err := decode(&m, f.topic, origin, number, rec); err != nil {
-					fs.opt.Store.AfterUnlock(func() { fs.opt.Log.Warn("refused a feed's record", "feed", f.topic, "record", number, "error", err) })
-					continue
-				}
-				inject(batch, &m)
-			}
+		for i := range messages {
+			messages[i].Origin = origin
+			inject(batch, &messages[i])
 		}
 		if gap != nil {
 			f.setDelivered(batch, l, &gap.Last)
@@ -166,17 +170,29 @@ func (fs *Feeds) Origin(name string) string {
 	return fs.origin(&feed{node: node})
 }
 
-// decode makes m the message for a record, which it points into.
-func decode(m *mqtt.Message, feed, origin string, number uint64, rec []byte) error {
-	if err := m.Decode(rec); err != nil {
-		return err
+// decodeEntry appends the messages of an entry, which point into it and have no origin yet. It leaves out the records
+// that cannot be read, and returns the error of the first. It parses fences, so call it without the lock.
+func decodeEntry(messages []mqtt.Message, feed string, e *siglog.Entry) (_ []mqtt.Message, firstErr error) {
+	fenceBytes := 0
+	for number, rec := range e.All() {
+		var m mqtt.Message
+		fence, err := m.DecodeWithoutFence(rec)
+		fenceBytes += len(fence)
+		if len(fence) > 0 && fenceBytes > outbox.MaxFenceBytes {
+			err = fmt.Errorf("the fences of its entry hold over %d bytes", outbox.MaxFenceBytes)
+		}
+		if err == nil {
+			err = cmp.Or(m.Props.Check(), m.DecodeFence(fence))
+		}
+		if err != nil {
+			firstErr = cmp.Or(firstErr, fmt.Errorf("record %d: %w", number, err))
+			continue
+		}
+		m.Topic, m.Audience.Number = feed+"/"+strconv.FormatUint(number, 10), number
+		m.Props, m.Retain = m.Props.WithoutUser(packet.OriginProperty), false
+		messages = append(messages, m)
 	}
-	if err := m.Props.Check(); err != nil {
-		return err
-	}
-	m.Topic, m.Audience.Number = feed+"/"+strconv.FormatUint(number, 10), number
-	m.Origin, m.Props, m.Retain = origin, m.Props.WithoutUser(packet.OriginProperty), false
-	return nil
+	return messages, firstErr
 }
 
 // trim cuts the oldest epoch of a feed that is over its limit, though never by what is yet to be delivered.

@@ -199,7 +199,9 @@ func (fs *Feeds) updateAllPeers() {
 		for id, a := range p.announced {
 			fs.updateSource(p, id, a)
 		}
-		fs.UpdateOffers(p)
+		for _, f := range fs.feeds {
+			fs.offer(f, p)
+		}
 	}
 }
 

@@ -19,6 +19,9 @@ import (
 // maxOffers bounds the epochs of feeds that one peer may have on offer.
 const maxOffers = 100_000
 
+// maxOfferedEpochs bounds the epochs of one feed that are considered, since each offer sorts them. No node stores as many.
+const maxOfferedEpochs = 4 * maxEpochs
+
 // Link is the session with a peer. Its methods are those of aop.Session, and do not wait.
 type Link interface {
 	Offer(id siglog.ID, base uint64, head siglog.Seal)
@@ -45,25 +48,41 @@ type announcement struct {
 	readable   bool
 }
 
-// AddPeer adds a peer, and offers it what it may have.
+// AddPeer adds a linked peer. Call UpdateOffers next.
 func (fs *Feeds) AddPeer(p *Peer) {
 	p.announced = map[siglog.ID]announcement{}
 	fs.peers[p.Node] = p
-	fs.UpdateOffers(p)
 }
 
-// RemovePeer removes a peer.
+// RemovePeer removes a peer whose link has ended. Call it without the lock.
 func (fs *Feeds) RemovePeer(p *Peer) {
-	delete(fs.peers, p.Node)
-	for id := range p.announced {
-		fs.updateSource(p, id, announcement{})
-	}
+	var announced map[siglog.ID]announcement
+	fs.opt.Store.Locked(func() {
+		delete(fs.peers, p.Node)
+		announced, p.announced = p.announced, nil
+	})
+	inSteps(fs.opt.Store, slices.Collect(maps.Keys(announced)), func(id siglog.ID) { fs.updateSource(p, id, announcement{}) })
 }
 
-// UpdateOffers brings the offers to a peer up to date with what it wants.
-func (fs *Feeds) UpdateOffers(p *Peer) {
-	for _, f := range fs.feeds {
-		fs.offer(f, p)
+// UpdateOffers brings the offers to a peer up to date with what it wants. Call it without the lock.
+func (fs *Feeds) UpdateOffers(p *Peer) { fs.eachFeed(func(f *feed) { fs.offer(f, p) }) }
+
+// eachFeed visits every feed under the store's lock, which it takes itself.
+func (fs *Feeds) eachFeed(visit func(*feed)) {
+	var feeds []*feed
+	fs.opt.Store.Locked(func() { feeds = slices.AppendSeq(make([]*feed, 0, len(fs.feeds)), maps.Values(fs.feeds)) })
+	inSteps(fs.opt.Store, feeds, visit)
+}
+
+// inSteps visits items under the store's lock. Peers decide how many there are, so it releases the lock after every few.
+func inSteps[T any](s *store.Store, items []T, visit func(T)) {
+	const stepSize = 128
+	for step := range slices.Chunk(items, stepSize) {
+		s.Locked(func() {
+			for _, item := range step {
+				visit(item)
+			}
+		})
 	}
 }
 
@@ -149,6 +168,9 @@ func (fs *Feeds) updateSource(p *Peer, id siglog.ID, a announcement) *feed {
 	if a.readable && imported && listed && producer.Key == id.Producer && node != fs.opt.Self.Node && fs.hasRoom(id.Name, node) {
 		f := fs.ensure(id.Name, node)
 		if f.offers[id] == nil {
+			if len(f.offers) >= maxOfferedEpochs {
+				return nil
+			}
 			f.offers[id] = &aop.Sources{}
 		}
 		f.offers[id].Announce(p.Node, p.Key == id.Producer, a.base, a.head)
@@ -173,16 +195,16 @@ func (fs *Feeds) UpdateWants() {
 	}
 }
 
-// Tick is called about once a second.
+// Tick must be called about once a second, without the lock.
 func (fs *Feeds) Tick() {
-	for _, f := range fs.feeds {
+	fs.eachFeed(func(f *feed) {
 		for id, sources := range f.offers {
 			if fs.wants(f) {
 				sources.Tick(fs.head(id).Seq)
 			}
 		}
 		fs.updateWant(f)
-	}
+	})
 }
 
 func (fs *Feeds) wants(f *feed) bool {
@@ -232,7 +254,7 @@ func (fs *Feeds) nextEpoch(f *feed) (next siglog.ID) {
 }
 
 // Accept stores an *aop.Entry or an *aop.Gap of a feed, and reports whether it may be acknowledged once this commit
-// is on disk. An error is the peer's fault.
+// is on disk. An entry must have passed CheckRecords. An error is a protocol error.
 func (fs *Feeds) Accept(batch *store.Batch, id siglog.ID, body aop.Body) (accepted bool, err error) {
 	f := fs.feeds[id.Name]
 	if f == nil || f.wanted != id || fs.opt.Store.DiskLow() || fs.isBacklogged(f) {
@@ -244,9 +266,7 @@ func (fs *Feeds) Accept(batch *store.Batch, id siglog.ID, body aop.Body) (accept
 	}
 	switch b := body.(type) {
 	case *aop.Entry:
-		if err = b.Entry.CheckRecords(); err == nil {
-			err = l.Accept(batch, &b.Entry)
-		}
+		err = l.Accept(batch, &b.Entry)
 	case *aop.Gap:
 		if _, err = l.Skip(batch, &b.Gap); err == nil {
 			fs.opt.Store.AfterUnlock(func() {

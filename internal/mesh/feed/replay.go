@@ -141,16 +141,15 @@ func (r *replay) readEpoch(h *history, l *logstore.Log, next, last uint64) (uint
 	}
 	for i := range entries {
 		r.room -= len(entries[i].Raw)
-		for number, rec := range entries[i].All() {
-			if number < next || number > last {
-				continue
-			}
-			m := new(mqtt.Message)
-			next = number + 1
-			if decode(m, h.topic, h.origin, number, rec) == nil && topic.Matches(r.interest.Filter, m.Topic) {
+		messages, _ := decodeEntry(nil, h.topic, &entries[i]) // Bad records were logged when they were first delivered.
+		for j := range messages {
+			m := &messages[j]
+			if m.Audience.Number >= next && m.Audience.Number <= last && topic.Matches(r.interest.Filter, m.Topic) {
+				m.Origin = h.origin
 				r.messages = append(r.messages, m)
 			}
 		}
+		next = max(next, min(entries[i].Records, last)+1)
 	}
 	return next, err
 }

@@ -11,6 +11,10 @@ import (
 // MaxMessage is the most that a message for another node may hold in its topic, properties and payload.
 const MaxMessage = 32 << 20
 
+// MaxFenceBytes bounds the encoded fences that are parsed of one entry or datagram, since they take some 25 times as
+// much memory. It has room for the largest fence, which travels alone.
+const MaxFenceBytes = 4 << 20
+
 // Envelope is a message on its way to a peer, in an outbox or on the live link:
 //
 //	kind     1 byte: 1 a message, 2 a value
@@ -37,12 +41,12 @@ const (
 func Size(m *mqtt.Message) int { return len(m.Topic) + len(m.Props) + len(m.Payload) }
 
 // FitGroups leaves out the groups with the longest names if there is no room for all, and reports whether there was.
-func (p *Envelope) FitGroups() (all bool) {
-	if fitting(p.Groups) == len(p.Groups) {
+func (e *Envelope) FitGroups() (all bool) {
+	if fitting(e.Groups) == len(e.Groups) {
 		return true
 	}
-	slices.SortFunc(p.Groups, func(a, b string) int { return len(a) - len(b) })
-	p.Groups = p.Groups[:fitting(p.Groups)]
+	slices.SortFunc(e.Groups, func(a, b string) int { return len(a) - len(b) })
+	e.Groups = e.Groups[:fitting(e.Groups)]
 	return false
 }
 
@@ -58,31 +62,40 @@ func fitting(groups []string) int {
 }
 
 // Append appends the encoded envelope to b.
-func (p *Envelope) Append(b []byte) []byte {
+func (e *Envelope) Append(b []byte) []byte {
 	kind := byte(kindMessage)
-	if p.Value {
+	if e.Value {
 		kind = kindValue
 	}
-	b = binary.AppendUvarint(append(b, kind), uint64(len(p.Groups)))
-	for _, group := range p.Groups {
+	b = binary.AppendUvarint(append(b, kind), uint64(len(e.Groups)))
+	for _, group := range e.Groups {
 		b = record.AppendBytes(b, group)
 	}
-	return p.Message.Append(b)
+	return e.Message.Append(b)
 }
 
 // Decode replaces the envelope, and the message that it points to, with what Append wrote. It checks the structure alone.
-func (p *Envelope) Decode(b []byte) error {
+func (e *Envelope) Decode(b []byte) error {
+	fence, err := e.DecodeWithoutFence(b)
+	if err != nil {
+		return err
+	}
+	return e.Message.DecodeFence(fence)
+}
+
+// DecodeWithoutFence is Decode, but returns the message's fence in its encoded form.
+func (e *Envelope) DecodeWithoutFence(b []byte) (fence []byte, err error) {
 	r := record.NewReader(b)
 	kind, groups := r.Byte(), r.Uvarint()
 	if kind != kindMessage && kind != kindValue || groups > maxGroups {
 		r.Fail()
 	}
-	p.Value, p.Groups = kind == kindValue, p.Groups[:0]
+	e.Value, e.Groups = kind == kindValue, e.Groups[:0]
 	for ; groups > 0 && r.Err() == nil; groups-- {
-		p.Groups = append(p.Groups, r.Text())
+		e.Groups = append(e.Groups, r.Text())
 	}
 	if r.Err() != nil {
-		return r.Err()
+		return nil, r.Err()
 	}
-	return p.Message.Decode(r.Rest())
+	return e.Message.DecodeWithoutFence(r.Rest())
 }
