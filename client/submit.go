@@ -72,11 +72,15 @@ func (c *Client) SubmitAs(ctx context.Context, signer op.Signer, o op.Op) (*op.E
 // Result for it. After an error that is no refusal, any of them may yet take effect, so give each an OpID if you will
 // send them again.
 func (c *Client) SubmitAll(ctx context.Context, ops []op.Op) ([]op.Result, error) {
+	return submitBatch(ctx, c, ops, nil)
+}
+
+func submitBatch[T op.Op | BatchOp](ctx context.Context, c *Client, ops []T, query url.Values) ([]op.Result, error) {
 	body, err := json.Marshal(ops)
 	if err != nil {
 		return nil, op.Refuse(op.Invalid, "%v", err)
 	}
-	a, err := c.do(ctx, http.MethodPost, c.address("/v1/ops", nil), body)
+	a, err := c.do(ctx, http.MethodPost, c.address("/v1/ops", query), body)
 	if err != nil {
 		return nil, err
 	}

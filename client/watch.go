@@ -26,9 +26,10 @@ const (
 
 // WatchOptions say which events to follow.
 type WatchOptions struct {
-	After uint64 // the seq of the last event already seen; 0 starts at the oldest that the node has
-	Asset string // only this asset's
-	Type  string // only those of assets of this type
+	After uint64  // the seq of the last event already seen; 0 starts at the oldest that the node has
+	Asset string  // only this asset's
+	Type  string  // only those of assets of this type
+	Op    op.Name // only those with this op
 	// OnRetry, if set, is told why the connection was lost or could not be made, before each new try.
 	OnRetry func(error)
 }
@@ -98,7 +99,7 @@ func (s *stream) connect(ctx context.Context) error {
 func (s *stream) dial(ctx context.Context) (*websocket.Conn, error) {
 	ctx, stop := context.WithTimeout(ctx, pingEvery)
 	defer stop()
-	query := params{}.withNumber("after", s.watch.After).with("asset", s.watch.Asset).with("type", s.watch.Type)
+	query := params{}.withNumber("after", s.watch.After).with("asset", s.watch.Asset).with("type", s.watch.Type).with("op", string(s.watch.Op))
 	options := &websocket.DialOptions{HTTPClient: s.HTTP, HTTPHeader: s.header()}
 	conn, response, err := websocket.Dial(ctx, s.address("/v1/events", url.Values(query)), options) //nolint:bodyclose // Dial closes it.
 	if err != nil {

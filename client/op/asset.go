@@ -9,7 +9,7 @@ type Asset struct {
 	Version  uint64          `json:"version"`
 	State    string          `json:"state"`
 	Closed   bool            `json:"closed"`
-	Holder   Actor           `json:"holder"`
+	Holder   Actor           `json:"holder"` // an actor, or the member or service that Body.As named
 	Data     json.RawMessage `json:"data"`
 	Location *Location       `json:"location"`
 	Offer    *OpenOffer      `json:"offer"`
@@ -17,7 +17,9 @@ type Asset struct {
 	Pending  *WaitingUpdate  `json:"pending"`
 	Created  Time            `json:"created"`
 	Updated  Time            `json:"updated"`
-	Model    uint64          `json:"model,omitempty"` // the revision of its type's model that it was created under
+	Model    uint64          `json:"model,omitempty"`    // the revision of its type's model that it was created under
+	Parent   string          `json:"parent,omitempty"`   // the asset that it is packed in
+	Contains uint64          `json:"contains,omitempty"` // how many assets have it as their Parent
 }
 
 // OpenOffer is an offer that no addressee has accepted yet.
@@ -36,6 +38,7 @@ type Lease struct {
 	From     Actor       `json:"from"`
 	To       []Addressee `json:"to"`
 	OfferFor Duration    `json:"offer_for,omitempty"` // how long the fresh offer stays open
+	State    string      `json:"state,omitempty"`     // the state that it returns to, if its model governs custody
 }
 
 // WaitingUpdate is an update that takes effect when it is confirmed.
@@ -65,7 +68,7 @@ func (a *Asset) Asks() (to []Addressee, seq uint64) {
 const (
 	SignedByNode   = "node:" // and the node's name
 	SignedByActor  = "actor"
-	SignedByLedger = "ledger" // an expiry, whose Actor is also this word
+	SignedByLedger = "ledger" // an expiry, whose Actor is also this word, or an event with a Cause
 )
 
 // Event is an op that was committed and took effect.
@@ -81,4 +84,22 @@ type Event struct {
 	Actor    Actor           `json:"actor"`
 	SignedBy string          `json:"signed_by"`
 	Body     json.RawMessage `json:"body"` // the op's body, less its op_id
+
+	// These describe the asset as the event left it. A node adds them to an event that rules 1 committed, whose hash
+	// and receipt do not cover them.
+	Type           string `json:"type,omitempty"`
+	State          string `json:"state,omitempty"`
+	Holder         Actor  `json:"holder,omitempty"`
+	PreviousHolder Actor  `json:"previous_holder,omitempty"` // only if the event changed the holder
+
+	// From rules 2 on, the event of an op that its actor signed has the op as a compact JWS, and the actor's key.
+	Signature string     `json:"signature,omitempty"`
+	Key       *PublicKey `json:"key,omitempty"`
+}
+
+// Cause is the body of a Packed, Unpacked or Carried event. It names the event of the container that brought it about.
+type Cause struct {
+	Asset string `json:"asset"`
+	Op    Name   `json:"op"`
+	Seq   uint64 `json:"seq"`
 }

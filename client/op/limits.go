@@ -15,6 +15,12 @@ const (
 	MaxServices    = 64               // of one actor
 	MaxDuration    = 3650 * RetryTime // of an offer, a lease or a waiting update
 
+	MaxContents      = 10_000    // the assets in a container, at all levels; each gets an event when the container moves
+	MaxContentsBytes = 8 << 20   // their data
+	MaxNesting       = 16        // levels of assets inside each other, counting the outermost
+	MaxAtomicOps     = 1000      // of an atomic batch
+	MaxAtomicBytes   = 240 << 10 // all of its ops
+
 	// RetryTime is how long an op_id is remembered, and so how far ahead a signed op may expire.
 	RetryTime = 24 * time.Hour
 )

@@ -10,9 +10,9 @@ import (
 // Actor is who acts: MEMBER/USER.
 type Actor string
 
-// Member is the part before the slash.
+// Member is the part before the slash. For a holder that is a member or a service, it is that member.
 func (a Actor) Member() string {
-	member, _, _ := strings.Cut(string(a), "/")
+	member, _, _ := Addressee(a).Parts()
 	return member
 }
 

@@ -25,6 +25,8 @@ const (
 	Confirm  Name = "confirm"  // applies a waiting update
 	Reassign Name = "reassign" // an admin frees a stranded asset
 	Close    Name = "close"    // is final
+	Pack     Name = "pack"     // puts assets of the same holder into this one
+	Unpack   Name = "unpack"   // takes them out
 )
 
 // The events that the ledger itself writes.
@@ -34,9 +36,21 @@ const (
 	ConfirmExpired Name = "confirm_expired"
 )
 
+// The events that the ledger writes for an asset when something happens to its container. Their body is a Cause.
+const (
+	Packed   Name = "packed"   // it was put into a container
+	Unpacked Name = "unpacked" // it was taken out, or its container was closed
+	Carried  Name = "carried"  // its holder, location or state changed with its container
+)
+
+// EventNames lists what the Op of an event can be.
+func EventNames() []Name {
+	return append(AssetOps(), LeaseExpired, OfferExpired, ConfirmExpired, Packed, Unpacked, Carried)
+}
+
 // AssetOps lists the ops on an asset.
 func AssetOps() []Name {
-	return []Name{Create, Update, Offer, Accept, Decline, Withdraw, Confirm, Reassign, Close}
+	return []Name{Create, Update, Offer, Accept, Decline, Withdraw, Confirm, Reassign, Close, Pack, Unpack}
 }
 
 // OnAsset reports whether n is an op on an asset.
@@ -46,11 +60,15 @@ func (n Name) OnAsset() bool { return slices.Contains(AssetOps(), n) }
 func (n Name) Fields() []string {
 	switch n {
 	case Create:
-		return []string{"type", "data", "state", "location", "op_id", "if_version", "message"}
+		return []string{"type", "data", "state", "location", "as", "op_id", "if_version", "message"}
 	case Update:
 		return []string{"data", "state", "location", "confirm_by", "expires", "op_id", "if_version", "message"}
 	case Offer:
 		return []string{"to", "expires", "lease", "op_id", "if_version", "message"}
+	case Accept:
+		return []string{"as", "op_id", "if_version", "message"}
+	case Pack, Unpack:
+		return []string{"assets", "op_id", "if_version", "message"}
 	case Reassign:
 		return []string{"to", "op_id", "if_version", "message"}
 	default:
@@ -82,6 +100,10 @@ type Body struct {
 	Expires Duration `json:"expires,omitempty"`
 	// Lease is how long whoever accepts an Offer holds the asset after each update. Zero is for ever.
 	Lease Duration `json:"lease,omitempty"`
+	// As makes a member or a service, which must include the actor, the holder after Create or Accept.
+	As Addressee `json:"as,omitempty"`
+	// Assets are the ids of what Pack puts in, or Unpack takes out.
+	Assets []string `json:"assets,omitempty"`
 }
 
 // Addressees is a list that may be written as a single string.

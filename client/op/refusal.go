@@ -31,7 +31,12 @@ const (
 	TooLarge        Code = "too_large"
 	ModelViolation  Code = "model_violation"
 	Overloaded      Code = "overloaded"
-	Pruned          Code = "pruned" // this node no longer has that part of the history
+	Pruned          Code = "pruned"     // this node no longer has that part of the history
+	InContainer     Code = "packed"     // the asset is packed, and follows its container
+	NotPacked       Code = "not_packed" // the asset is not in that container
+	Cycle           Code = "cycle"      // an asset would contain itself
+	Leased          Code = "leased"     // the asset is held on a lease
+	Aborted         Code = "aborted"    // another op of the same atomic batch was refused; this op_id can be used again
 )
 
 // Waiting is the code of a Result for an op that is on its node's disk and has not committed yet. It is no refusal.

@@ -17,6 +17,7 @@ var errAltered = errors.New("what the receipt says is not what the validators si
 
 // Verify checks a receipt against a genesis file and, unless it is zero, a trusted point. Have the genesis file from
 // someone whom you trust, not from whoever gave you the receipt. Then check that what is Proven is what you asked about.
+// If a proven event has its actor's Signature, that has been checked too.
 func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
 	if err := canon.CheckFormat("the receipt", r.Format, Format); err != nil {
 		return nil, err
@@ -36,6 +37,11 @@ func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
 	}
 	if !r.verifyContent(p) {
 		return nil, errAltered
+	}
+	if p.Event != nil {
+		if err := verifyActor(p.Event, r.Network); err != nil {
+			return nil, err
+		}
 	}
 	for _, name := range r.Commitment.Names {
 		if slices.ContainsFunc(r.Block.Validators, func(v Validator) bool { return v.Key == name.Key && v.Signature != nil }) {

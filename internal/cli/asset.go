@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,7 +33,9 @@ func assetCommand() *cobra.Command {
 		r.opCommand(op.Confirm, "Apply the update that waits for you", `order-17 --user inspector`),
 		r.opCommand(op.Reassign, "As an admin, give a stranded asset to another actor of your member", `order-17 --to m2/paint2`),
 		r.opCommand(op.Close, "Close an asset for good; its history stays", `order-17`),
-		r.assetGetCommand(), r.assetListCommand(), r.assetHistoryCommand(), r.assetWatchCommand(), r.assetReceiptCommand(),
+		r.opCommand(op.Pack, "Put assets that you hold into this one", `pallet-1 --assets carton-1,carton-2`),
+		r.opCommand(op.Unpack, "Take assets out of this one", `pallet-1 --assets carton-2`),
+		r.assetBatchCommand(), r.assetGetCommand(), r.assetListCommand(), r.assetHistoryCommand(), r.assetWatchCommand(), r.assetReceiptCommand(),
 	)
 	return cmd
 }
@@ -48,6 +51,8 @@ func fieldUsage(field string) string {
 		"to":         "to `whom`: MEMBER/USER; an offer also takes MEMBER and service:MEMBER/NAME, and several with commas",
 		"expires":    "end the offer or the wait after this `duration`",
 		"lease":      "take the asset back if its new holder makes no update for this `duration`",
+		"as":         "hold it as this `member` or service:MEMBER/NAME; MEMBER/USER names the signer, if several have the key",
+		"assets":     "their `ids`, with commas",
 		"op_id":      "an `id` that makes a retry safe for 24 hours",
 		"if_version": "only if the asset has this `version`",
 		"message":    "`text` or JSON to keep in the event",
@@ -63,36 +68,52 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 		Example: fmt.Sprintf("  waybill asset %s %s", name, example),
 	}
 	for _, field := range name.Fields() {
-		if field == "to" {
-			cmd.Flags().StringSlice("to", nil, fieldUsage(field))
+		if field == "to" || field == "assets" {
+			cmd.Flags().StringSlice(field, nil, fieldUsage(field))
 		} else {
 			cmd.Flags().String(flagOf(field), "", fieldUsage(field))
 		}
 	}
 	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
-	actor := cmd.Flags().String("as", "", "that `actor`, if several have the key")
+	if cmd.Flag("as") == nil {
+		cmd.Flags().String("as", "", "that `actor`, if several have the key")
+	}
 	asJSON, patience := jsonFlag(cmd), waitFlag(cmd)
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		if *actor != "" && *keyFile == "" {
-			return usagef("--as goes with --sign-with; without a key, name the user with --user")
+		actor := signerOf(cmd, name)
+		if actor != "" && *keyFile == "" {
+			return usagef("--as MEMBER/USER goes with --sign-with; without a key, name the user with --user")
 		}
 		ctx, stop := patience.context(cmd)
 		defer stop()
 		var event *op.Event
 		o, err := readOp(cmd, name, args)
 		if err == nil {
-			event, err = submitOp(ctx, cmd, c, o, *keyFile, op.Actor(*actor))
+			_ = warnOfNames(ctx, cmd, c, o.Type, append([]op.Addressee{o.ConfirmBy, o.As}, o.To...)...)
+			event, err = submitOp(ctx, cmd, c, o, *keyFile, actor)
 		}
 		if *asJSON {
 			return printResult(cmd.OutOrStdout(), event, err)
 		}
 		if err == nil {
-			fmt.Fprintln(cmd.OutOrStdout(), harmless(fmt.Sprintf("%s is at version %d: %s by %s (event %d, block %d)",
-				event.Asset, event.Version, event.Op, event.Actor, event.Seq, event.Height)))
+			fmt.Fprintln(cmd.OutOrStdout(), harmless(describeCommit(event)))
 		}
 		return err
 	})
 	return cmd
+}
+
+func describeCommit(e *op.Event) string {
+	return fmt.Sprintf("%s is at version %d: %s by %s (event %d, block %d)", e.Asset, e.Version, e.Op, e.Actor, e.Seq, e.Height)
+}
+
+// signerOf is the actor that --as names. It is empty if the flag sets the op's field "as" to a member or a service.
+func signerOf(cmd *cobra.Command, name op.Name) op.Actor {
+	actor := op.Actor(cmd.Flag("as").Value.String())
+	if slices.Contains(name.Fields(), "as") && actor.Check() != nil {
+		return ""
+	}
+	return actor
 }
 
 // readOp lays the flags over the body, and checks the whole as a node would.
@@ -106,7 +127,8 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 		return op.Op{}, refusal
 	}
 	for _, field := range name.Fields() {
-		if !cmd.Flags().Changed(flagOf(field)) {
+		namesSigner := field == "as" && cmd.Flag("as").Value.String() == string(signerOf(cmd, name))
+		if !cmd.Flags().Changed(flagOf(field)) || namesSigner {
 			continue
 		}
 		value, err := fieldValue(cmd, field)
@@ -126,11 +148,11 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 func fieldValue(cmd *cobra.Command, field string) (canon.Value, error) {
 	text := cmd.Flag(flagOf(field)).Value.String()
 	switch field {
-	case "to":
-		addressees, _ := cmd.Flags().GetStringSlice("to")
+	case "to", "assets":
+		names, _ := cmd.Flags().GetStringSlice(field)
 		list := canon.Value{Kind: canon.Array}
-		for _, to := range addressees {
-			list.Items = append(list.Items, canon.Value{Kind: canon.String, Text: strings.TrimSpace(to)})
+		for _, name := range names {
+			list.Items = append(list.Items, canon.Value{Kind: canon.String, Text: strings.TrimSpace(name)})
 		}
 		return list, nil
 	case "if_version":

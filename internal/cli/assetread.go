@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/web/call"
+	"github.com/waybill-broker/waybill/internal/web/csvlist"
 )
 
 func (r *remote) assetGetCommand() *cobra.Command {
@@ -54,6 +55,12 @@ func printAsset(w io.Writer, a *op.Asset) error {
 	table.row("version", a.Version)
 	table.row("state", stateOf(a))
 	table.row("holder", a.Holder)
+	if a.Parent != "" {
+		table.row("packed in", a.Parent)
+	}
+	if a.Contains > 0 {
+		table.row("contains", counted(a.Contains, "asset"))
+	}
 	table.row("data", string(a.Data))
 	if a.Location != nil {
 		location, _ := a.Location.MarshalJSON() // It cannot fail.
@@ -97,6 +104,30 @@ func addListFlags(cmd *cobra.Command) listFlags {
 	return listFlags{jsonFlag(cmd), cmd.Flags().Uint("limit", 0, "print at most this many (default all)")}
 }
 
+// csvFlag adds --csv to a command that has --json.
+func csvFlag(cmd *cobra.Command) *bool {
+	asCSV := cmd.Flags().Bool("csv", false, "print CSV")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	return asCSV
+}
+
+// printCSV prints items as they arrive.
+func printCSV[T any](out *csvlist.Writer[T], flags listFlags, items iter.Seq2[T, error]) error {
+	printed := uint(0)
+	for item, err := range items {
+		if err == nil {
+			err = out.Write(&item)
+		}
+		if err != nil {
+			return err
+		}
+		if printed++; printed == *flags.limit {
+			break
+		}
+	}
+	return out.Flush()
+}
+
 // printList prints items as a table, or in the shape of the API's lists. cursor gives the next of one cut short.
 func printList[T any](w io.Writer, flags listFlags, items iter.Seq2[T, error], cursor func(*T) string, headings []string, cells func(*T) []any) error {
 	var all []T
@@ -130,12 +161,21 @@ func (r *remote) assetListCommand() *cobra.Command {
 	list, flags := addListFlags(cmd), cmd.Flags()
 	flags.StringVar(&f.Type, "type", "", "only those of this `type`")
 	flags.StringVar(&f.State, "state", "", "only those in this `state`")
-	flags.StringVar((*string)(&f.Holder), "holder", "", "only those that this `actor` holds")
+	flags.StringVar((*string)(&f.Holder), "holder", "", "only those that this `actor` or service holds, or anyone of this member")
+	flags.StringVar(&f.Parent, "parent", "", "only those packed directly in this `asset`")
+	closed, asCSV := flags.Bool("closed", false, "only closed ones; --closed=false gives only open ones"), csvFlag(cmd)
 	flags.StringVar((*string)(&f.OfferedTo), "offered-to", "", "only those on offer to this `addressee`")
 	flags.StringVar(&f.Within, "within", "", "only those inside this `fence`")
 	flags.StringVar(&f.Hash, "hash", "", "only the one that has the event with this `hash`")
 	flags.StringToStringVar(&f.Data, "data", nil, "only those whose data has this `FIELD=VALUE`")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+		if flags.Changed("closed") {
+			f.Closed = closed
+		}
+		_ = warnOfNames(cmd.Context(), cmd, c, f.Type, op.Addressee(f.Holder), f.OfferedTo)
+		if *asCSV {
+			return printCSV(csvlist.Assets(cmd.OutOrStdout()), list, c.Assets(cmd.Context(), f))
+		}
 		return printList(cmd.OutOrStdout(), list, c.Assets(cmd.Context(), f), func(a *op.Asset) string { return a.Asset },
 			[]string{"ASSET", "TYPE", "STATE", "HOLDER", "VERSION", "WAITS FOR", "UPDATED"},
 			func(a *op.Asset) []any {
@@ -147,8 +187,11 @@ func (r *remote) assetListCommand() *cobra.Command {
 }
 
 func (r *remote) assetHistoryCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "history ID", Short: "List an asset's events", Args: cobra.ExactArgs(1)}
-	list := addListFlags(cmd)
+	cmd := &cobra.Command{Use: "history [ID]", Short: "List an asset's events, or those of all assets", Args: cobra.MaximumNArgs(1)}
+	var f client.EventFilter
+	list, asCSV := addListFlags(cmd), csvFlag(cmd)
+	cmd.Flags().StringVar(&f.Type, "type", "", "only those of assets of this `type`")
+	cmd.Flags().StringVar((*string)(&f.Op), "op", "", "only those with this `op`")
 	sinceText := cmd.Flags().String("since", "", "from this `time`, or this long ago")
 	untilText := cmd.Flags().String("until", "", "up to this `time`, or this long ago")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
@@ -157,10 +200,23 @@ func (r *remote) assetHistoryCommand() *cobra.Command {
 		if err := errors.Join(sinceErr, untilErr); err != nil {
 			return err
 		}
-		return printList(cmd.OutOrStdout(), list, c.History(cmd.Context(), args[0], since, until),
-			func(e *op.Event) string { return fmt.Sprint(e.Seq) },
-			[]string{"VERSION", "TIME", "OP", "ACTOR", "SIGNED BY", "BODY"},
-			func(e *op.Event) []any { return []any{e.Version, e.Time, e.Op, e.Actor, e.SignedBy, string(e.Body)} })
+		f.Since, f.Until = since, until
+		firstColumn := 0
+		if len(args) == 1 {
+			if err := op.CheckID(args[0]); err != nil {
+				return err
+			}
+			f.Asset, firstColumn = args[0], 1
+		}
+		_ = warnOfNames(cmd.Context(), cmd, c, f.Type)
+		if *asCSV {
+			return printCSV(csvlist.Events(cmd.OutOrStdout()), list, c.Events(cmd.Context(), f))
+		}
+		return printList(cmd.OutOrStdout(), list, c.Events(cmd.Context(), f), func(e *op.Event) string { return fmt.Sprint(e.Seq) },
+			[]string{"ASSET", "VERSION", "TIME", "OP", "ACTOR", "SIGNED BY", "BODY"}[firstColumn:],
+			func(e *op.Event) []any {
+				return []any{e.Asset, e.Version, e.Time, e.Op, e.Actor, e.SignedBy, string(e.Body)}[firstColumn:]
+			})
 	})
 	return cmd
 }
@@ -173,6 +229,7 @@ func (r *remote) assetWatchCommand() *cobra.Command {
 	var w client.WatchOptions
 	asJSON := jsonFlag(cmd)
 	cmd.Flags().StringVar(&w.Type, "type", "", "only those of assets of this `type`")
+	cmd.Flags().StringVar((*string)(&w.Op), "op", "", "only those with this `op`")
 	cmd.Flags().Uint64Var(&w.After, "after", 0, "start after the event with this `seq`; 0 is the beginning (default the latest)")
 	limit := cmd.Flags().Uint("limit", 0, "stop after this many")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -38,40 +39,114 @@ func readModel(path string) (op.Model, error) {
 		if err != nil {
 			return m, err
 		}
-		// With a stray space, a type would match no asset and say nothing.
-		m.Type, m.Initial = strings.TrimSpace(m.Type), strings.TrimSpace(m.Initial)
-		for i, t := range m.Transitions {
-			m.Transitions[i].From, m.Transitions[i].To = strings.TrimSpace(t.From), strings.TrimSpace(t.To)
-		}
+		trimNames(&m)
 		return m, model.Check(m)
 	})
+}
+
+// trimNames drops stray spaces, with which a name would match nothing and say nothing.
+func trimNames(m *op.Model) {
+	trim(&m.Type, &m.Initial)
+	trimEach(m.WriteOnce, m.CloseIn)
+	for i := range m.Transitions {
+		t := &m.Transitions[i]
+		trim(&t.From, &t.To)
+		trim(&t.ConfirmBy, &t.Holder)
+		trimEach(t.By)
+		trimEach(t.Fields)
+	}
+	for i := range m.Custody {
+		h := &m.Custody[i]
+		trim(&h.State, &h.Sets)
+		trimEach(h.From, h.To)
+	}
+}
+
+func trim[T ~string](names ...*T) {
+	for _, name := range names {
+		*name = T(strings.TrimSpace(string(*name)))
+	}
+}
+
+func trimEach[L ~[]T, T ~string](lists ...L) {
+	for _, list := range lists {
+		for i := range list {
+			trim(&list[i])
+		}
+	}
 }
 
 func modelCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check FILE", Short: "Look for a bad schema and unreachable states, without a node", Args: cobra.ExactArgs(1),
-		Long: "Looks for a bad schema and unreachable states in a model, which is JSON or YAML. With --json it prints the model as it was read.",
+		Long: "Looks for a bad schema and unreachable states in a model, which is JSON or YAML. With --json it prints the model as it was read.\n" +
+			"With --url it also asks that node, and warns of members that do not exist and of a type that another differs from only in letter case.",
 	}
-	asJSON := jsonFlag(cmd)
+	asJSON, r := jsonFlag(cmd), remoteFlags(cmd)
+	cmd.Flag("url").DefValue = "" // Without it, no node is asked.
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		m, err := readModel(args[0])
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		warn(cmd, strings.Join(model.Warnings(m), "\n"))
+		if cmd.Flags().Changed("url") {
+			err = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+				return warnOfNames(cmd.Context(), cmd, c, m.Type, model.Addressees(m)...)
+			})(cmd, args)
+		}
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), m)
 		}
 		fmt.Fprintf(cmd.OutOrStdout(), "The model of %s is sound.\n", harmless(m.Type))
-		if len(m.Transitions) == 0 {
-			return nil
+		if !cmd.Flags().Changed("url") && len(model.Addressees(m)) > 0 {
+			fmt.Fprintln(cmd.OutOrStdout(), "To check that its members exist, name a node with --url.")
 		}
-		table := newTable(cmd.OutOrStdout(), "FROM", "TO", "BY", "CONFIRMED BY")
-		for _, t := range m.Transitions {
-			table.row(t.From, t.To, cmp.Or(joined(t.By), "the holder"), t.ConfirmBy)
-		}
-		return table.flush()
+		return errors.Join(printTransitions(cmd.OutOrStdout(), m), printCustody(cmd.OutOrStdout(), m))
 	}
 	return cmd
+}
+
+func printTransitions(w io.Writer, m op.Model) error {
+	if len(m.Transitions) == 0 {
+		return nil
+	}
+	table := newTable(w, "FROM", "TO", "BY", "CONFIRMED BY", "MAY CHANGE")
+	for _, t := range m.Transitions {
+		by, fields := cmp.Or(joined(t.By), "the holder"), "anything"
+		if t.Holder != "" {
+			by = string(t.Holder) + ", as the holder"
+		}
+		if t.Fields != nil {
+			fields = cmp.Or(joined(t.Fields), "only the state")
+		}
+		table.row(t.From, t.To, by, t.ConfirmBy, fields)
+	}
+	return table.flush()
+}
+
+func printCustody(w io.Writer, m op.Model) error {
+	table := newTable(w)
+	for _, h := range m.Custody {
+		rule := fmt.Sprintf("from %s to %s, in %s", joined(h.From), joined(h.To), cmp.Or(h.State, "any state"))
+		if h.Sets != "" {
+			rule += "; accepting sets " + h.Sets
+		}
+		table.row("handover", rule)
+	}
+	if m.Custody != nil && len(m.Custody) == 0 {
+		table.row("handover", "none")
+	}
+	if len(m.WriteOnce) > 0 {
+		table.row("written once", joined(m.WriteOnce))
+	}
+	if m.CloseIn != nil {
+		table.row("closes in", cmp.Or(joined(m.CloseIn), "no state"))
+	}
+	return table.flush()
 }
 
 func modelPutCommand() *cobra.Command {
@@ -84,6 +159,8 @@ func modelPutCommand() *cobra.Command {
 		if err != nil {
 			return "", err
 		}
+		warn(cmd, strings.Join(model.Warnings(m), "\n"))
+		_ = warnOfNames(ctx, cmd, c, m.Type, model.Addressees(m)...)
 		return "New assets of type " + m.Type + " now follow this model.", c.PutModel(ctx, m)
 	})
 }
@@ -108,12 +185,17 @@ func modelListCommand() *cobra.Command {
 	return cmd
 }
 
-// statesOf lists the initial state, and then the others as the transitions name them.
+// statesOf lists the initial state, and then the others as the transitions and handovers name them.
 func statesOf(m op.Model) []string {
 	states := []string{m.Initial}
 	for _, t := range m.Transitions {
 		if !slices.Contains(states, t.To) {
 			states = append(states, t.To)
+		}
+	}
+	for _, h := range m.Custody {
+		if h.Sets != "" && !slices.Contains(states, h.Sets) {
+			states = append(states, h.Sets)
 		}
 	}
 	return states

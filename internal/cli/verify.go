@@ -66,6 +66,9 @@ func verifyReceipt(w io.Writer, path string, file io.Reader, genesis op.Genesis,
 	}
 	table := newTable(w)
 	table.row("verified", claimOf(proven))
+	if e := proven.Event; e != nil && e.Key != nil {
+		table.row("op signed by", fmt.Sprintf("%s, with the key %s", e.Actor, e.Key))
+	}
 	table.row("network", genesis.Network)
 	table.row("block", fmt.Sprintf("%d, at %s", proven.Height, proven.Time))
 	table.row("signed by", joined(proven.Signers))

@@ -15,6 +15,7 @@ import (
 // so an adapter only translates. Rights are expressed as MQTT topics, so that one ACL serves all protocols:
 //
 //	submit an op on an asset           write $asset/ID/OP
+//	pack or unpack an asset            the same, for it and for its container
 //	read an asset, or its receipt      read  $asset/ID/state
 //	read an event, or its receipt      read  $asset/ID/events
 //	change the directory               be an admin

@@ -51,6 +51,9 @@ func (s *Service) Prepare(who *auth.Principal, r Request) (AuthorizedOp, *op.Ref
 	if refusal == nil {
 		refusal = authorizeOp(who, prepared.Op, prepared.Subject)
 	}
+	for i := 0; refusal == nil && i < len(prepared.Assets); i++ {
+		refusal = authorizeOp(who, prepared.Op, prepared.Assets[i])
+	}
 	switch {
 	case refusal == nil:
 		return AuthorizedOp{prepared}, nil
@@ -64,6 +67,15 @@ func (s *Service) Prepare(who *auth.Principal, r Request) (AuthorizedOp, *op.Ref
 // Submit writes ops to the journal in order, and waits for their outcomes until ctx ends. An op that has not been
 // committed by then has Waiting set in its outcome: it is on disk, and will be committed later.
 func (s *Service) Submit(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Outcome, error) {
+	return submitWith(ctx, s.ledger.Do, ops)
+}
+
+// SubmitAtomic is Submit for ops on assets that must all take effect, or none.
+func (s *Service) SubmitAtomic(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Outcome, error) {
+	return submitWith(ctx, s.ledger.DoAtomic, ops)
+}
+
+func submitWith(ctx context.Context, do func(context.Context, ...ledger.Prepared) ([]ledger.Outcome, error), ops []AuthorizedOp) ([]ledger.Outcome, error) {
 	if len(ops) == 0 {
 		return nil, nil
 	}
@@ -71,7 +83,7 @@ func (s *Service) Submit(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Out
 	for i, authorized := range ops {
 		prepared[i] = authorized.prepared
 	}
-	outcomes, err := s.ledger.Do(ctx, prepared...)
+	outcomes, err := do(ctx, prepared...)
 	if outcomes == nil {
 		return nil, err
 	}

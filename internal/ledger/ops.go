@@ -38,6 +38,7 @@ type Prepared struct {
 	Op            op.Name
 	Subject, OpID string
 	Actor         op.Actor
+	Assets        []string // that it packs or unpacks
 
 	item   submit.Item
 	capped bool
@@ -59,7 +60,7 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 	}
 	member := l.opt.Identity.Card.Member
 	q, refusal := machine.RulesOf(l.state.Head().Rules).Read(entry, member)
-	p := Prepared{Op: q.Op.Op, Subject: q.Asset, OpID: q.OpID, Actor: q.Actor}
+	p := Prepared{Op: q.Op.Op, Subject: q.Asset, OpID: q.OpID, Actor: q.Actor, Assets: q.Assets}
 	if refusal != nil {
 		if _, newest := machine.RulesOf(op.Rules).Read(entry, member); newest == nil {
 			return p, op.Refuse(refusal.Code, "%s; rules %d take this op, once the members have run waybill network upgrade", refusal.Detail, op.Rules)

@@ -30,6 +30,8 @@ type Outcome struct {
 	Detail  string
 	OpID    string
 	Event   []byte // JSON; nil for an op on the directory, or if the event has been pruned
+
+	batch []Outcome // for an atomic batch, those of its ops
 }
 
 // Err is nil, or the *op.Refusal.
@@ -58,7 +60,7 @@ func outcomeOf(r row.Reader, ticket Ticket, v row.Verdict) Outcome {
 	o := Outcome{Ticket: ticket, Code: v.Code, Detail: v.Detail, OpID: v.OpID}
 	if v.Seq != 0 {
 		found, _ := row.FindRecord(r, v.Seq)
-		o.Event = found.Event
+		o.Event = row.FullEvent(r, &found)
 	}
 	return o
 }
@@ -142,12 +144,12 @@ func (r *results) Committed(b *state.Batch) {
 			r.ledger.sender.Resend()
 		}
 		for i, verdict := range taken.Verdicts {
-			r.answer(b, Ticket{Epoch: taken.Epoch, N: taken.First + uint64(i)}, verdict)
+			r.answer(b, Ticket{Epoch: taken.Epoch, N: taken.First + uint64(i)}, verdict, taken.Batches[i])
 		}
 	}
 }
 
-func (r *results) answer(b *state.Batch, ticket Ticket, verdict row.Verdict) {
+func (r *results) answer(b *state.Batch, ticket Ticket, verdict row.Verdict, batch []row.Verdict) {
 	r.mu.Lock()
 	w := r.waiters[ticket]
 	r.mu.Unlock()
@@ -155,6 +157,9 @@ func (r *results) answer(b *state.Batch, ticket Ticket, verdict row.Verdict) {
 		return
 	}
 	outcome := outcomeOf(b, ticket, verdict) // A retry's event is read from disk, so not under the lock.
+	for _, v := range batch {
+		outcome.batch = append(outcome.batch, outcomeOf(b, ticket, v))
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.waiters[ticket] == nil {
@@ -203,7 +208,8 @@ func (l *Ledger) Outcome(actor op.Actor, opID string) (o Outcome, found bool, er
 	}
 	o, err = state.Read(l.state, func(v state.View) (Outcome, error) {
 		var retry row.Retry
-		if retry, found = row.GetRetry(v, key, v.Time); !found {
+		retry, found = row.GetRetry(v, key, v.Time)
+		if !found || waiting && retry.Code == op.Aborted { // An op that was aborted may have been sent again.
 			return Outcome{Ticket: ticket, Waiting: waiting, OpID: opID}, nil
 		}
 		retry.OpID = opID // A snapshot does not carry it.

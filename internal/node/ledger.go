@@ -49,7 +49,7 @@ func (n *Node) openLedger(hooks *broker.Hooks) (err error) {
 	}
 	hooks.SubscriptionWatchers = append(hooks.SubscriptionWatchers, n.gateway)
 	maps.Copy(hooks.Handlers, n.gateway.Handlers())
-	n.web.Handle(api.Routes(n.gateway.Service(), n.settings.geo.Atlas)...)
+	n.web.Handle(api.Routes(n.gateway.Service(), n.settings.geo.Atlas, n.log)...)
 	n.web.Handle(api.OpenAPIRoute(Version()))
 	return nil
 }

@@ -34,7 +34,9 @@ func (r *run) load(id string) held {
 }
 
 func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.Change) (seq uint64, refusal *op.Refusal) {
+	r.expireOutermost(q.Asset)
 	h := r.expire(q.Asset)
+	r.opStart = r.work
 	step := asset.Step{
 		Op: q.Op, Actor: q.Actor, Place: q.entry.Location, Creator: h.creator, Now: r.State.Time, Seq: r.State.Commitment.Seq + 1, World: r,
 		Admin: q.entry.Admin && q.Actor == op.Actor(node.Member+"/"+q.entry.User), MaxDataBytes: r.rules.limits.dataBytes,
@@ -49,11 +51,14 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 	event := op.Event{Op: q.Op.Op, OpID: q.OpID, Actor: q.Actor, SignedBy: op.SignedByActor, Body: body}
 	if q.signed == nil {
 		event.SignedBy = op.SignedByNode + node.Name
+	} else if r.rules.fullEvents {
+		event.Signature, event.Key = q.signed.Token(), r.actor(q.Actor).Key
 	}
 	if h.asset == nil {
 		h.creator = q.Actor.Member()
 	}
 	r.emit(event, h, after)
+	r.emitContents(&step, op.Cause{Asset: q.Asset, Op: q.Op.Op, Seq: step.Seq})
 	return step.Seq, nil
 }
 
@@ -62,6 +67,12 @@ func (r *run) emit(event op.Event, before held, after *op.Asset) {
 	s, id := r.State, after.Asset
 	s.Commitment.Seq++
 	event.Seq, event.Height, event.Time, event.Asset, event.Version = s.Commitment.Seq, s.Height, s.Time, id, after.Version
+	if r.rules.fullEvents {
+		event.Type, event.State, event.Holder = after.Type, after.State, after.Holder
+		if before.asset != nil && before.asset.Holder != after.Holder {
+			event.PreviousHolder = before.asset.Holder
+		}
+	}
 	record := row.Record{
 		Version: after.Version, Time: s.Time, Asset: id, Type: after.Type, Location: after.Location,
 		Event: row.SealEvent(&event, r.genesis.Network), State: row.AssetJSON(after),
@@ -74,6 +85,7 @@ func (r *run) emit(event op.Event, before held, after *op.Asset) {
 	r.w.Set(row.Events.Key().Number(event.Seq), value)
 	r.w.Set(row.Assets.Key().Text(id), row.CurrentAt(event.Seq, before.creator))
 	r.moveDeadline(before.asset, after)
+	r.moveParent(before.asset, after)
 	if r.rules.hashesAllState {
 		r.moveRequest(before.asset, after, record.Event)
 		if before.asset == nil {
@@ -127,8 +139,10 @@ func (r *run) expire(id string) held {
 		if due == 0 || due > r.State.Time {
 			return h
 		}
-		after, body := asset.Expire(*h.asset, r.State.Time, r.State.Commitment.Seq+1)
-		r.emit(op.Event{Op: name, Actor: op.SignedByLedger, SignedBy: op.SignedByLedger, Body: body}, h, after)
+		step := asset.Step{Actor: op.SignedByLedger, Now: r.State.Time, Seq: r.State.Commitment.Seq + 1, World: r}
+		after, body := step.Expire(h.asset)
+		r.emit(op.Event{Op: name, Actor: step.Actor, SignedBy: op.SignedByLedger, Body: body}, h, after)
+		r.emitContents(&step, op.Cause{Asset: id, Op: name, Seq: step.Seq})
 	}
 }
 

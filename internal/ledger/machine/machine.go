@@ -91,7 +91,8 @@ type Taken struct {
 	Epoch    uint64
 	First    uint64 // the n of the first verdict
 	Verdicts []row.Verdict
-	Short    bool // ops were left over, and must be sent again
+	Batches  map[int][]row.Verdict // for each verdict that is of an atomic batch, by its index, those of the batch's ops
+	Short    bool                  // ops were left over, and must be sent again
 }
 
 // Machine applies one network's blocks, one at a time.
@@ -146,10 +147,12 @@ type run struct {
 	latest   map[string]uint64          // revisions, by type
 	leaves   map[op.Hash]receipt.Leaf
 	events   [][]byte
-	creators []byte             // this block's row of row.Creators
-	retries  map[op.Time][]byte // what this block remembers, by when it may be forgotten
-	opened   []row.Key          // the deadlines that this block set
-	verdicts hash.Hash          // nil until there is one
+	creators []byte              // this block's row of row.Creators
+	retries  map[op.Time][]byte  // what this block remembers, by when it may be forgotten
+	opened   []row.Key           // the deadlines that this block set
+	packed   map[string][]string // the ids that this block put into each container
+	outer    *run                // for the trial of an atomic batch, the run that it is part of
+	verdicts hash.Hash           // nil until there is one
 	meter
 }
 
@@ -158,7 +161,7 @@ func (m *Machine) newRun(w row.Writer, s *State) *run {
 	r := &run{
 		Machine: m, Effects: Effects{State: s}, rules: RulesOf(s.Rules), w: w, assets: map[string]held{}, actors: map[op.Actor]*op.ActorInfo{},
 		models: map[string]*model.Compiled{}, latest: map[string]uint64{}, leaves: map[op.Hash]receipt.Leaf{}, retries: map[op.Time][]byte{},
-		meter: meter{compiled: map[string]int{}},
+		packed: map[string][]string{}, meter: meter{compiled: map[string]int{}},
 	}
 	if r.rules.hashesAllState {
 		r.w = hashingWriter{w, r.leaves}

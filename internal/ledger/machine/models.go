@@ -35,6 +35,7 @@ func (c *modelCache) add(key string, m *model.Compiled) {
 type meter struct {
 	work     int            // that members pay for, and that of deadlines
 	freeWork int            // compiling that is within a member's allowance
+	opStart  int            // what work was when the running op on an asset began
 	payer    string         // the member whose op is running
 	compiled map[string]int // how much of its allowance each member has used
 }

@@ -28,6 +28,7 @@ type Request struct {
 	entry  Entry
 	object canon.Value   // the body
 	signed *parse.Signed // nil if the node vouches for it
+	batch  [][]byte      // the entries of an atomic batch; nothing else is set then
 }
 
 // Read checks an entry from a node of member. The node does so before it journals the op, and every node again
@@ -61,6 +62,10 @@ func (rules *Rules) ReadEntry(entry []byte, member string) (Request, *op.Refusal
 	e, err := parseEntry(entry)
 	if err != nil {
 		return Request{}, op.Refuse(op.Invalid, "the node's entry is malformed")
+	}
+	if e.Op == Atomic && rules.atomicBatches {
+		batch, refusal := readBatch(e.Body)
+		return Request{batch: batch}, refusal
 	}
 	q, refusal := rules.Read(e, member)
 	if refusal == nil && q.HasPlace() != (e.Location != nil) {

@@ -26,7 +26,7 @@ const (
 // firstVerdict answers an op whose op_id is remembered.
 func (r *run) firstVerdict(j *job, key row.Key, digest op.Hash) (row.Verdict, bool) {
 	first, found := row.GetRetry(r.w, key, r.State.Time)
-	if !found {
+	if !found || first.Code == op.Aborted {
 		return row.Verdict{}, false
 	}
 	first.OpID = j.OpID

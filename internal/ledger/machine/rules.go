@@ -30,6 +30,8 @@ type Rules struct {
 	chargesAllBytes bool // every byte in a block counts against some member's daily cap
 	metersModels    bool // compiling a model, and comparing long numbers, are charged
 	bindsRefusedOps bool // see bindToCarrier
+	fullEvents      bool // an event holds its asset's type, state and holder, and its actor's signature
+	atomicBatches   bool // an entry may be an Atomic batch
 }
 
 // opRule is one op.

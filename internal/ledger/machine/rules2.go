@@ -1,5 +1,10 @@
 package machine
 
+import (
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/asset"
+)
+
 // rules2 lists what differs from rules 1. It changes a copy, so rules 1 stays as it is.
 func rules2() *Rules {
 	rules := rules1()
@@ -13,5 +18,13 @@ func rules2() *Rules {
 	ops[CastVote] = adminOp((*run).voteByValidator, ops[CastVote].fields...).with("serial", "signature")
 	ops[CastVote].uncapped = true
 	ops[ChangeNode].with("new_key", "new_key_signature")
+
+	rules.fullEvents, rules.atomicBatches = true, true
+	ops[op.Create].with("as")
+	ops[op.Accept].with("as")
+	ops[op.Pack] = assetOp(asset.Pack, "assets")
+	ops[op.Unpack] = assetOp(asset.Unpack, "assets")
+	ops[PutModel].with("transitions.holder", "transitions.fields", "write_once", "close_in",
+		"custody", "custody.from", "custody.to", "custody.state", "custody.sets")
 	return rules
 }

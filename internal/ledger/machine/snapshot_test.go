@@ -69,6 +69,7 @@ func busyChain(t testing.TB, r *rand.Rand, blocks int) *chain {
 	for range blocks {
 		c.block(c.randomPacks(r)...)
 	}
+	c.do("n4", entry(op.Create, "pallet", ""), entry(op.Create, "carton", ""), entry(op.Pack, "pallet", `{"assets":["carton"]}`))
 	c.block(admin("n4", 3))
 	return c
 }
@@ -133,11 +134,12 @@ func checkHistory(t *testing.T, c *chain) int {
 		records := paged(func(p query.Page) (query.List, error) { return query.Events(v, query.EventFilter{}, p) })
 		for _, r := range records {
 			var path [][]byte
-			for _, hash := range assert.Must(query.ProveEvent(v, r.Asset, r.Version)).Path.Hashes {
+			proven := assert.Must(query.ProveEvent(v, r.Asset, r.Version))
+			for _, hash := range proven.Path.Hashes {
 				path = append(path, hash[:])
 			}
 			hasher := rfc6962.DefaultHasher
-			assert.NoError(t, proof.VerifyInclusion(hasher, r.Seq-1, v.Commitment.Seq, hasher.HashLeaf(r.Event), path, v.Commitment.Events[:]))
+			assert.NoError(t, proof.VerifyInclusion(hasher, r.Seq-1, v.Commitment.Seq, hasher.HashLeaf(proven.Event), path, v.Commitment.Events[:]))
 		}
 		pruned, _ := row.LastPruned(v)
 		assert.Equal(t, pruned+uint64(len(records)), v.Commitment.Seq)

@@ -31,7 +31,7 @@ func (r *run) take(pack Pack, size int) bool {
 	taken, isNext := Taken{Node: pack.Node, Epoch: pack.Epoch, First: next}, pack.First <= next
 	if isNext && !r.full() {
 		entries := pack.Entries[next-pack.First:]
-		taken.Verdicts = r.runAll(node, entries)
+		r.runAll(node, entries, &taken)
 		for _, entry := range entries[:len(taken.Verdicts)] {
 			size -= len(entry) // It has been charged with its op.
 		}
@@ -46,13 +46,9 @@ func (r *run) take(pack Pack, size int) bool {
 	return isNext
 }
 
-func (r *run) runAll(node *op.Node, entries [][]byte) []row.Verdict {
-	jobs := make([]job, len(entries))
-	for i, entry := range entries {
-		jobs[i].Request, jobs[i].refusal = r.rules.ReadEntry(entry, node.Member)
-	}
-	r.checkSignatures(jobs)
-	verdicts := make([]row.Verdict, 0, len(jobs))
+func (r *run) runAll(node *op.Node, entries [][]byte, taken *Taken) {
+	jobs := r.readJobs(node, entries)
+	taken.Verdicts = make([]row.Verdict, 0, len(jobs))
 	for i := 0; i < len(jobs) && !r.full(); i++ {
 		// An earlier op of this pack may have removed or rekeyed its node.
 		if now := r.State.Directory.Node(node.Name); now == nil || now.Key != node.Key {
@@ -60,13 +56,26 @@ func (r *run) runAll(node *op.Node, entries [][]byte) []row.Verdict {
 		}
 		before := r.work
 		r.payer = node.Member
-		verdict := r.runOne(node, &jobs[i])
+		var verdict row.Verdict
+		if batch := jobs[i].batch; batch != nil {
+			verdict = taken.addBatch(i, r.runAtomic(node, batch))
+		} else {
+			verdict = r.runOne(node, &jobs[i])
+		}
 		r.work += len(entries[i]) + r.rules.costs.op
 		r.State.Used[node.Member] += int64(r.work - before)
 		r.note(entries[i], verdict.Code)
-		verdicts = append(verdicts, verdict)
+		taken.Verdicts = append(taken.Verdicts, verdict)
 	}
-	return verdicts
+}
+
+func (r *run) readJobs(node *op.Node, entries [][]byte) []job {
+	jobs := make([]job, len(entries))
+	for i, entry := range entries {
+		jobs[i].Request, jobs[i].refusal = r.rules.ReadEntry(entry, node.Member)
+	}
+	r.checkSignatures(jobs)
+	return jobs
 }
 
 // checkSignatures verifies the signed ops together, which takes half the time of doing so one by one.
@@ -115,7 +124,7 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 	var key row.Key
 	var digest op.Hash
 	if j.OpID != "" {
-		key, digest = row.RetryKey(j.Actor, j.OpID), canon.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), body)
+		key, digest = row.RetryKey(j.Actor, j.OpID), j.digest(body)
 		if first, found := r.firstVerdict(j, key, digest); found {
 			return first
 		}
@@ -135,6 +144,11 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 		r.remember(key, row.Retry{Until: r.State.Time.Add(retryTime), Digest: digest, Verdict: v})
 	}
 	return v
+}
+
+// digest tells a retry of the op from another op with the same op_id.
+func (j *job) digest(body []byte) op.Hash {
+	return canon.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), body)
 }
 
 func verdict(opID string, seq uint64, refusal *op.Refusal) row.Verdict {

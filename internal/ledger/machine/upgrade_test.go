@@ -8,8 +8,11 @@ import (
 	"testing"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/query"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
 // nodeKey finds the key that a node has now: that of its name, or the one that the stories rekey it to.
@@ -123,5 +126,18 @@ func TestTheUpgradeLosesNothing(t *testing.T) {
 		}
 		assert.DeepEqual(t, upgraded.block(txs...).Taken, want.Taken)
 	}
-	assert.Equal(t, upgraded.Head().Commitment.Events, old.Head().Commitment.Events)
+	// The events of rules 2 hold more, and so have other hashes. A node serves those of rules 1 with the same fields.
+	events := func(c *chain) (list []op.Event) {
+		return read(c, func(v state.View) ([]op.Event, error) {
+			for _, record := range paged(func(p query.Page) (query.List, error) { return query.Events(v, query.EventFilter{}, p) }) {
+				event := assert.Must(canon.Decode[op.Event](record.Event))
+				if event.Height >= upgraded.Head().RulesSince {
+					event.Hash = op.Hash{}
+				}
+				list = append(list, event)
+			}
+			return list, nil
+		})
+	}
+	assert.DeepEqual(t, events(upgraded), events(old))
 }

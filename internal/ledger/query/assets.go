@@ -3,6 +3,7 @@ package query
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -70,12 +71,15 @@ func seqOf(v state.View, id string, version uint64) uint64 {
 
 // Filter picks the assets of which all that it sets is true.
 type Filter struct {
-	IDPrefix            string
-	Type, State, Holder string
-	OfferedTo           string            // an addressee of its open offer, as that names it
-	Hash                string            // of one of its events
-	Data                map[string]string // a dotted path, and the text of the scalar there or of one in the list there
-	Within              *geo.Fence
+	IDPrefix    string
+	Type, State string
+	Holder      string // an actor or a service, or a member for all that it and its actors and services hold
+	Parent      string // the asset that it is packed in
+	Closed      *bool
+	OfferedTo   string            // an addressee of its open offer, as that names it
+	Hash        string            // of one of its events
+	Data        map[string]string // a dotted path, and the text of the scalar there or of one in the list there
+	Within      *geo.Fence
 }
 
 // source yields the first id that is not below from. From one call to the next, from never falls.
@@ -120,8 +124,21 @@ func intersect(sources []source, from string) (string, bool) {
 }
 
 func (f Filter) sources(v state.View) (sources []source, err error) {
+	holderFacet := state.ByHolder
+	if op.Actor(f.Holder).Member() == f.Holder {
+		holderFacet = state.ByMember
+	}
+	if f.Closed != nil {
+		sources = append(sources, listed(v, state.ByClosed.Term(strconv.FormatBool(*f.Closed)).Key()))
+	}
+	if f.Parent != "" {
+		if err := op.CheckID(f.Parent); err != nil {
+			return nil, err
+		}
+		sources = append(sources, listed(v, row.ContentsKey(f.Parent, "")))
+	}
 	for facet, value := range map[state.Facet]string{
-		state.ByType: f.Type, state.ByState: f.State, state.ByHolder: f.Holder, state.ByOffered: f.OfferedTo,
+		state.ByType: f.Type, state.ByState: f.State, holderFacet: f.Holder, state.ByOffered: f.OfferedTo,
 	} {
 		if value != "" {
 			sources = append(sources, listed(v, facet.Term(value).Key()))

@@ -19,6 +19,7 @@ type Span struct{ Since, Until op.Time }
 // EventFilter picks events. What is empty picks all.
 type EventFilter struct {
 	Asset, Type string
+	Op          op.Name
 	Span
 }
 
@@ -39,7 +40,8 @@ func Events(v state.View, f EventFilter, page Page) (List, error) {
 	}
 	p := newPager(page)
 	offer := func(r Record) bool {
-		return (f.Until == 0 || r.Time <= f.Until) && p.offer(r, strconv.FormatUint(r.Seq, 10), f.Type == "" || r.Type == f.Type)
+		matches := (f.Type == "" || r.Type == f.Type) && (f.Op == "" || r.Op() == f.Op)
+		return (f.Until == 0 || r.Time <= f.Until) && p.offer(r, strconv.FormatUint(r.Seq, 10), matches)
 	}
 	switch {
 	case f.Asset != "":
@@ -51,8 +53,12 @@ func Events(v state.View, f EventFilter, page Page) (List, error) {
 		v.Scan(row.Versions.Key().Name(f.Asset), row.Key{}.Number(seen+1), func(_, seq []byte) bool {
 			return offer(row.GetRecord(v, row.Number(seq)))
 		})
-	case f.Type != "":
-		v.Scan(row.TypeEvents.Key().Name(f.Type), row.Key{}.Number(after+1), func(seq, _ []byte) bool {
+	case f.Op != "" || f.Type != "":
+		index := row.TypeEvents.Key().Name(f.Type)
+		if f.Op != "" {
+			index = row.OpEvents.Key().Name(string(f.Op))
+		}
+		v.Scan(index, row.Key{}.Number(after+1), func(seq, _ []byte) bool {
 			return offer(row.GetRecord(v, row.Number(seq)))
 		})
 	default:
@@ -64,7 +70,7 @@ func Events(v state.View, f EventFilter, page Page) (List, error) {
 			return offer(r)
 		})
 	}
-	return p.List, nil
+	return List{Items: withFullEvents(v, p.Items), Next: p.Next}, nil
 }
 
 // missesEvents reports whether a list that would begin among the pruned events must be refused.
@@ -93,7 +99,14 @@ func OpenAsks(v state.View, to op.Addressee, after uint64, limit int) []Record {
 	v.Scan(row.Asks.Key().Name(string(to)), row.Key{}.Number(min(after, v.Commitment.Seq)+1), func(seq, _ []byte) bool {
 		return p.offer(request(v, row.Number(seq)), "", true)
 	})
-	return p.Items
+	return withFullEvents(v, p.Items)
+}
+
+func withFullEvents(v state.View, records []Record) []Record {
+	for i := range records {
+		records[i].Event = row.FullEvent(v, &records[i])
+	}
+	return records
 }
 
 // request is the record of an event that still asks someone to act. If that has been pruned, it is the event with the

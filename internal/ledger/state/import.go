@@ -142,6 +142,9 @@ func (im *importer) addAsset(key row.Key, value []byte) error {
 	record := row.Record{Version: a.Version, Time: a.Updated, Asset: id, Type: a.Type, Location: a.Location, State: text}
 	im.batch.write(key, row.Current{Record: record, Creator: string(creator)}.Detached())
 	im.batch.indexAsset(&machine.Change{After: a})
+	if a.Parent != "" {
+		im.batch.write(row.ContentsKey(a.Parent, id), []byte{})
+	}
 	if due, _ := asset.Deadline(a); due != 0 {
 		im.batch.write(row.DeadlineKey(due, id), []byte{})
 	}
@@ -209,6 +212,7 @@ func (im *importer) finish() error {
 		return badSnapshot("a row was altered, added or left out")
 	}
 	row.SetJSON(im.batch, row.Meta.Key(), s)
+	im.batch.setIndexed(s.Commitment.Seq)
 	if s.Commitment.Seq > 0 {
 		row.SetPruned(im.batch, s.Commitment.Seq, s.Time)
 		tree.StartLog(im.batch, s.Frontier, s.Commitment.Seq)

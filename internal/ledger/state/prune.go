@@ -65,7 +65,7 @@ func (b *Batch) prune(r row.Record) {
 		b.Fail(key, err)
 	}
 	byVersion, byHash, byType := historyKeys(r.Seq, hash, r.Asset, r.Type, r.Version)
-	for _, key := range []row.Key{key, byVersion, byHash, byType} {
+	for _, key := range []row.Key{key, byVersion, byHash, byType, opKey(r.Op(), r.Seq)} {
 		if key != nil {
 			b.write(key, nil)
 		}

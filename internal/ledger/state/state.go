@@ -63,7 +63,7 @@ func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
 	pruned, _ := row.LastPruned(r)
 	s.head.Store(head)
 	s.pruned.Store(pruned)
-	if err := errors.Join(r.err, s.removeStaging(), s.finishUpgrade()); err != nil {
+	if err := errors.Join(r.err, s.removeStaging(), s.catchUpIndexes(), s.finishUpgrade()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
@@ -127,6 +127,9 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	b.Effects, err = s.machine.Apply(b, s.Head().State, block)
 	for i := range b.Changes {
 		b.index(&b.Changes[i])
+	}
+	if len(b.Changes) > 0 {
+		b.setIndexed(b.State.Commitment.Seq)
 	}
 	return b, cmp.Or(b.err, err)
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"slices"
+	"strconv"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
@@ -31,6 +32,8 @@ const (
 	ByType    Facet = 't'
 	ByState   Facet = 's'
 	ByHolder  Facet = 'h'
+	ByMember  Facet = 'm' // the holder's
+	ByClosed  Facet = 'e' // "true" or "false"
 	ByOffered Facet = 'o'
 	ByData    Facet = 'd' // its value is a Field
 	ByCell    Facet = 'c' // see CellTerm
@@ -80,7 +83,8 @@ func terms(a *op.Asset, withData bool) []Term {
 	if a == nil {
 		return nil
 	}
-	list := append(make([]Term, 0, 8), ByHolder.Term(string(a.Holder)))
+	list := append(make([]Term, 0, 10), ByHolder.Term(string(a.Holder)))
+	list = append(list, custodyTerms(a.Holder, a.Closed)...)
 	if a.Type != "" {
 		list = append(list, ByType.Term(a.Type))
 	}
@@ -105,6 +109,14 @@ func terms(a *op.Asset, withData bool) []Term {
 	return list
 }
 
+func custodyTerms(holder op.Actor, closed bool) []Term {
+	return []Term{ByMember.Term(holder.Member()), ByClosed.Term(strconv.FormatBool(closed))}
+}
+
+func opKey(name op.Name, seq uint64) row.Key {
+	return row.OpEvents.Key().Name(string(name)).Number(seq)
+}
+
 // historyKeys lists where an event is indexed: by version, by hash and, unless that is nil, by type.
 func historyKeys(seq uint64, hash op.Hash, id, assetType string, version uint64) (byVersion, byHash, byType row.Key) {
 	if assetType != "" {
@@ -118,6 +130,7 @@ func (b *Batch) index(c *machine.Change) {
 	seq := row.Key{}.Number(c.Event.Seq)
 	b.write(byVersion, seq)
 	b.write(byHash, seq)
+	b.write(opKey(c.Event.Op, c.Event.Seq), []byte{})
 	if byType != nil {
 		b.write(byType, []byte{})
 	}
@@ -130,6 +143,17 @@ func (b *Batch) indexAsset(c *machine.Change) {
 	dataChanged := c.Before == nil || !bytes.Equal(c.Before.Data, c.After.Data)
 	before, after := terms(c.Before, dataChanged), terms(c.After, dataChanged)
 	before, after = append(before, cellTerms(c.Before, c.After)...), append(after, cellTerms(c.After, c.Before)...)
+	b.moveTerms(id, before, after)
+
+	for _, key := range asks(c.Before) {
+		b.write(key, nil)
+	}
+	for _, key := range asks(c.After) {
+		b.write(key, []byte{})
+	}
+}
+
+func (b *Batch) moveTerms(id string, before, after []Term) {
 	for _, term := range before {
 		if !slices.Contains(after, term) {
 			b.write(term.Key().Text(id), nil)
@@ -139,13 +163,6 @@ func (b *Batch) indexAsset(c *machine.Change) {
 		if !slices.Contains(before, term) {
 			b.write(term.Key().Text(id), []byte{})
 		}
-	}
-
-	for _, key := range asks(c.Before) {
-		b.write(key, nil)
-	}
-	for _, key := range asks(c.After) {
-		b.write(key, []byte{})
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,7 +52,7 @@ func ParseTicket(b []byte) Ticket {
 
 // Item is a journalled op.
 type Item struct {
-	RetryKey []byte // empty if it has no op_id
+	RetryKey []byte // empty if it has no op_id; for an atomic batch, those of its ops one after another
 	Reply    []byte
 	Entry    []byte
 }
@@ -168,7 +169,10 @@ func (j *Journal) Read(from Ticket, end uint64, visit func(Ticket, Item) bool) e
 func (j *Journal) Find(retryKey []byte) (ticket Ticket, found bool, err error) {
 	s := j.oldest()
 	err = j.scan(Ticket{s.epoch, s.first}, func(t Ticket, item Item) bool {
-		ticket, found = t, bytes.Equal(item.RetryKey, retryKey)
+		ticket = t
+		for key := range slices.Chunk(item.RetryKey, len(retryKey)) {
+			found = found || bytes.Equal(key, retryKey)
+		}
 		return !found
 	})
 	return ticket, found, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -43,24 +44,24 @@ func (h *handlers) getAsset(w http.ResponseWriter, r *http.Request, caller *call
 func (h *handlers) listAssets(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 	page, pageErr := pageParams(r)
 	within, withinErr := call.WithinParam(r, h.atlas)
-	if err := cmp.Or(pageErr, withinErr); err != nil {
+	closed, closedErr := boolParam(r, "closed")
+	if err := cmp.Or(pageErr, withinErr, closedErr); err != nil {
 		return err
 	}
 	params := r.URL.Query()
 	filter := query.Filter{
 		IDPrefix: params.Get("prefix"), Type: params.Get("type"), State: params.Get("state"), Holder: params.Get("holder"),
 		OfferedTo: params.Get("offered_to"), Hash: params.Get("hash"), Data: map[string]string{}, Within: within,
+		Parent: params.Get("parent"), Closed: closed,
 	}
 	for name := range params {
 		if field, ok := strings.CutPrefix(name, dataPrefix); ok {
 			filter.Data[field] = params.Get(name)
 		}
 	}
-	list, err := h.service.ListAssets(caller.Principal, filter, page)
-	if err != nil {
-		return err
-	}
-	return writeList(w, list, stateJSON)
+	return h.assetList().serve(w, r, page, func(page gateway.Page) (query.List, error) {
+		return h.service.ListAssets(caller.Principal, filter, page)
+	})
 }
 
 func (h *handlers) getReceipt(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {

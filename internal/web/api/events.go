@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,7 +42,11 @@ func parseEventQuery(r *http.Request, asset string) (eventQuery, error) {
 	if err != nil {
 		return eventQuery{}, op.Refuse(op.Invalid, "after is %s: it must be the seq of an event, or 0", canon.Quote(page.After))
 	}
-	filter := query.EventFilter{Asset: asset, Type: r.URL.Query().Get("type"), Span: query.Span{Since: since, Until: until}}
+	name := op.Name(r.URL.Query().Get("op"))
+	if name != "" && !slices.Contains(op.EventNames(), name) {
+		return eventQuery{}, op.Refuse(op.Invalid, "op is %s: it must be one of %v", canon.Quote(name), op.EventNames())
+	}
+	filter := query.EventFilter{Asset: asset, Type: r.URL.Query().Get("type"), Op: name, Span: query.Span{Since: since, Until: until}}
 	return eventQuery{filter: filter, page: page, after: after}, nil
 }
 
@@ -50,11 +55,9 @@ func (h *handlers) getHistory(w http.ResponseWriter, r *http.Request, caller *ca
 	if err != nil {
 		return err
 	}
-	list, err := h.service.History(caller.Principal, q.filter, q.page)
-	if err != nil {
-		return err
-	}
-	return writeList(w, list, eventJSON)
+	return h.eventList().serve(w, r, q.page, func(page gateway.Page) (query.List, error) {
+		return h.service.History(caller.Principal, q.filter, page)
+	})
 }
 
 func (h *handlers) getEvents(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
@@ -65,11 +68,9 @@ func (h *handlers) getEvents(w http.ResponseWriter, r *http.Request, caller *cal
 	if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		return h.streamEvents(w, r, caller, q)
 	}
-	list, err := h.service.ListEvents(caller.Principal, q.filter, q.page)
-	if err != nil {
-		return err
-	}
-	return writeList(w, list, eventJSON)
+	return h.eventList().serve(w, r, q.page, func(page gateway.Page) (query.List, error) {
+		return h.service.ListEvents(caller.Principal, q.filter, page)
+	})
 }
 
 func (h *handlers) streamEvents(w http.ResponseWriter, r *http.Request, caller *call.Caller, q eventQuery) error {

@@ -11,12 +11,14 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -52,7 +54,7 @@ func (h *handlers) serveOp(w http.ResponseWriter, r *http.Request, caller *call.
 	if refusal != nil {
 		return problemOf(refusedOutcome(refusal, authorized.OpID()))
 	}
-	outcomes, err := h.submit(r, authorized)
+	outcomes, err := h.submit(r, false, authorized)
 	if err != nil {
 		return err
 	}
@@ -75,17 +77,25 @@ func (h *handlers) prepare(caller *call.Caller, name op.Name, subject string, bo
 }
 
 // submit submits ops, and waits for their outcomes for as long as the request's wait parameter says.
-func (h *handlers) submit(r *http.Request, ops ...gateway.AuthorizedOp) ([]ledger.Outcome, error) {
+func (h *handlers) submit(r *http.Request, atomic bool, ops ...gateway.AuthorizedOp) ([]ledger.Outcome, error) {
 	wait, err := waitParam(r)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), wait)
 	defer cancel()
+	if atomic {
+		return h.service.SubmitAtomic(ctx, ops...)
+	}
 	return h.service.Submit(ctx, ops...)
 }
 
 func (h *handlers) postBatch(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+	atomicParam, err := boolParam(r, "atomic")
+	if err != nil {
+		return err
+	}
+	atomic := atomicParam != nil && *atomicParam
 	body, err := call.ReadBody(w, r, maxBatchBytes)
 	if err != nil {
 		return err
@@ -110,7 +120,14 @@ func (h *handlers) postBatch(w http.ResponseWriter, r *http.Request, caller *cal
 		ops = append(ops, authorized)
 		indexes = append(indexes, i)
 	}
-	outcomes, err := h.submit(r, ops...)
+	if atomic && len(ops) < len(items) {
+		refused := slices.IndexFunc(results, func(o ledger.Outcome) bool { return o.Code != "" })
+		for i, authorized := range ops {
+			results[indexes[i]] = refusedOutcome(machine.Abort(refused, results[refused].Code), authorized.OpID())
+		}
+		ops = nil
+	}
+	outcomes, err := h.submit(r, atomic, ops...)
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,19 @@ func versionParam(r *http.Request) (uint64, error) {
 	return n, nil
 }
 
+// boolParam parses a parameter that is true or false. It returns nil if the parameter was not given.
+func boolParam(r *http.Request, name string) (*bool, error) {
+	if !r.URL.Query().Has(name) {
+		return nil, nil
+	}
+	text := r.URL.Query().Get(name)
+	value, err := strconv.ParseBool(text)
+	if err != nil {
+		return nil, op.Refuse(op.Invalid, "%s is %s: it must be true or false", name, canon.Quote(text))
+	}
+	return &value, nil
+}
+
 // waitParam parses the parameter wait, which is a duration or a number of seconds.
 func waitParam(r *http.Request) (time.Duration, error) {
 	text := r.URL.Query().Get("wait")

@@ -4,6 +4,7 @@ package api
 
 import (
 	"errors"
+	"log/slog"
 	"net/http"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -17,24 +18,25 @@ import (
 type handlers struct {
 	service *gateway.Service
 	atlas   *geo.Atlas
+	log     *slog.Logger
 }
 
 // Routes returns the routes for assets, events and the directory. atlas resolves the names in a fence, and may be nil.
 //
 // A route with call.Admin asks a caller without a login for one, and is recorded in the audit trail.
-func Routes(service *gateway.Service, atlas *geo.Atlas) []call.Route {
-	h := &handlers{service: service, atlas: atlas}
+func Routes(service *gateway.Service, atlas *geo.Atlas, log *slog.Logger) []call.Route {
+	h := &handlers{service: service, atlas: atlas, log: log}
 	return []call.Route{
 		route("POST /v1/assets/{id}/{op}", call.AnyUser, h.postOp, "wait"),
-		route("POST /v1/ops", call.AnyUser, h.postBatch, "wait"),
+		route("POST /v1/ops", call.AnyUser, h.postBatch, "wait", "atomic"),
 		route("GET /v1/ops/{op_id}", call.AnyUser, h.getResult, "wait", "actor"),
 
 		route("GET /v1/assets", call.AnyUser, h.listAssets,
-			"prefix", "type", "state", "holder", "offered_to", "within", "hash", dataPrefix+"FIELD", "limit", "after"),
+			"prefix", "type", "state", "holder", "offered_to", "within", "hash", "parent", "closed", dataPrefix+"FIELD", "limit", "after", "format"),
 		route("GET /v1/assets/{id}", call.AnyUser, h.getAsset, "version", "at"),
-		route("GET /v1/assets/{id}/events", call.AnyUser, h.getHistory, "since", "until", "limit", "after"),
+		route("GET /v1/assets/{id}/events", call.AnyUser, h.getHistory, "type", "op", "since", "until", "limit", "after", "format"),
 		route("GET /v1/assets/{id}/receipt", call.AnyUser, h.getReceipt, "version", "wait"),
-		route("GET /v1/events", call.AnyUser, h.getEvents, "asset", "type", "since", "until", "limit", "after"),
+		route("GET /v1/events", call.AnyUser, h.getEvents, "asset", "type", "op", "since", "until", "limit", "after", "format"),
 
 		route("GET /v1/network", call.AnyUser, h.getNetwork),
 		route("GET /v1/network/genesis", call.AnyUser, h.getGenesis),

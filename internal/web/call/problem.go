@@ -37,7 +37,8 @@ func statusOf(code string) int {
 		return http.StatusNotFound
 	case "method_not_allowed":
 		return http.StatusMethodNotAllowed
-	case "exists", "version_conflict", "op_id_conflict", "closed", "no_offer", "offer_open", "pending":
+	case "exists", "version_conflict", "op_id_conflict", "closed", "no_offer", "offer_open", "pending",
+		"packed", "not_packed", "cycle", "leased", "aborted":
 		return http.StatusConflict
 	case "pruned":
 		return http.StatusGone

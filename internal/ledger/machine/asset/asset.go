@@ -3,11 +3,13 @@
 package asset
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/model"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 )
 
 // World is what the rules ask of the rest of the ledger.
@@ -20,6 +22,16 @@ type World interface {
 	Model(assetType string, revision uint64) *model.Compiled
 	// Validate checks data against a model, which may be nil, and charges for that.
 	Validate(m *model.Compiled, data []byte) *op.Refusal
+	// IsMember reports whether the network has this member.
+	IsMember(member string) bool
+	// Asset is another asset, or nil if there is none. It must not be changed.
+	Asset(id string) *op.Asset
+	// Contents lists by id the assets that are packed directly in a container.
+	Contents(container *op.Asset) []*op.Asset
+	// Load is what an asset holds, at all levels.
+	Load(id string) row.Load
+	// Spend charges for work, and refuses an op that has done too much of it.
+	Spend(work int) *op.Refusal
 }
 
 // Step is one op, by an actor who has been authenticated.
@@ -34,6 +46,10 @@ type Step struct {
 	World   World
 
 	MaxDataBytes int
+
+	// What the step does besides changing its own asset. The caller stores both, unless the op is refused.
+	Followers []Follower
+	Loads     map[string]row.Load // by container
 }
 
 // Change is what one kind of op does to an asset. It replaces the values that a points to, and never changes them.
@@ -58,25 +74,43 @@ func (s *Step) Apply(change Change, before *op.Asset) (*op.Asset, *op.Refusal) {
 	if refusal := change(s, &a); refusal != nil {
 		return nil, refusal
 	}
+	if refusal := s.keepContainment(before, &a); refusal != nil {
+		return nil, refusal
+	}
 	a.Version, a.Updated = a.Version+1, s.Now
 	return &a, nil
 }
 
-// Close ends an asset's life.
+// Close ends an asset's life. What it contains is unpacked, and stays with the holder.
 func Close(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := s.mayChange(a); refusal != nil {
+	if refusal := cmp.Or(notPacked(a), s.mayChange(a)); refusal != nil {
 		return refusal
 	}
+	if m := s.modelOf(a); m != nil && m.CloseIn != nil && !slices.Contains(m.CloseIn, a.State) {
+		return op.Refuse(op.ModelViolation, "a %s can be closed only in the states %q, and this one is in %s", a.Type, m.CloseIn, canon.Quote(a.State))
+	}
+	s.takeOut(a, s.World.Contents(a))
 	a.Closed, a.Offer, a.Lease = true, nil, nil
 	return nil
 }
 
 // mayChange refuses all but the holder, and the holder too while an update waits.
 func (s *Step) mayChange(a *op.Asset) *op.Refusal {
-	if s.Actor != a.Holder {
+	if !s.holds(a) {
 		return s.notHolder(a)
 	}
 	return notPending(a)
+}
+
+// holds reports whether the actor is the holder, or belongs to the member or service that is.
+func (s *Step) holds(a *op.Asset) bool { return s.is(op.Addressee(a.Holder)) }
+
+// newHolder is who holds the asset that the actor creates or accepts.
+func (s *Step) newHolder() (op.Actor, *op.Refusal) {
+	if s.As != "" && !s.is(s.As) {
+		return "", op.Refuse(op.NotAddressee, "as: %s does not include %s: name the actor's member, or a service that it is registered for", s.As, s.Actor)
+	}
+	return cmp.Or(op.Actor(s.As), s.Actor), nil
 }
 
 func (s *Step) notHolder(a *op.Asset) *op.Refusal {

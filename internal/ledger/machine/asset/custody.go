@@ -3,6 +3,7 @@ package asset
 // How an asset passes from one holder to the next, and what happens when time runs out.
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -11,10 +12,10 @@ import (
 
 // Offer asks others to take the asset over.
 func Offer(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := s.mayChange(a); refusal != nil {
+	if refusal := cmp.Or(notPacked(a), s.mayChange(a), noOpenOffer(a)); refusal != nil {
 		return refusal
 	}
-	if refusal := noOpenOffer(a); refusal != nil {
+	if refusal := s.checkOffer(a); refusal != nil {
 		return refusal
 	}
 	a.Lease = nil
@@ -24,17 +25,21 @@ func Offer(s *Step, a *op.Asset) *op.Refusal {
 
 // Accept takes an open offer.
 func Accept(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := notPending(a); refusal != nil {
+	if refusal := cmp.Or(notPending(a), s.isAsked(a)); refusal != nil {
 		return refusal
 	}
-	if refusal := s.isAsked(a); refusal != nil {
+	holder, refusal := s.newHolder()
+	if refusal != nil {
 		return refusal
 	}
 	if offer := a.Offer; offer.Lease != 0 {
 		a.Lease = &op.Lease{Expires: s.Now.Add(offer.Lease), Duration: offer.Lease, From: a.Holder, To: offer.To, OfferFor: offer.For}
+		if s.modelOf(a).GovernsCustody() {
+			a.Lease.State = a.State
+		}
 	}
-	a.Holder, a.Offer = s.Actor, nil
-	return nil
+	a.Offer = nil
+	return s.handOverAll(a, holder)
 }
 
 // Decline drops out of an offer, or ends a waiting update.
@@ -56,6 +61,8 @@ func Decline(s *Step, a *op.Asset) *op.Refusal {
 func (s *Step) isAsked(a *op.Asset) *op.Refusal {
 	asked, _ := a.Asks()
 	switch {
+	case a.Parent != "":
+		return notPacked(a)
 	case asked == nil:
 		return op.Refuse(op.NoOffer, "no offer is open; %s holds the asset", a.Holder)
 	case !s.isAmong(asked):
@@ -67,7 +74,9 @@ func (s *Step) isAsked(a *op.Asset) *op.Refusal {
 // Withdraw ends the holder's offer or waiting update.
 func Withdraw(s *Step, a *op.Asset) *op.Refusal {
 	switch {
-	case s.Actor != a.Holder:
+	case a.Parent != "":
+		return notPacked(a)
+	case !s.holds(a):
 		return s.notHolder(a)
 	case a.Offer == nil && a.Pending == nil:
 		return op.Refuse(op.NoOffer, "no offer is open and no update waits")
@@ -83,6 +92,8 @@ func Reassign(s *Step, a *op.Asset) *op.Refusal {
 		member = s.Creator
 	}
 	switch {
+	case a.Parent != "":
+		return notPacked(a)
 	case !s.Admin || s.Actor.Member() != member:
 		return op.Refuse(op.Forbidden, "only an admin of %s may reassign this asset", member)
 	case to.Member() != member:
@@ -115,14 +126,16 @@ func Deadline(a *op.Asset) (at op.Time, event op.Name) {
 }
 
 // Expire returns the asset after its Deadline, with the body of the event that says so.
-func Expire(a op.Asset, now op.Time, seq uint64) (*op.Asset, []byte) {
+func (s *Step) Expire(before *op.Asset) (*op.Asset, []byte) {
+	a := *before
 	body := canon.Value{Kind: canon.Object}
 	_, event := Deadline(&a)
-	a.Version, a.Updated, a.Offer, a.Pending = a.Version+1, now, nil, nil
+	a.Version, a.Updated, a.Offer, a.Pending = a.Version+1, s.Now, nil, nil
 	if lease := a.Lease; event == op.LeaseExpired {
 		body = body.With("lost_by", string(a.Holder))
-		a.Holder, a.Lease = lease.From, nil
-		a.Offer = &op.OpenOffer{To: lease.To, Expires: after(now, lease.OfferFor), For: lease.OfferFor, Lease: lease.Duration, Seq: seq}
+		a.Holder, a.State, a.Lease = lease.From, cmp.Or(lease.State, a.State), nil
+		a.Offer = &op.OpenOffer{To: lease.To, Expires: after(s.Now, lease.OfferFor), For: lease.OfferFor, Lease: lease.Duration, Seq: s.Seq}
+		s.carry(&a)
 	}
 	return &a, body.JSON()
 }

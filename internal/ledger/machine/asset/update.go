@@ -4,6 +4,7 @@ package asset
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
@@ -12,7 +13,11 @@ import (
 
 // Create makes the first version.
 func Create(s *Step, a *op.Asset) *op.Refusal {
-	a.Type, a.State, a.Holder, a.Data, a.Location = s.Type, s.State, s.Actor, s.Data, s.Place
+	holder, refusal := s.newHolder()
+	if refusal != nil {
+		return refusal
+	}
+	a.Type, a.State, a.Holder, a.Data, a.Location = s.Type, s.State, holder, s.Data, s.Place
 	if a.Data == nil {
 		a.Data = []byte("{}")
 	}
@@ -33,6 +38,9 @@ func Update(s *Step, a *op.Asset) *op.Refusal {
 	confirmBy, refusal := s.mayUpdate(a, m)
 	if refusal != nil {
 		return refusal
+	}
+	if a.Parent != "" && (s.Location != nil || confirmBy != "") {
+		return notPacked(a)
 	}
 	change := op.WaitingUpdate{
 		ConfirmBy: confirmBy, Actor: s.Actor, Expires: after(s.Now, s.Expires), Seq: s.Seq,
@@ -60,8 +68,13 @@ func (s *Step) mayUpdate(a *op.Asset, m *model.Compiled) (op.Addressee, *op.Refu
 		return s.ConfirmBy, s.mayChange(a)
 	}
 	name := "from " + canon.Quote(a.State) + " to " + canon.Quote(s.State)
+	var outsideFields *op.Refusal
 	for _, way := range ways {
-		if !s.isAmong(way.By) && (len(way.By) > 0 || s.Actor != a.Holder) {
+		if !s.mayMake(way, a) {
+			continue
+		}
+		if refusal := s.checkFields(way, a); refusal != nil {
+			outsideFields = refusal
 			continue
 		}
 		if way.ConfirmBy != "" && s.ConfirmBy != "" && !s.narrows(s.ConfirmBy, way.ConfirmBy) {
@@ -69,13 +82,48 @@ func (s *Step) mayUpdate(a *op.Asset, m *model.Compiled) (op.Addressee, *op.Refu
 		}
 		return cmp.Or(s.ConfirmBy, way.ConfirmBy), notPending(a)
 	}
-	switch refusal := s.mayChange(a); {
+	switch refusal := cmp.Or(outsideFields, s.mayChange(a)); {
 	case refusal != nil:
 		return "", refusal
 	case len(ways) == 0:
 		return "", op.Refuse(op.ModelViolation, "the model of %s has no transition %s", a.Type, name)
+	case ways[0].Holder != "":
+		return "", op.Refuse(op.ModelViolation, "the transition %s is made by %s as the holder, not by %s", name, ways[0].Holder, s.Actor)
 	}
 	return "", op.Refuse(op.ModelViolation, "the transition %s is made by %v, not by %s", name, ways[0].By, s.Actor)
+}
+
+func (s *Step) mayMake(way op.Transition, a *op.Asset) bool {
+	if len(way.By) > 0 {
+		return s.isAmong(way.By)
+	}
+	return s.holds(a) && (way.Holder == "" || s.is(way.Holder))
+}
+
+// checkFields refuses an update that changes more than its transition allows.
+func (s *Step) checkFields(way op.Transition, a *op.Asset) *op.Refusal {
+	if way.Fields == nil {
+		return nil
+	}
+	if refusal := s.World.Spend(len(a.Data) + len(s.Data)); refusal != nil {
+		return refusal
+	}
+	field, changed := op.LocationField, s.Location != nil && !samePlace(s.Place, a.Location) && !slices.Contains(way.Fields, op.LocationField)
+	if !changed && s.Data != nil {
+		field, changed = model.ChangedOutside(way.Fields, merge(a.Data, s.Data))
+	}
+	if changed {
+		return op.Refuse(op.ModelViolation, "the transition from %s to %s may change only the state and %.200q, not %s",
+			canon.Quote(way.From), canon.Quote(way.To), way.Fields, canon.Quote(field))
+	}
+	return nil
+}
+
+// merge applies a patch to data. Both were read by this parser before.
+func merge(data, patch []byte) model.Edit {
+	before, _ := canon.Parse(data, op.MaxDepth)
+	changes, _ := canon.Parse(patch, op.MaxDepth)
+	return model.Edit{Before: before, After: canon.Merge(before, changes)}
 }
 
 // narrows reports whether asked is the addressee that the model wants, or one actor of it.
@@ -111,10 +159,11 @@ func (s *Step) write(a *op.Asset, m *model.Compiled, change *op.WaitingUpdate) *
 	if change.Data == nil {
 		return nil
 	}
-	// Both were read by this parser before.
-	data, _ := canon.Parse(a.Data, op.MaxDepth)
-	patch, _ := canon.Parse(change.Data, op.MaxDepth)
-	if a.Data = canon.Merge(data, patch).JSON(); len(a.Data) > s.MaxDataBytes {
+	edit := merge(a.Data, change.Data)
+	if refusal := m.CheckWriteOnce(edit); refusal != nil {
+		return refusal
+	}
+	if a.Data = edit.After.JSON(); len(a.Data) > s.MaxDataBytes {
 		return op.Refuse(op.TooLarge, "the asset's data would have %d bytes and the limit is %d: remove fields by setting them to null",
 			len(a.Data), s.MaxDataBytes)
 	}

@@ -37,7 +37,7 @@ func Read(file []byte) (op.Model, error) {
 	}
 	m, err := canon.Decode[op.Model](file)
 	if err != nil {
-		return m, fmt.Errorf("it is not a model, which has type, schema, initial and transitions: %w", err)
+		return m, fmt.Errorf("it is not a model, which has type, schema, initial, transitions, custody, write_once and close_in: %w", err)
 	}
 	return m, nil
 }
@@ -61,7 +61,7 @@ func Compile(info op.ModelInfo) (*Compiled, *op.Refusal) {
 	if refusal := op.RefusalOf(op.CheckLabel("the model's type", info.Type)); refusal != nil {
 		return nil, refusal
 	}
-	if refusal := checkStates(info.Model); refusal != nil {
+	if refusal := cmp.Or(checkGovernance(info.Model), checkStates(info.Model)); refusal != nil {
 		return nil, refusal
 	}
 	c := &Compiled{ModelInfo: info, Work: compileWork(info.Model)}
@@ -87,6 +87,11 @@ func checkStates(m op.Model) *op.Refusal {
 		}
 		next[t.From] = append(next[t.From], t.To)
 	}
+	for _, h := range m.Custody {
+		if from := cmp.Or(h.State, m.Initial); h.Sets != "" && len(m.Transitions) > 0 {
+			next[from] = append(next[from], h.Sets)
+		}
+	}
 	for reached := []string{m.Initial}; len(reached) > 0; reached = reached[1:] {
 		reached = append(reached, next[reached[0]]...)
 		delete(next, reached[0])
@@ -110,7 +115,14 @@ func checkTransition(t op.Transition) *op.Refusal {
 	if t.ConfirmBy != "" {
 		err = cmp.Or(err, t.ConfirmBy.Check())
 	}
-	return op.RefusalOf(err)
+	if t.Holder != "" {
+		err = cmp.Or(err, t.Holder.Check())
+	}
+	if t.Holder != "" && len(t.By) > 0 {
+		return op.Refuse(op.Invalid, "it has both by and holder: write one transition for each")
+	}
+	pointers := slices.DeleteFunc(slices.Clone(t.Fields), func(field string) bool { return field == op.LocationField })
+	return op.RefusalOf(cmp.Or(err, checkPointers("fields", pointers)))
 }
 
 // Ways lists the transitions between two states. free is true if the change needs none: the model has no

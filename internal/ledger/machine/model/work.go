@@ -43,7 +43,11 @@ func CheckWork(m op.Model, limit int) (int, *op.Refusal) {
 
 func compileWork(m op.Model) int {
 	source, _ := canon.Parse(m.Schema, op.MaxDepth) // Compile refuses a schema that cannot be read.
-	return workPerModel + workPerTransition*len(m.Transitions) + schemaWork(source)
+	entries := len(m.Transitions) + len(m.WriteOnce) + len(m.CloseIn) + handoverAddressees(m.Custody)
+	for _, t := range m.Transitions {
+		entries += len(t.Fields)
+	}
+	return workPerModel + workPerTransition*entries + schemaWork(source)
 }
 
 func schemaWork(v canon.Value) int {

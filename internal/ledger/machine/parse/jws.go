@@ -23,6 +23,11 @@ type Signed struct {
 	Signature []byte
 }
 
+// Token is the compact JWS.
+func (s *Signed) Token() string {
+	return string(s.Input) + "." + base64.RawURLEncoding.EncodeToString(s.Signature)
+}
+
 // IsJWS tells a compact JWS from JSON.
 func IsJWS(body []byte) bool {
 	body = canon.Trim(body)

@@ -87,6 +87,10 @@ func (s *Syntax) set(o *op.Op, field canon.Value) (refusal *op.Refusal) {
 		o.State, refusal = label(field)
 	case field.Name == "confirm_by":
 		o.ConfirmBy, refusal = addressee(field)
+	case field.Name == "as":
+		o.As, refusal = addressee(field)
+	case field.Name == "assets":
+		o.Assets, refusal = assetIDs(field)
 	case field.Name == "to":
 		o.To, refusal = s.addressees(field)
 	case field.Name == "expires":
@@ -109,6 +113,8 @@ func checkWhole(o *op.Op) *op.Refusal {
 		return op.Refuse(op.Invalid, "offer needs to: one or a list of MEMBER/USER, MEMBER or service:MEMBER/NAME")
 	case o.Op == op.Reassign && (len(o.To) != 1 || op.Actor(o.To[0]).Check() != nil):
 		return op.Refuse(op.Invalid, "reassign needs to: one MEMBER/USER")
+	case (o.Op == op.Pack || o.Op == op.Unpack) && len(o.Assets) == 0:
+		return op.Refuse(op.Invalid, "%s needs assets: a list of asset ids", o.Op)
 	}
 	return nil
 }
@@ -149,6 +155,24 @@ func (s *Syntax) addressees(field canon.Value) (op.Addressees, *op.Refusal) {
 		}
 	}
 	return list, nil
+}
+
+// assetIDs reads a list of ids, and drops repeats.
+func assetIDs(field canon.Value) (ids []string, _ *op.Refusal) {
+	isNotString := func(item canon.Value) bool { return item.Kind != canon.String }
+	if field.Kind != canon.Array || slices.ContainsFunc(field.Items, isNotString) {
+		return nil, op.Refuse(op.Invalid, `assets must be a list of strings, such as ["carton-1"]`)
+	}
+	seen := make(map[string]bool, len(field.Items))
+	for _, item := range field.Items {
+		if refusal := op.RefusalOf(op.CheckID(item.Text)); refusal != nil {
+			return nil, refusal
+		}
+		if !seen[item.Text] {
+			ids, seen[item.Text] = append(ids, item.Text), true
+		}
+	}
+	return ids, nil
 }
 
 func fromText(field canon.Value, into encoding.TextUnmarshaler) *op.Refusal {

@@ -29,6 +29,14 @@ func (o object) flag(name string, set bool) object    { return strconv.AppendBoo
 func (o object) open() object                         { return append(o, '{') }
 func (o object) close() object                        { return append(o, '}') }
 
+// optional leaves out an empty string.
+func (o object) optional(name, value string) object {
+	if value == "" {
+		return o
+	}
+	return o.text(name, value)
+}
+
 // time leaves out a zero.
 func (o object) time(name string, t op.Time) object {
 	if t == 0 {
@@ -76,6 +84,10 @@ func AssetJSON(a *op.Asset) []byte {
 	if a.Model != 0 {
 		o = o.number("model", a.Model)
 	}
+	o = o.optional("parent", a.Parent)
+	if a.Contains != 0 {
+		o = o.number("contains", a.Contains)
+	}
 	return o.close()
 }
 
@@ -91,7 +103,7 @@ func appendOffer(f op.OpenOffer, b []byte) []byte {
 
 func appendLease(l op.Lease, b []byte) []byte {
 	return object(b).open().time("expires", l.Expires).duration("duration", l.Duration).text("from", string(l.From)).
-		addressees("to", l.To).duration("offer_for", l.OfferFor).close()
+		addressees("to", l.To).duration("offer_for", l.OfferFor).optional("state", l.State).close()
 }
 
 func appendPending(w op.WaitingUpdate, b []byte) []byte {
@@ -121,15 +133,21 @@ func HashOfEvent(event []byte) (hash op.Hash, err error) {
 // SealEvent sets the event's Hash and returns the event as the ledger stores and proves it. The hash covers the
 // network's name and that JSON with a hash of zeros.
 func SealEvent(e *op.Event, network string) []byte {
-	o := make(object, 0, 320+len(e.Body)).open().number("seq", e.Seq).number("height", uint64(e.Height)).time("time", e.Time)
+	o := make(object, 0, 400+len(e.Body)+len(e.Signature)).open().number("seq", e.Seq).number("height", uint64(e.Height)).time("time", e.Time)
 	o = append(o.name("hash"), '"')
 	at := len(o)
 	o = append(append(o, bytes.Repeat([]byte{'0'}, 2*len(e.Hash))...), '"').text("op", string(e.Op))
 	if e.OpID != "" {
 		o = o.text("op_id", e.OpID)
 	}
-	o = o.text("asset", e.Asset).number("version", e.Version).text("actor", string(e.Actor)).
-		text("signed_by", e.SignedBy).raw("body", e.Body).close()
+	o = o.text("asset", e.Asset).number("version", e.Version).text("actor", string(e.Actor)).text("signed_by", e.SignedBy)
+	if e.Holder != "" {
+		o = o.summary(e.Type, e.State, e.Holder, e.PreviousHolder)
+	}
+	if e.Key != nil {
+		o = o.text("signature", e.Signature).text("key", e.Key.String())
+	}
+	o = o.raw("body", e.Body).close()
 	e.Hash = canon.Digest("waybill/event/1", []byte(network), o)
 	hex.Encode(o[at:], e.Hash[:])
 	return o

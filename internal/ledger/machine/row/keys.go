@@ -26,6 +26,7 @@ const (
 	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
 	Anchors    Table = 'k' // node, epoch, seq: JSON
 	Handovers  Table = 'b' // height: the header at that height names new validators
+	Loads      Table = 'L' // id: the Load of an asset that contains others
 )
 
 // Hashed reports whether each row of the table is a leaf of the tree, from rules 2 on. Naming a table here is all that
@@ -33,7 +34,7 @@ const (
 // the same bytes on every node. Assets and anchors have leaves of their own kind.
 func (t Table) Hashed() bool {
 	switch t {
-	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers:
+	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers, Loads:
 		return true
 	default:
 		return false
@@ -49,6 +50,7 @@ const (
 	AnchorTips Table = 'j' // node: JSON of the latest
 	Terms      Table = 'x' // term, id
 	Asks       Table = 'i' // addressee, seq. The empty addressee lists all.
+	Contents   Table = 'C' // parent, id
 )
 
 // The tables of history. A node may lack their older rows, so from rules 2 on no verdict depends on them.
@@ -58,12 +60,14 @@ const (
 	Versions   Table = 'v' // id, version: seq
 	Hashes     Table = 'h' // the first 16 bytes of an event's hash: seq
 	TypeEvents Table = 'y' // type, seq
+	OpEvents   Table = 'O' // op, seq
 )
 
 // The tables that belong to one node.
 const (
 	Results Table = 'r' // epoch, n: the reply address and outcome of one of this node's ops
 	Pruned  Table = 'z' // the seq up to which this node has no events, and a time that none of them is after
+	Indexed Table = 'I' // the seq up to which the indexes that the first release lacked are complete
 )
 
 // Key is a key, or the start of some. Its methods return new keys.
@@ -96,6 +100,9 @@ func Number(b []byte) uint64 {
 
 // DeadlineKey is where an asset's next deadline is listed.
 func DeadlineKey(due op.Time, id string) Key { return Deadlines.Key().Number(uint64(due)).Text(id) }
+
+// ContentsKey is where a packed asset is listed.
+func ContentsKey(parent, id string) Key { return Contents.Key().Name(parent).Text(id) }
 
 // RetryKeySize is the length of a RetryKey.
 const RetryKeySize = 17

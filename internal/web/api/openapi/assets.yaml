@@ -6,7 +6,7 @@ paths:
       operationId: submitOp
       tags: [assets]
       summary: Submit an op, and wait for its commit
-      description: It needs the right to write $asset/ID/OP. An op without an op_id is given one.
+      description: It needs the right to write $asset/ID/OP; pack and unpack also need that for each of their assets. An op without an op_id is given one.
       parameters:
         - $ref: "#/components/parameters/id"
         - {name: op, in: path, required: true, schema: {$ref: "#/components/schemas/OpName"}}
@@ -24,8 +24,12 @@ paths:
       operationId: submitOps
       tags: [assets]
       summary: Submit ops in order
-      description: Each succeeds or is refused on its own.
+      description: Each succeeds or is refused on its own, unless atomic is set.
       parameters:
+        - name: atomic
+          in: query
+          description: All take effect, or none. If one is refused, the others have the code aborted. The ops may have 240 KiB in all.
+          schema: {type: boolean, default: false}
         - $ref: "#/components/parameters/wait"
       requestBody:
         required: true
@@ -73,7 +77,10 @@ paths:
         - {name: prefix, in: query, description: The id starts with this, schema: {type: string}}
         - {name: type, in: query, schema: {type: string}}
         - {name: state, in: query, schema: {type: string}}
-        - {name: holder, in: query, schema: {type: string}}
+        - {name: holder, in: query, description: "An actor or a service; or a member, with all its actors and services", schema: {type: string}}
+        - {name: parent, in: query, description: The asset that they are packed in directly, schema: {type: string}}
+        - {name: closed, in: query, schema: {type: boolean}}
+        - $ref: "#/components/parameters/format"
         - {name: offered_to, in: query, schema: {$ref: "#/components/schemas/Addressee"}}
         - {name: within, in: query, description: A fence, schema: {type: string, examples: ["circle:52.52,13.405,500"]}}
         - {name: hash, in: query, description: The hash of one of its events, schema: {$ref: "#/components/schemas/Hash"}}
@@ -89,6 +96,7 @@ paths:
         "200":
           description: One page
           content:
+            text/csv: {schema: {type: string}}
             application/json:
               schema:
                 type: object
@@ -116,6 +124,9 @@ paths:
       summary: An asset's events, oldest first
       parameters:
         - $ref: "#/components/parameters/id"
+        - {name: type, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/format"
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
         - $ref: "#/components/parameters/limit"
@@ -149,6 +160,8 @@ paths:
         - {name: after, in: query, description: The seq of the last event already seen, schema: {type: integer, minimum: 0}}
         - {name: asset, in: query, schema: {type: string}}
         - {name: type, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/op"
+        - $ref: "#/components/parameters/format"
         - $ref: "#/components/parameters/since"
         - $ref: "#/components/parameters/until"
         - $ref: "#/components/parameters/limit"
@@ -159,6 +172,12 @@ paths:
 components:
   parameters:
     id: {name: id, in: path, required: true, description: The asset's id, schema: {type: string, maxLength: 256}}
+    op: {name: op, in: query, description: Only the events with this op, schema: {type: string}}
+    format:
+      name: format
+      in: query
+      description: CSV is the whole list. With a limit it is one page, and the header Waybill-Next holds the next value of after.
+      schema: {type: string, enum: [json, csv], default: json}
     version: {name: version, in: query, schema: {type: integer, minimum: 1}}
     wait: {name: wait, in: query, description: How long to wait; at most 5m, schema: {type: string, default: 10s}}
   responses:
@@ -172,6 +191,7 @@ components:
     Events:
       description: One page
       content:
+        text/csv: {schema: {type: string}}
         application/json:
           schema:
             type: object
@@ -185,7 +205,7 @@ components:
     Addressee: {type: string, description: "MEMBER/USER, MEMBER or service:MEMBER/NAME"}
     Addressees: {type: array, items: {$ref: "#/components/schemas/Addressee"}}
     OneOrMoreAddressees: {oneOf: [{$ref: "#/components/schemas/Addressee"}, {$ref: "#/components/schemas/Addressees"}]}
-    OpName: {type: string, enum: [create, update, offer, accept, decline, withdraw, confirm, reassign, close]}
+    OpName: {type: string, enum: [create, update, offer, accept, decline, withdraw, confirm, reassign, close, pack, unpack]}
     SignedOp:
       type: string
       description: A compact JWS (EdDSA, kid MEMBER/USER) of the body plus op, asset, network, op_id and exp
@@ -204,6 +224,8 @@ components:
         to: {$ref: "#/components/schemas/OneOrMoreAddressees", description: For offer and reassign}
         expires: {$ref: "#/components/schemas/Duration", description: For offer and a waiting update}
         lease: {$ref: "#/components/schemas/Duration", description: For offer}
+        as: {$ref: "#/components/schemas/Addressee", description: For create and accept; the member or service that is to hold it}
+        assets: {type: array, items: {type: string}, description: For pack and unpack}
     Result:
       type: object
       required: [ok]
@@ -221,13 +243,19 @@ components:
         height: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
         hash: {$ref: "#/components/schemas/Hash"}
-        op: {type: string, description: "An op, or lease_expired, offer_expired or confirm_expired"}
+        op: {type: string, description: "An op, or lease_expired, offer_expired, confirm_expired, packed, unpacked or carried"}
         op_id: {type: string}
         asset: {type: string}
         version: {type: integer}
         actor: {type: string}
         signed_by: {type: string, description: "node:NAME, actor or ledger"}
-        body: {type: object}
+        type: {type: string, description: The asset's}
+        state: {type: string, description: The asset's after the event}
+        holder: {type: string, description: The asset's after the event}
+        previous_holder: {type: string, description: Only if the event changed the holder}
+        signature: {$ref: "#/components/schemas/SignedOp", description: Only if the actor signed the op under rules 2 or later}
+        key: {type: string, description: The actor's public key for that signature}
+        body: {type: object, description: "The op's body. For packed, unpacked and carried, the asset, op and seq of the container's event."}
     Location:
       type: [object, "null"]
       required: [lat, lon]
@@ -241,7 +269,9 @@ components:
         version: {type: integer}
         state: {type: string}
         closed: {type: boolean}
-        holder: {type: string}
+        holder: {$ref: "#/components/schemas/Addressee"}
+        parent: {type: string, description: The asset that it is packed in}
+        contains: {type: integer, description: How many assets are packed directly in it}
         data: {}
         location: {$ref: "#/components/schemas/Location"}
         offer:
@@ -260,6 +290,7 @@ components:
             from: {type: string}
             to: {$ref: "#/components/schemas/Addressees"}
             offer_for: {$ref: "#/components/schemas/Duration"}
+            state: {type: string, description: The state that it returns to if its model governs custody}
         pending:
           type: [object, "null"]
           properties:

@@ -146,6 +146,21 @@ components:
               to: {type: string}
               by: {$ref: "#/components/schemas/OneOrMoreAddressees"}
               confirm_by: {$ref: "#/components/schemas/Addressee"}
+              holder: {$ref: "#/components/schemas/Addressee", description: "Only the holder makes it, who must be this addressee"}
+              fields: {type: array, items: {type: string}, description: "All that it may change besides the state: JSON pointers into data, and location"}
+        custody:
+          type: array
+          description: If given, the only handovers allowed
+          items:
+            type: object
+            required: [from, to]
+            properties:
+              from: {$ref: "#/components/schemas/OneOrMoreAddressees"}
+              to: {$ref: "#/components/schemas/OneOrMoreAddressees"}
+              state: {type: string, description: The state that the asset must be in}
+              sets: {type: string, description: The state that accepting puts it in}
+        write_once: {type: array, items: {type: string}, description: JSON pointers to data that never changes once it is set}
+        close_in: {type: array, items: {type: string}, description: "If given, the only states in which an asset can be closed"}
         member: {type: string, readOnly: true}
         revision: {type: integer, readOnly: true}
     Network:
