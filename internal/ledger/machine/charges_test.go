@@ -108,3 +108,14 @@ func TestANetworkHasNoMoreValidatorsThanABlockHasRoomFor(t *testing.T) {
 	_, err := op.NewGenesis(append(genesis.Cards, oneMore), time.Now())
 	assert.ErrorContains(t, err, "at most 400 validators")
 }
+
+func TestAMemberCannotSpoilASignedOpByCarryingItBadly(t *testing.T) {
+	c := newChain(fourMembers())
+	defer c.close()
+	c.do("n1", c.entryOf("admin", machine.Register, "ann", expand(`{"key":KEY(ann)}`)))
+	signed := c.entryOf("jws:m1/ann:ann:1h", op.Create, "a", `{"op_id":"1"}`)
+	spoiled := signed
+	spoiled.Location = &op.Location{}
+	assert.Equal(t, c.do("n2", spoiled)[0].Code, op.Invalid)
+	assert.Equal(t, c.do("n1", signed)[0].Code, "")
+}

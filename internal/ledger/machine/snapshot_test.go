@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
+	"github.com/waybill-broker/waybill/internal/store"
 )
 
 // snapshot is a list of keys and values.
@@ -109,6 +110,17 @@ func TestASnapshotWithAnyRowAlteredIsRefused(t *testing.T) {
 	refused("with a row of an index", append(slices.Clone(good), [2][]byte{state.Wide.Term("").Key().Text("a"), {}}))
 	refused("empty", nil)
 	assert.NoError(t, c.Import(good.rows, source.trusted()))
+}
+
+type willingReplicas struct{}
+
+func (willingReplicas) Replicate([]byte) error { return nil }
+func (willingReplicas) Synced()                {}
+
+func TestAReplicatedStoreRefusesASnapshot(t *testing.T) {
+	s := assert.Must(state.Open(t.TempDir(), store.Options{Replicator: willingReplicas{}}, fourMembers()))
+	assert.ErrorContains(t, s.Import(snapshot{}.rows, state.Trusted{}), "a replicated node")
+	assert.NoError(t, s.Close())
 }
 
 // presentState is what a node answers of the present, whatever history it has.

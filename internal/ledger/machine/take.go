@@ -112,10 +112,11 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 	if refusal := r.checkCarrier(node, j); refusal != nil {
 		return verdict(j.OpID, 0, refusal)
 	}
-	refusal := j.refusal
-	if refusal == nil {
-		refusal = r.authenticate(j)
+	if j.refusal != nil {
+		// This binds no signature, or any member could spoil an op that it saw on its way by carrying it badly.
+		return verdict(j.OpID, 0, j.refusal)
 	}
+	refusal := r.authenticate(j)
 	if refusal != nil {
 		r.bindToCarrier(node, j)
 		return verdict(j.OpID, 0, refusal)

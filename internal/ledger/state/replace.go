@@ -34,6 +34,10 @@ func (s *Store) stagingDir() string { return s.dir + ".import" }
 func (s *Store) removeStaging() error { return s.fs().RemoveAll(s.stagingDir()) }
 
 func (s *Store) openStaging() (*store.Store, error) {
+	if s.db.Replicated() {
+		// Ingested files bypass the replicated log, so the other replicas would keep the old state.
+		return nil, errors.New("a replicated node cannot start from a snapshot: remove its other replicas, and add them again once it has caught up")
+	}
 	if err := s.removeStaging(); err != nil {
 		return nil, err
 	}
