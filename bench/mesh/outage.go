@@ -22,6 +22,9 @@ const (
 	patience  = time.Minute
 )
 
+// announceAll keeps a node from deferring its interests, whose cost is what is measured.
+const announceAll = "mesh.routing=both"
+
 // outage is three nodes. The second goes away and comes back, and the first is watched.
 type outage struct {
 	*rig.Rig
@@ -46,7 +49,7 @@ func outages(ctx context.Context, r *rig.Rig) error {
 		if o.dir, err = r.Dir(); err != nil {
 			return err
 		}
-		if o.nodes, err = r.Testnet(ctx, o.dir, 3, 3, nil); err != nil {
+		if o.nodes, err = r.Testnet(ctx, o.dir, 3, 3, nil, announceAll); err != nil {
 			return err
 		}
 		err = l.run(o, ctx)
@@ -95,7 +98,7 @@ func (o *outage) leave(ctx context.Context, interests int) (peer, error) {
 }
 
 func (o *outage) comeBack(ctx context.Context) error {
-	back, err := o.Serve(ctx, filepath.Join(o.dir, "n2"), nil)
+	back, err := o.Serve(ctx, filepath.Join(o.dir, "n2"), nil, announceAll)
 	if err == nil {
 		o.nodes[1] = back
 	}

@@ -138,7 +138,7 @@ func Default(dir string) *Config {
 			DiskReserve:       256 << 20,
 			Cache:             store.DefaultMemory,
 		},
-		Mesh:  Mesh{Routing: "both", Transport: "tcp"},
+		Mesh:  Mesh{Routing: "auto", Transport: "tcp"},
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
 		Log:   Log{Format: "text"},
 	}

@@ -4,7 +4,7 @@ import "errors"
 
 // Mesh says how this node links to others, and what crosses between members.
 type Mesh struct {
-	Routing   string   `yaml:"routing" oneof:"auto events subscriptions both"`
+	Routing   string   `yaml:"routing" oneof:"events subscriptions both auto"`
 	Transport string   `yaml:"transport" oneof:"tcp quic"`
 	Advertise []string `yaml:"advertise"` // further addresses at which peers can reach listen.mesh
 	Export    []Export `yaml:"export"`
