@@ -134,7 +134,7 @@ func (s *Session) Next() (Request, bool) {
 	return Request{}, false
 }
 
-// Push turns an *Entry, *Gap, *Excerpt or *Note into a data frame. It returns nil if that is out of credit, or no
+// Push turns an *Entry, *Gap, *Excerpt or *Datagram into a data frame. It returns nil if that is out of credit, or no
 // longer next. Data frames must be sent in the order in which they were made.
 func (s *Session) Push(body Body) []byte {
 	if !s.HasCredit() {

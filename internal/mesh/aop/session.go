@@ -69,7 +69,7 @@ func New(config Config) *Session {
 //
 //   - an *Entry, *Gap or *Excerpt that continues a wanted log. Call Complete once for each, in order.
 //   - a *Fork, received or found here. The log is neither wanted nor offered any more.
-//   - a *Hello, *Port, *Have, *Note, or a *Want for a log on offer.
+//   - a *Hello, *Port, *Have, *Datagram, or a *Want for a log on offer.
 func (s *Session) Receive(f Frame) (Body, error) {
 	s.silentTicks = 0
 	if hello, ok := f.Body.(*Hello); ok {

@@ -28,7 +28,7 @@ type rescan struct {
 	unechoed  map[s2.CellID]bool // the peer's new cells, which are echoed when the pass ends
 }
 
-// startRescan notes that a peer's coverage has changed within a fence. Any number of changes share one pass.
+// startRescan records that a peer's coverage has changed within a fence. Any number of changes share one pass.
 func (p *Peer) startRescan(within *geo.Fence) {
 	if p.rescan.remaining > 0 {
 		within = nil

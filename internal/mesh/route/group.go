@@ -53,7 +53,7 @@ func (m *member) leave(g *group) {
 	}
 }
 
-// nominate notes a peer that has a member for the message.
+// nominate records a peer that has a member for the message.
 func (r *Router) nominate(e *entry) {
 	g := e.group
 	if g.turn != r.turn {
