@@ -70,7 +70,8 @@ func TestTheDemoTakesAnOrderThroughItsMishaps(t *testing.T) {
 	scratch := t.TempDir()
 	cmd := harness.Command(t, "demo", "--orders", "1", "--json", "--base-port", fmt.Sprint(harness.Ports(t)))
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
-	result := harness.Finish(t, cmd).Expect(t, 0, "loses power", "takes order-1 over", "has caught up", "Its receipt verifies")
+	result := harness.Finish(t, cmd).Expect(t, 0, "loses power", "takes order-1 over", "has caught up", "Its receipt verifies",
+		"the model has no such handover", "paintshop, haulier, carmaker.")
 	var got demo.Summary
 	assert.NoError(t, json.Unmarshal([]byte(result.Stdout), &got))
 	if got.Completed != 1 || got.Takeovers == 0 || !got.ValidatorResumed || got.WarnedNear == 0 || got.WarnedFar != 0 {

@@ -1,5 +1,5 @@
 // Package ledger measures four validators beside stock CometBFT, one node as its assets grow to a million, how soon a
-// newcomer is in step, and the disk that anchors take.
+// newcomer is in step, the disk that anchors take, and the handover of a pallet.
 package ledger
 
 import (
@@ -24,12 +24,12 @@ const (
 
 // Suite is the ledger's section.
 func Suite() rig.Suite {
-	return rig.Suite{Name: "ledger", Loads: []string{"validators", "burst", "million", "newcomer", "anchors"}, Run: run}
+	return rig.Suite{Name: "ledger", Loads: []string{"validators", "burst", "million", "newcomer", "anchors", "pallet"}, Run: run}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {
 	r.Printf("## Ledger")
-	for i, part := range []func(context.Context, *rig.Rig) error{compare, burst, million, newcomer, anchors} {
+	for i, part := range []func(context.Context, *rig.Rig) error{compare, burst, million, newcomer, anchors, pallet} {
 		if !r.Wants(Suite().Loads[i]) {
 			continue
 		}

@@ -10,9 +10,16 @@ schema:
 initial: ordered
 transitions:
   - {from: ordered, to: pressed}
-  - {from: pressed, to: painted, by: "service:paintshop/painting"}
-  - {from: painted, to: delivered, by: haulier}
-  - {from: delivered, to: supplied, by: "service:carmaker/fetching"}
-  - {from: supplied, to: assembled}
+  - {from: pressed, to: painted, by: "service:paintshop/painting", fields: [location]}
+  - {from: painted, to: delivered, by: haulier, fields: [location]}
+  - {from: delivered, to: supplied, by: "service:carmaker/fetching", fields: [location]}
+  - {from: supplied, to: assembled, holder: carmaker}
   - {from: assembled, to: approved, confirm_by: inspector/tester}
   - {from: assembled, to: supplied}
+custody:
+  - {from: carmaker, to: carmaker}
+  - {from: carmaker, to: "service:paintshop/painting", state: pressed}
+  - {from: paintshop, to: haulier, state: painted}
+  - {from: haulier, to: "service:carmaker/fetching", state: delivered}
+write_once: [/model]
+close_in: [approved]

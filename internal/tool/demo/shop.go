@@ -61,10 +61,13 @@ func (f *factory) open(ctx context.Context) error {
 	return f.follow(ctx, slots)
 }
 
+func (f *factory) shopClient() *client.Client {
+	return &client.Client{URL: f.sites[carmaker].api.URL, User: "shop"}
+}
+
 // shop submits an op over HTTP.
 func (f *factory) shop(ctx context.Context, order string, name op.Name, body op.Body) (*op.Event, error) {
-	api := client.Client{URL: f.sites[carmaker].api.URL, User: "shop"}
-	return api.Submit(ctx, op.Op{Op: name, Asset: order, Body: body})
+	return f.shopClient().Submit(ctx, op.Op{Op: name, Asset: order, Body: body})
 }
 
 // place takes a slot for each new order.
@@ -78,11 +81,14 @@ func (f *factory) place(ctx context.Context, slots chan<- struct{}) error {
 		}
 		order := fmt.Sprint("order-", n)
 		data := fmt.Appendf(nil, `{"model":%q,"colour":%q,"battery_kwh":%d}`, models[(n-1)%len(models)], colours[(n-1)%len(colours)], 40+10*(n%4))
-		if _, err := f.shop(ctx, order, op.Create, op.Body{Type: "order", Data: data}); err != nil {
+		if err := f.createWithParts(ctx, order, data); err != nil {
 			return err
 		}
 		if n == 1 {
-			f.say("The shop places %s. It is an asset, and passes from station to station under a process model.", order)
+			f.say("The shop places %s, with its parts packed in it. It is an asset, and passes from station to station under a process model.", order)
+			if err := f.skipThePaintShop(ctx, order); err != nil {
+				return err
+			}
 		}
 		if _, err := f.shop(ctx, order, op.Offer, offerTo("carmaker/press")); err != nil {
 			return err

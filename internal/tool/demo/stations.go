@@ -52,7 +52,7 @@ func (f *factory) stations() []station {
 	list := []station{
 		{member: carmaker, name: "press", at: inHall(point{4, 32}), work: takes(time.Second), state: "pressed", next: toPaint},
 		f.truck(),
-		{member: carmaker, name: "picker", at: inHall(point{28, 19}), work: takes(time.Second), state: "assembled", next: offerTo("carmaker/shop")},
+		{member: carmaker, name: "picker", at: inHall(point{28, 19}), work: f.assemble, state: "assembled", next: offerTo("carmaker/shop")},
 	}
 	for i := range 2 {
 		booth := f.sites[paintshop].at
