@@ -184,7 +184,7 @@ func TestQueriesByHTTP(t *testing.T) {
 func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 	t.Parallel()
 	n := harness.New(t).Set("auth.acl_file=acl", "auth.password_file=passwords", "auth.admins=[ann]")
-	n.WriteFile("acl", "user ann\ntopic $asset/#\nuser bob\ntopic read $asset/open/#\ntopic read $asset/seen/state\ntopic write $asset/own/create\ntopic #\n")
+	n.WriteFile("acl", "user ann\ntopic $asset/#\nuser bob\ntopic read $asset/open/#\ntopic read $asset/seen/state\ntopic write $asset/own/create\ntopic write $asset/own/pack\ntopic #\n")
 	n.Password = "secret"
 	for _, user := range []string{"ann", "bob"} {
 		setPassword(t, n, user, n.Password)
@@ -205,6 +205,7 @@ func TestTheACLFiltersTheLedgerOverHTTP(t *testing.T) {
 	}
 	results := fromJSON[[]op.Result](t, c.post("/v1/ops", `[{"op":"create","asset":"other"},{"op":"create","asset":"own"}]`, 200))
 	assert.DeepEqual(t, []op.Code{results[0].Code, results[1].Code}, []op.Code{op.Forbidden, ""})
+	c.expect("POST /v1/assets/own/pack", `{"assets":["hidden1"]}`, 403, "$asset/hidden1/pack")
 
 	c.User = "ann"
 	c.post("/v1/assets/open/close", "", 200)
