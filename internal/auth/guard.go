@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth/managed"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
@@ -19,8 +20,7 @@ const (
 	maxLoginWait     = time.Minute
 )
 
-// Guard authenticates and authorizes clients under the current Policy. It implements the broker's Access, and is safe
-// for concurrent use.
+// Guard authenticates and authorizes clients under the current Policy. It is safe for concurrent use.
 type Guard struct {
 	member        string
 	policy        atomic.Pointer[Policy]
@@ -28,6 +28,10 @@ type Guard struct {
 	hashSlots     chan struct{} // It holds one element for each hash being computed.
 	waitingLogins atomic.Int64
 	throttle      loginThrottle
+
+	directory       *managed.Directory
+	managedAccounts cache[account]
+	indexedRoles    cache[indexedRole]
 }
 
 // digest is a fast hash that is kept in memory in place of a password or a user name.
@@ -35,8 +39,11 @@ type digest [sha256.Size]byte
 
 // NewGuard returns the Guard for a node of the given member. Password hashing uses at most half of the cores, so that
 // messages keep flowing while thousands of clients log in.
-func NewGuard(member string, policy *Policy) *Guard {
-	g := &Guard{member: member, digestKey: randomBytes(32), hashSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))}
+func NewGuard(member string, policy *Policy, directory *managed.Directory) *Guard {
+	g := &Guard{
+		member: member, directory: directory, digestKey: randomBytes(32), hashSlots: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
+	}
+	directory.OnChange(g.dropCached)
 	g.Apply(policy)
 	return g
 }
@@ -44,29 +51,49 @@ func NewGuard(member string, policy *Policy) *Guard {
 // Apply replaces the policy. The caller must then check each Grant again, and request each client's Rights again.
 func (g *Guard) Apply(policy *Policy) { g.policy.Store(policy) }
 
-// Login authenticates a client by its certificate, or else by the password file. Failing both, it accepts the user name
-// unverified if anonymous clients are allowed.
+// Policy returns the present policy.
+func (g *Guard) Policy() *Policy { return g.policy.Load() }
+
+// Login authenticates a client, and refuses one that is banned or disabled.
 func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	grant, refusal := g.authenticate(ctx, login)
+	if refusal != nil {
+		return grant, refusal
+	}
+	return g.admit(login, grant)
+}
+
+// authenticate goes by the first that a client has of a certificate, a session of the console, a token and a password.
+// Failing all, it accepts the client unverified if anonymous clients are allowed.
+func (g *Guard) authenticate(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	policy, conn, user := g.policy.Load(), login.Conn, login.User
 	if commonName := certificateUser(conn); commonName != "" {
 		roots := policy.settings.ClientCAs
 		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policy.Load().stillTrusts(conn.Certificate, roots) }}, nil
 	}
-	if user != "" && policy.passwords != nil {
-		return g.loginWithPassword(ctx, policy.passwords, login)
+	switch session := conn.Session; {
+	case session != nil && len(login.Password) == 0 && (user == "" || user == session.User) && session.Valid():
+		return *session, nil
+	case policy.presentsToken(login):
+		return g.loginWithToken(ctx, policy.settings.Tokens, login.Password)
+	case user != "" && policy.VerifiesNames():
+		return g.loginWithPassword(ctx, policy, login)
 	}
 	valid := func() bool {
 		current := g.policy.Load()
-		return current.AllowsAnonymous(conn) && (user == "" || current.passwords == nil)
+		return current.AllowsAnonymous(conn) && (user == "" || !current.VerifiesNames())
 	}
 	if !valid() {
 		return mqtt.Grant{}, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated,
-			"anonymous clients are not allowed here: log in with a password or a client certificate")
+			"anonymous clients are not allowed here: log in with a password, a token or a client certificate")
 	}
 	return mqtt.Grant{User: user, Valid: valid}, nil
 }
 
-func (g *Guard) loginWithPassword(ctx context.Context, file *passwordFile, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+func (g *Guard) loginWithPassword(ctx context.Context, policy *Policy, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	if refusal := g.checkBans(&login, mqtt.Grant{User: login.User}); refusal != nil {
+		return mqtt.Grant{}, refusal // A banned client costs no hashing, and learns nothing of its guess.
+	}
 	ctx, cancel := context.WithTimeout(ctx, maxLoginWait)
 	defer cancel()
 	user := login.User
@@ -75,8 +102,8 @@ func (g *Guard) loginWithPassword(ctx context.Context, file *passwordFile, login
 		user:     sha256.Sum256([]byte(user)),
 		password: sha256.Sum256(slices.Concat(g.digestKey, login.Password)),
 	}
-	account := file.byUser[user]
-	correct, checked := g.verifyPassword(ctx, attempt, account, file.dummy, login.Password)
+	account := g.accountOf(policy, user)
+	correct, checked := g.verifyPassword(ctx, policy, attempt, account, login.Password)
 	if !checked {
 		return mqtt.Grant{}, mqtt.Refuse(reason.ServerBusy, mqtt.CauseOverloaded, "too many logins are waiting: try again shortly")
 	}
@@ -87,14 +114,14 @@ func (g *Guard) loginWithPassword(ctx context.Context, file *passwordFile, login
 	g.throttle.recordSuccess(attempt)
 	encodedHash := account.encodedHash
 	return mqtt.Grant{User: user, Valid: func() bool {
-		current := g.policy.Load().passwords
-		return current != nil && current.byUser[user] != nil && current.byUser[user].encodedHash == encodedHash
+		current := g.accountOf(g.policy.Load(), user)
+		return current != nil && current.encodedHash == encodedHash
 	}}, nil
 }
 
 // verifyPassword reports whether the password is that of account, which is nil for an unknown user. checked is false
 // if the attempt could not be checked in time.
-func (g *Guard) verifyPassword(ctx context.Context, attempt loginAttempt, account, dummy *account, password []byte) (correct, checked bool) {
+func (g *Guard) verifyPassword(ctx context.Context, policy *Policy, attempt loginAttempt, account *account, password []byte) (correct, checked bool) {
 	waiting := g.waitingLogins.Add(1)
 	defer g.waitingLogins.Add(-1)
 	if waiting > maxWaitingLogins {
@@ -115,13 +142,11 @@ func (g *Guard) verifyPassword(ctx context.Context, attempt loginAttempt, accoun
 	if !throttled && g.throttle.isThrottled(attempt, time.Now()) {
 		// Parallel guesses have failed while this one waited for a slot, so it must go through the throttle too.
 		<-g.hashSlots
-		return g.verifyPassword(ctx, attempt, account, dummy, password)
+		return g.verifyPassword(ctx, policy, attempt, account, password)
 	}
 	defer func() { <-g.hashSlots }()
 	if account == nil {
-		if dummy != nil {
-			dummy.hash.matches(password)
-		}
+		policy.dummyAccount().hash.matches(password)
 		return false, true
 	}
 	correct = account.isCachedPassword(attempt.password) || account.hash.matches(password)
@@ -150,13 +175,4 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-// Rights returns what the ACL lets a client do. Without an ACL file it returns nil, which allows everything.
-func (g *Guard) Rights(client *mqtt.Client) mqtt.Rights {
-	acl := g.policy.Load().acl
-	if acl == nil {
-		return nil
-	}
-	return acl.rights(client, g.member)
 }

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth/managed"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
@@ -35,6 +36,8 @@ func policyOf(t testing.TB, settings Settings, accounts ...string) *Policy {
 	return p
 }
 
+func newGuard(policy *Policy) *Guard { return NewGuard("m", policy, new(managed.Directory)) }
+
 func from(address string) mqtt.ConnInfo {
 	return mqtt.ConnInfo{Remote: netip.AddrPortFrom(netip.MustParseAddr(address), 1)}
 }
@@ -52,7 +55,7 @@ func TestEveryFormOfHash(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := NewGuard("m", policyOf(t, Settings{}, "# users", six, "\t"+seven+"  ", argon, "Ada L:"+ours, "new:"+HashArgon2id("x")))
+	g := newGuard(policyOf(t, Settings{}, "# users", six, "\t"+seven+"  ", argon, "Ada L:"+ours, "new:"+HashArgon2id("x")))
 	passwords := map[string]string{"six": "secret", "seven": "secret", "argon": "password", "Ada L": "pä ss:word", "new": "x"}
 	for i, user := range []string{"six", "seven", "argon", "Ada L", "new"} {
 		conn := from(fmt.Sprint("10.0.0.", i))
@@ -106,7 +109,7 @@ func TestWhoMayBeAnonymous(t *testing.T) {
 		{yes, nil, mqtt.ConnInfo{AllowAnonymous: no}, "", false},
 		{no, nil, mqtt.ConnInfo{AllowAnonymous: yes}, "", true},
 	} {
-		g := NewGuard("m", policyOf(t, Settings{AllowAnonymous: c.global}, c.accounts...))
+		g := newGuard(policyOf(t, Settings{AllowAnonymous: c.global}, c.accounts...))
 		if grant, code := login(g, c.conn, c.user, ""); (code == 0) != c.allowed || c.allowed && grant.User != c.user {
 			t.Errorf("case %d: user %q, code %#x", i, grant.User, code)
 		}
@@ -115,7 +118,7 @@ func TestWhoMayBeAnonymous(t *testing.T) {
 
 func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 	settings := Settings{Admins: []string{"six"}, Auditors: []string{"seven"}}
-	open, closed := NewGuard("m", policyOf(t, settings)), NewGuard("m", policyOf(t, settings, six, seven))
+	open, closed := newGuard(policyOf(t, settings)), newGuard(policyOf(t, settings, six, seven))
 	certified := mqtt.ConnInfo{Certificate: &x509.Certificate{Subject: pkix.Name{CommonName: "six"}}}
 	for i, c := range []struct {
 		guard                 *Guard
@@ -130,7 +133,7 @@ func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 		{closed, "six", mqtt.ConnInfo{}, false, true, true},
 		{closed, "seven", mqtt.ConnInfo{}, true, false, true},
 	} {
-		who := c.guard.Principal(&mqtt.Client{User: c.user}, c.conn, c.local)
+		who := c.guard.Principal("", mqtt.Grant{User: c.user}, c.conn, c.local)
 		if admin, auditor := who.IsAdmin(), who.IsAuditor(); admin != c.admin || auditor != c.auditor {
 			t.Errorf("case %d: admin %v, auditor %v", i, admin, auditor)
 		}
@@ -138,7 +141,7 @@ func TestOnlyAVerifiedNameHasARole(t *testing.T) {
 }
 
 func TestAReloadRevokesOnlyWhatChanged(t *testing.T) {
-	g, conn := NewGuard("m", policyOf(t, Settings{})), mqtt.ConnInfo{Loopback: true}
+	g, conn := newGuard(policyOf(t, Settings{})), mqtt.ConnInfo{Loopback: true}
 	claimed, _ := login(g, conn, "six", "")
 	g.Apply(policyOf(t, Settings{}, six, seven))
 	kept, _ := login(g, conn, "six", "secret")
@@ -154,7 +157,7 @@ func TestAReloadRevokesOnlyWhatChanged(t *testing.T) {
 
 func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g, conn := NewGuard("m", policyOf(t, Settings{}, six, seven)), from("10.0.0.1")
+		g, conn := newGuard(policyOf(t, Settings{}, six, seven)), from("10.0.0.1")
 		g.hashSlots = make(chan struct{}, 1)
 		for range 50 {
 			login(g, conn, "six", "stale")
@@ -191,7 +194,7 @@ func TestGuessingIsSlowedAndOthersAreNot(t *testing.T) {
 
 func TestAFullPoolIsBusyNotUnauthorized(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGuard("m", policyOf(t, Settings{}, six))
+		g := newGuard(policyOf(t, Settings{}, six))
 		for range cap(g.hashSlots) {
 			g.hashSlots <- struct{}{}
 		}

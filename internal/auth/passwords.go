@@ -13,6 +13,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
+// MaxPasswordSize is the most that a CONNECT can carry.
+const MaxPasswordSize = 65535
+
 type passwordFile struct {
 	byUser map[string]*account
 	dummy  *account // It is hashed against for an unknown user, so that timing does not reveal which users exist.

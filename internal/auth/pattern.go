@@ -3,7 +3,11 @@ package auth
 // This file substitutes %c and %u in the filters of pattern rules. As in Mosquitto 2.0, they may stand anywhere in a
 // level, and the substituted text is not searched for further placeholders.
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+)
 
 // placeholders holds what %c and %u stand for. A pattern that needs an empty one does not apply to the client.
 type placeholders struct {
@@ -39,6 +43,15 @@ func (p *placeholders) expand(template string) (expanded string, ok bool) {
 		template = rest
 	}
 	return out.String(), true
+}
+
+// overlap returns what a pattern and a filter both match. A name that starts with $ gives a pattern no $ topics.
+func (p *placeholders) overlap(pattern, filter string) (overlap string, ok bool) {
+	expanded, ok := p.expand(pattern)
+	if !ok || topic.Reserved(expanded) != topic.Reserved(pattern) {
+		return "", false
+	}
+	return topic.Intersect(expanded, filter)
 }
 
 // expandsTo reports whether expand would return want. It does not allocate.

@@ -1,5 +1,5 @@
-// Package auth decides who may connect and what they may do, from Mosquitto's password and ACL files and from
-// client certificates. MQTT and HTTP share it.
+// Package auth decides who may connect and what they may do, from Mosquitto's password and ACL files, client
+// certificates, tokens, and managed users, roles and bans. Every protocol shares it.
 package auth
 
 import (
@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/waybill-broker/waybill/internal/auth/token"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
@@ -20,10 +21,12 @@ const MaxFileSize = 256 << 20
 type Settings struct {
 	PasswordFile   string
 	ACLFile        string
-	AllowAnonymous *bool // If nil, anonymous clients are allowed on loopback while there is no password file.
+	AllowAnonymous *bool // If nil, anonymous clients are allowed on loopback while names are not verified.
 	Admins         []string
 	Auditors       []string
 	ClientCAs      *x509.CertPool // the authorities whose client certificates the TLS listeners accept
+	ManagedUsers   bool
+	Tokens         *token.Verifier // nil if no tokens are accepted
 }
 
 // Policy holds the settings and the parsed files. It is immutable, and a reload replaces it.
@@ -83,9 +86,22 @@ func (p *Policy) AllowsAnonymous(conn mqtt.ConnInfo) bool {
 	case p.settings.AllowAnonymous != nil:
 		return *p.settings.AllowAnonymous
 	default:
-		return conn.Loopback && p.passwords == nil
+		return conn.Loopback && !p.VerifiesNames()
 	}
 }
+
+// AcceptsPasswords reports whether there is a password file, or there are managed users.
+func (p *Policy) AcceptsPasswords() bool { return p.passwords != nil || p.settings.ManagedUsers }
+
+// VerifiesNames reports whether a client must prove the user name that it gives. If not, the node is only being tried
+// out: a name is taken as claimed, and local clients are admins.
+func (p *Policy) VerifiesNames() bool { return p.AcceptsPasswords() || p.settings.Tokens != nil }
+
+// HasManagedUsers reports whether managed users and roles are in force.
+func (p *Policy) HasManagedUsers() bool { return p.settings.ManagedUsers }
+
+// Tokens returns the verifier of tokens, or nil if none are accepted.
+func (p *Policy) Tokens() *token.Verifier { return p.settings.Tokens }
 
 // stillTrusts reports whether this policy accepts a certificate that was verified against the earlier authorities.
 func (p *Policy) stillTrusts(cert *x509.Certificate, earlier *x509.CertPool) bool {

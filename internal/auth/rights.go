@@ -39,12 +39,19 @@ func (r *rights) CanWrite(name string) bool { return r.allows(name, writeBit, lo
 
 // allows reports whether the client has the wanted access to a topic. allowedByDefault is the one topic that needs no rule.
 func (r *rights) allows(name string, wanted accessBits, allowedByDefault string) bool {
+	return r.decide(name, wanted).or(name == allowedByDefault)
+}
+
+func (r *rights) decide(name string, wanted accessBits) verdict {
 	for _, rules := range [...]*ruleNode{r.userRules, r.patterns} {
-		if bits := rules.match(name, &r.client); bits&(wanted|denyBit) != 0 {
-			return bits&denyBit == 0
+		switch bits := rules.match(name, &r.client); {
+		case bits&denyBit != 0:
+			return denied
+		case bits&wanted != 0:
+			return allowed
 		}
 	}
-	return name == allowedByDefault
+	return undecided
 }
 
 // CanSubscribe reports whether some read rule overlaps the filter in a part that no single deny rule covers.
@@ -55,11 +62,7 @@ func (r *rights) CanSubscribe(filter string) bool {
 		return ok && !denies(r.userRules, overlap)
 	}
 	patternAllows := func(pattern string) bool {
-		ruleFilter, ok := r.client.expand(pattern)
-		if !ok || topic.Reserved(ruleFilter) != topic.Reserved(pattern) {
-			return false
-		}
-		overlap, ok := topic.Intersect(ruleFilter, filter)
+		overlap, ok := r.client.overlap(pattern, filter)
 		return ok && !denies(r.userRules, overlap) && !denies(r.patterns, overlap)
 	}
 	return r.userRules.anyReadRule(filter, true, userRuleAllows) ||

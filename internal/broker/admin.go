@@ -120,11 +120,43 @@ func (b *Broker) EndSession(clientID string) (found bool) {
 	return found
 }
 
+// Kick disconnects a client, whose will is then due. A persistent session stays. It reports whether there is a session.
+func (b *Broker) Kick(clientID string) (found bool) {
+	b.runner.Run(func(tx *Txn) {
+		s := b.sessions.Get(clientID)
+		found = s != nil
+		if a := b.attached[s]; a != nil {
+			a.Close(tx, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, "an admin disconnected the client"))
+		}
+	})
+	return found
+}
+
+// Purge discards the messages that wait for a client or are in flight to it. Its connection and subscriptions stay.
+func (b *Broker) Purge(clientID string) (discarded int, found bool) {
+	b.runner.Run(func(tx *Txn) {
+		if s := b.sessions.Get(clientID); s != nil {
+			discarded, found = s.Purge(tx), true
+		}
+	})
+	return discarded, found
+}
+
 // Reauthorize gives every session its present rights, and disconnects the clients whose login no longer stands.
-func (b *Broker) Reauthorize() {
+func (b *Broker) Reauthorize() { b.reauthorize(func(string) bool { return true }) }
+
+// ReauthorizeUsers is Reauthorize for the sessions of some users.
+func (b *Broker) ReauthorizeUsers(users map[string]bool) {
+	b.reauthorize(func(user string) bool { return users[user] })
+}
+
+func (b *Broker) reauthorize(isAffected func(user string) bool) {
 	b.runner.Run(func(tx *Txn) {
 		var revoked []*Attachment // They are closed last, so that their wills meet everyone's new rights.
 		for s := range b.sessions.All() {
+			if !isAffected(s.Client.User) {
+				continue
+			}
 			a, who := b.attached[s], s.Principal()
 			if a != nil && a.reauthorize != nil {
 				who = a.reauthorize()
@@ -133,12 +165,12 @@ func (b *Broker) Reauthorize() {
 				revoked = append(revoked, a)
 			}
 			if a == nil || who == nil {
-				who = b.offlinePrincipal(s.Client)
+				who = b.offlinePrincipal(s.Client, s.Token)
 			}
 			b.setPrincipal(s, who)
 		}
 		for _, a := range revoked {
-			a.Close(tx, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "the user's login was changed or removed; connect again"))
+			a.Close(tx, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "the login was changed, removed or banned; connect again"))
 		}
 	})
 }

@@ -4,6 +4,7 @@ package broker
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
@@ -39,7 +40,7 @@ type Sink interface {
 // SessionSpec asks for a session.
 type SessionSpec struct {
 	ClientID  string
-	Principal *auth.Principal
+	Principal *auth.Principal // when it expires, the attachment is closed
 	// Reauthorize returns the client's Principal after a reload, or nil if its login no longer stands. It is called
 	// under the store's lock. If it is nil, the Principal stays as it is.
 	Reauthorize func() *auth.Principal
@@ -72,7 +73,8 @@ type Attachment struct {
 	protocol    string
 	reauthorize func() *auth.Principal
 	maxInflight int
-	firstPlace  *geo.Place // from OpenSession until Start
+	firstPlace  *geo.Place  // from OpenSession until Start
+	loginTimer  *time.Timer // nil unless the login expires
 
 	checksText   bool
 	redirectable bool
@@ -124,7 +126,7 @@ func (b *Broker) OpenSession(tx *Txn, spec *SessionSpec) (*Attachment, *mqtt.Ref
 		s = b.sessions.New(client.ID, spec.Principal, spec.Expiry > 0)
 	}
 	a.session = s
-	s.Expiry, s.Left, s.Will = spec.Expiry, 0, spec.Will
+	s.Expiry, s.Left, s.Will, s.Token = spec.Expiry, 0, spec.Will, spec.Principal.Token
 	if s.Durable() || s.Will != nil && !b.store.DiskLow() {
 		s.Save(tx.Batch)
 	}
@@ -139,6 +141,7 @@ func (a *Attachment) Start(tx *Txn, sink Sink) {
 	b, s := a.broker, a.session
 	a.sink, b.attached[s] = sink, a
 	s.Attach(sink, a.maxInflight)
+	a.closeWhenLoginExpires()
 	tx.Report.CountConnect()
 	tx.Report.Action(&mqtt.Action{Kind: mqtt.Connect, Client: s.Client, Conn: &a.conn})
 	b.groups.SessionAttached(tx.Batch, s)
@@ -146,6 +149,15 @@ func (a *Attachment) Start(tx *Txn, sink Sink) {
 	if place := a.firstPlace; place != nil {
 		a.firstPlace = nil
 		b.geo.Move(tx, s, place)
+	}
+}
+
+// closeWhenLoginExpires disconnects the client when its token runs out. A persistent session keeps its rights.
+func (a *Attachment) closeWhenLoginExpires() {
+	if expires := a.session.Principal().Expires; !expires.IsZero() {
+		a.loginTimer = a.broker.runner.RunAfter(time.Until(expires), func(tx *Txn) {
+			a.Close(tx, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "the login has expired; connect again with a new token"))
+		})
 	}
 }
 

@@ -53,7 +53,7 @@ type Broker struct {
 	clock            *clock.Clock
 	limits           Limits
 	maxCopyBytes     int64
-	offlinePrincipal func(*mqtt.Client) *auth.Principal
+	offlinePrincipal func(*mqtt.Client, *mqtt.Token) *auth.Principal
 	hooks            Hooks
 	runner           *txn.Runner
 	log              *report.RateLimitedLog
@@ -94,7 +94,7 @@ func Open(opt Options) (*Stored, error) {
 		index: index.New(), system: retain.InMemory(maxSystemBytes),
 	}
 	if b.offlinePrincipal == nil {
-		b.offlinePrincipal = func(client *mqtt.Client) *auth.Principal { return &auth.Principal{User: client.User} }
+		b.offlinePrincipal = func(client *mqtt.Client, _ *mqtt.Token) *auth.Principal { return &auth.Principal{User: client.User} }
 	}
 	b.report = report.NewReporter(b.log)
 	b.runner = txn.NewRunner(b.store, b.clock, b.report)
@@ -148,7 +148,7 @@ func (stored *Stored) Start(hooks Hooks) *Broker {
 // startSessions puts the stored sessions to work. Every client counts as having left now, unless it left earlier.
 func (b *Broker) startSessions(tx *Txn, fromBackup bool) {
 	for s := range b.sessions.All() {
-		s.SetPrincipal(b.offlinePrincipal(s.Client))
+		s.SetPrincipal(b.offlinePrincipal(s.Client, s.Token))
 		if fromBackup {
 			// The client has long since released these identifiers, and a new message under one would seem a repeat.
 			s.ForgetReceived(tx.Batch)

@@ -35,6 +35,9 @@ func (a *Attachment) detach(tx *Txn, cause mqtt.Cause, detail string) {
 	}
 	b, s := a.broker, a.session
 	a.detached = true
+	if a.loginTimer != nil {
+		a.loginTimer.Stop()
+	}
 	delete(b.attached, s)
 	s.Detach()
 	action := mqtt.Action{Kind: mqtt.Disconnect, Client: s.Client, Conn: &a.conn, Cause: cause, Detail: detail}

@@ -34,8 +34,8 @@ func (b *banning) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.
 	return mqtt.Grant{User: login.User, Valid: valid}, nil
 }
 
-func (b *banning) SessionPrincipal(client *mqtt.Client, _ mqtt.ConnInfo) *auth.Principal {
-	return &auth.Principal{User: client.User, Rights: banned(b.word.Load().(string))}
+func (b *banning) SessionPrincipal(_ string, grant mqtt.Grant, _ mqtt.ConnInfo) *auth.Principal {
+	return &auth.Principal{User: grant.User, Rights: banned(b.word.Load().(string))}
 }
 
 // ban makes a rig that bans a word.
@@ -44,7 +44,9 @@ func ban(word string) (*banning, func(*rig)) {
 	b.word.Store(word)
 	return b, func(r *rig) {
 		r.mqtt.Auth = b
-		r.options.OfflinePrincipal = func(client *mqtt.Client) *auth.Principal { return b.SessionPrincipal(client, mqtt.ConnInfo{}) }
+		r.options.OfflinePrincipal = func(client *mqtt.Client, _ *mqtt.Token) *auth.Principal {
+			return b.SessionPrincipal(client.ID, mqtt.Grant{User: client.User}, mqtt.ConnInfo{})
+		}
 	}
 }
 

@@ -21,8 +21,8 @@ type Options struct {
 	Log    *slog.Logger // nil discards
 	Clock  *clock.Clock // nil is the system clock
 	// OfflinePrincipal gives the present rights of a client that is not connected. It is called under the store's lock.
-	// nil allows everything.
-	OfflinePrincipal func(*mqtt.Client) *auth.Principal
+	// The token is that of the session's last login, or nil. If the function is nil, everything is allowed.
+	OfflinePrincipal func(*mqtt.Client, *mqtt.Token) *auth.Principal
 	// MaxCopyBytes bounds the bytes of one message in all the queues that it enters. 0 is the default.
 	MaxCopyBytes int64
 	// Restored says that the store has just come from a backup.

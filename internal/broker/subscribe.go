@@ -68,6 +68,11 @@ func (a *Attachment) Unsubscribe(tx *Txn, filter string) (result Result, found b
 	s := a.session
 	action := mqtt.Action{Kind: mqtt.Unsubscribe, Client: s.Client, Topic: filter, Detail: "there was no such subscription"}
 	sub := s.Subscription(filter)
+	if rights, ok := s.Principal().Rights.(mqtt.UnsubscribeRights); ok && sub != nil && !rights.CanUnsubscribe(sub.Interest.Filter) {
+		refusal := mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden, "this user's roles do not let it end the subscription")
+		tx.Report.Refusal(&action, refusal)
+		return Result{Refusal: refusal}, true
+	}
 	if sub != nil {
 		action.Topic, action.Detail = sub.Interest.Filter, ""
 		s.RemoveSubscription(tx.Batch, sub)

@@ -46,7 +46,7 @@ func serveCommand() *cobra.Command {
 		if opt.Config, err = load(); err != nil {
 			return err
 		}
-		opt.Log = newLog(cmd.ErrOrStderr(), opt.Config.Log)
+		opt.ReadConfig, opt.Log = load, newLog(cmd.ErrOrStderr(), opt.Config.Log)
 		captureStandardLog(opt.Log)
 		n, err := node.Start(opt)
 		if err != nil {
@@ -62,7 +62,7 @@ func serveCommand() *cobra.Command {
 		for {
 			select {
 			case <-hangups:
-				reload(n, load, opt.Log)
+				_, _ = n.Reload() // It logs the outcome.
 			case <-n.Failed():
 				opt.Log.Info("stopping")
 				return errors.Join(stopProfile(), n.StopAfterFailure())
@@ -73,18 +73,6 @@ func serveCommand() *cobra.Command {
 		}
 	}
 	return cmd
-}
-
-func reload(n *node.Node, load func() (*config.Config, error), log *slog.Logger) {
-	cfg, err := load()
-	if err == nil {
-		err = n.Reload(cfg)
-	}
-	if err != nil {
-		log.Error("the reload failed, and the old settings stay", "error", err)
-		return
-	}
-	log.Info("reloaded")
 }
 
 func newLog(w io.Writer, cfg config.Log) *slog.Logger {

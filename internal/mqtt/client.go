@@ -3,6 +3,7 @@ package mqtt
 import (
 	"crypto/x509"
 	"net/netip"
+	"time"
 )
 
 // Client says whose session it is. It never changes, and a session keeps one pointer to it for life.
@@ -29,20 +30,31 @@ type ConnInfo struct {
 	AllowAnonymous *bool             // the listener's own setting, if it has one
 	Remote         netip.AddrPort    // where the client is
 	Certificate    *x509.Certificate // the client's, if it showed one that was verified
+	Session        *Grant            // the console's login, if the request carried its cookie
 }
 
 // Login is a client's claim to be a user.
 type Login struct {
 	Conn     ConnInfo
+	ClientID string // "" if the client gave none
+	HTTP     bool   // it is for one HTTP request
 	User     string
 	Password []byte // nil if none was given
 }
 
 // Grant is a login that was accepted.
 type Grant struct {
-	User string // "" is anonymous
-	// Valid reports, without waiting, whether the login still stands after a reload. nil means that it always does.
+	User    string    // "" is anonymous
+	Token   *Token    // nil unless the client logged in by token
+	Expires time.Time // when the client must be disconnected; zero is never
+	// Valid reports, without waiting, whether the login still stands after a change of the config, the users or the
+	// bans. nil means that it always does.
 	Valid func() bool
+}
+
+// Token is what a token says beyond its user's name. A session keeps it, and with it its rights, while its client is away.
+type Token struct {
+	Roles []string
 }
 
 // Rights are what one client may do with plain topics. The methods are quick and do not wait.
@@ -52,4 +64,9 @@ type Rights interface {
 	CanRead(topic string) bool
 	// CanSubscribe is false if the client may read none of the topics that the filter matches.
 	CanSubscribe(filter string) bool
+}
+
+// UnsubscribeRights are Rights that can also forbid a client to end a subscription.
+type UnsubscribeRights interface {
+	CanUnsubscribe(filter string) bool
 }

@@ -6,22 +6,31 @@ import (
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/auth/managed"
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
 func readPolicy(cfg *config.Config, secure *tls.Config) (*auth.Policy, error) {
 	settings := auth.Settings{
 		PasswordFile: cfg.Path(cfg.Auth.PasswordFile), ACLFile: cfg.Path(cfg.Auth.ACLFile),
-		AllowAnonymous: cfg.Auth.AllowAnonymous, Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
+		AllowAnonymous: cfg.Auth.AllowAnonymous, Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors, ManagedUsers: cfg.Auth.ManagedUsers,
 	}
 	if secure != nil {
 		settings.ClientCAs = secure.ClientCAs
 	}
-	return auth.Load(settings)
+	var tokenErr error
+	settings.Tokens, tokenErr = readTokenSettings(cfg)
+	policy, err := auth.Load(settings)
+	return policy, errors.Join(err, tokenErr)
 }
 
-func (n *Node) openAuth() error {
-	n.auth = auth.NewGuard(n.member, n.settings.policy)
+func (n *Node) openAuth() (err error) {
+	if n.users, err = managed.Open(n.store); err != nil {
+		return err
+	}
+	n.startVerifier(n.settings.policy.Tokens())
+	n.auth = auth.NewGuard(n.member, n.settings.policy, n.users)
+	n.run(n.refreshTokenKeys)
 	n.listeners.tls.Store(n.settings.tls)
 	n.warnIfOpen(n.cfg)
 	n.onReload(n.reloadAuth)
@@ -29,9 +38,16 @@ func (n *Node) openAuth() error {
 }
 
 func (n *Node) warnIfOpen(cfg *config.Config) {
-	if cfg.Auth.PasswordFile == "" {
+	if !cfg.Auth.VerifiesNames() {
 		n.log.Warn("there is no password file: wherever anonymous clients may connect, a user name is taken as claimed, " +
 			"and loopback clients are admins; that is for trying it out, so set auth.password_file before real use")
+	}
+	if jwt := cfg.Auth.JWT; jwt.Enabled() && jwt.KeyFile == "" && jwt.Audience == "" && jwt.ClientID == "" {
+		n.log.Warn("auth.jwt.audience is not set, so a token that the provider has issued for any other service logs in here too")
+	}
+	if cfg.Auth.ManagedUsers && n.users.UserCount() == 0 && len(cfg.Auth.Admins) == 0 && !cfg.Auth.JWT.Enabled() {
+		n.log.Warn("there is no admin yet, unless another of this member's nodes has one: stop this node, " +
+			"and run 'waybill user put NAME --role admin --dir DIR'")
 	}
 	for _, warning := range ExposedSecrets(cfg) {
 		n.log.Warn(warning)
@@ -48,6 +64,7 @@ func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
 	}
 	return func() {
 		n.listeners.tls.Store(s.tls)
+		n.startVerifier(s.policy.Tokens())
 		n.auth.Apply(s.policy)
 		n.broker.Reauthorize()
 		n.web.Reauthorize()

@@ -21,7 +21,9 @@ func (n *Node) openBroker() (*broker.Stored, error) {
 	logins := n.mqttAuthenticator()
 	return broker.Open(broker.Options{
 		Store: n.store, Limits: n.cfg.Limits.Broker(), Geo: n.settings.geo.Config, Log: n.log, Clock: n.clock, Restored: restored,
-		OfflinePrincipal: func(client *mqtt.Client) *auth.Principal { return logins.SessionPrincipal(client, mqtt.ConnInfo{}) },
+		OfflinePrincipal: func(client *mqtt.Client, token *mqtt.Token) *auth.Principal {
+			return logins.SessionPrincipal(client.ID, mqtt.Grant{User: client.User, Token: token}, mqtt.ConnInfo{})
+		},
 	})
 }
 
@@ -51,6 +53,6 @@ func (n *Node) mqttAuthenticator() mqttAuthenticator {
 	return mqttAuthenticator{n.auth, n.loopbackOnly()}
 }
 
-func (a mqttAuthenticator) SessionPrincipal(client *mqtt.Client, conn mqtt.ConnInfo) *auth.Principal {
-	return a.Principal(client, conn, a.loopbackOnly)
+func (a mqttAuthenticator) SessionPrincipal(clientID string, grant mqtt.Grant, conn mqtt.ConnInfo) *auth.Principal {
+	return a.Principal(clientID, grant, conn, a.loopbackOnly)
 }

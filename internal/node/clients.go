@@ -1,8 +1,9 @@
 package node
 
-// This file lets an admin see the sessions, and end one.
+// This file lets an admin see the sessions, and kick, purge or end one.
 
 import (
+	"fmt"
 	"net/http"
 	"time"
 
@@ -67,12 +68,42 @@ func (n *Node) listClients(w http.ResponseWriter, r *http.Request, _ *call.Calle
 }
 
 func (n *Node) endClient(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
-	if !n.broker.EndSession(r.PathValue("id")) {
-		return call.Refuse("not_found", "no session has the client id %q", r.PathValue("id"))
+	return n.actOnClient(w, r, n.broker.EndSession)
+}
+
+func (n *Node) kickClient(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+	return n.actOnClient(w, r, n.broker.Kick)
+}
+
+// actOnClient answers once what act has changed is on disk.
+func (n *Node) actOnClient(w http.ResponseWriter, r *http.Request, act func(clientID string) (found bool)) error {
+	if !act(r.PathValue("id")) {
+		return noSuchClient(r.PathValue("id"))
 	}
 	if err := n.store.Sync(r.Context()); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
+}
+
+// Purged is the answer to POST /v1/clients/ID/purge.
+type Purged struct {
+	Discarded int `json:"discarded"`
+}
+
+func (n *Node) purgeClient(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
+	discarded, found := n.broker.Purge(r.PathValue("id"))
+	if !found {
+		return noSuchClient(r.PathValue("id"))
+	}
+	caller.Action = fmt.Sprint(discarded, " discarded")
+	if err := n.store.Sync(r.Context()); err != nil {
+		return err
+	}
+	return call.JSON(w, http.StatusOK, Purged{discarded})
+}
+
+func noSuchClient(id string) error {
+	return call.Refuse("not_found", "no session has the client id %q", id)
 }

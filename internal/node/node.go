@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/auth/managed"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/ledger"
@@ -31,16 +32,19 @@ type Options struct {
 	Member string       // names a node that has no keys yet; "" is "local"
 	Name   string       // likewise
 	Log    *slog.Logger // nil discards
+	// ReadConfig reads the config again, for a reload. If it is nil, only the files that Config names are read again.
+	ReadConfig func() (*config.Config, error)
 }
 
 // Node is one running Waybill.
 type Node struct {
-	cfg      *config.Config // as it was at the start
-	settings *settings      // likewise
-	member   string
-	name     string
-	identity ledger.Identity
-	log      *slog.Logger
+	cfg        *config.Config // as it was at the start
+	settings   *settings      // likewise
+	readConfig func() (*config.Config, error)
+	member     string
+	name       string
+	identity   ledger.Identity
+	log        *slog.Logger
 
 	verified  map[string]bool // the stores that verifyStores has found, by directory
 	cache     *pebble.Cache
@@ -48,6 +52,7 @@ type Node struct {
 	clock     *clock.Clock
 	lastWrite time.Time // of the stores before this run, or zero
 	auth      *auth.Guard
+	users     *managed.Directory
 	broker    *broker.Broker
 	mesh      *mesh.Mesh
 	mqtt      *mqttserver.Server
@@ -72,7 +77,7 @@ type Node struct {
 // Start returns a node that serves. It does not wait for peers or a quorum.
 func Start(opt Options) (*Node, error) {
 	n := &Node{
-		cfg: opt.Config, member: opt.Member, name: opt.Name,
+		cfg: opt.Config, readConfig: opt.ReadConfig, member: opt.Member, name: opt.Name,
 		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
 	}
 	if err := n.start(); err != nil {
@@ -115,7 +120,7 @@ func (n *Node) start() error {
 	}
 
 	b := n.startBroker(stored, hooks)
-	for _, start := range []func(*broker.Broker) error{n.startConsole, n.startMesh, n.startSys, n.startLedger, n.startReclaiming} {
+	for _, start := range []func(*broker.Broker) error{n.startUsers, n.startConsole, n.startMesh, n.startSys, n.startLedger, n.startReclaiming} {
 		if err := start(b); err != nil {
 			return err
 		}

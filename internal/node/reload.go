@@ -2,21 +2,55 @@ package node
 
 import (
 	"errors"
+	"net/http"
 	"reflect"
+	"time"
 
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/web/call"
 )
+
+const reloadRetryInterval = 20 * time.Millisecond
 
 // onReload adds a part to Reload. prepare changes nothing; apply runs only if no part has failed.
 func (n *Node) onReload(prepare func(*config.Config) (apply func(), err error)) {
 	n.reloads = append(n.reloads, prepare)
 }
 
-// Reload applies a config's passwords, ACLs, roles, certificates and sharing rules, to connected clients too.
-// If any of them is bad it changes nothing.
-func (n *Node) Reload(cfg *config.Config) error {
+// Reloaded is the answer to POST /v1/reload.
+type Reloaded struct {
+	RestartNeeded []string `json:"restart_needed"` // keys that have changed, and that a reload does not apply
+}
+
+// Reload reads the config again, and applies its passwords, ACLs, roles, keys, certificates and sharing rules, to
+// connected clients too. If any of them is bad it changes nothing. It logs the outcome.
+func (n *Node) Reload() (Reloaded, error) {
 	n.changing.Lock()
 	defer n.changing.Unlock()
+	return n.reloadLocked()
+}
+
+func (n *Node) reloadLocked() (reloaded Reloaded, err error) {
+	cfg := n.cfg
+	if n.readConfig != nil {
+		cfg, err = n.readConfig()
+	}
+	if err == nil {
+		err = n.applyConfig(cfg)
+	}
+	if err != nil {
+		n.log.Error("the reload failed, and the old settings stay", "error", err)
+		return reloaded, err
+	}
+	reloaded.RestartNeeded = append([]string{}, needRestart(n.cfg, cfg)...)
+	if len(reloaded.RestartNeeded) > 0 {
+		n.log.Warn("these settings have changed, and take effect only after a restart", "keys", reloaded.RestartNeeded)
+	}
+	n.log.Info("reloaded")
+	return reloaded, nil
+}
+
+func (n *Node) applyConfig(cfg *config.Config) error {
 	var changes []func()
 	var errs []error
 	for _, prepare := range n.reloads {
@@ -29,10 +63,24 @@ func (n *Node) Reload(cfg *config.Config) error {
 	for _, apply := range changes {
 		apply()
 	}
-	if keys := needRestart(n.cfg, cfg); len(keys) > 0 {
-		n.log.Warn("these settings have changed, and take effect only after a restart", "keys", keys)
-	}
 	return nil
+}
+
+// postReload must not block on the lock, because Stop holds that while it waits for requests to return.
+func (n *Node) postReload(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+	for !n.changing.TryLock() {
+		select {
+		case <-r.Context().Done():
+			return r.Context().Err()
+		case <-time.After(reloadRetryInterval):
+		}
+	}
+	reloaded, err := n.reloadLocked()
+	n.changing.Unlock()
+	if err != nil {
+		return call.Refuse("invalid", "the reload failed, and the old settings stay:\n%v", err)
+	}
+	return call.JSON(w, http.StatusOK, reloaded)
 }
 
 func needRestart(old, now *config.Config) (keys []string) {
@@ -43,6 +91,7 @@ func needRestart(old, now *config.Config) (keys []string) {
 	}
 	note("listen", reflect.DeepEqual(old.Listen, now.Listen))
 	note("auth.allowed_origins", reflect.DeepEqual(old.Auth.AllowedOrigins, now.Auth.AllowedOrigins))
+	note("auth.managed_users", old.Auth.ManagedUsers == now.Auth.ManagedUsers) // Only $CONTROL waits for the restart.
 	note("limits", old.Limits == now.Limits)
 	note("geo", reflect.DeepEqual(old.Geo, now.Geo))
 	note("mesh.routing", old.Mesh.Routing == now.Mesh.Routing)

@@ -16,5 +16,6 @@ func ExposedSecrets(cfg *config.Config) []string {
 		textfile.Exposure(cfg.Path(ledger.MemberKeyFile), textfile.GroupAndOthers),
 		textfile.Exposure(cfg.Path(cfg.TLS.Key), textfile.Others),
 		textfile.Exposure(cfg.Path(cfg.Auth.PasswordFile), textfile.Others),
+		textfile.Exposure(cfg.Path(cfg.Auth.JWT.ClientSecretFile), textfile.Others),
 	}, func(warning string) bool { return warning == "" })
 }

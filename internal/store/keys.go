@@ -9,6 +9,7 @@ type Prefix byte
 // use any first byte but 0, under which the store keeps its own keys.
 const (
 	prefixFormat  Prefix = 0
+	Accounts      Prefix = 'a' // auth/managed under 'r': users, roles and bans; node under 'k': the identity provider's keys
 	Sessions      Prefix = 's' // broker: sessions, their subscriptions, wills and QoS 2 state
 	Queues        Prefix = 'q' // broker/queue: messages
 	QueueCursors  Prefix = 'c' // broker/queue: how far each queue has got

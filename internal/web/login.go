@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,16 +43,32 @@ func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route call.R
 		defer s.untrack(rights)
 		err = s.login(r, route.Access, caller, rights, cancel)
 	}
+	if !caller.Expires.IsZero() {
+		defer time.AfterFunc(time.Until(caller.Expires), cancel).Stop()
+	}
 	if err == nil {
 		err = route.Handle(w, r, caller)
 	}
 	problem := s.problemOf(r, err)
 	if problem != nil {
+		if _, hasToken := bearerToken(r); hasToken || r.Header.Get("X-Requested-With") != "" {
+			suppressPasswordDialog(w)
+		}
 		problem.Write(w)
 	}
-	if route.Access == call.Admin || route.Access == call.Auditor || isAccessDenied(problem) {
-		s.logAccess(r, caller.User, route.Access, problem)
+	if route.Access == call.Admin || route.Access == call.Auditor || isAccessDenied(problem) || caller.Action != "" {
+		s.logAccess(r, caller, route.Access, problem)
 	}
+}
+
+// suppressPasswordDialog makes a 401 ask for a token and not for Basic, at which a browser would open its own dialog.
+func suppressPasswordDialog(w http.ResponseWriter) {
+	w.Header().Set("WWW-Authenticate", `Bearer realm="Waybill"`)
+}
+
+func bearerToken(r *http.Request) (token string, ok bool) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Bearer")
 }
 
 // problemOf returns the response for a route's error, or nil if there was none.
@@ -63,7 +80,7 @@ func (s *Server) problemOf(r *http.Request, err error) *call.Problem {
 		return problem
 	}
 	if r.Context().Err() != nil {
-		return call.Refuse("unavailable", "the call was cut short, as the node stopped or reloaded: try again")
+		return call.Refuse("unavailable", "the call was cut short, as the node stopped or the login ended: try again")
 	}
 	s.opt.Log.Error("an HTTP call failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	return call.Refuse("internal", "the node failed to answer: its log says why")
@@ -77,20 +94,23 @@ func isAccessDenied(problem *call.Problem) bool {
 // of its roles, rights allow nothing from then on, and cancel is called.
 func (s *Server) login(r *http.Request, access call.Access, caller *call.Caller, rights *reloadableRights, cancel func()) error {
 	user, password, _ := r.BasicAuth()
+	if token, ok := bearerToken(r); ok {
+		password = token
+	}
 	caller.User = user // The access log names the claimed user if the login fails.
-	grant, refusal := s.opt.Auth.Login(r.Context(), mqtt.Login{Conn: caller.Conn, User: user, Password: []byte(password)})
+	caller.Conn.Session = s.sessionGrant(r)
+	grant, refusal := s.opt.Auth.Login(r.Context(), mqtt.Login{Conn: caller.Conn, HTTP: true, User: user, Password: []byte(password)})
 	if refusal != nil {
 		return call.Refuse(refusal.Cause, "%s", refusal.Detail)
 	}
-	client := &mqtt.Client{User: grant.User}
 	local := caller.Conn.Remote.Addr().IsLoopback() && s.isKnownHost(r)
-	caller.Principal = s.opt.Auth.Principal(client, caller.Conn, local)
+	caller.Principal = s.opt.Auth.Principal("", grant, caller.Conn, local)
 	caller.Rights = rights
 	if err := checkAccess(access, caller.Principal); err != nil {
 		return err
 	}
 	rights.reload = func() {
-		current := s.opt.Auth.Principal(client, caller.Conn, local)
+		current := s.opt.Auth.Principal("", grant, caller.Conn, local)
 		lostLogin := grant.Valid != nil && !grant.Valid()
 		lostRole := caller.IsAdmin() && !current.IsAdmin() || caller.IsAuditor() && !current.IsAuditor()
 		if lostLogin || lostRole {
@@ -109,12 +129,12 @@ func (s *Server) login(r *http.Request, access call.Access, caller *call.Caller,
 
 // checkAccess refuses a caller who lacks the role that a route requires.
 func checkAccess(access call.Access, who *auth.Principal) error {
-	var configKeys string
+	var needed string
 	switch {
 	case access == call.Admin && !who.IsAdmin():
-		configKeys = "auth.admins"
+		needed = "is named in auth.admins or has the role admin"
 	case access == call.Auditor && !who.IsAuditor():
-		configKeys = "auth.auditors or auth.admins"
+		needed = "is named in auth.auditors or auth.admins, or has the role auditor or admin"
 	default:
 		return nil
 	}
@@ -122,7 +142,7 @@ func checkAccess(access call.Access, who *auth.Principal) error {
 	if who.User == "" {
 		code = mqtt.CauseUnauthenticated
 	}
-	return call.Refuse(code, "this needs a user who is named in %s, and has logged in by password or certificate", configKeys)
+	return call.Refuse(code, "this needs a user who %s, and has logged in by password, token or certificate", needed)
 }
 
 // track loads a request's rights and registers them for Reauthorize in one step, so that no reload is missed.
@@ -139,8 +159,13 @@ func (s *Server) untrack(rights *reloadableRights) {
 	delete(s.activeRights, rights)
 }
 
-// Reauthorize applies a reload of the config to the requests in progress.
+// Reauthorize applies a change of the config, the users or the bans to the sessions and the requests in progress.
 func (s *Server) Reauthorize() {
+	s.dropRevokedSessions()
+	s.reauthorizeRequests()
+}
+
+func (s *Server) reauthorizeRequests() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for rights := range s.activeRights {
@@ -149,15 +174,16 @@ func (s *Server) Reauthorize() {
 }
 
 // logAccess tells the log and the observers of a request that was denied, or that required a role.
-func (s *Server) logAccess(r *http.Request, user string, access call.Access, problem *call.Problem) {
-	log := s.opt.Log.With("user", user, "remote", r.RemoteAddr, "method", r.Method, "path", r.URL.Path)
+func (s *Server) logAccess(r *http.Request, caller *call.Caller, access call.Access, problem *call.Problem) {
+	log := s.opt.Log.With("user", caller.User, "remote", r.RemoteAddr, "method", r.Method, "path", r.URL.Path)
 	if isAccessDenied(problem) {
 		log.Info("refused an HTTP call", "cause", problem.Code, "detail", problem.Detail)
 	} else if access == call.Admin && problem == nil && r.Method != http.MethodGet {
 		log.Info("an admin acted")
 	}
 	entry := call.AccessLogEntry{
-		Time: time.Now(), User: user, Conn: connInfoOf(r), Method: r.Method, Path: r.URL.Path, Access: access, Problem: problem,
+		Time: time.Now(), User: caller.User, Conn: connInfoOf(r), Method: r.Method, Path: r.URL.Path, Action: caller.Action,
+		Access: access, Problem: problem,
 	}
 	for _, observe := range s.observers {
 		observe(entry)

@@ -56,9 +56,43 @@ func isSameOrigin(origin string, r *http.Request) bool {
 }
 
 func (s *Server) isAllowedOrigin(origin string) bool {
+	return slices.Contains(s.opt.AllowedOrigins, "*") || s.isNamedOrigin(origin)
+}
+
+// isNamedOrigin reports whether auth.allowed_origins has the origin itself, as it has the public one of a proxy.
+func (s *Server) isNamedOrigin(origin string) bool {
 	return slices.ContainsFunc(s.opt.AllowedOrigins, func(allowed string) bool {
-		return allowed == "*" || strings.EqualFold(strings.TrimRight(allowed, "/"), origin)
+		return allowed != "*" && strings.EqualFold(strings.TrimRight(allowed, "/"), origin)
 	})
+}
+
+// isFromOwnPage is false for a request that a page of another origin has caused. Browsers say so in Sec-Fetch-Site, but
+// not over plain HTTP, nor always for a WebSocket. There the Origin must be the request's host or, since a proxy may have
+// changed that, one that isPublicOrigin accepts. A request with neither header is a GET or comes from no browser.
+func isFromOwnPage(r *http.Request, isPublicOrigin func(string) bool) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
+		return site == "same-origin" || site == "none"
+	}
+	origin := r.Header.Get("Origin")
+	return origin == "" || isSameOrigin(origin, r) || isPublicOrigin(origin)
+}
+
+// publicOrigin is the origin under which the browser knows this node. Behind a proxy that is one of the allowed origins,
+// which the headers only choose among.
+func (s *Server) publicOrigin(r *http.Request) string {
+	candidates := []string{r.Header.Get("Origin"), "https://" + r.Header.Get("X-Forwarded-Host"), "https://" + r.Host}
+	if r.Header.Get("Sec-Fetch-Site") == "same-origin" {
+		if referrer, err := url.Parse(r.Referer()); err == nil {
+			candidates = append(candidates, referrer.Scheme+"://"+referrer.Host)
+		}
+	}
+	if i := slices.IndexFunc(candidates, s.isNamedOrigin); i >= 0 {
+		return candidates[i]
+	}
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" || r.Header.Get("Origin") == "https://"+r.Host {
+		return "https://" + r.Host
+	}
+	return "http://" + r.Host
 }
 
 // handleCORS lets a page from an allowed origin read the response, and reports whether the request was a preflight that

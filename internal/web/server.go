@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/auth/token"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -29,7 +30,9 @@ const (
 type Authenticator interface {
 	Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal)
 	// Principal returns a new value on each call, which reflects the present config.
-	Principal(client *mqtt.Client, conn mqtt.ConnInfo, local bool) *auth.Principal
+	Principal(clientID string, grant mqtt.Grant, conn mqtt.ConnInfo, local bool) *auth.Principal
+	Policy() *auth.Policy
+	GrantForClaims(verifier *token.Verifier, claims token.Claims) mqtt.Grant
 }
 
 // Options configure New.
@@ -38,6 +41,8 @@ type Options struct {
 	AllowedOrigins []string
 	HeaderTimeout  time.Duration
 	Log            *slog.Logger
+	// OnLogout, unless it is nil, must check the logins of the user's MQTT connections again.
+	OnLogout func(user string)
 }
 
 // Server serves any number of listeners. Call Handle and Observe before the first Serve.
@@ -50,6 +55,7 @@ type Server struct {
 	ctx       context.Context // the parent of every request's context
 	cancel    context.CancelFunc
 	running   sync.WaitGroup // counts listeners and requests, including those that became WebSockets
+	sessions  sessionTable
 
 	mu           sync.Mutex
 	closed       bool
@@ -128,7 +134,7 @@ func (s *Server) admit(next http.HandlerFunc) http.HandlerFunc {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if problem := s.checkOrigin(r); problem != nil {
 			problem.Write(w)
-			s.logAccess(r, "", call.Public, problem)
+			s.logAccess(r, &call.Caller{Principal: &auth.Principal{}}, call.Public, problem)
 			return
 		}
 		if wasPreflight := s.handleCORS(w, r); !wasPreflight {

@@ -19,7 +19,10 @@ import (
 )
 
 // fakeAuth lets in whoever's password is "right". Users named after a role have it.
-type fakeAuth struct{ revoked atomic.Bool }
+type fakeAuth struct {
+	Authenticator
+	revoked atomic.Bool
+}
 
 func (r *fakeAuth) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	if string(login.Password) != "right" {
@@ -28,8 +31,8 @@ func (r *fakeAuth) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt
 	return mqtt.Grant{User: login.User, Valid: func() bool { return !r.revoked.Load() }}, nil
 }
 
-func (*fakeAuth) Principal(client *mqtt.Client, _ mqtt.ConnInfo, _ bool) *auth.Principal {
-	return &auth.Principal{User: client.User, Roles: auth.Roles{Admin: client.User == "admin", Auditor: client.User == "auditor"}}
+func (*fakeAuth) Principal(_ string, grant mqtt.Grant, _ mqtt.ConnInfo, _ bool) *auth.Principal {
+	return &auth.Principal{User: grant.User, Roles: auth.Roles{Admin: grant.User == "admin", Auditor: grant.User == "auditor"}}
 }
 
 type testServer struct {

@@ -1,6 +1,7 @@
 package web
 
-// This file carries MQTT over WebSocket (MQTT 5, section 6). The client logs in with its CONNECT.
+// This file carries MQTT over WebSocket (MQTT 5, section 6). The client logs in with its CONNECT or, if that has no
+// password, by the cookie of its session in the console.
 
 import (
 	"context"
@@ -18,6 +19,8 @@ func (s *Server) upgradeToMQTT(w http.ResponseWriter, r *http.Request) {
 		call.Refuse("invalid", "this is MQTT over WebSocket: connect with an MQTT client and a ws:// or wss:// address").Write(w)
 		return
 	}
+	info := connInfoOf(r)
+	info.Session = s.sessionGrant(r)
 	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		Subprotocols:       []string{"mqtt", "mqttv3.1"},
 		InsecureSkipVerify: true, // checkOrigin has already checked the Origin header.
@@ -29,7 +32,7 @@ func (s *Server) upgradeToMQTT(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	defer cancel()
 	conn := &mqttSocket{Conn: websocket.NetConn(ctx, socket, websocket.MessageBinary), closed: make(chan struct{})}
-	s.serveMQTT(conn, connInfoOf(r))
+	s.serveMQTT(conn, info)
 	_ = conn.Close() // It always returns nil.
 	<-conn.closed
 }

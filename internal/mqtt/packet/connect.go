@@ -180,7 +180,7 @@ func returnCode(r reason.Code) byte {
 		return 2
 	case reason.BadUserNameOrPassword:
 		return 4
-	case reason.NotAuthorized:
+	case reason.NotAuthorized, reason.Banned:
 		return 5
 	default:
 		return 3 // Server unavailable: the only one that tells a client to try again.

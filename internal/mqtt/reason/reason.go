@@ -20,6 +20,7 @@ const (
 	NotAuthorized              Code = 0x87
 	ServerUnavailable          Code = 0x88
 	ServerBusy                 Code = 0x89
+	Banned                     Code = 0x8A
 	ServerShuttingDown         Code = 0x8B
 	BadAuthenticationMethod    Code = 0x8C
 	KeepAliveTimeout           Code = 0x8D

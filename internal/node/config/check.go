@@ -12,7 +12,7 @@ import (
 const maxPacketSize = 268_435_455 + 5
 
 func (c *Config) check() error {
-	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkLimits(), c.checkMesh())
+	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkJWT(), c.checkLimits(), c.checkMesh())
 }
 
 func (c *Config) checkListeners() error {
@@ -31,7 +31,7 @@ func (c *Config) checkListeners() error {
 	for _, l := range c.Listen.Clients() {
 		if check(l.Key, l.Address) && !l.Loopback() && !c.hasLoginPolicy(l) {
 			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and nothing says who may connect: "+
-				"set auth.password_file or, to let anyone in, auth.allow_anonymous: true", l.Address))
+				"set auth.password_file, auth.managed_users or auth.jwt or, to let anyone in, auth.allow_anonymous: true", l.Address))
 		}
 	}
 	if c.Listen.Mesh != "" {
@@ -49,7 +49,7 @@ func (c *Config) hasLoginPolicy(l ClientListener) bool {
 	if anonymous == nil {
 		anonymous = c.Auth.AllowAnonymous
 	}
-	return c.Auth.PasswordFile != "" || l.Kind.TLS() && c.TLS.ClientCA != "" || anonymous != nil && *anonymous
+	return c.Auth.VerifiesNames() || l.Kind.TLS() && c.TLS.ClientCA != "" || anonymous != nil && *anonymous
 }
 
 func (c *Config) checkTLS() error {

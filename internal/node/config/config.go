@@ -67,6 +67,8 @@ type Auth struct {
 	Admins         []string `yaml:"admins"`
 	Auditors       []string `yaml:"auditors"`
 	AllowedOrigins []string `yaml:"allowed_origins"`
+	ManagedUsers   bool     `yaml:"managed_users"`
+	JWT            JWT      `yaml:"jwt"`
 }
 
 // Limits are those of the broker, those of the MQTT server, those of the mesh, and those of the stores.
@@ -138,6 +140,7 @@ func Default(dir string) *Config {
 			DiskReserve:       256 << 20,
 			Cache:             store.DefaultMemory,
 		},
+		Auth:  Auth{JWT: defaultJWT()},
 		Mesh:  Mesh{Routing: "auto", Transport: "tcp"},
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
 		Log:   Log{Format: "text"},

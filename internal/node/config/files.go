@@ -14,7 +14,7 @@ func (f Fence) File() (path string, named bool) {
 
 // Files returns the paths that the config names, as they are written.
 func (c *Config) Files() []string {
-	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA, c.Auth.PasswordFile, c.Auth.ACLFile}
+	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA, c.Auth.PasswordFile, c.Auth.ACLFile, c.Auth.JWT.KeyFile, c.Auth.JWT.ClientSecretFile}
 	fences := append(slices.Collect(maps.Values(c.Geo.Zones)), c.Geo.Area)
 	for _, rule := range c.Geo.Fences {
 		fences = append(fences, rule.Publish, rule.Subscribe)

@@ -88,14 +88,14 @@ func (c *client) checkConnect(h *handshake, ack *packet.Connack) (identity mqtt.
 
 // sessionSpec translates a CONNECT.
 func (s *Server) sessionSpec(h *handshake, identity mqtt.Client) *broker.SessionSpec {
-	stillValid, info := h.grant.Valid, h.info
+	grant, info := h.grant, h.info
 	spec := &broker.SessionSpec{
-		ClientID: identity.ID, Principal: s.auth.SessionPrincipal(&identity, info),
+		ClientID: identity.ID, Principal: s.auth.SessionPrincipal(identity.ID, grant, info),
 		Reauthorize: func() *auth.Principal {
-			if stillValid != nil && !stillValid() {
+			if grant.Valid != nil && !grant.Valid() {
 				return nil
 			}
-			return s.auth.SessionPrincipal(&identity, info)
+			return s.auth.SessionPrincipal(identity.ID, grant, info)
 		},
 		Conn: h.info, Protocol: h.Version.String(), ChecksText: true,
 		CleanStart: h.CleanStart, Expiry: h.Props.SessionExpiry, MaxInflight: int(h.Props.ReceiveMaximum),

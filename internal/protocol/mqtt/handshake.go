@@ -50,7 +50,7 @@ func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 		h.refusal = overLimit
 	}
 	if h.refusal == nil {
-		h.grant, h.refusal = s.auth.Login(s.ctx, mqtt.Login{Conn: info, User: h.User, Password: h.Password})
+		h.grant, h.refusal = s.auth.Login(s.ctx, mqtt.Login{Conn: info, ClientID: h.ClientID, User: h.User, Password: h.Password})
 	}
 	c := &client{server: s, peer: h.Peer(), isBridge: h.Bridge}
 	c.conn = s.hub.New(nc, c)

@@ -29,7 +29,7 @@ type Authenticator interface {
 	// Login may take its time. It refuses with ServerBusy, never NotAuthorized, when it cannot keep up.
 	Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal)
 	// SessionPrincipal gives the present rights of a client whose login was accepted. It does not wait.
-	SessionPrincipal(client *mqtt.Client, conn mqtt.ConnInfo) *auth.Principal
+	SessionPrincipal(clientID string, grant mqtt.Grant, conn mqtt.ConnInfo) *auth.Principal
 }
 
 type allowAll struct{}
@@ -38,8 +38,8 @@ func (allowAll) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Re
 	return mqtt.Grant{User: login.User}, nil
 }
 
-func (allowAll) SessionPrincipal(client *mqtt.Client, _ mqtt.ConnInfo) *auth.Principal {
-	return &auth.Principal{User: client.User, Method: auth.MethodClaimed}
+func (allowAll) SessionPrincipal(_ string, grant mqtt.Grant, _ mqtt.ConnInfo) *auth.Principal {
+	return &auth.Principal{User: grant.User, Method: auth.MethodClaimed}
 }
 
 // Options configure NewServer.

@@ -53,6 +53,9 @@ func (c *client) unsubscribe(tx *broker.Txn, filter string) reason.Code {
 	if !found {
 		return reason.NoSubscriptionExisted
 	}
+	if result.Refusal != nil {
+		return result.Refusal.Reason
+	}
 	return reason.Success
 }
 

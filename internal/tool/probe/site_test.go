@@ -132,8 +132,8 @@ func (rules) Login(_ context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refus
 	return mqtt.Grant{User: login.User}, nil
 }
 
-func (r rules) SessionPrincipal(client *mqtt.Client, _ mqtt.ConnInfo) *auth.Principal {
-	return &auth.Principal{User: client.User, Rights: r}
+func (r rules) SessionPrincipal(_ string, grant mqtt.Grant, _ mqtt.ConnInfo) *auth.Principal {
+	return &auth.Principal{User: grant.User, Rights: r}
 }
 
 func (rules) CanWrite(topic string) bool        { return !strings.HasPrefix(topic, "nowrite") }

@@ -3,6 +3,7 @@ package call
 // This file reads the bodies of requests, and writes those of responses.
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -23,6 +24,23 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		return nil, Refuse("invalid", "the body did not arrive whole (%v): send it again", err)
 	}
 	return body, nil
+}
+
+// ReadJSON decodes a request's body of at most limit bytes into a struct. A field that the struct lacks is refused.
+func ReadJSON[T any](w http.ResponseWriter, r *http.Request, limit int64, into *T) error {
+	body, err := ReadBody(w, r, limit)
+	if err != nil {
+		return err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(into); err == nil && decoder.More() {
+		err = errors.New("more follows the object")
+	}
+	if err != nil {
+		return Refuse("invalid", "the body is not the JSON object that this route takes (%.200v): /openapi.json describes it", err)
+	}
+	return nil
 }
 
 // JSON writes a value as the response.

@@ -37,16 +37,20 @@ type Route struct {
 type Caller struct {
 	*auth.Principal
 	Conn mqtt.ConnInfo
+	// Action is for the route to set: what it did, as far as the method and the path do not say. The request is then
+	// recorded in the audit trail, whoever sent it.
+	Action string
 }
 
 // AccessLogEntry describes a request that was denied because of who sent it or from where, or one that required an
-// auditor or an admin.
+// auditor or an admin, or one with an Action.
 type AccessLogEntry struct {
 	Time    time.Time
 	User    string // the claimed name, if the login failed
 	Conn    mqtt.ConnInfo
 	Method  string
 	Path    string
+	Action  string // see Caller
 	Access  Access
 	Problem *Problem // nil if the request succeeded
 }

@@ -61,7 +61,9 @@ func (p *Problem) Error() string { return p.Code + ": " + p.Detail }
 func (p *Problem) Write(w http.ResponseWriter) {
 	switch p.Status {
 	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Basic realm="Waybill", charset="UTF-8"`)
+		if w.Header().Get("WWW-Authenticate") == "" {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Waybill", charset="UTF-8"`)
+		}
 	case http.StatusTooManyRequests:
 		w.Header().Set("Retry-After", "1")
 	}

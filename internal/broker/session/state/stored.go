@@ -15,6 +15,7 @@ const NeverExpires = 0xFFFFFFFF
 // Header is a session without its subscriptions and messages. Numbers are uvarints.
 //
 //	flags  client-id(bytes)  user(bytes)  queue  expiry  left  [will: delay  ttl  message(bytes)]  [located  place(bytes)]
+//	[token: count, then each role(bytes)]
 type Header struct {
 	Client *mqtt.Client
 	Queue  uint64      // its durable queue; 0 if only the will outlives the process
@@ -24,6 +25,8 @@ type Header struct {
 
 	Place   *geo.Place  // its location, if it has one
 	Located mqtt.Millis // when the client last gave that
+
+	Token *mqtt.Token // if the client last logged in with one
 }
 
 // Will is a message that waits for its client to go.
@@ -38,6 +41,7 @@ const (
 	headerWill = 1 << iota
 	headerWillTTL
 	headerPlace
+	headerToken
 	headerFlagsEnd
 )
 
@@ -53,6 +57,9 @@ func (h *Header) Append(b []byte) []byte {
 	if h.Place != nil {
 		flags |= headerPlace
 	}
+	if h.Token != nil {
+		flags |= headerToken
+	}
 	b = record.AppendBytes(record.AppendBytes(binary.AppendUvarint(b, flags), h.Client.ID), h.Client.User)
 	b = binary.AppendUvarint(b, h.Queue)
 	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(h.Expiry)), uint64(h.Left))
@@ -62,6 +69,12 @@ func (h *Header) Append(b []byte) []byte {
 	}
 	if h.Place != nil {
 		b = record.AppendBytes(binary.AppendUvarint(b, uint64(h.Located)), h.Place.Append(nil))
+	}
+	if h.Token != nil {
+		b = binary.AppendUvarint(b, uint64(len(h.Token.Roles)))
+		for _, role := range h.Token.Roles {
+			b = record.AppendBytes(b, role)
+		}
 	}
 	return b
 }
@@ -82,6 +95,12 @@ func (h *Header) Decode(b []byte) error {
 		h.Located = mqtt.Millis(r.Uvarint())
 		if h.Place, _ = geo.DecodePlace(r.Bytes()); h.Place == nil {
 			r.Fail()
+		}
+	}
+	if flags&headerToken != 0 {
+		h.Token = &mqtt.Token{}
+		for n := r.Uvarint(); n > 0 && r.Err() == nil; n-- {
+			h.Token.Roles = append(h.Token.Roles, r.Text())
 		}
 	}
 	if flags >= headerFlagsEnd {

@@ -5,7 +5,7 @@ info:
     The HTTP API of one Waybill node. Its users and ACL are those of MQTT. Errors are RFC 9457 problems with a stable
     code. A list is one page; pass its next as after until next is null.
   license: {name: Apache-2.0, identifier: Apache-2.0}
-security: [{password: []}, {certificate: []}, {}]
+security: [{password: []}, {token: []}, {session: []}, {certificate: []}, {}]
 paths:
   /openapi.json:
     get:
