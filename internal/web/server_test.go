@@ -46,6 +46,7 @@ func newTestServer(t *testing.T, routes ...call.Route) *testServer {
 	s := &testServer{records: make(chan call.AccessLogEntry, 100)}
 	s.Server = New(Options{Auth: &s.fakeAuth, AllowedOrigins: []string{"https://dash.example.com"}, Log: slog.New(slog.DiscardHandler)})
 	s.Handle(routes...)
+	s.HandleMQTT(func(net.Conn, mqtt.ConnInfo) {})
 	s.Observe(func(r call.AccessLogEntry) { s.records <- r })
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	assert.NoError(t, err)
