@@ -4,7 +4,8 @@ package ledger
 
 import (
 	"context"
-	"io/fs"
+	"errors"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -20,12 +21,29 @@ const (
 	hoursInYear     = 365 * 24
 )
 
-// anchors counts bytes as they are first written, before the stores compress them or drop what is overwritten.
 func anchors(ctx context.Context, r *rig.Rig) error {
 	dir, err := r.Dir()
 	if err != nil {
 		return err
 	}
+	var sizes [2]ledgerSize
+	for i, count := range []int64{2, 2 + measuredAnchors} {
+		if err := anchorUntil(ctx, r, dir, count*blocksPerAnchor); err != nil {
+			return err
+		}
+		if sizes[i], err = sizeAfterRestart(ctx, r, dir); err != nil {
+			return err
+		}
+	}
+	count := float64(sizes[1].blocks-sizes[0].blocks) / blocksPerAnchor
+	inBlocks, inState := float64(sizes[1].inBlocks-sizes[0].inBlocks)/count, float64(sizes[1].inState-sizes[0].inState)/count
+	r.Printf("An anchor takes %s bytes of blocks and %s of state. One each hour is %.0f MB a year.",
+		rig.Count(inBlocks), rig.Count(inState), (inBlocks+inState)*hoursInYear/1e6)
+	return nil
+}
+
+// anchorUntil runs a lone node with one sensor, until its ledger has that many blocks.
+func anchorUntil(ctx context.Context, r *rig.Rig, dir string, height int64) error {
 	server, err := r.Lone(ctx, dir, nil, "audit.anchor_interval="+anchorInterval.String())
 	if err != nil {
 		return err
@@ -36,52 +54,43 @@ func anchors(ctx context.Context, r *rig.Rig) error {
 		return err
 	}
 	defer client.Close()
-	var sizes [2]ledgerSize
-	for i, height := range []int64{2 * blocksPerAnchor, (2 + measuredAnchors) * blocksPerAnchor} {
-		for sizes[i].blocks < height {
-			client.Publish("temperature", []byte("21.5"))
-			if err := client.Sync(); err != nil {
-				return err
-			}
-			time.Sleep(anchorInterval / 2)
-			if sizes[i], err = sizeOf(ctx, server, dir); err != nil {
-				return err
-			}
+	for ; ; time.Sleep(anchorInterval / 2) {
+		client.Publish("temperature", []byte("21.5"))
+		if err := client.Sync(); err != nil {
+			return err
+		}
+		if status, err := statusOf(ctx, server); err != nil || status.Height >= height {
+			return err
 		}
 	}
-	count := float64(sizes[1].blocks-sizes[0].blocks) / blocksPerAnchor
-	inBlocks, inState := float64(sizes[1].inBlocks-sizes[0].inBlocks)/count, float64(sizes[1].inState-sizes[0].inState)/count
-	r.Printf("An anchor writes %s bytes of blocks and %s of state, before compression. One each hour is %.0f MB a year.",
-		rig.Count(inBlocks), rig.Count(inState), (inBlocks+inState)*hoursInYear/1e6)
-	return nil
 }
 
 type ledgerSize struct{ blocks, inBlocks, inState int64 }
 
-func sizeOf(ctx context.Context, server *rig.Server, dir string) (size ledgerSize, err error) {
-	status, err := statusOf(ctx, server)
+// sizeAfterRestart counts the stores' table files. A start moves into those all that their logs hold.
+func sizeAfterRestart(ctx context.Context, r *rig.Rig, dir string) (size ledgerSize, err error) {
+	server, err := r.Lone(ctx, dir, nil)
 	if err != nil {
 		return size, err
 	}
-	size.blocks = status.Height
-	if size.inBlocks, err = fileBytes(filepath.Join(dir, "ledger", "blocks.db")); err != nil {
-		return size, err
-	}
-	size.inState, err = fileBytes(filepath.Join(dir, "ledger", "state"))
-	return size, err
+	err = network{from: server, to: server}.settle(ctx)
+	status, statusErr := statusOf(ctx, server)
+	server.Stop()
+	inBlocks, blocksErr := fileBytes(filepath.Join(dir, "ledger", "blocks.db"), ".ldb")
+	inState, stateErr := fileBytes(filepath.Join(dir, "ledger", "state"), ".sst")
+	return ledgerSize{status.Height, inBlocks, inState}, errors.Join(err, statusErr, blocksErr, stateErr)
 }
 
-// fileBytes adds up the lengths of files. Unlike rig.DiskUse, it leaves out space that is only reserved.
-func fileBytes(dir string) (bytes int64, err error) {
-	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
+func fileBytes(dir, extension string) (bytes int64, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
 		info, err := entry.Info()
-		if err == nil {
+		if err != nil {
+			return 0, err
+		}
+		if filepath.Ext(entry.Name()) == extension {
 			bytes += info.Size()
 		}
-		return err
-	})
+	}
 	return bytes, err
 }

@@ -41,6 +41,7 @@ type Options struct {
 	DiskReserve int64         // DiskLow is true below this many free bytes; 0 turns the check off
 	LargeValues bool          // it is mostly large values that never change, which compactions should then not copy
 	Scattered   bool          // it only grows, and is read and written by key all over its range
+	SplitAt     []byte        // in a scattered store, the first bytes of keys at which every file ends
 	Verified    bool          // Verify has just found it sound, so Open need not read it again
 	Replicator  Replicator    // nil on a node without replicas
 	Standby     bool          // it only takes another replica's batches, and so keeps the format that those give it
@@ -219,7 +220,7 @@ func pebbleOptions(opt Options, lock *pebble.Lock, logger *pebbleLogger) *pebble
 		options.Experimental.ValueSeparationPolicy = largeValuePolicy
 	}
 	if opt.Scattered {
-		tuneForScatteredKeys(options)
+		tuneForScatteredKeys(options, opt.SplitAt)
 	}
 	return options
 }

@@ -107,7 +107,7 @@ func (p *parser) container(kind Kind, end string, depth int) Value {
 	if p.token(end) {
 		return v
 	}
-	v.Items = make([]Value, 0, 2)
+	v.Items = make([]Value, 0, 4)
 	var names map[string]bool
 	for more := p.err == nil; more; more = p.token(",") {
 		var name string

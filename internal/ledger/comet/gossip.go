@@ -17,22 +17,24 @@ type gossip struct {
 	engine *Engine
 }
 
-func (g gossip) AddPeer(peer p2p.Peer) { g.Reactor.AddPeer(sparedPeer{peer, g.engine}) }
+func (g gossip) AddPeer(peer p2p.Peer) { g.Reactor.AddPeer(relayFilter{peer, g.engine}) }
 
-type sparedPeer struct {
+// relayFilter is a peer that is not sent what it gets from elsewhere.
+type relayFilter struct {
 	p2p.Peer
 	engine *Engine
 }
 
-func (p sparedPeer) Send(e p2p.Envelope) bool {
+func (p relayFilter) Send(e p2p.Envelope) bool {
 	if message, ok := e.Message.(*mempoolproto.Txs); ok && len(message.Txs) == 1 && !p.engine.passesOn(message.Txs[0]) {
 		return true
 	}
 	return p.Peer.Send(e)
 }
 
+// passesOn is asked for each peer, about a transaction that the mempool has checked.
 func (e *Engine) passesOn(tx []byte) bool {
-	pack, ok := machine.ParsePack(tx)
+	pack, ok := machine.ParsePackHeader(tx)
 	if !ok || !pack.Direct() {
 		return true
 	}

@@ -36,9 +36,10 @@ func commitAs(t testing.TB, e *Engine, node string, key ed25519.PrivateKey, entr
 	assert.Eventually(t, "consensus runs", e.inConsensus)
 	assert.Equal(t, e.Broadcast(pack.Sign(e.Genesis.Network, key)), true)
 	assert.Eventually(t, "the op is committed and proven", func() bool {
+		taken := assert.Must(e.State.NextOp(node, 1)) > next
 		head := e.State.Head()
 		block, err := e.Block(head.Height)
-		return assert.Must(e.State.NextOp(node, 1)) > next && err == nil && block.AppHash == head.Commitment.Hash()
+		return taken && err == nil && block.AppHash == head.Commitment.Hash()
 	})
 }
 

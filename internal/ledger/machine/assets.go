@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/asset"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/tree"
 )
 
 // held is an asset that this block has looked at. asset is nil if there is none.
@@ -33,7 +34,22 @@ func (r *run) load(id string) held {
 	return h
 }
 
+// isUnused reports whether no asset has that id. The tree answers far sooner than the store does, from pages that a create
+// needs anyway. It lacks what this block has done, which is in the leaves of the run, and of the one that it is part of.
+func (r *run) isUnused(id string) bool {
+	key := receipt.AssetKey(id)
+	for part := r; part != nil; part = part.outer {
+		if _, changed := part.leaves[key]; changed {
+			return false
+		}
+	}
+	return !tree.Has(r.w, key)
+}
+
 func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.Change) (seq uint64, refusal *op.Refusal) {
+	if q.Op.Op == op.Create && r.isUnused(q.Asset) {
+		r.assets[q.Asset] = held{}
+	}
 	r.expireOutermost(q.Asset)
 	h := r.expire(q.Asset)
 	r.opStart = r.work

@@ -91,7 +91,8 @@ func (r *run) seal() {
 		r.w.Set(row.Creators.Key().Number(uint64(s.Height)), r.creators)
 	}
 	if len(r.leaves) > 0 {
-		c.Tree = tree.Put(r.w, slices.Collect(maps.Values(r.leaves)))
+		r.Leaves = slices.AppendSeq(make([]receipt.Leaf, 0, len(r.leaves)), maps.Values(r.leaves))
+		c.Tree = tree.Put(r.w, r.Leaves)
 	}
 	if len(r.events) > 0 {
 		s.Frontier, c.Events = tree.Extend(r.w, s.Frontier, c.Seq-uint64(len(r.events)), r.events)

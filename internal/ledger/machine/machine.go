@@ -76,7 +76,8 @@ type Effects struct {
 	Changes []Change
 	Taken   []Taken
 	Power   []directory.Power
-	Tally   op.Upgrade // for the rules after those of State
+	Tally   op.Upgrade     // for the rules after those of State
+	Leaves  []receipt.Leaf // that it put in the tree, apart from those of a migration
 }
 
 // Change is an event with the asset before it, which is nil for a new one, and after it.
@@ -200,7 +201,9 @@ func (m *Machine) Apply(w row.Writer, before *State, block Block) (Effects, erro
 func (r *run) runTransactions(block Block) {
 	useless, ticked := 0, false
 	for _, tx := range block.Txs {
-		if pack, ok := ParsePack(tx); ok && r.take(pack, len(tx)) {
+		pack, ok := ParsePack(tx)
+		r.Changes = slices.Grow(r.Changes, len(pack.Entries))
+		if ok && r.take(pack, len(tx)) {
 			continue
 		}
 		_, tick := ParseTick(tx)

@@ -60,7 +60,11 @@ func (p *Pack) End() uint64 { return p.First + uint64(len(p.Entries)) }
 
 // Sign returns the pack as a transaction.
 func (p *Pack) Sign(network string, key ed25519.PrivateKey) []byte {
-	tx := record.AppendBytes([]byte{txFormat, kindPack}, p.Node)
+	size := len(p.Node) + 6*binary.MaxVarintLen64 + ed25519.SignatureSize
+	for _, entry := range p.Entries {
+		size += binary.MaxVarintLen32 + len(entry)
+	}
+	tx := record.AppendBytes(append(make([]byte, 0, size), txFormat, kindPack), p.Node)
 	for _, n := range []uint64{p.Epoch, p.First, p.Attempt, uint64(len(p.Entries))} {
 		tx = binary.AppendUvarint(tx, n)
 	}
@@ -74,17 +78,27 @@ func packMessage(network string, signed []byte) []byte {
 	return canon.Message("waybill/pack/1", []byte(network), signed)
 }
 
-// ParsePack reads a pack without checking its signature. The pack points into tx.
-func ParsePack(tx []byte) (p Pack, ok bool) {
-	if len(tx) < ed25519.SignatureSize || len(tx) > MaxPackBytes {
-		return p, false
-	}
-	split := len(tx) - ed25519.SignatureSize
-	in := record.NewReader(tx[:split])
-	if in.Byte() != txFormat || in.Byte() != kindPack {
-		return p, false
+// ParsePackHeader reads all of a pack but its entries, and so does not say whether those are well formed.
+func ParsePackHeader(tx []byte) (p Pack, ok bool) {
+	p, in := readPackHeader(tx)
+	return p, in.Err() == nil
+}
+
+// readPackHeader returns a reader of what follows, which has failed if tx is no pack.
+func readPackHeader(tx []byte) (p Pack, in record.Reader) {
+	split := max(0, len(tx)-ed25519.SignatureSize)
+	in = record.NewReader(tx[:split])
+	if len(tx) > MaxPackBytes || in.Byte() != txFormat || in.Byte() != kindPack {
+		in.Fail()
+		return p, in
 	}
 	p = Pack{Node: in.Text(), Epoch: in.Uvarint(), First: in.Uvarint(), Attempt: in.Uvarint(), signed: tx[:split], signature: tx[split:]}
+	return p, in
+}
+
+// ParsePack reads a pack without checking its signature. The pack points into tx.
+func ParsePack(tx []byte) (p Pack, ok bool) {
+	p, in := readPackHeader(tx)
 	count := in.Uvarint()
 	if count > MaxPackOps {
 		return p, false

@@ -18,6 +18,7 @@ import (
 // reader is a row.Reader that keeps its first error.
 type reader struct {
 	source pebble.Reader
+	pages  dirtyPages
 	err    error
 }
 
@@ -30,6 +31,11 @@ func (r *reader) Fail(key row.Key, err error) {
 func (r *reader) Get(key row.Key) []byte {
 	if r.err != nil {
 		return nil
+	}
+	if isPage(key) {
+		if page, found := r.pages.Get(key); found {
+			return page
+		}
 	}
 	value, closer, err := r.source.Get(key)
 	if err == nil {
@@ -59,19 +65,20 @@ func (r *reader) Scan(prefix row.Key, from []byte, visit func(rest, value []byte
 type Batch struct {
 	machine.Effects
 	reader
-	values  map[string][]byte // of Set and Delete; nil deletes
-	runs    map[run]*[]change
-	size    int // of the changes, as Pebble holds them
-	dropped [][2]row.Key
+	values map[string][]byte // of Set and Delete; nil deletes
+	// Changes are gathered in runs of keys that sort together: those of one table, or of one term. Most runs are made in
+	// nearly their order, so sorting each costs far less than sorting all.
+	tables     [256][]change
+	terms      map[Term]*[]change
+	keys       []byte // see key
+	size       int    // of the changes, as Pebble holds them
+	dropped    [][2]row.Key
+	keepsPages bool // in memory; see deferPages
 }
 
 func newBatch(db *store.Store, changes int) *Batch {
-	return &Batch{reader: reader{source: db.DB()}, values: make(map[string][]byte, changes), runs: map[run]*[]change{}}
+	return &Batch{reader: reader{source: db.DB()}, values: make(map[string][]byte, changes), terms: map[Term]*[]change{}}
 }
-
-// run names keys that sort together: those of one table, or of one term. Most runs are made in nearly their order,
-// so sorting each costs far less than sorting all.
-type run [1 + len(Term{})]byte
 
 // change is a write. Of two to one key, the one that was made later stands.
 type change struct {
@@ -82,6 +89,8 @@ type change struct {
 // changeOverhead is a kind and two lengths.
 const changeOverhead = 8
 
+const keyBufferBytes = 32 << 10
+
 // Get sees what Set and Delete have changed.
 func (b *Batch) Get(key row.Key) []byte {
 	if value, changed := b.values[string(key)]; changed {
@@ -91,10 +100,17 @@ func (b *Batch) Get(key row.Key) []byte {
 }
 
 // Set keeps value.
-func (b *Batch) Set(key row.Key, value []byte) { b.values[string(key)] = value }
+func (b *Batch) Set(key row.Key, value []byte) {
+	if isPage(key) {
+		b.pages.Set(key, value)
+		return
+	}
+	b.values[string(key)] = value
+	b.write(b.key(key), value)
+}
 
 // Delete removes a key.
-func (b *Batch) Delete(key row.Key) { b.values[string(key)] = nil }
+func (b *Batch) Delete(key row.Key) { b.Set(key, nil) }
 
 // ScanMerged implements row.Writer.
 func (b *Batch) ScanMerged(table row.Table, visit func(rest, value []byte)) {
@@ -127,17 +143,40 @@ func (b *Batch) ScanMerged(table row.Table, visit func(rest, value []byte)) {
 
 // write is for keys that no block reads back, and keeps both. A nil value deletes.
 func (b *Batch) write(key row.Key, value []byte) {
-	name := run{key[0]}
-	if key[0] == byte(row.Terms) {
-		copy(name[:], key)
+	changes := &b.tables[key[0]]
+	if row.Table(key[0]) == row.Terms {
+		changes = b.runOf(Term(key[1:]))
 	}
-	changes := b.runs[name]
-	if changes == nil {
-		changes = new([]change)
-		b.runs[name] = changes
+	if len(*changes) == cap(*changes) {
+		*changes = slices.Grow(*changes, 2*len(*changes)) // append would copy a long run many more times
 	}
 	*changes = append(*changes, change{key, value, len(*changes)})
 	b.size += len(key) + len(value) + changeOverhead
+}
+
+func (b *Batch) runOf(term Term) *[]change {
+	changes := b.terms[term]
+	if changes == nil {
+		changes = new([]change)
+		b.terms[term] = changes
+	}
+	return changes
+}
+
+// key joins parts into a key that lasts. A block has a dozen keys for each op, so they share their allocations.
+func (b *Batch) key(parts ...[]byte) row.Key {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	if size > cap(b.keys)-len(b.keys) {
+		b.keys = make([]byte, 0, size+min(2*cap(b.keys), keyBufferBytes))
+	}
+	start := len(b.keys)
+	for _, part := range parts {
+		b.keys = append(b.keys, part...)
+	}
+	return slices.Clip(b.keys[start:])
 }
 
 // Drop removes the keys in [start, end) that earlier blocks wrote. Get does not see this.
@@ -149,12 +188,21 @@ func (b *Batch) Drop(start, end row.Key) {
 
 // sorted puts the changes in the order of their keys, in which Pebble inserts them several times faster.
 func (b *Batch) sorted() (runs [][]change) {
-	for key, value := range b.values {
-		b.write(row.Key(key), value)
+	if !b.keepsPages {
+		b.writePages()
 	}
-	for _, changes := range b.runs {
-		slices.SortFunc(*changes, func(x, y change) int { return cmp.Or(bytes.Compare(x.key, y.key), x.order-y.order) })
-		runs = append(runs, *changes)
+	add := func(changes []change) {
+		if len(changes) > 0 {
+			// The latest change of each key comes first, and so is the one that stays.
+			slices.SortFunc(changes, func(x, y change) int { return cmp.Or(bytes.Compare(x.key, y.key), y.order-x.order) })
+			runs = append(runs, slices.CompactFunc(changes, func(x, y change) bool { return bytes.Equal(x.key, y.key) }))
+		}
+	}
+	for i := range b.tables {
+		add(b.tables[i])
+	}
+	for _, changes := range b.terms {
+		add(*changes)
 	}
 	slices.SortFunc(runs, func(x, y []change) int { return bytes.Compare(x[0].key, y[0].key) })
 	return runs

@@ -75,7 +75,7 @@ func (s *Store) replaceWith(staging *store.Store) error {
 	}
 	if s.err == nil {
 		s.pruned.Store(state.Commitment.Seq)
-		s.publish(state, tally)
+		s.publish(state, tally, dirtyPages{})
 	}
 	return s.err
 }

@@ -40,11 +40,22 @@ type Head struct {
 	Tally             op.Upgrade    // for the next rules
 	Replaced          chan struct{} // closed when there is a later block
 	DirectoryReplaced chan struct{} // closed when there is another directory
+
+	pages dirtyPages
+}
+
+// tuned has the largest tables kept in files of their own.
+func tuned(opt store.Options) store.Options {
+	opt.Scattered = true
+	for _, table := range []row.Table{row.PendingLeaves, row.Events, row.Hashes, row.Pages, row.Terms} {
+		opt.SplitAt = append(opt.SplitAt, byte(table), byte(table)+1)
+	}
+	return opt
 }
 
 // Open opens the state of a network.
 func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
-	opt.Scattered = true
+	opt = tuned(opt)
 	db, err := store.Open(dir, opt)
 	if err != nil {
 		return nil, err
@@ -54,11 +65,15 @@ func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
 	if err = errors.Join(err, r.err); err == nil && last.Genesis != genesis.Hash() {
 		err = fmt.Errorf("%s holds the ledger of another genesis file: put that file back, or change networks with waybill network join", dir)
 	}
+	var pages dirtyPages
+	if err == nil {
+		pages, err = loadDirtyPages(db, last.Commitment.Tree)
+	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	s := &Store{dir: dir, opt: opt, db: db, machine: machine.New(genesis)}
-	head := &Head{State: last, Replaced: make(chan struct{}), DirectoryReplaced: make(chan struct{})}
+	head := &Head{State: last, Replaced: make(chan struct{}), DirectoryReplaced: make(chan struct{}), pages: pages}
 	head.Tally, _ = machine.Tally(r, last)
 	pruned, _ := row.LastPruned(r)
 	s.head.Store(head)
@@ -71,7 +86,7 @@ func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
 
 // finishUpgrade migrates the state of a node that an older release left behind at the last block of the old rules.
 func (s *Store) finishUpgrade() error {
-	b, last := newBatch(s.db, 0), s.Head().State
+	b, last := s.nextBatch(0), s.Head().State
 	b.State = last
 	if err := errors.Join(s.machine.Upgrade(b, &b.Effects), b.err); err != nil || b.State == last {
 		return err
@@ -101,7 +116,7 @@ func Read[T any](s *Store, read func(View) (T, error)) (result T, err error) {
 	defer s.readers.Done()
 	defer func() { _ = snapshot.Close() }()
 
-	r := &reader{source: snapshot}
+	r := &reader{source: snapshot, pages: head.pages}
 	found, err := read(View{r, head})
 	if r.err != nil {
 		return result, r.err
@@ -122,7 +137,7 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	b := newBatch(s.db, size/txBytesPerChange)
+	b := s.nextBatch(size / txBytesPerChange)
 	var err error
 	b.Effects, err = s.machine.Apply(b, s.Head().State, block)
 	for i := range b.Changes {
@@ -131,7 +146,16 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	if len(b.Changes) > 0 {
 		b.setIndexed(b.State.Commitment.Seq)
 	}
+	b.deferPages(s.Head(), cmp.Or(s.opt.Memory, store.DefaultMemory)/dirtyPagesShare)
 	return b, cmp.Or(b.err, err)
+}
+
+// nextBatch is a batch that may change the tree.
+func (s *Store) nextBatch(changes int) *Batch {
+	b := newBatch(s.db, changes)
+	b.pages = s.Head().pages
+	b.pages.PageMap = b.pages.Clone()
+	return b
 }
 
 // Commit writes a block, and waits until it is on disk.
@@ -150,15 +174,15 @@ func (s *Store) commit(b *Batch) error {
 		s.err = s.db.UpdateSync(context.Background(), func(batch *store.Batch) { b.stage(batch, runs) })
 	}
 	if s.err == nil && b.State != nil {
-		s.publish(b.State, b.Tally)
+		s.publish(b.State, b.Tally, b.pages)
 	}
 	return s.err
 }
 
 // publish makes a durable state the head. The caller holds mu.
-func (s *Store) publish(state *machine.State, tally op.Upgrade) {
+func (s *Store) publish(state *machine.State, tally op.Upgrade, pages dirtyPages) {
 	old := s.Head()
-	head := &Head{state, tally, make(chan struct{}), old.DirectoryReplaced}
+	head := &Head{state, tally, make(chan struct{}), old.DirectoryReplaced, pages}
 	if head.Directory != old.Directory {
 		head.DirectoryReplaced = make(chan struct{})
 		defer close(old.DirectoryReplaced)

@@ -156,14 +156,18 @@ func (b *Batch) indexAsset(c *machine.Change) {
 func (b *Batch) moveTerms(id string, before, after []Term) {
 	for _, term := range before {
 		if !slices.Contains(after, term) {
-			b.write(term.Key().Text(id), nil)
+			b.write(b.termKey(term, id), nil)
 		}
 	}
 	for _, term := range after {
 		if !slices.Contains(before, term) {
-			b.write(term.Key().Text(id), []byte{})
+			b.write(b.termKey(term, id), []byte{})
 		}
 	}
+}
+
+func (b *Batch) termKey(term Term, id string) row.Key {
+	return b.key([]byte{byte(row.Terms)}, term[:], []byte(id))
 }
 
 func asks(a *op.Asset) (keys []row.Key) {

@@ -43,14 +43,15 @@ func (t Table) Hashed() bool {
 
 // The tables that follow from the present state.
 const (
-	Pages      Table = 't' // depth, path: a page of the tree
-	Deadlines  Table = 'd' // time, id
-	Retries    Table = 'o' // RetryKey: a Retry
-	RetrySweep Table = 'p' // time, height: under rules 1, the RetryKeys that may be forgotten then
-	AnchorTips Table = 'j' // node: JSON of the latest
-	Terms      Table = 'x' // term, id
-	Asks       Table = 'i' // addressee, seq. The empty addressee lists all.
-	Contents   Table = 'C' // parent, id
+	Pages         Table = 't' // depth, path: a page of the tree
+	Deadlines     Table = 'd' // time, id
+	Retries       Table = 'o' // RetryKey: a Retry
+	RetrySweep    Table = 'p' // time, height: under rules 1, the RetryKeys that may be forgotten then
+	AnchorTips    Table = 'j' // node: JSON of the latest
+	Terms         Table = 'x' // term, id
+	Asks          Table = 'i' // addressee, seq. The empty addressee lists all.
+	Contents      Table = 'C' // parent, id
+	PendingLeaves Table = 'T' // height: leaves that are not in those pages yet; see package state
 )
 
 // The tables of history. A node may lack their older rows, so from rules 2 on no verdict depends on them.

@@ -85,6 +85,30 @@ func fill(w row.Writer, s slot, depth int, leaves []receipt.Leaf) slot {
 	return *only
 }
 
+// Has reports whether the tree has a leaf for a key. It reads only pages that a Put of that key reads too.
+func Has(r row.Reader, key op.Hash) bool {
+	for depth := 0; ; depth++ {
+		in := record.NewReader(r.Get(pageKey(depth, key)))
+		for range nibble(key, depth) {
+			in.Take(slotBytes(in.Byte()))
+		}
+		if kind := in.Byte(); kind != branch { // A page that is damaged reads as empty here, and fails in Put.
+			return kind == leaf && bytes.Equal(in.Take(32), key[:])
+		}
+	}
+}
+
+// slotBytes is how many bytes follow a slot's kind.
+func slotBytes(kind byte) uint64 {
+	switch kind {
+	case empty:
+		return 0
+	case leaf:
+		return 64
+	}
+	return 32
+}
+
 // Prove is the path to a key's leaf, or to where it would be.
 func Prove(r row.Reader, key op.Hash) receipt.Path {
 	path := receipt.Path{Hashes: []op.Hash{}}
