@@ -15,9 +15,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
-// maxPasswordSize is the most that a CONNECT can carry.
-const maxPasswordSize = 65535
-
 func passwdCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "passwd FILE USER",
@@ -55,7 +52,7 @@ func passwdCommand() *cobra.Command {
 		if err := textfile.Replace(path, text); err != nil {
 			return fmt.Errorf("cannot write %s: %w", path, err)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s %s; a running node needs SIGHUP to see it\n", done, harmless(user))
+		fmt.Fprintf(cmd.OutOrStdout(), "%s %s; a running node needs SIGHUP or 'waybill reload' to see it\n", done, harmless(user))
 		return nil
 	}
 	return cmd
@@ -64,16 +61,23 @@ func passwdCommand() *cobra.Command {
 // hashForms lists the values of --hash.
 func hashForms() []string { return []string{"pbkdf2", "argon2id"} }
 
-func newHash(cmd *cobra.Command, form string) (string, error) {
+func checkHashForm(form string) error {
 	if !slices.Contains(hashForms(), form) {
-		return "", usagef("--hash is %s, not %q", strings.Join(hashForms(), " or "), form)
+		return usagef("--hash is %s, not %q", strings.Join(hashForms(), " or "), form)
+	}
+	return nil
+}
+
+func newHash(cmd *cobra.Command, form string) (string, error) {
+	if err := checkHashForm(form); err != nil {
+		return "", err
 	}
 	password, err := newPassword(cmd)
 	switch {
 	case err != nil:
 		return "", err
-	case password == "" || len(password) > maxPasswordSize:
-		return "", fmt.Errorf("a password is 1 to %d bytes: give one in %s or on standard input", maxPasswordSize, passwordVariable)
+	case password == "" || len(password) > auth.MaxPasswordSize:
+		return "", fmt.Errorf("a password is 1 to %d bytes: give one in %s or on standard input", auth.MaxPasswordSize, passwordVariable)
 	case form == "argon2id":
 		return auth.HashArgon2id(password), nil
 	default:
@@ -85,11 +89,16 @@ func newPassword(cmd *cobra.Command) (string, error) {
 	if password, ok := os.LookupEnv(passwordVariable); ok {
 		return password, nil
 	}
+	return askNewPassword(cmd)
+}
+
+// askNewPassword prompts twice at a terminal, and otherwise reads the first line of standard input.
+func askNewPassword(cmd *cobra.Command) (string, error) {
 	fd, ok := terminalInput(cmd)
 	if !ok {
 		lines := bufio.NewScanner(cmd.InOrStdin())
 		if lines.Scan(); lines.Err() != nil {
-			return "", fmt.Errorf("cannot read a password of at most %d bytes: %w", maxPasswordSize, lines.Err())
+			return "", fmt.Errorf("cannot read a password of at most %d bytes: %w", auth.MaxPasswordSize, lines.Err())
 		}
 		return strings.TrimPrefix(lines.Text(), "\ufeff"), nil
 	}

@@ -39,6 +39,7 @@ func addCommands(root *cobra.Command) {
 		}
 	}
 	group("Run a node:", serveCommand(), statusCommand(), passwdCommand(), configCommand(), backupCommand(), restoreCommand())
+	group("Manage a running node:", userCommand(), roleCommand(), clientCommand(), banCommand(), retainedCommand(), reloadCommand())
 	group("Form a network:", testnetCommand(), initCommand(), networkCommand())
 	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand())
 	group("Try and measure:", demoCommand(), probeCommand(), simCommand())

@@ -7,6 +7,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"net/http"
 	"sync/atomic"
@@ -124,6 +125,9 @@ func (p *auditPart) observeCall(c call.AccessLogEntry) {
 	a := mqtt.Action{
 		Kind: trail.KindHTTP, Time: mqtt.MillisOf(c.Time), Client: &mqtt.Client{User: c.User}, Conn: &c.Conn, Detail: c.Method + " " + c.Path,
 	}
+	if c.Action != "" {
+		a.Detail += fmt.Sprintf(": %.1000s", c.Action)
+	}
 	changes := c.Access == call.Admin && c.Method != http.MethodGet
 	if changes {
 		a.Kind = trail.KindAdmin
@@ -131,7 +135,7 @@ func (p *auditPart) observeCall(c call.AccessLogEntry) {
 	if c.Problem != nil {
 		a.Refused, a.Cause = true, mqtt.Cause(c.Problem.Code)
 	}
-	if changes || a.Refused && (c.Problem.Status == http.StatusUnauthorized || c.Problem.Status == http.StatusForbidden ||
+	if changes || c.Action != "" || a.Refused && (c.Problem.Status == http.StatusUnauthorized || c.Problem.Status == http.StatusForbidden ||
 		c.Problem.Status == http.StatusTooManyRequests) {
 		p.recorder.Observe(&a)
 	}
