@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
 	"github.com/waybill-broker/waybill/bench/soak"
+	"github.com/waybill-broker/waybill/bench/users"
 	"github.com/waybill-broker/waybill/bench/wan"
 )
 
@@ -17,6 +18,7 @@ func suites() []rig.Suite {
 	return []rig.Suite{
 		broker.Suite(),
 		scale.Suite(),
+		users.Suite(),
 		fence.Suite(),
 		ledger.Suite(),
 		mesh.Suite(),

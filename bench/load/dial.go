@@ -5,6 +5,7 @@ package load
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -48,15 +49,24 @@ func dial(ctx context.Context, end Endpoint, clientID string, persistent bool, f
 	if err != nil {
 		return nil, err
 	}
-	if err := handshake(conn, clientID, persistent, filters, qos); err != nil {
+	if err := handshake(conn, end, clientID, persistent, filters, qos); err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("client %s at %s: %w", clientID, end.Address, err)
 	}
 	return conn.(*net.TCPConn), nil
 }
 
-func handshake(conn net.Conn, clientID string, persistent bool, filters []string, qos byte) error {
-	code, err := exchange(conn, connectPacket(clientID, persistent), connackByte)
+// LogIn connects, waits for the CONNACK, and resets the connection, so that no port is left waiting.
+func (e Endpoint) LogIn(ctx context.Context, clientID string) error {
+	conn, err := dial(ctx, e, clientID, false, nil, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(conn.SetLinger(0), conn.Close())
+}
+
+func handshake(conn net.Conn, end Endpoint, clientID string, persistent bool, filters []string, qos byte) error {
+	code, err := exchange(conn, connectPacket(end, clientID, persistent), connackByte)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ type Endpoint struct {
 	Host    *netns.Namespace // where it runs; nil means this machine
 	Address string           // HOST:PORT, on loopback unless it has a Host
 	Topics  []string         // a publisher uses them in turn; a subscriber subscribes to them all
+
+	User, Password string // both or neither
 }
 
 // Group is a set of clients in which every subscriber must hear every publisher, once and in

@@ -29,14 +29,19 @@ func appendPacket(dst []byte, first byte, body []byte) []byte {
 	return append(binary.AppendUvarint(append(dst, first), uint64(len(body))), body...)
 }
 
-func connectPacket(clientID string, persistent bool) []byte {
+func connectPacket(end Endpoint, clientID string, persistent bool) []byte {
 	flags := byte(0x02)
 	if persistent {
 		flags = 0
 	}
+	payload := appendText(nil, clientID)
+	if end.User != "" {
+		flags |= 0xC0
+		payload = appendText(appendText(payload, end.User), end.Password)
+	}
 	body := append(appendText(nil, "MQTT"), 4, flags)
 	body = binary.BigEndian.AppendUint16(body, keepAlive)
-	return appendPacket(nil, connectByte, appendText(body, clientID))
+	return appendPacket(nil, connectByte, append(body, payload...))
 }
 
 func subscribePacket(filter string, qos byte) []byte {
