@@ -29,6 +29,8 @@ func (n *Node) openBroker() (*broker.Stored, error) {
 
 // startBroker has the broker closed before its hooks, which therefore see all that it does.
 func (n *Node) startBroker(stored *broker.Stored, hooks broker.Hooks) *broker.Broker {
+	n.addDelaySampler(&hooks)
+	control := n.openControl(&hooks)
 	b := stored.Start(hooks)
 	n.broker = b
 	n.mqtt = mqttserver.NewServer(mqttserver.Options{Broker: b, Store: n.store, Auth: n.mqttAuthenticator(), Limits: n.cfg.Limits.MQTT()})
@@ -39,6 +41,9 @@ func (n *Node) startBroker(stored *broker.Stored, hooks broker.Hooks) *broker.Br
 		n.web.Wait()
 		return nil
 	})
+	if control != nil {
+		n.runControl(control, b)
+	}
 	return b
 }
 

@@ -20,7 +20,9 @@ func (n *Node) openMetrics() error {
 			collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		metricSource(n.brokerMetrics),
+		metricSource(n.syncMetrics),
 	)
+	n.watchCertificates()
 	handler := promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{})
 	n.web.Handle(call.Route{Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
 		handler.ServeHTTP(w, r)
@@ -71,6 +73,7 @@ func (n *Node) brokerMetrics(s scrape) {
 	s.gauge("retained_bytes", "Bytes of retained messages.", float64(stats.RetainedBytes))
 	s.gauge("queued_messages", "Messages that wait or are in flight.", float64(stats.Queued))
 	s.gauge("queued_bytes", "Bytes of messages that wait or are in flight.", float64(stats.QueuedBytes))
+	s.gauge("managed_users", "Users in the node's store.", float64(n.users.UserCount()))
 	s.gauge("disk_low", "1 while free space is below the reserve.", oneIf(n.store.DiskLow()))
 	s.counter("connects_total", "Accepted MQTT connections.", stats.Connects)
 	s.counter("packets_received_total", "MQTT packets from clients.", traffic.PacketsReceived)

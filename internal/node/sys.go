@@ -23,10 +23,14 @@ type sysTopics struct {
 	started     time.Time
 	last        map[string]string
 	mostClients int
+
+	loads        map[string]loadAverage
+	loadsUpdated time.Time
 }
 
 func (n *Node) startSys(b *broker.Broker) error {
-	sys := &sysTopics{broker: b, server: n.mqtt, started: time.Now(), last: map[string]string{}}
+	sys := &sysTopics{broker: b, server: n.mqtt, started: time.Now(), last: map[string]string{}, loads: map[string]loadAverage{}}
+	sys.loadsUpdated = sys.started
 	sys.publish()
 	n.run(func(ctx context.Context) {
 		for tick := time.Tick(sysInterval); ; {
@@ -71,6 +75,17 @@ func (s *sysTopics) publish() {
 	} {
 		s.set(name, strconv.FormatUint(value, 10))
 	}
+	s.publishLoads(map[string]uint64{
+		"messages/received": traffic.PacketsReceived,
+		"messages/sent":     traffic.PacketsSent,
+		"publish/received":  stats.MessagesReceived,
+		"publish/sent":      stats.MessagesSent,
+		"publish/dropped":   total(stats.Dropped),
+		"bytes/received":    traffic.BytesReceived,
+		"bytes/sent":        traffic.BytesSent,
+		"sockets":           traffic.Sockets,
+		"connections":       stats.Connects,
+	})
 }
 
 // set publishes only what has changed.

@@ -61,6 +61,7 @@ func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 // countConnection reports whether a new connection is read at all, and whether its CONNECT must then be refused.
 func (s *Server) countConnection(info *mqtt.ConnInfo) (accepted bool, overLimit *mqtt.Refusal) {
 	s.broker.Update(func(tx *broker.Txn) {
+		s.stats.Sockets++
 		if s.connections >= s.limits.Connections {
 			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 				"this node has its %d connections; raise limits.connections", s.limits.Connections)

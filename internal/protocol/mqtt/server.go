@@ -73,6 +73,7 @@ func DefaultLimits() Limits {
 
 // Stats count the traffic of all connections since the server started.
 type Stats struct {
+	Sockets         uint64 // that were opened, whether or not a client logged in on them
 	PacketsReceived uint64
 	PacketsSent     uint64
 	BytesReceived   uint64
