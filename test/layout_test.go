@@ -30,7 +30,7 @@ const layers = `
 	internal/web
 	internal/protocol
 	internal/gateway
-	internal/broker internal/mesh internal/ledger internal/audit
+	internal/broker internal/mesh internal/ledger internal/audit internal/entity
 	internal/auth
 	internal/store/logstore
 	internal/store
@@ -42,6 +42,7 @@ const layers = `
 
 // pure packages, and those under them, have no socket, disk, clock or global randomness.
 const pure = `internal/broker/session/state internal/broker/prefix internal/broker/locate internal/mesh/aop internal/mesh/route internal/mesh/policy internal/ledger/machine
+	internal/entity/value internal/entity/shape internal/entity/model internal/entity/query
 	internal/siglog internal/mqtt internal/geo internal/record`
 
 func within(pkg, root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") }

@@ -21,6 +21,7 @@ const (
 	Gateway       Prefix = 'w' // gateway: the relay's cursor
 	Mesh          Prefix = 'm' // mesh
 	SignedLogs    Prefix = 'l' // logstore
+	Entities      Prefix = 'e' // entity: context entities, their subscriptions and queued notifications
 	NodeClock     Prefix = 't' // node: the state of sys/clock, under this byte alone
 )
 

@@ -1,0 +1,241 @@
+package entity
+
+// This file reads entities.
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/google/btree"
+
+	"github.com/waybill-broker/waybill/internal/entity/model"
+	"github.com/waybill-broker/waybill/internal/entity/query"
+	"github.com/waybill-broker/waybill/internal/entity/value"
+)
+
+const (
+	// firstBudget is how many postings each plan may have in the first round of a search.
+	firstBudget = 512
+	// postingsPerTest is how many postings can be collected in the time that it takes to test one entity.
+	postingsPerTest = 16
+)
+
+// Get returns the entities with an id whose keys pass a test, the oldest first. keep must not call the store.
+func (s *Store) Get(ctx context.Context, tenantName, id string, keep func(model.Key) bool) ([]model.Entity, error) {
+	t := s.findTenant(tenantName)
+	if t == nil {
+		return nil, nil
+	}
+	versions := make([]*version, 0, 1)
+	t.mu.Lock()
+	for next := t.byID[id]; next != nil; next = next.sameID {
+		if v := next.current.Load(); keep(model.KeyOf(v.record)) {
+			versions = append(versions, v)
+		}
+	}
+	commit := t.lastCommit // It may have been deleted just now.
+	t.mu.Unlock()
+	if len(versions) == 1 {
+		commit = versions[0].commit
+	}
+	found := make([]model.Entity, len(versions))
+	for i, v := range versions {
+		if err := found[len(found)-1-i].Decode(v.record); err != nil {
+			return nil, err
+		}
+	}
+	return found, s.opt.Store.WaitSynced(ctx, commit)
+}
+
+// Peek returns the newest entity with an id, which may not be on disk yet, and so must not be shown to a client.
+func (s *Store) Peek(tenantName, id string) (e model.Entity, found bool) {
+	t := s.findTenant(tenantName)
+	if t == nil {
+		return e, false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	newest := t.byID[id]
+	found = newest != nil && e.Decode(newest.current.Load().record) == nil
+	return e, found
+}
+
+// Search asks for a page of entities.
+type Search struct {
+	Filter query.Filter
+	// Allow, unless it is nil, hides the entities for which it is false.
+	Allow func(model.Key) bool
+	// Order comes before the order of creation.
+	Order         []query.OrderKey
+	Offset, Limit int
+	Count         bool
+}
+
+// Page is the answer to a Search.
+type Page struct {
+	Entities []model.Entity
+	// Total is the number of all entities that match. Without Search.Count, it may stop at the end of the page.
+	Total int
+}
+
+// hit is an entity that a search has found.
+type hit struct {
+	record string
+	keys   []value.Value
+}
+
+// Search finds a page of entities.
+func (s *Store) Search(ctx context.Context, tenantName string, search *Search) (page Page, err error) {
+	var hits []hit
+	wanted := search.Offset + search.Limit
+	sortAndTrim := func() {
+		slices.SortStableFunc(hits, func(a, b hit) int { return compareHits(a, b, search.Order) })
+		hits = hits[:min(len(hits), wanted)]
+	}
+	err = s.scan(ctx, tenantName, search, len(search.Order) > 0, func(record string, e *model.Entity) bool {
+		page.Total++
+		if len(search.Order) == 0 {
+			if search.Offset < page.Total && page.Total <= wanted {
+				hits = append(hits, hit{record: record})
+			}
+			return page.Total < wanted || search.Count
+		}
+		keys := make([]value.Value, len(search.Order))
+		for i, key := range search.Order {
+			keys[i] = key.Of(e, &search.Filter)
+		}
+		if hits = append(hits, hit{record, keys}); len(hits) > 2*wanted+firstBudget {
+			sortAndTrim()
+		}
+		return true
+	})
+	if len(search.Order) > 0 {
+		sortAndTrim()
+		hits = hits[min(len(hits), search.Offset):]
+	}
+	page.Entities = make([]model.Entity, len(hits))
+	for i := range hits {
+		err = cmp.Or(err, page.Entities[i].Decode(hits[i].record))
+	}
+	return page, err
+}
+
+func compareHits(a, b hit, order []query.OrderKey) int {
+	for i, key := range order {
+		switch result := value.Compare(a.keys[i], b.keys[i]); {
+		case result != 0 && key.Descending:
+			return -result
+		case result != 0:
+			return result
+		}
+	}
+	return 0
+}
+
+// Each visits every entity that a search's Filter and Allow pick, the oldest first. The entity is on loan, but its
+// strings may be kept.
+func (s *Store) Each(ctx context.Context, tenantName string, search *Search, visit func(*model.Entity)) error {
+	return s.scan(ctx, tenantName, search, true, func(_ string, e *model.Entity) bool {
+		visit(e)
+		return true
+	})
+}
+
+// scan visits the entities that match, the oldest first, until visit returns false. e is valid only if decode is set.
+func (s *Store) scan(ctx context.Context, tenantName string, search *Search, decode bool, visit func(record string, e *model.Entity) bool) (err error) {
+	t := s.findTenant(tenantName)
+	if t == nil {
+		return nil
+	}
+	var e model.Entity
+	filter := &search.Filter
+	t.visitCandidates(filter, func(candidate *slot) bool {
+		v := candidate.current.Load()
+		if err = ctx.Err(); err != nil || v == nil {
+			return err == nil
+		}
+		if key := model.KeyOf(v.record); !filter.MatchesKey(key) || search.Allow != nil && !search.Allow(key) {
+			return true
+		}
+		if decode || !filter.IsEmpty() {
+			if err = e.Decode(v.record); err != nil {
+				return false
+			}
+		}
+		return !filter.Matches(&e) || visit(v.record, &e)
+	})
+	t.mu.Lock()
+	commit := t.lastCommit
+	t.mu.Unlock()
+	return cmp.Or(err, s.opt.Store.WaitSynced(ctx, commit))
+}
+
+// visitCandidates visits each entity that a filter may pick once, the oldest first, until visit returns false.
+//
+// There are no statistics to choose a plan by. Instead each plan, and the walk through the entities in order, gets a
+// budget that grows from round to round, and the first to finish wins. That costs a small multiple of the best choice.
+func (t *tenant) visitCandidates(filter *query.Filter, visit func(*slot) bool) {
+	if filter.Subjects.HasOnlyIDs() {
+		visitInOrder(t.slotsOf(filter.Subjects), 0, visit)
+		return
+	}
+	t.mu.Lock()
+	index := t.index.Clone() // It shares its nodes until one of the two trees changes.
+	t.mu.Unlock()
+	base, plans := filter.Base(), filter.Plans()
+	var walked uint64
+	for budget := firstBudget; ; budget *= 4 {
+		for _, plan := range plans {
+			if slots, isWhole := collect(index, plan, budget); isWhole {
+				visitInOrder(slots, walked, visit)
+				return
+			}
+		}
+		left, more := budget/postingsPerTest, true
+		visitSpan(index, base, walked, func(next *slot) bool {
+			walked, left, more = next.number, left-1, visit(next)
+			return more && left > 0
+		})
+		if !more || left > 0 {
+			return
+		}
+	}
+}
+
+func (t *tenant) slotsOf(subjects query.Subjects) (slots []*slot) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var lastID string
+	for _, selector := range subjects.Selectors() {
+		for next := t.byID[selector.ID]; next != nil && selector.ID != lastID; next = next.sameID {
+			slots = append(slots, next)
+		}
+		lastID = selector.ID
+	}
+	return slots
+}
+
+// collect returns the entities of a plan, unless it has more postings than the budget.
+func collect(index *btree.BTreeG[posting], plan query.Plan, budget int) (slots []*slot, isWhole bool) {
+	for _, span := range plan {
+		visitSpan(index, span, 0, func(found *slot) bool {
+			slots = append(slots, found)
+			return len(slots) <= budget
+		})
+		if len(slots) > budget {
+			return nil, false
+		}
+	}
+	return slots, true
+}
+
+// visitInOrder visits the entities that were created after a number, each once.
+func visitInOrder(slots []*slot, after uint64, visit func(*slot) bool) {
+	slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(a.number, b.number) })
+	for _, next := range slices.Compact(slots) {
+		if next.number > after && !visit(next) {
+			return
+		}
+	}
+}

@@ -1,0 +1,226 @@
+package entity
+
+// This file holds one tenant's entities and their indexes.
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/google/btree"
+
+	"github.com/waybill-broker/waybill/internal/entity/model"
+	"github.com/waybill-broker/waybill/internal/entity/query"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// About how much memory each of these takes beside its record.
+const (
+	tenantOverhead   = 2 << 10
+	documentOverhead = 2 << 10
+	entityOverhead   = 256
+	attrOverhead     = 64
+)
+
+const indexDegree = 32
+
+// The kinds of row. The package comment has their keys.
+const (
+	entityRow       = "e"
+	noteRow         = "n"
+	registrationRow = "r"
+	subscriptionRow = "s"
+
+	documentPart = "d"
+	progressPart = "p"
+	queuePart    = "q"
+)
+
+type tenant struct {
+	name   string
+	prefix string // of its keys
+
+	mu         sync.Mutex
+	byID       map[string]*slot
+	index      *btree.BTreeG[posting]
+	entities   int
+	lastNumber uint64 // of an entity, a subscription or a registration
+	lastCommit uint64 // that changed anything here
+	notes      map[string]string
+
+	subscriptions map[string]*subscription
+	triggers      triggerIndex
+	registrations registrationSet
+
+	// These are reused by one write after another.
+	previous           model.Entity
+	encoded, rowKey    []byte
+	oldTerms, newTerms []query.Term
+	fired              []*subscription
+	lastClient         *mqtt.Client
+}
+
+// slot is one entity from its creation to its deletion.
+type slot struct {
+	number  uint64
+	current atomic.Pointer[version] // nil once it is deleted
+	sameID  *slot                   // the next entity with this id, which has another type or path
+}
+
+// version is one state of an entity. It never changes.
+type version struct {
+	record string
+	commit uint64 // that writes it; 0 if it was on disk at the start
+}
+
+// posting says that an entity has a term. Postings of the same term are in the order of creation.
+type posting struct {
+	query.Term
+	number uint64
+	slot   *slot
+}
+
+func postingLess(a, b posting) bool {
+	switch {
+	case a.Column != b.Column:
+		return a.Column < b.Column
+	case a.Key != b.Key:
+		return a.Key < b.Key
+	default:
+		return a.number < b.number
+	}
+}
+
+func newTenant(name string) *tenant {
+	return &tenant{
+		name: name, prefix: string(store.Entities.Key(name, "\x00")),
+		byID: map[string]*slot{}, index: btree.NewG(indexDegree, postingLess),
+		notes: map[string]string{}, subscriptions: map[string]*subscription{},
+	}
+}
+
+func (t *tenant) key(parts ...string) []byte { return []byte(t.prefix + strings.Join(parts, "")) }
+
+// entityKey is valid until the next call of it or of queueKey.
+func (t *tenant) entityKey(number uint64) []byte {
+	t.rowKey = binary.BigEndian.AppendUint64(append(append(t.rowKey[:0], t.prefix...), entityRow...), number)
+	return t.rowKey
+}
+
+// find returns nil if there is no entity with the key.
+func (t *tenant) find(key model.Key) *slot {
+	s := t.byID[key.ID]
+	for s != nil && model.KeyOf(s.current.Load().record) != key {
+		s = s.sameID
+	}
+	return s
+}
+
+func memoryOf(e *model.Entity, record string) int64 {
+	return int64(entityOverhead + attrOverhead*len(e.Attrs) + len(record))
+}
+
+func (t *tenant) appendAllTerms(e *model.Entity) []query.Term {
+	terms := appendDeadlineTerm(query.AppendKeyTerms(t.newTerms[:0], e.Key), e)
+	for i := range e.Attrs {
+		terms = query.AppendAttrTerms(terms, &e.Attrs[i])
+	}
+	t.newTerms = terms
+	return terms
+}
+
+func appendDeadlineTerm(terms []query.Term, e *model.Entity) []query.Term {
+	if e.Deadline == 0 {
+		return terms
+	}
+	return append(terms, query.DeadlineTerm(e.Deadline))
+}
+
+func (t *tenant) insert(number uint64, e *model.Entity, v *version) {
+	s := &slot{number: number, sameID: t.byID[e.ID]}
+	s.current.Store(v)
+	t.byID[strings.Clone(e.ID)] = s // The id would keep its request or its first record in memory.
+	for _, term := range t.appendAllTerms(e) {
+		t.index.ReplaceOrInsert(posting{term, number, s})
+	}
+	t.entities++
+	t.lastNumber = max(t.lastNumber, number)
+}
+
+func (t *tenant) remove(s *slot, e *model.Entity) {
+	for _, term := range t.appendAllTerms(e) {
+		t.index.Delete(posting{Term: term, number: s.number})
+	}
+	switch first := t.byID[e.ID]; {
+	case first == s && s.sameID == nil:
+		delete(t.byID, e.ID)
+	case first == s:
+		t.byID[strings.Clone(e.ID)] = s.sameID
+	default:
+		for first.sameID != s {
+			first = first.sameID
+		}
+		first.sameID = s.sameID
+	}
+	s.current.Store(nil)
+	t.entities--
+}
+
+// update indexes only the attributes that have changed.
+func (t *tenant) update(s *slot, old *model.Entity, change *model.Change, v *version) {
+	s.current.Store(v)
+	before, after := appendDeadlineTerm(t.oldTerms[:0], old), appendDeadlineTerm(t.newTerms[:0], &change.Entity)
+	for i := range change.Touched {
+		touch := &change.Touched[i]
+		if !touch.Changed() {
+			continue
+		}
+		if a := old.Attr(touch.Name); a != nil {
+			before = query.AppendAttrTerms(before, a)
+		}
+		if a := change.Entity.Attr(touch.Name); a != nil {
+			after = query.AppendAttrTerms(after, a)
+		}
+	}
+	t.oldTerms, t.newTerms = before, after
+	for _, term := range before {
+		if !surelyHas(after, term) {
+			t.index.Delete(posting{Term: term, number: s.number})
+		}
+	}
+	for _, term := range after {
+		if !surelyHas(before, term) || len(after) > maxComparedTerms {
+			t.index.ReplaceOrInsert(posting{term, s.number, s})
+		}
+	}
+}
+
+// maxComparedTerms keeps the search for terms that stay from being quadratic.
+const maxComparedTerms = 64
+
+func surelyHas(terms []query.Term, term query.Term) bool {
+	return len(terms) <= maxComparedTerms && slices.Contains(terms, term)
+}
+
+// visitSpan visits the postings of a span in order, from the entity after a number on, until visit returns false.
+func visitSpan(index *btree.BTreeG[posting], span query.Span, after uint64, visit func(*slot) bool) {
+	from := posting{Term: query.Term{Column: span.Column, Key: span.Low}, number: after + 1}
+	index.AscendGreaterOrEqual(from, func(p posting) bool { return p.Column == span.Column && p.Key <= span.High && visit(p.slot) })
+}
+
+func (t *tenant) stats() TenantStats {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	stats := TenantStats{Tenant: t.name, Entities: t.entities, Subscriptions: len(t.subscriptions), Registrations: len(t.registrations.byID)}
+	for _, sub := range t.subscriptions {
+		stats.Queued += int64(sub.queue.tail - sub.queue.head)
+		stats.QueuedBytes += sub.queue.bytes
+		if sub.progress.Failures > 0 {
+			stats.Failing++
+		}
+	}
+	return stats
+}
