@@ -47,7 +47,7 @@ type Head struct {
 // tuned has the largest tables kept in files of their own.
 func tuned(opt store.Options) store.Options {
 	opt.Scattered = true
-	for _, table := range []row.Table{row.PendingLeaves, row.Events, row.Hashes, row.Pages, row.Terms} {
+	for _, table := range []row.Table{row.PendingLeaves, row.Events, row.Hashes, row.Pages, row.Terms, row.TypeEvents} {
 		opt.SplitAt = append(opt.SplitAt, byte(table), byte(table)+1)
 	}
 	return opt
