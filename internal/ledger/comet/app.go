@@ -9,7 +9,6 @@ import (
 	"github.com/cometbft/cometbft/config"
 	"github.com/cometbft/cometbft/store"
 
-	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
@@ -21,6 +20,7 @@ type app struct {
 	blocks   *store.BlockStore
 	timeouts *config.ConsensusConfig // read only by the goroutine that calls FinalizeBlock
 
+	executor executor
 	batch    *state.Batch
 	ticked   bool      // the last block held a tick
 	proposed time.Time // when this height's last proposal arrived
@@ -55,6 +55,9 @@ func (a *app) ProcessProposal(_ context.Context, req *abci.RequestProcessProposa
 		a.proposed = time.Time{}
 		return &abci.ResponseProcessProposal{Status: abci.ResponseProcessProposal_REJECT}, nil
 	}
+	a.executor.begin(&abci.RequestFinalizeBlock{
+		Hash: req.Hash, Height: req.Height, Time: req.Time, Txs: req.Txs, ProposerAddress: req.ProposerAddress, Misbehavior: req.Misbehavior,
+	})
 	return &abci.ResponseProcessProposal{Status: abci.ResponseProcessProposal_ACCEPT}, nil
 }
 
@@ -81,12 +84,7 @@ func (a *app) apply(req *abci.RequestFinalizeBlock) (err error) {
 	if err := a.Failure(); err != nil {
 		return err
 	}
-	block := machine.Block{Height: req.Height, Time: op.TimeOf(req.Time), Txs: req.Txs}
-	copy(block.Proposer[:], req.ProposerAddress)
-	for _, m := range req.Misbehavior {
-		block.Offences = append(block.Offences, machine.Offence{Address: [20]byte(m.Validator.Address), Height: m.Height, Time: op.TimeOf(m.Time)})
-	}
-	if a.batch, err = a.State.Apply(block); err != nil {
+	if a.batch, err = a.executor.result(req); err != nil {
 		return err
 	}
 	return a.Observer.Applied(a.batch)

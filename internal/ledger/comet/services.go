@@ -25,6 +25,7 @@ type services struct {
 	db           *database
 	blocks       *store.BlockStore
 	states       stateStore
+	app          *app
 	conns        proxy.AppConns
 	bus          *types.EventBus // consensus needs one; nothing subscribes to it
 	mempool      *mempool.CListMempool
@@ -61,7 +62,8 @@ func (s *services) start(ctx context.Context, e *Engine) (err error) {
 	if err := s.openStores(e, openDatabase); err != nil {
 		return err
 	}
-	s.conns = proxy.NewAppConns(proxy.NewConnSyncLocalClientCreator(&app{Engine: e, blocks: s.blocks, timeouts: cfg.Consensus}), proxy.NopMetrics())
+	s.app = &app{Engine: e, blocks: s.blocks, timeouts: cfg.Consensus, executor: executor{state: e.State}}
+	s.conns = proxy.NewAppConns(proxy.NewConnSyncLocalClientCreator(s.app), proxy.NopMetrics())
 	s.bus = types.NewEventBus()
 	if err := errors.Join(s.conns.Start(), s.bus.Start()); err != nil {
 		return err
@@ -84,9 +86,9 @@ func (s *services) start(ctx context.Context, e *Engine) (err error) {
 		return err
 	}
 	// The executor is given no tolerance for the time of blocks, and so checks none. See clock.go.
-	executor := sm.NewBlockExecutor(s.states, log.With("module", "state"), s.conns.Consensus(), s.mempool, evidencePool{offences, s.blocks}, s.blocks)
-	s.blocksync = blocksync.NewReactor(fetch, false, last.Copy(), executor, s.blocks, signer.GetAddress(), 0, blocksync.NopMetrics())
-	rounds := consensus.NewState(cfg.Consensus, last.Copy(), executor, s.blocks, s.mempool, offences)
+	blockExecutor := sm.NewBlockExecutor(s.states, log.With("module", "state"), s.conns.Consensus(), s.mempool, evidencePool{offences, s.blocks}, s.blocks)
+	s.blocksync = blocksync.NewReactor(fetch, false, last.Copy(), blockExecutor, s.blocks, signer.GetAddress(), 0, blocksync.NopMetrics())
+	rounds := consensus.NewState(cfg.Consensus, last.Copy(), blockExecutor, s.blocks, s.mempool, offences)
 	rounds.SetLogger(log.With("module", "consensus"))
 	if s.signingGuard, err = loadSigningGuard(e, signer, rounds); err != nil {
 		return err
@@ -167,6 +169,7 @@ func (s *services) stop() error {
 	}
 	if s.bus != nil {
 		_, _ = s.bus.Stop(), s.conns.Stop()
+		s.app.executor.wait()
 	}
 	err := s.port.close()
 	if s.db != nil {

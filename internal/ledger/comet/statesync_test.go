@@ -158,7 +158,9 @@ func TestEvidenceFromBeforeTheFirstBlockGetsNoVoteAndStopsNothing(t *testing.T) 
 		forged := assert.Must(types.NewMockDuplicateVoteEvidence(height, time.Now(), e.Genesis.Network))
 		assert.Equal(t, pool.CheckEvidence(types.EvidenceList{forged}) != nil, checkable)
 		proposal := &abci.RequestProcessProposal{Misbehavior: forged.ABCI()}
-		assert.Equal(t, assert.Must((&app{Engine: e, blocks: s.blocks}).ProcessProposal(t.Context(), proposal)).IsAccepted(), checkable)
+		a := &app{Engine: e, blocks: s.blocks, executor: executor{state: e.State}}
+		assert.Equal(t, assert.Must(a.ProcessProposal(t.Context(), proposal)).IsAccepted(), checkable)
+		a.executor.wait()
 	}
 }
 

@@ -18,6 +18,12 @@ type modelCache struct {
 	work   int
 }
 
+// ClearCache must follow a block that was run and then dropped, because the models that it put may be in the cache.
+func (m *Machine) ClearCache() {
+	clear(m.cache.models)
+	m.cache.work = 0
+}
+
 // add makes room by dropping models at random. Dropping the oldest would miss every time when ops take turns on more
 // models than fit.
 func (c *modelCache) add(key string, m *model.Compiled) {

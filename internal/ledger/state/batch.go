@@ -91,6 +91,9 @@ const changeOverhead = 8
 
 const keyBufferBytes = 32 << 10
 
+// A run of longRun changes is likely to get one for each event, and append would copy it many times on the way.
+const longRun = 64
+
 // Get sees what Set and Delete have changed.
 func (b *Batch) Get(key row.Key) []byte {
 	if value, changed := b.values[string(key)]; changed {
@@ -147,8 +150,8 @@ func (b *Batch) write(key row.Key, value []byte) {
 	if row.Table(key[0]) == row.Terms {
 		changes = b.runOf(Term(key[1:]))
 	}
-	if len(*changes) == cap(*changes) {
-		*changes = slices.Grow(*changes, 2*len(*changes)) // append would copy a long run many more times
+	if length := len(*changes); length >= longRun && length == cap(*changes) {
+		*changes = slices.Grow(*changes, max(length, len(b.Changes)-length))
 	}
 	*changes = append(*changes, change{key, value, len(*changes)})
 	b.size += len(key) + len(value) + changeOverhead

@@ -28,10 +28,11 @@ type Store struct {
 	head    atomic.Pointer[Head]
 	pruned  atomic.Uint64
 
-	writing sync.Mutex   // keeps Prune and Import from running beside Apply or Commit; taken before mu
-	mu      sync.RWMutex // held while a block is written and not yet synced, and guards err
-	err     error        // why there are no more reads
-	readers sync.WaitGroup
+	writing   sync.Mutex   // keeps Prune and Import from running beside Apply or Commit; taken before mu
+	appliedTo *Head        // the state that the last block was run on; guarded by writing
+	mu        sync.RWMutex // held while a block is written and not yet synced, and guards err
+	err       error        // why there are no more reads
+	readers   sync.WaitGroup
 }
 
 // Head is the last durable state.
@@ -47,7 +48,7 @@ type Head struct {
 // tuned has the largest tables kept in files of their own.
 func tuned(opt store.Options) store.Options {
 	opt.Scattered = true
-	for _, table := range []row.Table{row.PendingLeaves, row.Events, row.Hashes, row.Pages, row.Terms, row.TypeEvents} {
+	for _, table := range []row.Table{row.PendingLeaves, row.Events, row.Hashes, row.Pages, row.Terms, row.TypeEvents, row.OpEvents} {
 		opt.SplitAt = append(opt.SplitAt, byte(table), byte(table)+1)
 	}
 	return opt
@@ -129,7 +130,7 @@ func (s *Store) NextOp(node string, epoch uint64) (uint64, error) {
 	return Read(s, func(v View) (uint64, error) { return row.NextOp(v, node, epoch), nil })
 }
 
-// Apply runs the next block. Nothing changes until the batch is committed.
+// Apply runs the next block. Nothing changes until the batch is committed, and another may be run in its place.
 func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	size := 0
 	for _, batch := range block.Txs {
@@ -137,6 +138,10 @@ func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	if s.appliedTo == s.Head() {
+		s.machine.ClearCache() // The block that was run last was never committed.
+	}
+	s.appliedTo = s.Head()
 	b := s.nextBatch(size / txBytesPerChange)
 	var err error
 	b.Effects, err = s.machine.Apply(b, s.Head().State, block)
