@@ -74,6 +74,7 @@ type Recorder struct {
 	recent  recentBlocks
 
 	startGaps startGaps
+	buffers   buffers
 
 	// The writer's own.
 	packed      []trail.Finished
@@ -183,11 +184,7 @@ func (r *Recorder) add(a *mqtt.Action) {
 		return
 	}
 	if r.open.Add(a); r.open.Full() {
-		r.rotate()
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		r.rotateFull()
 	}
 }
 
@@ -199,6 +196,15 @@ func (r *Recorder) rotate() {
 		r.open = trail.NewBuilder(r.key)
 	}
 	r.behind.Store(len(r.waiting) > maxWaiting)
+}
+
+// rotateFull starts a new block, and wakes the writer for the last.
+func (r *Recorder) rotateFull() {
+	r.rotate()
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (r *Recorder) note(reason mqtt.Cause, count uint64, detail string) {
@@ -215,7 +221,10 @@ func (r *Recorder) nodeTime() mqtt.Millis {
 	return mqtt.MillisOf(r.opt.Clock.Now())
 }
 
-// Throttle waits while the trail is far behind what it has been told.
+// Behind reports whether the trail is far behind what it has been told.
+func (r *Recorder) Behind() bool { return r.behind.Load() }
+
+// Throttle waits while the trail is Behind.
 func (r *Recorder) Throttle() {
 	if !r.behind.Load() {
 		return

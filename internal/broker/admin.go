@@ -26,6 +26,8 @@ type Stats struct {
 	RetainedBytes int64
 	Queued        int64 // messages that wait or are in flight, in all queues
 	QueuedBytes   int64
+	// StoredQueueBytes counts once each message that is stored once for many queues.
+	StoredQueueBytes int64
 	report.Counters
 }
 
@@ -54,10 +56,11 @@ type SubscriptionInfo struct {
 // Stats returns the broker's sizes and counters.
 func (b *Broker) Stats() (stats Stats) {
 	b.store.Locked(func() {
-		stats = Stats{Clients: len(b.attached), Sessions: b.sessions.Len(), Counters: b.report.Counters()}
+		stats = Stats{Clients: len(b.attached), Sessions: b.sessions.Len(), Counters: report.Total(b.runner.Reporters())}
 		stats.Subscriptions, _ = b.index.Size()
 		stats.Retained, stats.RetainedBytes = b.retained.Size()
 		stats.Queued, stats.QueuedBytes = b.sessions.Queues.Size()
+		stats.StoredQueueBytes = b.sessions.Queues.StoredBytes()
 	})
 	return stats
 }

@@ -29,8 +29,8 @@ type (
 	Will       = state.Will
 )
 
-// Sink is the client's end of a session: an MQTT connection, for one. Its methods are called under the store's lock,
-// and must not wait or call the broker. One that also has the method of session.TwoPhaseSink gets QoS 2 exactly once.
+// Sink is the client's end of a session: an MQTT connection, for one. Its methods are called as those of
+// a session.Sink are. One that also has the method of session.TwoPhaseSink gets QoS 2 exactly once.
 type Sink interface {
 	session.Sink
 	// Close is the last call, if the attachment ends other than by Detach. The sink should tell its client why.
@@ -98,6 +98,7 @@ func (b *Broker) Attach(spec SessionSpec, sink Sink) (a *Attachment, err error) 
 // OpenSession is the first half of Attach, for a protocol that must answer its client before the first delivery.
 // It takes the session over from any other client. Call Start in the same transaction.
 func (b *Broker) OpenSession(tx *Txn, spec *SessionSpec) (*Attachment, *mqtt.Refusal) {
+	tx.Upgrade()
 	client := mqtt.Client{ID: spec.ClientID, User: spec.Principal.User}
 	place, refusal := b.admitSession(tx, &client, spec)
 	if refusal != nil {
@@ -200,6 +201,9 @@ func (b *Broker) setPrincipal(s *session.Session, who *auth.Principal) {
 
 // Resume sends what waits for the client. Call it when the sink has room again, and after Ack and Subscribe.
 func (a *Attachment) Resume(tx *Txn) {
+	if !a.session.OnlyItsQueue() {
+		tx.Upgrade()
+	}
 	if !a.detached {
 		a.session.Resume(tx)
 	}
@@ -214,6 +218,12 @@ func (a *Attachment) Ack(tx *Txn, id DeliveryID, accepted bool) {
 
 // Session is for a protocol that takes part in both phases of QoS 2. It must not be used once the attachment has ended.
 func (a *Attachment) Session() *session.Session { return a.session }
+
+// stillAttached upgrades the transaction, and reports whether the attachment has outlasted that.
+func (a *Attachment) stillAttached(tx *Txn) bool {
+	tx.Upgrade()
+	return !a.detached
+}
 
 func refuseDetached() *mqtt.Refusal {
 	return mqtt.Refuse(reason.ServerUnavailable, mqtt.CauseSessionEnded, "this client no longer has its session; connect again")

@@ -4,8 +4,11 @@
 //
 // # Locks
 //
-// The store's lock guards all of the broker's state, and that of its hooks. An adapter takes it with Update, once for
-// as many requests as it has at hand.
+// The store's lock guards all of the broker's state, and that of its hooks. An adapter takes it once for as many
+// requests as it has at hand: to itself with Update, or with UpdateShared beside other workers. A shared transaction
+// publishes, delivers and takes acknowledgements. For anything else the broker upgrades it. Locks are taken in the order
+//
+//	the store's  ->  Broker.forwarding or one session's  ->  a sink's, the batch's or an observer's
 //
 // # Durability
 //
@@ -17,6 +20,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -52,11 +56,14 @@ type Broker struct {
 	store            *store.Store
 	clock            *clock.Clock
 	limits           Limits
-	maxCopyBytes     int64
+	maxBatchBytes    int64
 	offlinePrincipal func(*mqtt.Client, *mqtt.Token) *auth.Principal
 	hooks            Hooks
 	runner           *txn.Runner
 	log              *report.RateLimitedLog
+	recorders        []report.Recorder // those among the observers
+	workers          []*worker         // by Txn.Slot
+	forwarding       sync.Mutex        // held in a shared transaction from Forwarder.Admit to Stage
 
 	stopBackground context.CancelFunc
 	background     sync.WaitGroup
@@ -72,10 +79,7 @@ type Broker struct {
 	system       *retain.Set // the values of $SYS
 	onceIDs      *once.Filter
 	geo          *geopolicy.Policy
-	report       *report.Reporter
-
-	publications       []*publication // see beginPublication
-	activePublications int
+	cleaning     bool // see cleanUpQueues
 }
 
 // Stored is a broker that has read its store and does nothing yet. It needs no closing.
@@ -87,7 +91,7 @@ type Stored struct {
 // Open reads the stored sessions and messages.
 func Open(opt Options) (*Stored, error) {
 	b := &Broker{
-		store: opt.Store, clock: opt.Clock, limits: opt.Limits, maxCopyBytes: cmp.Or(opt.MaxCopyBytes, defaultMaxCopyBytes),
+		store: opt.Store, clock: opt.Clock, limits: opt.Limits, maxBatchBytes: cmp.Or(opt.MaxBatchBytes, defaultMaxBatchBytes),
 		offlinePrincipal: opt.OfflinePrincipal,
 		log:              report.NewRateLimitedLog(cmp.Or(opt.Log, slog.New(slog.DiscardHandler))),
 		attached:         map[*session.Session]*Attachment{}, expiryTimers: map[*session.Session]*time.Timer{},
@@ -96,11 +100,19 @@ func Open(opt Options) (*Stored, error) {
 	if b.offlinePrincipal == nil {
 		b.offlinePrincipal = func(client *mqtt.Client, _ *mqtt.Token) *auth.Principal { return &auth.Principal{User: client.User} }
 	}
-	b.report = report.NewReporter(b.log)
-	b.runner = txn.NewRunner(b.store, b.clock, b.report)
+	queues, err := queue.Open(b.store, b.limits.SessionQueue)
+	if err != nil {
+		return nil, err
+	}
+	b.runner = txn.NewRunner(txn.Options{
+		Store: b.store, Clock: b.clock, Queues: queues, Log: b.log, Workers: cmp.Or(opt.Workers, runtime.GOMAXPROCS(0)),
+	})
+	for range b.runner.Slots() {
+		b.workers = append(b.workers, new(worker))
+	}
 	b.sessions = session.NewSet(session.Config{
-		Store: b.store, Runner: b.runner, Queues: queue.NewSet(b.store, b.limits.SessionQueue), Atlas: opt.Geo.Atlas,
-		Retained: b.retainedFor, MaxBatchBytes: 2 * b.maxCopyBytes, OnDamage: b.closeDamaged,
+		Store: b.store, Runner: b.runner, Queues: queues, Atlas: opt.Geo.Atlas,
+		Retained: b.retainedFor, MaxBatchBytes: 2 * b.maxBatchBytes, OnDamage: b.closeDamaged,
 	})
 	b.groups = share.NewSet(b.sessions, b.groupOnline)
 	b.geo = geopolicy.New(opt.Geo, b.store, b.runner, b.sessionMoved)
@@ -134,7 +146,12 @@ func (stored *Stored) Start(hooks Hooks) *Broker {
 	b.runner.Run(func(tx *Txn) {
 		b.hooks = hooks
 		for _, observer := range hooks.Observers {
-			b.report.AddObserver(observer)
+			for _, reporter := range b.runner.Reporters() {
+				reporter.AddObserver(observer)
+			}
+			if recorder, ok := observer.(report.Recorder); ok {
+				b.recorders = append(b.recorders, recorder)
+			}
 		}
 		b.startSessions(tx, stored.fromBackup)
 	})
@@ -151,7 +168,7 @@ func (b *Broker) startSessions(tx *Txn, fromBackup bool) {
 		s.SetPrincipal(b.offlinePrincipal(s.Client, s.Token))
 		if fromBackup {
 			// The client has long since released these identifiers, and a new message under one would seem a repeat.
-			s.ForgetReceived(tx.Batch)
+			s.ForgetReceived(tx)
 		}
 	}
 	for _, name := range b.retained.RemoveInvalid(tx.Batch) {
@@ -208,11 +225,29 @@ func (b *Broker) Update(work func(*Txn)) {
 	b.store.Update(func(batch *store.Batch) { work(b.runner.Begin(batch)) })
 }
 
-// Throttle waits while the disk or an observer is far behind. The caller does not hold the lock.
+// Workers is how many goroutines may call UpdateShared.
+func (b *Broker) Workers() int { return b.runner.Slots() - 1 }
+
+// UpdateShared is Update for the worker with this number, beside the transactions of the other workers. Any call to
+// the broker may upgrade the transaction, and find that an attachment has been closed meanwhile.
+func (b *Broker) UpdateShared(worker int, work func(*Txn)) {
+	if b.Workers() == 1 {
+		b.Update(work)
+		return
+	}
+	b.runner.RunShared(worker, work)
+}
+
+// Behind reports whether the store, and whether the audit trail, has far more to write than its disk has taken.
+func (b *Broker) Behind() (store, audit bool) {
+	return b.store.Behind(), slices.ContainsFunc(b.recorders, report.Recorder.Behind)
+}
+
+// Throttle waits while either is behind. The caller does not hold the lock.
 func (b *Broker) Throttle() {
 	b.store.Throttle()
-	for _, observer := range b.hooks.Observers {
-		observer.Throttle()
+	for _, recorder := range b.recorders {
+		recorder.Throttle()
 	}
 }
 
@@ -249,9 +284,31 @@ func (b *Broker) runMaintenance(ctx context.Context) {
 			b.runner.Run(func(tx *Txn) {
 				b.onceIDs.Expire(tx.Batch, tx.Now)
 				b.retained.Sweep(tx.Batch, tx.Now)
+				b.cleanUpQueues(tx)
 			})
 		}
 	}
+}
+
+// cleanUpQueues frees what deleted queues have left on the disk, one after another.
+func (b *Broker) cleanUpQueues(tx *Txn) {
+	if b.cleaning {
+		return
+	}
+	cleanup := b.sessions.Queues.NextCleanup()
+	if cleanup == nil {
+		return
+	}
+	b.cleaning = true
+	b.runner.ReadDisk(tx, cleanup.Read, func(tx *Txn, err error) {
+		if err != nil {
+			tx.Report.Warn("cannot free the messages of a session that has ended", &mqtt.Action{Cause: mqtt.CauseDamaged, Detail: err.Error()})
+		} else {
+			cleanup.Finish(tx.Queues)
+		}
+		b.cleaning = false
+		b.cleanUpQueues(tx)
+	})
 }
 
 func refuseStopping() *mqtt.Refusal {

@@ -66,6 +66,8 @@ func TestAJumpOfTheClockChangesNoExpiry(t *testing.T) {
 // lastExpiry is a Forwarder that notes the expiry of what it is given.
 type lastExpiry struct{ date mqtt.Millis }
 
+func (*lastExpiry) Forwards() bool { return true }
+
 func (*lastExpiry) Admit(*mqtt.Message, *mqtt.Route) *mqtt.Refusal { return nil }
 
 func (l *lastExpiry) Stage(_ *store.Batch, m *mqtt.Message, _ *mqtt.Route) { l.date = m.Expires }

@@ -15,7 +15,7 @@ func (a *Attachment) Detach(tx *Txn, cause mqtt.Cause) { a.detach(tx, cause, "")
 
 // Close ends the attachment against the client's wish, and has the sink tell it why.
 func (a *Attachment) Close(tx *Txn, why *mqtt.Refusal) {
-	if !a.detached {
+	if a.stillAttached(tx) {
 		a.sink.Close(why)
 		a.detach(tx, why.Cause, why.Detail)
 	}
@@ -23,14 +23,14 @@ func (a *Attachment) Close(tx *Txn, why *mqtt.Refusal) {
 
 // CloseSilent is Close for a client that may have been gone for as long as it has been silent.
 func (a *Attachment) CloseSilent(tx *Txn, silence time.Duration, why *mqtt.Refusal) {
-	if !a.detached {
+	if a.stillAttached(tx) {
 		a.broker.stampWillAt(a.session, mqtt.MillisOf(a.broker.clock.StableDate().Add(-silence)))
 		a.Close(tx, why)
 	}
 }
 
 func (a *Attachment) detach(tx *Txn, cause mqtt.Cause, detail string) {
-	if a.detached {
+	if !a.stillAttached(tx) {
 		return
 	}
 	b, s := a.broker, a.session
@@ -65,8 +65,9 @@ func (a *Attachment) detach(tx *Txn, cause mqtt.Cause, detail string) {
 }
 
 // closeDamaged disconnects a client whose queue cannot be read.
-func (b *Broker) closeDamaged(tx *Txn, s *session.Session, err error) {
-	b.attached[s].Close(tx, mqtt.Refuse(reason.UnspecifiedError, mqtt.CauseDamaged, "%v", err))
+func (b *Broker) closeDamaged(s *session.Session, err error) {
+	a := b.attached[s]
+	b.runner.RunSoon(func(tx *Txn) { a.Close(tx, mqtt.Refuse(reason.UnspecifiedError, mqtt.CauseDamaged, "%v", err)) })
 }
 
 // checkDeadlines publishes the will of an offline session, and ends the session, when their times have come.

@@ -102,7 +102,7 @@ func FuzzStoredForms(f *testing.F) {
 		Append([]byte) []byte
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		_ = new(state.Entry).Decode(b)
+		_ = new(state.Entry).Decode(b, nil)
 		for _, v := range []form{new(mqtt.Message), new(state.Header), new(state.Subscription)} {
 			if v.Decode(b) == nil {
 				once := v.Append(nil)

@@ -12,7 +12,7 @@ import (
 
 // Hooks are the other parts of the node, as the broker calls them. Those of a list are called in its order.
 //
-// Unless its comment says otherwise, a hook runs under the store's lock, and must not wait or do I/O. What it writes
+// Unless its comment says otherwise, a hook has the store's lock to itself, and must not wait or do I/O. What it writes
 // to the batch commits together with the broker's own changes.
 type Hooks struct {
 	Forwarders           []Forwarder
@@ -24,7 +24,11 @@ type Hooks struct {
 }
 
 // Forwarder takes the messages and wills of this node's publishers elsewhere, as the mesh does to other nodes.
+// It may be called in a shared transaction, but has one message at a time.
 type Forwarder interface {
+	// Forwards is false while the forwarder has nowhere to send anything. It is then given only retained messages.
+	// Several goroutines may call it at once.
+	Forwards() bool
 	// Admit decides where the message would go, and may refuse it. It writes nothing, since a later step may refuse too.
 	Admit(m *mqtt.Message, route *mqtt.Route) *mqtt.Refusal
 	// Stage follows once every forwarder has admitted the message, before it is retained or delivered here.
@@ -54,11 +58,10 @@ type Redirector interface {
 }
 
 // Observer is told of everything that the broker does.
-type Observer interface {
-	report.Observer
-	// Throttle is called without the lock between the requests of clients, and waits while the observer is far behind.
-	Throttle()
-}
+type Observer = report.Observer
+
+// Recorder is an Observer that writes to a disk.
+type Recorder = report.Recorder
 
 // Handler owns the topics under one first level, and delivers on them with Broker.Inject. The broker has checked the
 // ACL before it calls, and checks it again for each delivery.

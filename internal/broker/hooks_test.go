@@ -195,7 +195,7 @@ func (w *witness) add(parts ...any) {
 func (w *witness) Subscribed(_ *store.Batch, i *mqtt.Interest)   { w.add("wants", i.Filter, i.Group) }
 func (w *witness) Unsubscribed(_ *store.Batch, i *mqtt.Interest) { w.add("unwants", i.Filter) }
 func (w *witness) GroupOnline(_ *store.Batch, _ string, on bool) { w.add("online", on) }
-func (w *witness) Throttle()                                     {}
+func (w *witness) Forwards() bool                                { return true }
 
 func (w *witness) Stage(_ *store.Batch, m *mqtt.Message, route *mqtt.Route) {
 	w.add("forward", m.Topic, len(route.Groups))
@@ -235,6 +235,8 @@ func TestTheHooksHearOfEverything(t *testing.T) {
 
 // refusing is a forwarder that admits nothing.
 type refusing struct{ broker.Forwarder }
+
+func (refusing) Forwards() bool { return true }
 
 func (refusing) Admit(*mqtt.Message, *mqtt.Route) *mqtt.Refusal {
 	return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit, "no room")

@@ -28,7 +28,7 @@ func (b *Broker) inject(tx *Txn, m *mqtt.Message) {
 		m.ID = tx.NewMessageID()
 	}
 	p := b.beginPublication(tx, mqtt.Publish, m)
-	defer b.endPublication(p)
+	defer p.end()
 	if err := m.CheckCharacters(); err != nil {
 		p.record(prefix.Invalid("%v", err))
 		return

@@ -73,7 +73,7 @@ func (b *Broker) offerRetainedAround(tx *Txn, s *session.Session, from *geo.Plac
 // QoS 2 messages, since it would otherwise send the next node a message that has been delivered.
 func (a *Attachment) RedirectIfMoved(tx *Txn) {
 	s := a.session
-	if !a.moved || a.detached || s.Expiry == 0 && s.Unreleased() > 0 {
+	if !a.moved || !a.stillAttached(tx) || s.Expiry == 0 && s.Unreleased() > 0 {
 		return
 	}
 	a.moved = false

@@ -10,8 +10,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
-// defaultMaxCopyBytes keeps a commit well inside the 4 GiB that Pebble can write as one batch, so it is no setting.
-const defaultMaxCopyBytes = 1 << 30
+// defaultMaxBatchBytes keeps a commit well inside the 4 GiB that Pebble can write as one batch, so it is no setting.
+const defaultMaxBatchBytes = 1 << 30
 
 // Options configure Open.
 type Options struct {
@@ -23,8 +23,10 @@ type Options struct {
 	// OfflinePrincipal gives the present rights of a client that is not connected. It is called under the store's lock.
 	// The token is that of the session's last login, or nil. If the function is nil, everything is allowed.
 	OfflinePrincipal func(*mqtt.Client, *mqtt.Token) *auth.Principal
-	// MaxCopyBytes bounds the bytes of one message in all the queues that it enters. 0 is the default.
-	MaxCopyBytes int64
+	// Workers is how many goroutines may call UpdateShared. 0 is one for each core.
+	Workers int
+	// MaxBatchBytes is how much may wait for the disk before messages are refused. 0 is the default.
+	MaxBatchBytes int64
 	// Restored says that the store has just come from a backup.
 	Restored bool
 }

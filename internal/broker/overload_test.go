@@ -218,23 +218,3 @@ func TestGroupsOfOneFilterEndInAnyOrder(t *testing.T) {
 		p.expectNothing()
 	}
 }
-
-func TestTheCopiesOfOneMessageAreBounded(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.MaxCopyBytes = 100_000 })
-	for i := range 5 {
-		r.connect(fmt.Sprint(i), persistent).subscribe("kept", 1).disconnect()
-	}
-	live := []*peer{r.connect("a").subscribe("live", 1), r.connect("b").subscribe("live", 1)}
-	pub, large := r.connect("pub"), strings.Repeat(kilobyte, 70)
-	assert.Equal(t, pub.tryPublish("kept", large, 1), 0x83)
-	assert.Equal(t, r.Stats().Queued, 0)
-	pub.publish("kept", large[:19_000], 1)
-	assert.Equal(t, r.Stats().Queued, 5)
-	r.inject(mqtt.Message{Topic: "kept", Payload: []byte(large), QoS: 1})
-	assert.Equal(t, r.dropped(mqtt.CauseOverloaded), 2)
-
-	pub.publish("live", large, 1) // Clean sessions that keep up share one copy.
-	for _, sub := range live {
-		sub.take("live", large)
-	}
-}

@@ -1,7 +1,7 @@
 package broker
 
 // This file is the whole way of a published message, from top to bottom: parse, authorize, locate, match, admit,
-// stage, deliver, record. Every check comes before anything of the message is written.
+// forward, retain, deliver, record. Every check comes before anything of the message is written.
 
 import (
 	"cmp"
@@ -17,6 +17,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
+
+// recordBytes is about what a message costs for each recipient besides its own bytes.
+const recordBytes = 64
 
 // Result says whether a request was refused, and otherwise what its acknowledgement must wait for. See Broker.Wait.
 type Result struct {
@@ -58,8 +61,8 @@ func (a *Attachment) Publish(tx *Txn, m *mqtt.Message) Result {
 	s := a.session
 	m.From = s.Client
 	tx.Report.CountReceived()
-	result := a.broker.publish(tx, mqtt.Publish, publisher{who: s.Principal(), session: s, checksText: a.checksText}, m)
-	if result.Refusal != nil {
+	result := a.broker.publish(tx, mqtt.Publish, publisher{who: s.Principal(), session: s, attachment: a, checksText: a.checksText}, m)
+	if result.Refusal != nil && !a.detached {
 		a.broker.replyRefusal(tx, s, m, result.Refusal)
 	}
 	return result
@@ -69,6 +72,7 @@ func (a *Attachment) Publish(tx *Txn, m *mqtt.Message) Result {
 type publisher struct {
 	who        *auth.Principal
 	session    *session.Session // nil if it has none
+	attachment *Attachment      // nil if it has no session, and for a will
 	checksText bool             // see SessionSpec
 	source     geopolicy.Source // FromStore for a will
 }
@@ -77,13 +81,14 @@ type publisher struct {
 // serve the next message.
 type publication struct {
 	broker    *Broker
+	worker    *worker
 	tx        *Txn
 	message   *mqtt.Message
 	publisher // zero for an injected message
 
 	onceID   string           // set by parse
 	matches  index.Matches    // set by match
-	route    mqtt.Route       // completed by the forwarders; Stored and Full also by stage and deliver
+	route    mqtt.Route       // completed by the forwarders; Stored and Full also by the other steps
 	delivery session.Delivery // given to each recipient in turn
 	action   mqtt.Action      // the audit record
 
@@ -102,6 +107,9 @@ func (b *Broker) publish(tx *Txn, kind mqtt.ActionKind, from publisher, m *mqtt.
 	if refusal == nil {
 		refusal = p.authorize()
 	}
+	if refusal == nil && tx.Shared && !p.changesOnlySessions() {
+		refusal = p.upgrade()
+	}
 	switch {
 	case refusal != nil:
 	case p.onceID != "":
@@ -111,7 +119,7 @@ func (b *Broker) publish(tx *Txn, kind mqtt.ActionKind, from publisher, m *mqtt.
 	}
 	result := p.record(refusal)
 
-	b.endPublication(p)
+	p.end()
 	if refusal != nil && refusal.Response != nil {
 		b.respond(tx, m.From, refusal.Response)
 	}
@@ -139,10 +147,19 @@ func (p *publication) dispatch() *mqtt.Refusal {
 		return nil
 	}
 	p.match()
+	if p.tx.Shared && (len(p.matches.Groups) > 0 || p.matches.WantsLocationsIndexed()) {
+		if refusal := p.upgrade(); refusal != nil {
+			return refusal
+		}
+		p.match()
+	}
 	if refusal := p.admit(); refusal != nil {
 		return refusal
 	}
-	p.stage()
+	if refusal := p.forward(); refusal != nil {
+		return refusal
+	}
+	p.retain()
 	p.deliver()
 	return nil
 }
@@ -202,6 +219,21 @@ func (p *publication) authorize() *mqtt.Refusal {
 	return nil
 }
 
+// changesOnlySessions reports whether the rest of the way is open to a shared transaction. Retained values, $ topics,
+// $once ids, locations and shared subscriptions are changed with the store's lock held alone.
+func (p *publication) changesOnlySessions() bool {
+	b, m := p.broker, p.message
+	return !m.Retain && !topic.Reserved(m.Topic) && p.onceID == "" && !b.geo.MayMove(m) && !b.store.DiskLow()
+}
+
+func (p *publication) upgrade() *mqtt.Refusal {
+	p.tx.Upgrade()
+	if p.attachment != nil && p.attachment.detached {
+		return refuseDetached()
+	}
+	return nil
+}
+
 // dispatchOnce dispatches a message with a $once id, unless its publisher has used that id lately.
 func (p *publication) dispatchOnce() *mqtt.Refusal {
 	b, digest := p.broker, once.DigestOf(p.message.From, p.onceID)
@@ -227,7 +259,7 @@ func (p *publication) dispatchOnce() *mqtt.Refusal {
 func (p *publication) locate() (refusal *mqtt.Refusal) {
 	before := p.tx.Batch.Size()
 	p.action.Detail, refusal = p.broker.geo.LocateMessage(p.tx, p.session, p.message)
-	p.route.Stored = p.route.Stored || p.tx.Batch.Size() != before
+	p.route.Stored = p.route.Stored || !p.tx.Shared && p.tx.Batch.Size() != before
 	return refusal
 }
 
@@ -246,38 +278,23 @@ func (p *publication) giveTo(handler Handler) *mqtt.Refusal {
 // match finds the subscriptions of this node that get the message.
 func (p *publication) match() {
 	p.broker.index.Match(&p.matches, p.message, p.session)
-	p.broker.index.IndexLocations(&p.matches)
+	if !p.tx.Shared && p.matches.WantsLocationsIndexed() {
+		p.broker.index.IndexLocations(&p.matches)
+	}
 }
 
-// admit checks that the disk, the retained messages and every forwarder can take the message. A will is not refused
-// for lack of room on the disk, since nobody is there to send it again.
+// admit checks that the disk and the retained messages can take the message. A will is not refused for lack of room
+// on the disk, since nobody is there to send it again.
 func (p *publication) admit() *mqtt.Refusal {
 	b, m := p.broker, p.message
-	if !p.route.Will {
-		if b.store.DiskLow() && p.wouldWrite() {
-			return refuseDiskLow()
-		}
-		if refusal := p.checkCopies(); refusal != nil {
-			return refusal
-		}
-	}
-	if m.Retain && !b.retained.Admits(m) {
+	switch {
+	case !p.route.Will && !p.tx.Shared && b.store.DiskLow() && p.wouldWrite():
+		return refuseDiskLow()
+	case !p.route.Will && m.QoS > 0 && p.tx.Batch.Size() > b.maxBatchBytes:
+		return mqtt.Refuse(reason.ServerBusy, mqtt.CauseOverloaded, "too much is waiting for the disk; try again shortly")
+	case m.Retain && !b.retained.Admits(m):
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 			"the retained messages have reached %d bytes; clear some, or raise limits.retained", b.limits.Retained)
-	}
-	if len(b.hooks.Forwarders) == 0 {
-		return nil
-	}
-	for _, g := range p.matches.Groups {
-		p.route.Groups = append(p.route.Groups, mqtt.GroupRoute{Group: g.Name, Online: g.OnlineFor(m)})
-	}
-	if m.Retain {
-		p.route.RetainedStamp = b.retained.Stamp(m.Topic)
-	}
-	for _, forwarder := range b.hooks.Forwarders {
-		if refusal := forwarder.Admit(m, &p.route); refusal != nil {
-			return refusal
-		}
 	}
 	return nil
 }
@@ -304,40 +321,40 @@ func (p *publication) wouldWrite() bool {
 	return false
 }
 
-// checkCopies checks that the open batch has room for a copy of the message in every queue that must store it.
-func (p *publication) checkCopies() *mqtt.Refusal {
-	targets, limit := p.matches.Targets, p.broker.maxCopyBytes
-	copies, size := int64(len(p.matches.Groups)), int64(p.message.Size())
-	if p.message.QoS == 0 || p.tx.Batch.Size()+size*(copies+int64(len(targets))) <= limit {
+// forward stages the message with every forwarder, once all of them have admitted it. It is the last step that can refuse.
+func (p *publication) forward() *mqtt.Refusal {
+	b, m := p.broker, p.message
+	if !m.Retain && !slices.ContainsFunc(b.hooks.Forwarders, Forwarder.Forwards) {
 		return nil
 	}
-	for i := range targets {
-		if t := &targets[i]; t.QoS > 0 && !t.Forbidden && (t.Session.Durable() || !t.Session.HasRoom()) {
-			copies++
+	if p.tx.Shared {
+		b.forwarding.Lock()
+		defer b.forwarding.Unlock()
+	}
+	for _, g := range p.matches.Groups {
+		p.route.Groups = append(p.route.Groups, mqtt.GroupRoute{Group: g.Name, Online: g.OnlineFor(m)})
+	}
+	if m.Retain {
+		p.route.RetainedStamp = b.retained.Stamp(m.Topic)
+	}
+	for _, forwarder := range b.hooks.Forwarders {
+		if refusal := forwarder.Admit(m, &p.route); refusal != nil {
+			return refusal
 		}
 	}
-	switch total := copies * size; {
-	case total > limit:
-		return mqtt.Refuse(reason.ImplementationError, mqtt.CauseTooLarge,
-			"%d queues would each store this message, which is over %d bytes in all; split it, or send it retained at QoS 0",
-			copies, limit)
-	case total > 0 && p.tx.Batch.Size()+total > limit:
-		return mqtt.Refuse(reason.ServerBusy, mqtt.CauseOverloaded, "too much is waiting for the disk; try again shortly")
-	}
-	return nil
-}
-
-// stage writes the message to the forwarders' queues and to the retained messages. Nothing can refuse it from here on.
-func (p *publication) stage() {
-	b, m := p.broker, p.message
 	deadline := m.Expires
-	m.Expires = p.broker.runner.ExportDeadline(deadline)
+	m.Expires = b.runner.ExportDeadline(deadline)
 	for _, forwarder := range b.hooks.Forwarders {
 		forwarder.Stage(p.tx.Batch, m, &p.route)
 	}
 	m.Expires, p.action.Hops = deadline, p.route.Hops
-	if m.Retain {
-		b.retained.Put(p.tx.Batch, m, p.tx.Now)
+	return nil
+}
+
+// retain makes the message its topic's value, if it has that flag.
+func (p *publication) retain() {
+	if p.message.Retain {
+		p.broker.retained.Put(p.tx.Batch, p.message, p.tx.Now)
 		p.route.Stored = true
 	}
 }
@@ -346,6 +363,8 @@ func (p *publication) stage() {
 func (p *publication) deliver() {
 	m, d, audience := p.message, &p.delivery, &p.message.Audience
 	d.Reset(m, len(p.matches.Targets)+len(p.matches.Groups))
+	d.ToGroups = len(p.matches.Groups) > 0
+	p.tx.Work += (1 + d.Recipients) * (recordBytes + m.Size())
 	for i := range p.matches.Targets {
 		t := &p.matches.Targets[i]
 		if !audience.HasClient(t.Session.Client) {
@@ -398,22 +417,4 @@ func (p *publication) record(refusal *mqtt.Refusal) Result {
 		result.Commit = p.tx.Batch.Barrier()
 	}
 	return result
-}
-
-// beginPublication takes an idle publication. There is more than one only while a handler injects messages.
-func (b *Broker) beginPublication(tx *Txn, kind mqtt.ActionKind, m *mqtt.Message) *publication {
-	if b.activePublications == len(b.publications) {
-		b.publications = append(b.publications, &publication{broker: b})
-	}
-	p := b.publications[b.activePublications]
-	b.activePublications++
-	p.tx, p.message, p.publisher, p.onceID = tx, m, publisher{}, ""
-	p.action.Reset(kind, m)
-	p.route.Reset(kind == mqtt.Will)
-	return p
-}
-
-func (b *Broker) endPublication(p *publication) {
-	b.activePublications--
-	p.message, p.action.Message, p.delivery.Message = nil, nil, nil // They point into the publisher's buffer.
 }

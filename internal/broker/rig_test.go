@@ -41,7 +41,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, configure ...func(*rig)) *rig {
-	r := &rig{t: t, fs: &testFS{MemFS: vfs.NewCrashableMem()}, options: broker.Options{Limits: broker.DefaultLimits()}}
+	r := &rig{t: t, fs: &testFS{MemFS: vfs.NewCrashableMem()}, options: broker.Options{Limits: broker.DefaultLimits(), Workers: 3}}
 	r.mqtt.Limits = mqttserver.DefaultLimits()
 	for _, f := range configure {
 		f(r)

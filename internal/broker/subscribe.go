@@ -25,7 +25,7 @@ type SubscriptionSpec struct {
 // Subscribe adds a subscription, or replaces the one with the same filter. Call Resume after the client has been
 // answered, to start on the retained messages.
 func (a *Attachment) Subscribe(tx *Txn, spec SubscriptionSpec) Result {
-	if a.detached {
+	if !a.stillAttached(tx) {
 		return Result{Refusal: refuseDetached()}
 	}
 	b, s := a.broker, a.session
@@ -62,7 +62,7 @@ func (a *Attachment) Subscribe(tx *Txn, spec SubscriptionSpec) Result {
 
 // Unsubscribe removes the subscription that was made with this filter, and reports whether there was one.
 func (a *Attachment) Unsubscribe(tx *Txn, filter string) (result Result, found bool) {
-	if a.detached {
+	if !a.stillAttached(tx) {
 		return Result{Refusal: refuseDetached()}, false
 	}
 	s := a.session

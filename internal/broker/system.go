@@ -34,7 +34,7 @@ func (b *Broker) SetSystemValue(name string, payload []byte) {
 		p := b.beginPublication(tx, mqtt.Publish, m)
 		p.match()
 		p.deliver()
-		b.endPublication(p)
+		p.end()
 	})
 }
 

@@ -28,7 +28,7 @@ func (b *Broker) checkWill(tx *Txn, client *mqtt.Client, who *auth.Principal, wi
 	if refusal == nil {
 		refusal = p.authorize()
 	}
-	b.endPublication(p)
+	p.end()
 	if refusal != nil {
 		refusal.Detail = fmt.Sprintf("the will on %.200q is refused: %s", given, refusal.Detail)
 	}

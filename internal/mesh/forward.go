@@ -42,6 +42,9 @@ func (m *Mesh) forwardTime() mqtt.Millis {
 // isStored reports whether a message travels in the outbox.
 func isStored(m *mqtt.Message) bool { return m.QoS > 0 || m.Retain }
 
+// Forwards reports whether this node has peers. It is part of broker.Forwarder.
+func (m *Mesh) Forwards() bool { return len(m.peersByRoute) > 0 }
+
 // Admit chooses the peers that want a message and may have it. It is part of broker.Forwarder.
 func (m *Mesh) Admit(message *mqtt.Message, plan *mqtt.Route) *mqtt.Refusal {
 	f := &m.forwarding

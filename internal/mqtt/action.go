@@ -45,6 +45,14 @@ func (a *Action) Reset(kind ActionKind, m *Message) {
 	a.Refused, a.Cause, a.Detail, a.Recipients, a.Hops = false, "", "", a.Recipients[:0], nil
 }
 
+// ActionBuffer takes the actions of one goroutine's transactions, while those of others run beside them. It keeps the
+// order within each, and puts Progress after the action that it is news of.
+type ActionBuffer interface {
+	Begin()
+	Observe(action *Action)
+	End()
+}
+
 // Outcome is how far a message has got with one recipient.
 type Outcome byte
 

@@ -72,7 +72,7 @@ func (n *Node) openAudit(hooks *broker.Hooks) error {
 		if err := part.open(); err != nil {
 			return err
 		}
-		hooks.Observers = append(hooks.Observers, part.recorder)
+		hooks.Observers = append(hooks.Observers, broker.Recorder(part.recorder))
 	}
 	api := &auditapi.API{Recorder: part.recorder, NetworkID: n.identity.Genesis.Network, Ledger: part, Network: part, Log: n.log}
 	n.web.Handle(api.Routes()...)

@@ -3,6 +3,7 @@ package node
 // This file measures how long messages take to reach their subscribers, on a sample of them.
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,11 +20,10 @@ const (
 )
 
 // delaySampler observes the broker. For a message that is not followed it makes a comparison or two, and nothing else.
-// The store's lock guards it.
 type delaySampler struct {
-	lastSample mqtt.Millis
-	followed   [delaySlots]uint64 // by slot, the keys of message ids; it is apart from the times, to stay in the cache
-	published  [delaySlots]time.Time
+	lastSample atomic.Int64              // in mqtt.Millis
+	followed   [delaySlots]atomic.Uint64 // by slot, the keys of message ids; it is apart from the times, to stay in the cache
+	published  [delaySlots]atomic.Pointer[time.Time]
 	histogram  prometheus.Histogram
 }
 
@@ -51,16 +51,16 @@ func (d *delaySampler) Observe(a *mqtt.Action) {
 	switch a.Kind {
 	case mqtt.Publish:
 		// A clock that was set back makes the unsigned difference large, so sampling goes on.
-		if a.QoS > 0 && len(a.Recipients) > 0 && uint64(a.Time-d.lastSample) >= uint64(delaySampleInterval.Milliseconds()) {
+		if a.QoS > 0 && len(a.Recipients) > 0 && uint64(int64(a.Time)-d.lastSample.Load()) >= uint64(delaySampleInterval.Milliseconds()) {
 			key, slot := slotOf(a.Message.ID)
-			d.lastSample, d.followed[slot], d.published[slot] = a.Time, key, time.Now()
+			d.lastSample.Store(int64(a.Time))
+			d.published[slot].Store(new(time.Now()))
+			d.followed[slot].Store(key)
 		}
 	case mqtt.Progress:
 		key, slot := slotOf(a.Message.ID)
-		if d.followed[slot] == key && key != 0 && a.Recipients[0].Outcome == mqtt.Acknowledged {
-			d.histogram.Observe(time.Since(d.published[slot]).Seconds())
+		if d.followed[slot].Load() == key && key != 0 && a.Recipients[0].Outcome == mqtt.Acknowledged {
+			d.histogram.Observe(time.Since(*d.published[slot].Load()).Seconds())
 		}
 	}
 }
-
-func (*delaySampler) Throttle() {}

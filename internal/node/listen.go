@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
+	mqttconn "github.com/waybill-broker/waybill/internal/protocol/mqtt/conn"
 	"github.com/waybill-broker/waybill/internal/sys/descriptors"
 )
 
@@ -89,7 +90,7 @@ func (n *Node) acceptClients(server *mqttserver.Server) {
 	n.web.HandleMQTT(server.Serve)
 	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
 	for _, l := range n.listeners.bound {
-		socket, info := n.guard(l), l.ConnInfo()
+		socket, info := mqttconn.WrapListener(n.guard(l)), l.ConnInfo()
 		if l.Kind.TLS() {
 			socket = tls.NewListener(socket, secure)
 		}

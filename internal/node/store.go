@@ -86,7 +86,7 @@ func (n *Node) startReclaiming(b *broker.Broker) error {
 func (n *Node) countedBytes(b *broker.Broker) int64 {
 	stats := b.Stats()
 	_, feeds := n.mesh.FeedSize()
-	held := stats.QueuedBytes + stats.RetainedBytes + int64(feeds)
+	held := stats.StoredQueueBytes + stats.RetainedBytes + int64(feeds)
 	for _, peer := range n.mesh.Peers() {
 		held += peer.BacklogBytes
 	}

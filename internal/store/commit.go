@@ -41,12 +41,8 @@ func (s *Store) commitLoop() {
 func (s *Store) takeBatch(spare []func()) (writes *pebble.Batch, callbacks []func(), last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	batch := &s.batch
-	for i := 0; i < len(batch.beforeCommit); i++ { // one may add another
-		batch.beforeCommit[i](batch)
-	}
-	writes, callbacks = batch.writes, append(batch.afterSync, s.onSync...)
-	*batch = Batch{db: s.db, writes: s.db.NewBatch(), number: batch.number + 1, beforeCommit: reset(batch.beforeCommit), afterSync: spare}
+	writes, callbacks = s.batch.complete(spare)
+	callbacks = append(callbacks, s.onSync...)
 	s.behind.Store(false)
 	s.room.Broadcast()
 	return writes, callbacks, s.closing

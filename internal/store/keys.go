@@ -14,6 +14,7 @@ const (
 	Queues        Prefix = 'q' // broker/queue: messages
 	QueueCursors  Prefix = 'c' // broker/queue: how far each queue has got
 	Devices       Prefix = 'd' // broker: where the devices behind a session are
+	QueueBodies   Prefix = 'b' // broker/queue: messages that many queues share
 	Groups        Prefix = 'g' // broker/share
 	Retained      Prefix = 'r' // broker/retain
 	Repeats       Prefix = 'o' // broker/once

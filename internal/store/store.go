@@ -38,12 +38,14 @@ type Store struct {
 
 	writeBuffer int64
 
-	mu          sync.Mutex // guards the fields of this paragraph, and whatever callers touch inside Update and Locked
-	batch       Batch
-	afterUnlock []func()
-	onSync      []func()
-	closing     bool
-	room        sync.Cond // signalled when the committer takes the open batch, or stops
+	mu      sync.RWMutex // guards the fields of this paragraph, and whatever callers touch inside Update and Locked
+	batch   Batch
+	onSync  []func()
+	closing bool
+	room    sync.Cond // signalled when the committer takes the open batch, or stops
+
+	afterUnlock    []func() // guarded by batch.mu
+	hasAfterUnlock atomic.Bool
 
 	behind   atomic.Bool
 	synced   atomic.Uint64
@@ -52,43 +54,6 @@ type Store struct {
 	stopped  chan struct{} // closed when the committer has returned
 	failure  *failure
 }
-
-// Update runs stage under the store's lock, with the open batch. All that it stages reaches the disk together or not
-// at all. stage must not wait or do I/O, and cannot be undone: validate first. Update does not wait for the disk.
-func (s *Store) Update(stage func(*Batch)) {
-	s.Locked(func() {
-		batch := &s.batch
-		stage(batch)
-		if !batch.announced && batch.needsCommit() {
-			batch.announced = true
-			s.wakeCommitter()
-		}
-		if batch.Size() > maxStagedBytes {
-			s.behind.Store(true)
-		}
-	})
-}
-
-// Locked runs f under the store's lock, for work on memory alone. f must not wait or do I/O.
-func (s *Store) Locked(f func()) {
-	var buf [4]func()
-	for _, deferred := range s.runLocked(f, buf[:0]) {
-		deferred()
-	}
-}
-
-// runLocked appends to deferred what f has passed to AfterUnlock.
-func (s *Store) runLocked(f func(), deferred []func()) []func() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	f()
-	deferred = append(deferred, s.afterUnlock...)
-	s.afterUnlock = reset(s.afterUnlock)
-	return deferred
-}
-
-// AfterUnlock runs f on the calling goroutine, which holds the store's lock, as soon as it has released it.
-func (s *Store) AfterUnlock(f func()) { s.afterUnlock = append(s.afterUnlock, f) }
 
 // OnSync runs f after every commit from now on, as Batch.AfterSync does after one.
 func (s *Store) OnSync(f func()) { s.Locked(func() { s.onSync = append(s.onSync, f) }) }
@@ -137,6 +102,9 @@ func (s *Store) await(ctx context.Context, done <-chan struct{}) error {
 		return errors.Join(ErrClosed, s.Err())
 	}
 }
+
+// Behind reports whether Throttle would wait.
+func (s *Store) Behind() bool { return s.behind.Load() }
 
 // Throttle waits while the disk is far behind. Whoever stages work from the network calls it between Updates,
 // which bounds the memory of the open batch.

@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/auth/token"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/protocol/mqtt/websocket"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -47,15 +48,16 @@ type Options struct {
 
 // Server serves any number of listeners. Call Handle and Observe before the first Serve.
 type Server struct {
-	opt       Options
-	mux       *http.ServeMux
-	patterns  []string
-	serveMQTT func(net.Conn, mqtt.ConnInfo)
-	observers []func(call.AccessLogEntry)
-	ctx       context.Context // the parent of every request's context
-	cancel    context.CancelFunc
-	running   sync.WaitGroup // counts listeners and requests, including those that became WebSockets
-	sessions  sessionTable
+	opt        Options
+	mux        *http.ServeMux
+	patterns   []string
+	webSockets websocket.Acceptor
+	serveMQTT  func(net.Conn, mqtt.ConnInfo)
+	observers  []func(call.AccessLogEntry)
+	ctx        context.Context // the parent of every request's context
+	cancel     context.CancelFunc
+	running    sync.WaitGroup // counts listeners and requests, including those that became WebSockets
+	sessions   sessionTable
 
 	mu           sync.Mutex
 	closed       bool
@@ -73,8 +75,7 @@ func New(opt Options) *Server {
 	return s
 }
 
-// HandleMQTT adds the route /mqtt, and must come before ServeWebSocket. serve owns each connection, and returns when
-// that is closed.
+// HandleMQTT adds the route /mqtt, and must come before ServeWebSocket. serve takes over each connection.
 func (s *Server) HandleMQTT(serve func(net.Conn, mqtt.ConnInfo)) {
 	s.serveMQTT = serve
 	s.mux.HandleFunc("GET /mqtt", s.upgradeToMQTT)

@@ -4,12 +4,7 @@ package web
 // password, by the cookie of its session in the console.
 
 import (
-	"context"
-	"net"
 	"net/http"
-	"sync"
-
-	"github.com/coder/websocket"
 
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -21,35 +16,7 @@ func (s *Server) upgradeToMQTT(w http.ResponseWriter, r *http.Request) {
 	}
 	info := connInfoOf(r)
 	info.Session = s.sessionGrant(r)
-	socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{
-		Subprotocols:       []string{"mqtt", "mqttv3.1"},
-		InsecureSkipVerify: true, // checkOrigin has already checked the Origin header.
-	})
-	if err != nil {
-		return // Accept has written the response.
+	if conn, err := s.webSockets.Accept(w, r); err == nil { // checkOrigin has checked the Origin header.
+		s.serveMQTT(conn, info)
 	}
-	// The connection must outlive the server's context, because the broker sends DISCONNECT after that has ended.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-	defer cancel()
-	conn := &mqttSocket{Conn: websocket.NetConn(ctx, socket, websocket.MessageBinary), closed: make(chan struct{})}
-	s.serveMQTT(conn, info)
-	_ = conn.Close() // It always returns nil.
-	<-conn.closed
-}
-
-// mqttSocket closes without making its caller wait for the client's half of the closing handshake.
-type mqttSocket struct {
-	net.Conn
-	closing sync.Once
-	closed  chan struct{}
-}
-
-func (c *mqttSocket) Close() error {
-	c.closing.Do(func() {
-		go func() {
-			defer close(c.closed)
-			c.Conn.Close()
-		}()
-	})
-	return nil
 }

@@ -99,43 +99,70 @@ func (b *Builder) tableBytes() int { return len(b.clients) + len(b.shapes) + len
 
 // Add records an action. It keeps only the action's strings and clients.
 func (b *Builder) Add(a *mqtt.Action) {
-	var id mqtt.MessageID
-	var flags byte
-	var origin string
+	id, flags, origin := describe(a)
+	if flags&flagPayload != 0 {
+		b.sizes = binary.AppendUvarint(b.sizes, uint64(len(a.Message.Payload)))
+		b.digests = b.key.appendDigest(b.digests, a.Message.Payload)
+	}
+	if a.Message != nil {
+		b.noteID(id)
+	}
+	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
+	if a.Conn != nil || !b.lastShape.describes(a, id, flags, origin) {
+		b.lastShape = shapeOf(a, id, flags, origin)
+		next.shape = b.findShape(a.Conn)
+	}
+	b.addRow(next, a.Recipients, a.Hops)
+}
+
+// describe returns what a record takes from the action's message.
+func describe(a *mqtt.Action) (id mqtt.MessageID, flags byte, origin string) {
 	if a.Refused {
 		flags = flagRefused
 	}
-	if m := a.Message; m != nil {
-		if id = m.ID; a.Kind != mqtt.Progress {
-			if flags, origin = flags|flagPayload, m.Origin; m.Retain {
-				flags |= flagRetain
-			}
-			b.sizes = binary.AppendUvarint(b.sizes, uint64(len(m.Payload)))
-			b.digests = b.key.appendDigest(b.digests, m.Payload)
-		}
-		if ids := (mqtt.MessageID{Run: id.Run, N: id.N / idsPerTerm}); ids != b.lastIDs {
-			b.lastIDs, b.idRanges[ids] = ids, struct{}{}
-		}
+	m := a.Message
+	switch {
+	case m == nil:
+		return id, flags, ""
+	case a.Kind == mqtt.Progress:
+		return m.ID, flags, ""
+	case m.Retain:
+		flags |= flagRetain
 	}
-	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
-	if s := &b.lastShape; a.Conn != nil || s.kind != a.Kind || s.client != a.Client || s.run != id.Run || s.flags != flags ||
-		s.qos != a.QoS || s.count != a.Discarded || s.topic != a.Topic || s.origin != origin || s.cause != a.Cause ||
-		s.detail != a.Detail {
-		*s = shape{a.Client, id.Run, a.Discarded, a.Kind, flags, a.QoS, a.Topic, origin, a.Detail, a.Cause}
-		next.shape = b.findShape(a.Conn)
+	return m.ID, flags | flagPayload, m.Origin
+}
+
+func shapeOf(a *mqtt.Action, id mqtt.MessageID, flags byte, origin string) shape {
+	return shape{a.Client, id.Run, a.Discarded, a.Kind, flags, a.QoS, a.Topic, origin, a.Detail, a.Cause}
+}
+
+// describes reports whether the shape is shapeOf the action.
+func (s *shape) describes(a *mqtt.Action, id mqtt.MessageID, flags byte, origin string) bool {
+	return s.kind == a.Kind && s.client == a.Client && s.run == id.Run && s.flags == flags && s.qos == a.QoS &&
+		s.count == a.Discarded && s.topic == a.Topic && s.origin == origin && s.cause == a.Cause && s.detail == a.Detail
+}
+
+func (b *Builder) noteID(id mqtt.MessageID) {
+	id.N /= idsPerTerm
+	if id != b.lastIDs {
+		b.lastIDs, b.idRanges[id] = id, struct{}{}
 	}
-	if b.records == 0 || !b.sameAudience(&b.lastAudience, a) {
-		b.lastAudience = b.findAudience(a)
+}
+
+// addRow adds records that have the audience of the open row, unless the recipients or hops differ from it.
+func (b *Builder) addRow(next row, recipients []mqtt.Recipient, hops []mqtt.Hop) {
+	if b.records == 0 || !b.sameAudience(&b.lastAudience, recipients, hops) {
+		b.lastAudience = b.findAudience(recipients, hops)
 		next.audience = b.lastAudience.index
 	}
-	if open := &b.open; next.shape == open.shape && next.audience == open.audience && next.time == open.time &&
-		next.n == open.n+open.records && b.records > 0 {
-		open.records++
+	open := &b.open
+	if next.shape == open.shape && next.audience == open.audience && next.time == open.time && next.n == open.n+open.records && b.records > 0 {
+		open.records += next.records
 	} else {
 		b.closeRow()
 		b.open = next
 	}
-	b.records++
+	b.records += int(next.records)
 }
 
 func (b *Builder) closeRow() {
@@ -152,18 +179,19 @@ func (b *Builder) closeRow() {
 	b.rows, b.written = binary.AppendUvarint(out, r.records), *r
 }
 
-// findShape returns the index of lastShape. A shape with a door is not looked up: its port will not repeat.
-func (b *Builder) findShape(door *mqtt.ConnInfo) int {
+// findShape returns the index of lastShape. A shape with a connection is not looked up: its port will not repeat.
+func (b *Builder) findShape(conn *mqtt.ConnInfo) int {
 	s := b.lastShape
 	var listener, address string
-	if door == nil {
+	if conn == nil {
 		if index, ok := b.shapeIndex[s]; ok {
 			return index
 		}
 		b.shapeIndex[s] = b.shapeCount
 	} else {
-		if b.lastShape.kind, listener = 0, door.Listener; door.Remote.IsValid() {
-			address = door.Remote.String()
+		b.lastShape.kind, listener = 0, conn.Listener
+		if conn.Remote.IsValid() {
+			address = conn.Remote.String()
 		}
 	}
 	out := append(b.shapes, byte(s.kind), s.flags, s.qos)
@@ -215,9 +243,9 @@ func (b *Builder) findClient(c *mqtt.Client) uint64 {
 	return uint64(index)
 }
 
-func (b *Builder) sameAudience(known *audience, a *mqtt.Action) bool {
-	return sameRecipients(b.recipients[known.recipients:known.recipientsEnd], a.Recipients) &&
-		slices.Equal(b.hops[known.hops:known.hopsEnd], a.Hops)
+func (b *Builder) sameAudience(known *audience, recipients []mqtt.Recipient, hops []mqtt.Hop) bool {
+	return sameRecipients(b.recipients[known.recipients:known.recipientsEnd], recipients) &&
+		slices.Equal(b.hops[known.hops:known.hopsEnd], hops)
 }
 
 // sameRecipients is slices.Equal, but makes no call for a recipient that has neither a group nor a cause.
@@ -237,35 +265,35 @@ func sameRecipients(kept, given []mqtt.Recipient) bool {
 	return true
 }
 
-func (b *Builder) findAudience(a *mqtt.Action) audience {
-	key := audienceKey{size: len(a.Recipients) + len(a.Hops)<<24}
-	if n := len(a.Recipients); n > 0 {
-		key.first, key.last, key.outcome = a.Recipients[0].Client, a.Recipients[n-1].Client, a.Recipients[0].Outcome
+func (b *Builder) findAudience(recipients []mqtt.Recipient, hops []mqtt.Hop) audience {
+	key := audienceKey{size: len(recipients) + len(hops)<<24}
+	if n := len(recipients); n > 0 {
+		key.first, key.last, key.outcome = recipients[0].Client, recipients[n-1].Client, recipients[0].Outcome
 	}
-	if known, ok := b.audienceIndex[key]; ok && b.sameAudience(&known, a) {
+	if known, ok := b.audienceIndex[key]; ok && b.sameAudience(&known, recipients, hops) {
 		return known
 	}
 	added := audience{recipients: len(b.recipients), hops: len(b.hops), index: b.audienceCount}
-	b.recipients, b.hops = append(b.recipients, a.Recipients...), append(b.hops, a.Hops...)
+	b.recipients, b.hops = append(b.recipients, recipients...), append(b.hops, hops...)
 	added.recipientsEnd, added.hopsEnd = len(b.recipients), len(b.hops)
 	b.audienceIndex[key] = added
 	b.audienceCount++
 
 	sizeBefore := b.tableBytes()
-	out := binary.AppendUvarint(b.audiences, uint64(len(a.Recipients)))
-	for i := range a.Recipients {
-		r := &a.Recipients[i]
+	out := binary.AppendUvarint(b.audiences, uint64(len(recipients)))
+	for i := range recipients {
+		r := &recipients[i]
 		out = append(binary.AppendUvarint(out, b.findClient(r.Client)), byte(r.Outcome), r.QoS)
 		if out = record.AppendBytes(record.AppendBytes(out, r.Group), r.Cause); r.Group != "" {
 			b.note(GroupTerm())
 		}
 	}
-	out = binary.AppendUvarint(out, uint64(len(a.Hops)))
-	for _, hop := range a.Hops {
+	out = binary.AppendUvarint(out, uint64(len(hops)))
+	for _, hop := range hops {
 		out = record.AppendBytes(record.AppendBytes(out, hop.Node), hop.Cause)
 	}
 	b.audiences = out
-	b.largestAudience, b.largestBytes = max(b.largestAudience, len(a.Recipients)), max(b.largestBytes, b.tableBytes()-sizeBefore)
+	b.largestAudience, b.largestBytes = max(b.largestAudience, len(recipients)), max(b.largestBytes, b.tableBytes()-sizeBefore)
 	return added
 }
 

@@ -1,9 +1,11 @@
 // Package geopolicy makes all of the broker's decisions about places: where each client, device and message is, and
-// which fences the operator's rules add to those that clients give. The store's lock guards a Policy.
+// which fences the operator's rules add to those that clients give. The store's lock guards a Policy. A shared transaction may
+// parse places and fences, and locate a message that MayMove does not apply to.
 package geopolicy
 
 import (
 	"container/list"
+	"sync"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker/locate"
@@ -33,7 +35,8 @@ type Policy struct {
 	runner *txn.Runner
 	onMove func(tx *txn.Txn, s *session.Session, from *geo.Place)
 
-	fences map[string]*geo.Fence // those parsed lately, by their text
+	fencesMu sync.Mutex
+	fences   map[string]*geo.Fence // those parsed lately, by their text
 
 	tracked    map[*session.Session]*tracking
 	byAge      list.List   // of *session.Session: with a LocationTTL, those that have a location, the oldest first
@@ -79,7 +82,10 @@ func (p *Policy) ParseFence(text string, source Source) (*geo.Fence, *mqtt.Refus
 	if text == "" {
 		return nil, nil
 	}
-	if fence := p.fences[text]; fence != nil {
+	p.fencesMu.Lock()
+	fence := p.fences[text]
+	p.fencesMu.Unlock()
+	if fence != nil {
 		return fence, nil
 	}
 	fence, err := p.Atlas.Fence(text)
@@ -91,12 +97,17 @@ func (p *Policy) ParseFence(text string, source Source) (*geo.Fence, *mqtt.Refus
 	if err != nil {
 		return nil, prefix.Invalid("the fence is refused: %v", err)
 	}
+	p.fencesMu.Lock()
+	defer p.fencesMu.Unlock()
 	if len(p.fences) == cachedFences {
 		clear(p.fences)
 	}
 	p.fences[text] = fence
 	return fence, nil
 }
+
+// MayMove reports whether locating a message could change where a client or a device is.
+func (p *Policy) MayMove(m *mqtt.Message) bool { return m.Place != nil || len(p.Rules.Sources) > 0 }
 
 // LocateMessage completes the place and the fence of a message that its sender may publish. sender is nil for a
 // publisher without a session. remark, unless it is "", belongs in the message's audit record.

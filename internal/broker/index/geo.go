@@ -138,6 +138,9 @@ func (x *Index) MovingFences(s *session.Session) iter.Seq[*session.Subscription]
 	}
 }
 
+// WantsLocationsIndexed reports whether IndexLocations has anything to do.
+func (result *Matches) WantsLocationsIndexed() bool { return len(result.scanned) > 0 }
+
 // IndexLocations indexes the subscribers of the filters that a match had to check one by one against a message's
 // fence. A broker without such messages never pays for that index.
 func (x *Index) IndexLocations(matches *Matches) {

@@ -1,5 +1,5 @@
 // Package index finds the subscriptions that match a message: by topic first, and beneath each filter by place.
-// The store's lock guards an Index. Match writes nothing to it, nor to any session or subscription.
+// The store's lock guards an Index. Match writes nothing to it, nor to any session or subscription, so many can run at once.
 package index
 
 import (

@@ -25,7 +25,7 @@ import (
 func newSessions(t testing.TB, n int) (sessions []*session.Session) {
 	st := assert.Must(store.Open("db", store.Options{FS: vfs.NewMem()}))
 	t.Cleanup(func() { assert.NoError(t, st.Close()) })
-	set := session.NewSet(session.Config{Store: st, Queues: queue.NewSet(st, 1<<20)})
+	set := session.NewSet(session.Config{Store: st, Queues: assert.Must(queue.Open(st, 1<<20))})
 	for i := range n {
 		sessions = append(sessions, set.New(fmt.Sprint(i), &auth.Principal{}, false))
 	}

@@ -3,6 +3,7 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -13,12 +14,12 @@ import (
 type Load struct {
 	queue       *Queue
 	from, until uint64
-	records     []byte
+	records     cache
 }
 
 // Prefetch returns a load if memory is running out of waiting records and none is under way, and otherwise nil.
 func (q *Queue) Prefetch() *Load {
-	if q.load != nil || q.cached == q.tail || len(q.cache) > loadBytes/2 {
+	if q.load != nil || q.cached == q.tail || q.cache.size > loadBytes/2 {
 		return nil
 	}
 	q.load = &Load{queue: q, from: q.cached, until: q.cached}
@@ -27,42 +28,57 @@ func (q *Queue) Prefetch() *Load {
 
 // Read reads the records.
 func (l *Load) Read() error {
-	return l.queue.set.Scan(l.queue.id, l.from, func(rec []byte) bool {
-		l.records = record.AppendBytes(l.records, rec)
+	return l.queue.set.Scan(l.queue.id, l.from, func(rec Record) bool {
+		l.records.add(rec)
 		l.until++
-		return len(l.records) < loadBytes
+		return l.records.size < loadBytes
 	})
 }
 
 // Fill hands the queue what was read. It reports false if the queue has since been rewound or deleted.
 func (l *Load) Fill() bool {
-	q := l.queue
+	q, read := l.queue, l.records
 	if q.load != l {
 		return false
 	}
-	if len(q.cache) > 0 {
-		l.records = append(q.cache[:len(q.cache):len(q.cache)], l.records...)
+	if old := q.cache; len(old.records) > 0 {
+		read = cache{slices.Concat(old.records, read.records), slices.Concat(old.bodies, read.bodies), old.size + read.size}
 	}
-	q.cache, q.cached, q.load = l.records, l.until, nil
+	q.cache, q.cached, q.load = read, l.until, nil
 	return true
 }
 
 // Scan visits the stored records of a queue from one that must exist, until visit returns false or they end.
 // It reads the disk, so the caller must not hold the store's lock.
-func (s *Set) Scan(id ID, from uint64, visit func(rec []byte) bool) error {
+func (s *Set) Scan(id ID, from uint64, visit func(Record) bool) error {
+	return s.scanStored(id, from, func(stored []byte) (more bool, err error) {
+		bodyID, data, found := cutBodyID(stored)
+		rec := Record{Data: data}
+		if found {
+			if rec.Body, err = s.readBody(bodyID); err != nil {
+				return false, err
+			}
+		}
+		return visit(rec), nil
+	})
+}
+
+func (s *Set) scanStored(id ID, from uint64, visit func(stored []byte) (more bool, err error)) error {
 	want := from
 	damaged := func(cause error) error { return store.Damaged(fmt.Sprintf("record %d of queue %d", want, id), cause) }
 	err := s.store.Scan(id.recordKey(from), (id + 1).recordKey(0), func(_, value []byte) (bool, error) {
 		r := record.NewReader(value)
 		for n := r.Uvarint(); r.Len() > 0 && n <= want; n++ {
-			rec := r.Bytes()
+			stored := r.Bytes()
 			if r.Err() != nil {
 				return false, damaged(r.Err())
 			}
-			if n == want {
-				if want++; !visit(rec) {
-					return false, nil
-				}
+			if n < want {
+				continue
+			}
+			want++
+			if more, err := visit(stored); !more {
+				return false, err
 			}
 		}
 		return r.Len() == 0, nil

@@ -6,8 +6,12 @@
 //	'q' id(8) last(8)  ->  first(uvarint), then each record from first to last behind its length (uvarint)
 //	'c' id(8)          ->  head(uvarint) tail(uvarint) bytes(uvarint), then what the owner's State appends
 //
+// The end of a record may be a body that many queues share: see body.go.
+//
 // A queue that is not durable has the top bit of its id set. It writes only what does not fit its memory, has no
-// 'c' value, and is removed at the next start. Everything here but Load.Read needs the store's lock.
+// 'c' value, and is removed at the next start.
+//
+// A queue's methods need the store's lock. If that is held in shared mode, the queue's owner keeps others out.
 package queue
 
 import (
@@ -15,7 +19,6 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
-	"github.com/waybill-broker/waybill/internal/store"
 )
 
 const (
@@ -24,6 +27,15 @@ const (
 	valueBytes = 64 << 10  // where a commit's records are split into another value
 	trimBytes  = 1 << 20   // of finished records before they are removed: each range deletion slows reads
 )
+
+// Record is the bytes of Data, followed by those of Body if it has one. Data must not start with the byte 0xFF.
+type Record struct {
+	Data []byte
+	Body *Body
+}
+
+// Size is what the record counts for against the limit of its queue.
+func (r Record) Size() int { return len(r.Data) + len(r.Body.Bytes()) }
 
 // Queue is one queue.
 //
@@ -41,14 +53,36 @@ type Queue struct {
 	id                       ID
 	head, next, cached, tail uint64
 
-	cache     []byte
-	unwritten []byte // the value being built, which ends at tail
-	trimmed   uint64 // no value ends before this record
-	stored    uint64 // no value ends at or after this record
-	finished  int64  // bytes between trimmed and head
-	load      *Load  // under way
+	cache     cache
+	taken     []takenBody // of the records from head to next
+	unwritten []byte      // the value being built, which ends at tail
+	trimmed   uint64      // no value ends before this record
+	stored    uint64      // no value ends at or after this record
+	finished  int64       // bytes between trimmed and head
+	load      *Load       // under way
 	dirty     bool
 	deleted   bool
+	hasBodies bool // some record in the store may have one
+}
+
+// cache is records in memory, in their stored form and each behind its length.
+type cache struct {
+	records []byte
+	bodies  []*Body // of those that have one
+	size    int     // of both
+}
+
+func (c *cache) add(rec Record) {
+	c.records = rec.appendStored(c.records)
+	c.size += rec.Size()
+	if rec.Body != nil {
+		c.bodies = append(c.bodies, rec.Body)
+	}
+}
+
+type takenBody struct {
+	record uint64
+	body   *bodyCount
 }
 
 // ID names the queue in the store.
@@ -72,98 +106,150 @@ func (q *Queue) Waiting() int { return int(q.tail - q.next) }
 // WouldWrite reports whether a Push would go to the disk.
 func (q *Queue) WouldWrite() bool { return q.id.Durable() || !q.cacheHasRoom() }
 
-func (q *Queue) cacheHasRoom() bool { return q.cached == q.tail && len(q.cache) < cacheBytes }
+func (q *Queue) cacheHasRoom() bool { return q.cached == q.tail && q.cache.size < cacheBytes }
 
 // Push adds a record. wanted says that someone will soon take it, which makes it worth keeping in memory.
 // It reports whether the record was written to the batch.
-func (q *Queue) Push(batch *store.Batch, rec []byte, wanted bool, now mqtt.Millis) (written bool) {
+func (q *Queue) Push(w *Writer, rec Record, wanted bool, now mqtt.Millis) (written bool) {
 	keep := wanted && q.cacheHasRoom()
 	if keep {
-		q.cache = record.AppendBytes(q.cache, rec)
+		q.cache.add(rec)
 		q.cached++
 	}
-	q.add(len(rec), now)
+	q.add(w, rec, rec.Size(), now)
 	written = !keep || q.id.Durable()
 	if written {
-		q.write(batch, rec)
+		q.write(w, rec)
 	}
 	return written
 }
 
-// PushTaken adds a record of this size and takes it at once. Nothing may be waiting. Only a durable queue looks at rec.
-func (q *Queue) PushTaken(batch *store.Batch, rec []byte, size int, now mqtt.Millis) {
-	q.add(size, now)
+// PushTaken adds a record of this size and takes it at once. Nothing may be waiting. For a queue that is not durable,
+// rec is empty.
+func (q *Queue) PushTaken(w *Writer, rec Record, size int, now mqtt.Millis) {
+	if rec.Body != nil {
+		q.taken = append(q.taken, takenBody{q.tail, rec.Body.count})
+	}
+	q.add(w, rec, size, now)
 	q.next, q.cached = q.tail, q.tail
 	if q.id.Durable() {
-		q.write(batch, rec)
+		q.write(w, rec)
 	}
 }
 
-func (q *Queue) add(size int, now mqtt.Millis) {
+func (q *Queue) add(w *Writer, rec Record, size int, now mqtt.Millis) {
 	q.tail++
 	q.Backpressure.Add(int64(size), now)
-	q.set.records++
-	q.set.bytes += int64(size)
+	w.records++
+	w.bytes += int64(size)
+	if rec.Body != nil {
+		w.countReference(rec.Body.count, q.id, 1)
+	}
 }
 
-// Peek returns the first waiting record, if it is in memory. It is valid until the queue next changes.
-func (q *Queue) Peek() (rec []byte, ok bool) {
+// Peek returns the first waiting record, if it is in memory. Its Data is valid until the queue next changes.
+func (q *Queue) Peek() (rec Record, ok bool) {
 	if q.next == q.cached {
-		return nil, false
+		return rec, false
 	}
-	size, n := binary.Uvarint(q.cache)
-	return q.cache[n : n+int(size)], true
+	rec, _ = q.cache.first()
+	return rec, true
+}
+
+func (c *cache) first() (rec Record, rest []byte) {
+	size, n := binary.Uvarint(c.records)
+	rec.Data, rest = c.records[n:n+int(size)], c.records[n+int(size):]
+	if _, data, found := cutBodyID(rec.Data); found {
+		rec.Data, rec.Body = data, c.bodies[0]
+	}
+	return rec, rest
 }
 
 // Take moves past the record that Peek returned, which stays readable.
 func (q *Queue) Take() {
-	size, n := binary.Uvarint(q.cache)
+	c := &q.cache
+	rec, rest := c.first()
+	c.records, c.size = rest, c.size-rec.Size()
+	if rec.Body != nil {
+		c.bodies[0], c.bodies = nil, c.bodies[1:]
+		q.taken = append(q.taken, takenBody{q.next, rec.Body.count})
+	}
 	q.next++
 	if q.next == q.cached {
-		q.cache = nil
-	} else {
-		q.cache = q.cache[n+int(size):]
+		*c = cache{}
 	}
 }
 
 // Finish removes the first records, which have been taken and have this many bytes.
-func (q *Queue) Finish(batch *store.Batch, records int, bytes int64) {
+func (q *Queue) Finish(w *Writer, records int, bytes int64) {
 	q.head += uint64(records)
 	q.Backpressure.Remove(bytes)
-	q.set.records -= int64(records)
-	q.set.bytes -= bytes
+	w.records -= int64(records)
+	w.bytes -= bytes
+	if len(q.taken) > 0 {
+		q.releaseBodiesBefore(w, q.head)
+	}
 	if q.stored > q.trimmed {
 		q.finished += bytes
 		if q.finished >= trimBytes {
-			q.schedule(batch)
+			q.schedule(w)
 		}
 	}
-	q.SaveState(batch)
+	q.SaveState(w)
+}
+
+func (q *Queue) releaseBodiesBefore(w *Writer, end uint64) {
+	n := 0
+	for ; n < len(q.taken) && q.taken[n].record < end; n++ {
+		w.countReference(q.taken[n].body, q.id, -1)
+	}
+	clear(q.taken[:n])
+	if n == len(q.taken) {
+		q.taken = q.taken[:0]
+	} else {
+		q.taken = q.taken[n:]
+	}
 }
 
 // Rewind makes all unfinished records of a durable queue wait again, and frees its memory.
 func (q *Queue) Rewind() {
-	q.next, q.cached, q.cache, q.load = q.head, q.head, nil, nil
+	q.next, q.cached, q.cache, q.taken, q.load = q.head, q.head, cache{}, nil, nil
 }
 
 // SaveState has a durable queue's position and State stored with this commit.
-func (q *Queue) SaveState(batch *store.Batch) {
+func (q *Queue) SaveState(w *Writer) {
 	if q.id.Durable() {
-		q.schedule(batch)
+		q.schedule(w)
 	}
 }
 
-// Delete removes the queue and all its records.
-func (q *Queue) Delete(batch *store.Batch) {
-	q.set.records -= int64(q.Len())
-	q.set.bytes -= q.Backpressure.Used()
+// Delete removes the queue and all its records. It needs the store's lock to itself.
+func (q *Queue) Delete(w *Writer) {
+	w.records -= int64(q.Len())
+	w.bytes -= q.Backpressure.Used()
 	q.Backpressure.Remove(q.Backpressure.Used())
-	if q.stored > q.trimmed {
-		batch.DeleteRange(q.id.recordKey(0), q.id.recordKey(q.tail))
+	q.releaseBodiesBefore(w, q.next)
+	for _, body := range q.cache.bodies {
+		w.countReference(body.count, q.id, -1)
+	}
+	switch {
+	case q.hasBodies && q.cached < q.tail:
+		q.deleteLater(w)
+	case q.stored > q.trimmed:
+		w.batch.DeleteRange(q.id.recordKey(0), q.id.recordKey(q.tail))
 	}
 	if q.id.Durable() {
-		batch.Delete(q.id.cursorKey())
+		w.batch.Delete(q.id.cursorKey())
 	}
 	q.head, q.deleted, q.unwritten = q.tail, true, nil
 	q.Rewind()
+}
+
+// appendStored appends the stored form of a record behind its length.
+func (r Record) appendStored(b []byte) []byte {
+	if r.Body == nil {
+		return record.AppendBytes(b, r.Data)
+	}
+	b = binary.AppendUvarint(b, uint64(bodyIDSize+len(r.Data)))
+	return append(binary.BigEndian.AppendUint64(append(b, bodyMarker), r.Body.count.id), r.Data...)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -14,11 +15,21 @@ import (
 
 func storedBytes(t *testing.T, st *store.Store) (n int) {
 	assert.NoError(t, st.Sync(t.Context()))
-	assert.NoError(t, st.ScanPrefix(store.Queues.Key(), func(_, value []byte) (bool, error) {
-		n += len(value)
-		return true, nil
-	}))
+	for _, prefix := range []store.Prefix{store.Queues, store.QueueBodies} {
+		assert.NoError(t, st.ScanPrefix(prefix.Key(), func(_, value []byte) (bool, error) {
+			n += len(value)
+			return true, nil
+		}))
+	}
 	return n
+}
+
+func cleanUp(t *testing.T, st *store.Store, set *Set, w *Writer) {
+	for c := set.NextCleanup(); c != nil; c = set.NextCleanup() {
+		assert.NoError(t, st.Sync(t.Context()))
+		assert.NoError(t, c.Read())
+		st.Update(func(*store.Batch) { c.Finish(w) })
+	}
 }
 
 func TestAQueueAgreesWithASlice(t *testing.T) {
@@ -28,24 +39,29 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 			assert.NoError(t, err)
 			defer func() { assert.NoError(t, st.Close()) }()
 			r := rand.New(rand.NewPCG(5, 6))
-			set := NewSet(st, 1<<30)
-			q := set.New(durable)
+			set := assert.Must(Open(st, 1<<30))
+			q, w := set.New(durable), set.NewWriter()
 			var twin [][]byte // the unfinished records, of which the first were taken
 			var load *Load
 			taken, finished := 0, 0
 
 			step := func(batch *store.Batch) {
 				rec := append(fmt.Append(nil, r.Int()), make([]byte, r.IntN(8000))...)
+				split := Record{Data: rec}
+				if r.IntN(4) == 0 {
+					split = Record{Data: rec[:3], Body: set.NewBody(rec[3:])}
+				}
+				w.Use(batch)
 				switch action := r.IntN(100); {
 				case action < 35 && q.Waiting() == 0 && r.IntN(2) == 0:
-					q.PushTaken(batch, rec, len(rec), 1)
+					q.PushTaken(w, map[bool]Record{true: split}[durable], len(rec), 1)
 					twin, taken = append(twin, rec), taken+1
 				case action < 35:
-					q.Push(batch, rec, !durable || r.IntN(9) > 0, 1)
+					q.Push(w, split, !durable || r.IntN(9) > 0, 1)
 					twin = append(twin, rec)
 				case action < 85:
 					if got, ok := q.Peek(); ok {
-						if !bytes.Equal(got, twin[taken]) {
+						if got := slices.Concat(got.Data, got.Body.Bytes()); !bytes.Equal(got, twin[taken]) {
 							t.Errorf("record %d is %.20s, want %.20s", finished+taken, got, twin[taken])
 						}
 						q.Take()
@@ -55,7 +71,7 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 					}
 				case action < 99:
 					n := r.IntN(taken + 1)
-					q.Finish(batch, n, int64(len(bytes.Join(twin[:n], nil))))
+					q.Finish(w, n, int64(len(bytes.Join(twin[:n], nil))))
 					twin, taken, finished = twin[n:], taken-n, finished+n
 				case durable:
 					q.Rewind()
@@ -76,7 +92,8 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 					}
 				}))
 				if durable && round%50 == 49 {
-					set = NewSet(st, 1<<30)
+					set = assert.Must(Open(st, 1<<30))
+					w = set.NewWriter()
 					q, _, err = set.Restore(q.ID(), 1)
 					assert.NoError(t, err)
 					taken, load = 0, nil
@@ -88,7 +105,11 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 			if left := storedBytes(t, st) - int(q.Backpressure.Used()); finished < 3000 || left > trimBytes+2*valueBytes {
 				t.Errorf("%d finished records left %d bytes in the store", finished, left)
 			}
-			st.Update(q.Delete)
+			st.Update(func(batch *store.Batch) {
+				w.Use(batch)
+				q.Delete(w)
+			})
+			cleanUp(t, st, set, w)
 			if left := storedBytes(t, st); left != 0 {
 				t.Errorf("a deleted queue left %d bytes", left)
 			}

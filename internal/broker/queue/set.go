@@ -27,30 +27,47 @@ func (id ID) recordKey(n uint64) []byte {
 	return binary.BigEndian.AppendUint64(id.key(store.Queues), n)
 }
 
-// spareBuffers is how many write buffers a Set keeps between commits.
-const spareBuffers = 64
-
 // Set is all the queues of one store.
 type Set struct {
 	store                     *store.Store
 	limit                     int64
 	nextDurable, nextVolatile ID
-	records, bytes            int64
-	dirty                     []*Queue
-	spare                     [][]byte
+	records, bytes            int64 // at the start
+	writers                   []*Writer
+	bodies                    bodies
+	deleted                   []deletedQueue
 }
 
-// NewSet prepares for queues that are full at limit bytes. It removes what the last run spilled from queues that
+// Open prepares for queues that are full at limit bytes. It removes what the last run spilled from queues that
 // were not durable. Restore every stored queue before making a new one.
-func NewSet(st *store.Store, limit int64) *Set {
+func Open(st *store.Store, limit int64) (*Set, error) {
+	s := &Set{store: st, limit: limit, nextDurable: 1, nextVolatile: firstVolatile}
+	s.bodies.byID = map[uint64]*bodyCount{}
+	unused, err := s.loadBodies()
+	if err == nil {
+		err = s.loadDeleted()
+	}
+	if err != nil {
+		return nil, err
+	}
 	st.Update(func(batch *store.Batch) {
 		batch.DeleteRange(firstVolatile.recordKey(0), store.PrefixEnd(store.Queues.Key()))
+		for _, id := range unused {
+			deleteBody(batch, id)
+		}
 	})
-	return &Set{store: st, limit: limit, nextDurable: 1, nextVolatile: firstVolatile}
+	return s, nil
 }
 
-// Size counts the unfinished records of all queues.
-func (s *Set) Size() (records, bytes int64) { return s.records, s.bytes }
+// Size counts the unfinished records of all queues. A body counts for each of its records. It needs the store's lock
+// to itself.
+func (s *Set) Size() (records, bytes int64) {
+	records, bytes = s.records, s.bytes
+	for _, w := range s.writers {
+		records, bytes = records+w.records, bytes+w.bytes
+	}
+	return records, bytes
+}
 
 // New makes an empty queue.
 func (s *Set) New(durable bool) *Queue {
@@ -60,6 +77,14 @@ func (s *Set) New(durable bool) *Queue {
 	}
 	*next++
 	return &Queue{set: s, id: *next - 1, Backpressure: mqtt.Backpressure{Limit: s.limit}}
+}
+
+// NewAt makes an empty queue whose first record gets this number.
+func (s *Set) NewAt(durable bool, first uint64) *Queue {
+	q := s.New(durable)
+	q.head, q.tail, q.trimmed, q.stored = first, first, first, first
+	q.Rewind()
+	return q
 }
 
 // Restore reads a durable queue and what its State last appended. It reads the disk, before others use the Set.
@@ -77,6 +102,7 @@ func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error
 		return nil, nil, store.Damaged(fmt.Sprintf("the position of queue %d", id), record.ErrMalformed)
 	}
 	q.Rewind()
+	q.hasBodies = len(s.bodies.byID) > 0
 	q.Backpressure.Add(bytes, now)
 	q.stored = q.tail
 	if q.head > 0 {
@@ -85,27 +111,4 @@ func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error
 	s.records += int64(q.Len())
 	s.bytes += bytes
 	return q, r.Rest(), nil
-}
-
-func (s *Set) commit(batch *store.Batch) {
-	for _, q := range s.dirty {
-		q.commit(batch)
-	}
-	clear(s.dirty)
-	s.dirty = s.dirty[:0]
-}
-
-func (s *Set) borrow() []byte {
-	if len(s.spare) == 0 {
-		return nil
-	}
-	b := s.spare[len(s.spare)-1]
-	s.spare = s.spare[:len(s.spare)-1]
-	return b
-}
-
-func (s *Set) giveBack(b []byte) {
-	if len(s.spare) < spareBuffers && cap(b) <= 2*valueBytes {
-		s.spare = append(s.spare, b[:0])
-	}
 }

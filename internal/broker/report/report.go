@@ -10,9 +10,19 @@ import (
 )
 
 // Observer is told of everything that the broker does. It is called under the store's lock, on the path of every
-// message, and must not wait or call the broker.
+// message, and must not wait or call the broker. Unless it is a Recorder, several goroutines may call it at once.
 type Observer interface {
 	Observe(action *mqtt.Action)
+}
+
+// Recorder is an Observer that writes to a disk, as the audit trail does.
+type Recorder interface {
+	Observer
+	// NewBuffer returns what one worker observes through in its shared transactions.
+	NewBuffer() mqtt.ActionBuffer
+	// Behind reports whether clients should be paused, and Throttle waits until they may go on.
+	Behind() bool
+	Throttle()
 }
 
 // Count is how often something happened for one cause.
@@ -30,11 +40,13 @@ type Counters struct {
 	Refused          []Count // connects, subscriptions and publishes, by cause
 }
 
-// Reporter is guarded by the store's lock.
+// Reporter belongs to one transaction at a time.
 type Reporter struct {
-	observers []Observer
-	log       *RateLimitedLog
-	time      mqtt.Millis
+	observers        []Observer // either direct or buffered
+	direct, buffered []Observer
+	buffers          []mqtt.ActionBuffer
+	log              *RateLimitedLog
+	time             mqtt.Millis
 
 	counters         Counters
 	dropped, refused map[mqtt.Cause]uint64
@@ -43,6 +55,8 @@ type Reporter struct {
 	action    mqtt.Action
 	recipient [1]mqtt.Recipient
 	idOnly    mqtt.Message
+
+	_ [64]byte // Each worker writes to its own Reporter, which must not share a cache line with the next.
 }
 
 // NewReporter makes a Reporter without observers.
@@ -51,7 +65,31 @@ func NewReporter(log *RateLimitedLog) *Reporter {
 }
 
 // AddObserver adds an observer after the others.
-func (r *Reporter) AddObserver(o Observer) { r.observers = append(r.observers, o) }
+func (r *Reporter) AddObserver(o Observer) {
+	r.direct = append(r.direct, o)
+	r.observers = r.direct
+	if recorder, ok := o.(Recorder); ok {
+		buffer := recorder.NewBuffer()
+		o, r.buffers = buffer, append(r.buffers, buffer)
+	}
+	r.buffered = append(r.buffered, o)
+}
+
+// BeginBuffering is for the start of a shared transaction, and EndBuffering for its end.
+func (r *Reporter) BeginBuffering() {
+	r.observers = r.buffered
+	for _, buffer := range r.buffers {
+		buffer.Begin()
+	}
+}
+
+// EndBuffering passes on what has been buffered.
+func (r *Reporter) EndBuffering() {
+	r.observers = r.direct
+	for _, buffer := range r.buffers {
+		buffer.End()
+	}
+}
 
 // SetTime sets the time of the actions that follow.
 func (r *Reporter) SetTime(t mqtt.Millis) { r.time = t }
@@ -142,11 +180,22 @@ func (r *Reporter) CountReceived() { r.counters.MessagesReceived++ }
 // CountSent counts a message to a client.
 func (r *Reporter) CountSent() { r.counters.MessagesSent++ }
 
-// Counters returns a copy of the counters.
-func (r *Reporter) Counters() Counters {
-	counters := r.counters
-	counters.Dropped, counters.Refused = sortedByCause(r.dropped), sortedByCause(r.refused)
-	return counters
+// Total adds up the counters of several reporters. The caller has the store's lock to itself.
+func Total(reporters []*Reporter) (total Counters) {
+	dropped, refused := map[mqtt.Cause]uint64{}, map[mqtt.Cause]uint64{}
+	for _, r := range reporters {
+		total.Connects += r.counters.Connects
+		total.MessagesReceived += r.counters.MessagesReceived
+		total.MessagesSent += r.counters.MessagesSent
+		for cause, n := range r.dropped {
+			dropped[cause] += n
+		}
+		for cause, n := range r.refused {
+			refused[cause] += n
+		}
+	}
+	total.Dropped, total.Refused = sortedByCause(dropped), sortedByCause(refused)
+	return total
 }
 
 func sortedByCause(counts map[mqtt.Cause]uint64) (list []Count) {

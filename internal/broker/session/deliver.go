@@ -5,15 +5,17 @@ package session
 import (
 	"fmt"
 
+	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/broker/txn"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// Deliver sends, queues or drops a message, with the options that d has been given.
+// Deliver sends, queues or drops a message, with the options that d has been given. tx may be shared.
 func (s *Session) Deliver(tx *txn.Txn, d *Delivery) Result {
 	r := Result{Recipient: mqtt.Recipient{Client: s.Client, Group: d.Group, Outcome: mqtt.Dropped, QoS: d.QoS}}
+	s.lock(tx)
 	switch {
 	case d.QoS == 0 && s.sink == nil:
 		r.Cause = mqtt.CauseOffline
@@ -30,6 +32,7 @@ func (s *Session) Deliver(tx *txn.Txn, d *Delivery) Result {
 	default:
 		s.enqueue(tx, d, &r)
 	}
+	s.unlock(tx)
 	return r
 }
 
@@ -52,17 +55,17 @@ func (s *Session) windowAndSinkHaveRoom() bool {
 func (s *Session) enqueue(tx *txn.Txn, d *Delivery, r *Result) {
 	q := s.queue
 	if s.HasRoom() {
-		var rec []byte
+		var rec queue.Record
 		size := d.Message.Size()
 		if s.Durable() {
-			rec = d.Record()
-			size = len(rec)
+			rec = d.Record(s.set.Queues)
+			size = rec.Size()
 		}
-		q.PushTaken(tx.Batch, rec, size, tx.Now)
+		q.PushTaken(tx.Queues, rec, size, tx.Now)
 		r.Stored = s.Durable()
 		r.Outcome, r.Cause = s.startDelivery(tx, d, size, "")
 	} else {
-		r.Stored = q.Push(tx.Batch, d.Record(), s.sink != nil, tx.Now)
+		r.Stored = q.Push(tx.Queues, d.Record(s.set.Queues), s.sink != nil, tx.Now)
 		r.Outcome, r.Cause = mqtt.Queued, ""
 		s.SweepIfDue(tx)
 	}
@@ -76,13 +79,13 @@ func (s *Session) enqueue(tx *txn.Txn, d *Delivery, r *Result) {
 func (s *Session) startDelivery(tx *txn.Txn, d *Delivery, size int, dropCause mqtt.Cause) (mqtt.Outcome, mqtt.Cause) {
 	slot, id, again := s.window.Take(d.QoS)
 	slot.Message, slot.Size = d.Message.ID, uint32(size)
-	commit := s.saveState(tx.Batch)
+	commit := s.saveState(tx)
 	switch {
 	case again && slot.Step == state.Done:
-		s.removeFinished(tx.Batch)
+		s.removeFinished(tx)
 		return 0, ""
 	case slot.Step == state.AwaitPubcomp:
-		s.release(tx.Batch, id, commit)
+		s.release(tx, id, commit)
 		return 0, ""
 	case again && (dropCause == mqtt.CauseExpired || dropCause == mqtt.CauseSuperseded):
 		dropCause = "" // A delivery that has begun is completed [MQTT-4.3.3-7, MQTT-4.4.0-1].
@@ -99,7 +102,7 @@ func (s *Session) startDelivery(tx *txn.Txn, d *Delivery, size int, dropCause mq
 	switch {
 	case dropCause == "":
 		if d.QoS == 0 { // A replayed value that waited in the queue.
-			s.removeFinished(tx.Batch)
+			s.removeFinished(tx)
 		}
 		if d.Group != "" && d.QoS == 1 {
 			slot.Shared = state.KeepShared(d.Group, d.Message)
@@ -108,10 +111,10 @@ func (s *Session) startDelivery(tx *txn.Txn, d *Delivery, size int, dropCause mq
 	case again && slot.Step == state.AwaitPubrec:
 		// The client may hold the identifier, and would take the next message that has it for a repeat.
 		slot.Step = state.AwaitPubcomp
-		s.release(tx.Batch, id, commit)
+		s.release(tx, id, commit)
 	default: // A message that the client cannot take counts as delivered [MQTT-3.1.2-25].
 		s.window.Finish(id)
-		s.removeFinished(tx.Batch)
+		s.removeFinished(tx)
 	}
 	return mqtt.Dropped, dropCause
 }
@@ -128,18 +131,21 @@ func (s *Session) send(tx *txn.Txn, d *Delivery) (mqtt.Outcome, mqtt.Cause) {
 
 // saveState has the steps of a durable session's deliveries stored. It returns the commit that must be on disk before
 // the client learns of the change, or 0.
-func (s *Session) saveState(batch *store.Batch) (commit uint64) {
+func (s *Session) saveState(tx *txn.Txn) (commit uint64) {
 	if !s.Durable() {
 		return 0
 	}
-	s.queue.SaveState(batch)
-	return batch.Number()
+	s.queue.SaveState(tx.Queues)
+	return tx.Batch.Number()
 }
 
 // Resume sends what waits for an online session, as far as its sink has room: first its own queue, then its replays,
-// then the backlog of its shared subscriptions. Call it whenever room may have been made.
+// then the backlog of its shared subscriptions. Call it whenever room may have been made. tx may be shared if the
+// session has OnlyItsQueue.
 func (s *Session) Resume(tx *txn.Txn) {
-	s.removeFinished(tx.Batch)
+	s.lock(tx)
+	defer s.unlock(tx)
+	s.removeFinished(tx)
 	if len(s.replays) > 0 && s.queue.Waiting() > 0 {
 		s.advanceReplays(tx) // They join the queue, which may never be empty.
 	}
@@ -154,6 +160,9 @@ func (s *Session) Resume(tx *txn.Txn) {
 	}
 }
 
+// OnlyItsQueue reports whether the session has neither replays nor shared subscriptions.
+func (s *Session) OnlyItsQueue() bool { return len(s.replays) == 0 && len(s.shared) == 0 }
+
 // sendQueued reports whether it has sent all that waited.
 func (s *Session) sendQueued(tx *txn.Txn) (drained bool) {
 	var next *queuedDelivery
@@ -166,15 +175,18 @@ func (s *Session) sendQueued(tx *txn.Txn) (drained bool) {
 			next = new(queuedDelivery)
 		}
 		m, d := &next.entry.Message, &next.delivery
-		if err := next.entry.Decode(rec); err != nil {
-			s.set.OnDamage(tx, s, store.Damaged(fmt.Sprintf("the queue of %q", s.Client.ID), err))
+		if err := next.entry.Decode(rec.Data, rec.Body.Bytes()); err != nil {
+			s.set.OnDamage(s, store.Damaged(fmt.Sprintf("the queue of %q", s.Client.ID), err))
 			return false
 		}
 		dropCause := s.dropCause(&next.entry, tx.Now)
 		s.queue.Take()
 		d.Reset(m, 1)
+		if rec.Body != nil {
+			d.Recipients, d.shared = max(2, rec.Body.References()), rec.Body.Bytes()
+		}
 		d.DeliveryOptions = next.entry.DeliveryOptions
-		outcome, cause := s.startDelivery(tx, d, len(rec), dropCause)
+		outcome, cause := s.startDelivery(tx, d, rec.Size(), dropCause)
 		if outcome != 0 {
 			tx.Report.Progress(m, mqtt.Recipient{Client: s.Client, Group: d.Group, Outcome: outcome, Cause: cause, QoS: d.QoS})
 		}
@@ -219,7 +231,7 @@ func (s *Session) loadQueue(tx *txn.Txn) {
 		case s.sink == nil:
 			s.sweep(tx)
 		case err != nil:
-			s.set.OnDamage(tx, s, err)
+			s.set.OnDamage(s, err)
 		default:
 			s.Resume(tx)
 		}

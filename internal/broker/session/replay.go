@@ -106,7 +106,7 @@ func (s *Session) advanceReplays(tx *txn.Txn) {
 // resumeLater lets others have the lock before the session's replays go on.
 func (s *Session) resumeLater() {
 	s.resumeScheduled = true
-	s.set.Runner.RunAfter(0, func(tx *txn.Txn) {
+	s.set.Runner.RunSoon(func(tx *txn.Txn) {
 		s.resumeScheduled = false
 		if s.Online() {
 			s.Resume(tx)

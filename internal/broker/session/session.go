@@ -1,7 +1,8 @@
 // Package session delivers messages to one client: from its queue, within its window of unacknowledged deliveries,
 // and from the replays that new subscriptions start. It knows the client only as a Sink.
 //
-// The store's lock guards everything here. A session is stored as
+// The store's lock guards everything here. A method that says so may also be called in a shared transaction, and then
+// locks the session. No goroutine locks two. A session is stored as
 //
 //	's' client-id(bytes)         ->  state.Header
 //	's' client-id(bytes) filter  ->  state.Subscription
@@ -10,6 +11,7 @@
 package session
 
 import (
+	"sync"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/auth"
@@ -24,6 +26,7 @@ import (
 
 // Session is all that the broker keeps under one client id.
 type Session struct {
+	mu          sync.Mutex  // see lock
 	sink        Sink        // nil while the client is offline
 	rights      auth.Rights // those of principal, which every match reads
 	queue       *queue.Queue
@@ -49,6 +52,19 @@ type Session struct {
 	nextSweep   mqtt.Millis // while offline: nothing at the front of the queue expires before this
 	saved       bool        // the store has a Header for it
 	deleted     bool
+}
+
+// lock keeps other shared transactions from the session's queue, window and sink.
+func (s *Session) lock(tx *txn.Txn) {
+	if tx.Shared {
+		s.mu.Lock()
+	}
+}
+
+func (s *Session) unlock(tx *txn.Txn) {
+	if tx.Shared {
+		s.mu.Unlock()
+	}
 }
 
 // Principal is whose session it is.
@@ -115,10 +131,10 @@ func (s *Session) Detach() {
 }
 
 // ForgetReceived forgets the packet identifiers of the QoS 2 messages that the client has not released.
-func (s *Session) ForgetReceived(batch *store.Batch) {
+func (s *Session) ForgetReceived(tx *txn.Txn) {
 	if s.received.Len() > 0 {
 		s.received = state.Received{}
-		s.queue.SaveState(batch)
+		s.queue.SaveState(tx.Queues)
 	}
 }
 
@@ -133,7 +149,7 @@ func (s *Session) Delete(tx *txn.Txn, why string) {
 		}
 	}
 	tx.Report.Discard(&mqtt.Action{Client: s.Client, Detail: why}, lost)
-	s.queue.Delete(tx.Batch)
+	s.queue.Delete(tx.Queues)
 	if s.saved {
 		tx.Batch.Delete(s.key(""))
 	}

@@ -74,11 +74,12 @@ func withSession(t *testing.T, queueLimit int64, test func(f *fixture)) {
 
 func (f *fixture) open() *session.Set {
 	f.store = assert.Must(store.Open("db", store.Options{FS: f.fs}))
-	f.runner = txn.NewRunner(f.store, nil, report.NewReporter(report.NewRateLimitedLog(slog.New(slog.DiscardHandler))))
+	queues := assert.Must(queue.Open(f.store, f.queueLimit))
+	f.runner = txn.NewRunner(txn.Options{Store: f.store, Queues: queues, Log: report.NewRateLimitedLog(slog.New(slog.DiscardHandler))})
 	set := session.NewSet(session.Config{
-		Store: f.store, Runner: f.runner, Queues: queue.NewSet(f.store, f.queueLimit), MaxBatchBytes: 1 << 30,
+		Store: f.store, Runner: f.runner, Queues: queues, MaxBatchBytes: 1 << 30,
 		Retained: func(string) *retain.Set { return f.retained },
-		OnDamage: func(_ *txn.Txn, _ *session.Session, err error) { f.t.Error(err) },
+		OnDamage: func(_ *session.Session, err error) { f.t.Error(err) },
 	})
 	assert.NoError(f.t, set.Load(mqtt.MillisOf(time.Now())))
 	return set

@@ -27,8 +27,8 @@ type Config struct {
 	// MaxBatchBytes is the size of the open batch from which nothing more is queued. It is the last bound, for the
 	// messages that cannot be refused.
 	MaxBatchBytes int64
-	// OnDamage must detach a session whose queue cannot be read. Its messages stay where they are.
-	OnDamage func(*txn.Txn, *Session, error)
+	// OnDamage must see to it that a session whose queue cannot be read is detached. Its messages stay where they are.
+	OnDamage func(*Session, error)
 }
 
 // Set is all the sessions of a broker.
@@ -149,9 +149,9 @@ func (s *Session) loadSharedDeliveries() error {
 		return nil
 	}
 	var entry state.Entry
-	return s.set.Queues.Scan(s.queue.ID(), s.queue.Head(), func(rec []byte) bool {
+	return s.set.Queues.Scan(s.queue.ID(), s.queue.Head(), func(rec queue.Record) bool {
 		// A record that cannot be decoded is reported when its turn to be sent comes.
-		if slots[0].Step == state.AwaitPuback && entry.Decode(rec) == nil && entry.Group != "" && entry.Message.CheckCharacters() == nil {
+		if slots[0].Step == state.AwaitPuback && entry.Decode(rec.Data, rec.Body.Bytes()) == nil && entry.Group != "" && entry.Message.CheckCharacters() == nil {
 			slots[0].Shared = state.KeepShared(entry.Group, &entry.Message)
 		}
 		slots = slots[1:]

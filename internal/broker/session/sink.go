@@ -1,14 +1,13 @@
 package session
 
 import (
-	"bytes"
-
+	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
 // Sink is where a session's messages go, such as an MQTT connection. Its methods are called under the store's lock,
-// and must not wait or call the broker.
+// by any goroutine but by one at a time, and must not wait or call the broker.
 type Sink interface {
 	// Ready reports whether the sink has room for a message that could also wait in the session's queue or replay.
 	// After it has said no, the sink's owner must resume the session once there is room.
@@ -34,6 +33,8 @@ type Delivery struct {
 	Message *mqtt.Message
 	// Recipients is how many sessions the message may go to.
 	Recipients int
+	// ToGroups is set if some of them are shared subscriptions.
+	ToGroups bool
 	// Encoded is where the sinks of one message may keep an encoding for those that follow. It starts empty.
 	Encoded [2][]byte
 
@@ -49,13 +50,20 @@ type Delivery struct {
 	// Now is the time against which Message.Expires counts.
 	Now mqtt.Millis
 
-	payload []byte
-	record  []byte
+	body   *queue.Body
+	shared []byte // the encoded message, once a recipient has needed a copy that lasts
+	record []byte
 }
+
+// A message is stored once for all of its queues if it is this large, and would be so many bytes in all of them.
+const (
+	minBodyBytes  = 512
+	minSavedBytes = 64 << 10
+)
 
 // Reset starts on a new message.
 func (d *Delivery) Reset(m *mqtt.Message, recipients int) {
-	d.Message, d.Recipients, d.Commit, d.payload = m, recipients, 0, nil
+	d.Message, d.Recipients, d.ToGroups, d.Commit, d.body, d.shared = m, recipients, false, 0, nil, nil
 	d.Encoded[0], d.Encoded[1] = d.Encoded[0][:0], d.Encoded[1][:0]
 }
 
@@ -67,23 +75,41 @@ func (d *Delivery) SetOptions(subscribed *state.DeliveryOptions) {
 
 // SharedPayload returns a copy of the payload that all recipients share. A sink may keep it, but not change it.
 func (d *Delivery) SharedPayload() []byte {
-	if d.payload == nil {
-		d.payload = bytes.Clone(d.Message.Payload)
-	}
-	return d.payload
+	encoded := d.sharedEncoding()
+	return encoded[len(encoded)-len(d.Message.Payload):]
 }
 
-// Record returns the delivery as a queue stores it, in a buffer that the next call overwrites.
-func (d *Delivery) Record() []byte {
-	m := d.Message
-	if (m.Place != nil || m.Fence != nil) && d.Group == "" {
-		// The fences have been checked. Only a shared subscription checks them again, for another member.
-		withoutGeo := *m
-		withoutGeo.Place, withoutGeo.Fence = nil, nil
-		m = &withoutGeo
+func (d *Delivery) sharedEncoding() []byte {
+	if d.shared == nil {
+		const header = 64
+		d.shared = d.appendMessage(make([]byte, 0, header+d.Message.Size()), d.ToGroups)
 	}
-	d.record = m.Append(d.DeliveryOptions.Append(d.record[:0]))
-	return d.record
+	return d.shared
+}
+
+// Record returns the delivery as a queue of the set stores it. The next call overwrites its Data.
+func (d *Delivery) Record(queues *queue.Set) queue.Record {
+	d.record = d.DeliveryOptions.Append(d.record[:0])
+	if size := d.Message.Size(); d.Recipients < 2 || size < minBodyBytes || size*d.Recipients < minSavedBytes {
+		d.record = d.appendMessage(d.record, d.Group != "")
+		return queue.Record{Data: d.record}
+	}
+	if d.body == nil {
+		d.body = queues.NewBody(d.sharedEncoding())
+	}
+	return queue.Record{Data: d.record, Body: d.body}
+}
+
+// appendMessage leaves out the place and the fence, which have been checked, unless a shared subscription may have to
+// check them again for another member.
+func (d *Delivery) appendMessage(b []byte, forGroup bool) []byte {
+	m := d.Message
+	if forGroup || m.Place == nil && m.Fence == nil {
+		return m.Append(b)
+	}
+	withoutGeo := *m
+	withoutGeo.Place, withoutGeo.Fence = nil, nil
+	return withoutGeo.Append(b)
 }
 
 // Result is what became of one copy of a message.

@@ -33,7 +33,7 @@ func (s *Session) sweep(tx *txn.Txn) {
 		}
 		finished := begun && step == state.Done
 		switch {
-		case entry.Decode(rec) != nil: // The client is told when it returns.
+		case entry.Decode(rec.Data, rec.Body.Bytes()) != nil: // The client is told when it returns.
 			s.endSweep(tx, never)
 			return
 		case finished:
@@ -46,14 +46,14 @@ func (s *Session) sweep(tx *txn.Txn) {
 		}
 		s.queue.Take()
 		slot, id, _ := s.window.Take(entry.QoS)
-		slot.Size = uint32(len(rec))
+		slot.Size = uint32(rec.Size())
 		if !finished {
 			s.window.Finish(id)
 			tx.Report.Progress(m, mqtt.Recipient{
 				Client: s.Client, Group: entry.Group, Outcome: mqtt.Dropped, Cause: mqtt.CauseExpired, QoS: entry.QoS,
 			})
 		}
-		s.removeFinished(tx.Batch)
+		s.removeFinished(tx)
 	}
 	if s.queue.Waiting() > 0 {
 		s.loadQueue(tx)

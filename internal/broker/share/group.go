@@ -146,7 +146,7 @@ func (g *Group) enqueue(tx *txn.Txn, d *session.Delivery) session.Result {
 		r.Cause = mqtt.CauseOverloaded
 	default:
 		d.DeliveryOptions = state.DeliveryOptions{QoS: d.Message.QoS, Group: g.Name}
-		r.Outcome, r.Stored = mqtt.Queued, g.queue.Push(tx.Batch, d.Record(), g.online > 0, tx.Now)
+		r.Outcome, r.Stored = mqtt.Queued, g.queue.Push(tx.Queues, d.Record(g.sessions.Queues), g.online > 0, tx.Now)
 		if g.queue.Backpressure.Throttles(tx.Now) {
 			r.Full = &g.queue.Backpressure
 		}
@@ -162,7 +162,7 @@ func (g *Group) Dispatch(tx *txn.Txn) {
 	var entry state.Entry
 	var d session.Delivery
 	for rec, ok := g.queue.Peek(); ok; rec, ok = g.queue.Peek() {
-		if err := entry.Decode(rec); err != nil {
+		if err := entry.Decode(rec.Data, rec.Body.Bytes()); err != nil {
 			g.stop(tx, store.Damaged(fmt.Sprintf("the queue of %q", g.Name), err))
 			return
 		}
@@ -173,7 +173,7 @@ func (g *Group) Dispatch(tx *txn.Txn) {
 		}
 		tx.Report.Progress(d.Message, recipient)
 		g.queue.Take()
-		g.queue.Finish(tx.Batch, 1, int64(len(rec)))
+		g.queue.Finish(tx.Queues, 1, int64(rec.Size()))
 	}
 	load := g.queue.Prefetch()
 	if load == nil {

@@ -60,7 +60,7 @@ func (set *Set) ensure(name string) *Group {
 func (set *Set) delete(tx *txn.Txn, g *Group) {
 	if g.queue != nil {
 		tx.Report.Discard(&mqtt.Action{Topic: g.Name, Detail: "the shared subscription lost its last member"}, g.queue.Len())
-		g.queue.Delete(tx.Batch)
+		g.queue.Delete(tx.Queues)
 		tx.Batch.Delete(store.Groups.Key(g.Name))
 	}
 	delete(set.groups, g.Name)
@@ -124,7 +124,7 @@ func (set *Set) countOnline(batch *store.Batch, g *Group, change int) {
 // Reassign gives the unacknowledged QoS 1 work of an offline session back to its groups (MQTT 5, section 4.8.2).
 // QoS 2 work stays, since the client may have it already. So does the work of a sole member, which may return.
 func (set *Set) Reassign(tx *txn.Txn, s *session.Session) {
-	s.TakeBackShared(tx.Batch, func(entry *state.Entry) (taken bool) {
+	s.TakeBackShared(tx, func(entry *state.Entry) (taken bool) {
 		g, m := set.groups[entry.Group], &entry.Message
 		if g == nil || !g.members.any(func(sub member) bool { return sub.Session != s && sub.PassesFences(m) }) {
 			return false

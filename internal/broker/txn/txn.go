@@ -2,25 +2,29 @@
 package txn
 
 import (
-	"crypto/rand"
-	"encoding/binary"
-	"sync"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/report"
-	"github.com/waybill-broker/waybill/internal/broker/retain"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
-	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
-// maxDiskReaders is how many queue loads and replays may read the disk at a time.
-const maxDiskReaders = 4
+const (
+	// scanBudget is how many retained topics one transaction looks at, which bounds how long others wait for it.
+	scanBudget = 256
+	// idBlock is how many message ids a worker takes at a time.
+	idBlock = 1024
+)
 
-// Txn is a piece of work that holds the store's lock throughout, and whose writes reach the disk together.
-// It must not be kept after the function that it was passed to has returned.
+// Txn is a piece of work under the store's lock. What it writes for one request reaches the disk together. It must not
+// be kept after the function that it was passed to has returned.
+//
+// Most transactions have the lock to themselves. One that is Shared runs beside others, and may change only the
+// sessions that it has locked and what belongs to its worker. It calls Upgrade before it changes anything else.
 type Txn struct {
 	Batch  *store.Batch
+	Queues *queue.Writer
 	Report *report.Reporter
 	// Wall is the system clock at the start, and Now the same moment in node time. The broker keeps and stores every
 	// time in node time, which does not jump with the system clock.
@@ -28,101 +32,61 @@ type Txn struct {
 	Now  mqtt.Millis
 	// ScanBudget is how many more retained topics may be looked at before others must be given the lock.
 	ScanBudget int
+	// Work is about the bytes that the transaction has had stored and sent.
+	Work int
+	// Slot is below Runner.Slots, and differs between transactions that run at the same time.
+	Slot   int
+	Shared bool
 
-	runner *Runner
+	runner          *Runner
+	updater         store.Updater
+	lastID, idLimit uint64
+
+	_ [64]byte // Each worker writes to its own Txn, which must not share a cache line with the next.
+}
+
+func (tx *Txn) begin(batch *store.Batch) {
+	tx.Batch, tx.ScanBudget, tx.Work = batch, scanBudget, 0
+	tx.Queues.Use(batch)
+	tx.readClock()
+}
+
+func (tx *Txn) readClock() {
+	tx.Wall = time.Now()
+	tx.Now = mqtt.MillisOf(tx.runner.clock.At(tx.Wall))
+	tx.Report.SetTime(mqtt.MillisOf(tx.Wall))
+}
+
+// Upgrade gives the transaction the lock to itself, for the rest of its work. If it was Shared, other transactions and
+// a commit may have come between, so check again whatever they can have changed.
+func (tx *Txn) Upgrade() {
+	if tx.Shared {
+		tx.endShared()
+		tx.updater.Upgrade()
+		tx.readClock()
+	}
+}
+
+func (tx *Txn) endShared() {
+	if tx.Shared {
+		tx.Shared = false
+		tx.Report.EndBuffering()
+	}
 }
 
 // NewMessageID returns an id that no other message of any node has.
 func (tx *Txn) NewMessageID() mqtt.MessageID {
-	tx.runner.lastID.N++
-	return tx.runner.lastID
+	r := tx.runner
+	if !tx.Shared {
+		return mqtt.MessageID{Run: r.run, N: r.lastID.Add(1)}
+	}
+	if tx.lastID == tx.idLimit {
+		tx.idLimit = r.lastID.Add(idBlock)
+		tx.lastID = tx.idLimit - idBlock
+	}
+	tx.lastID++
+	return mqtt.MessageID{Run: r.run, N: tx.lastID}
 }
 
 // After is the node time so many seconds from now.
 func (tx *Txn) After(seconds uint32) mqtt.Millis { return tx.Now + 1000*mqtt.Millis(seconds) }
-
-// ExportDeadline converts a deadline from node time to a date, which is what other parts and other nodes read in
-// Message.Expires. 0 stays 0.
-func (r *Runner) ExportDeadline(deadline mqtt.Millis) mqtt.Millis {
-	if deadline == 0 {
-		return 0
-	}
-	return max(1, mqtt.MillisOf(r.clock.ExportDeadline(deadline.Time())))
-}
-
-// ImportDeadline converts the other way.
-func (r *Runner) ImportDeadline(date mqtt.Millis) mqtt.Millis {
-	if date == 0 {
-		return 0
-	}
-	return max(1, mqtt.MillisOf(r.clock.ImportDeadline(date.Time())))
-}
-
-// Runner starts transactions.
-type Runner struct {
-	store       *store.Store
-	clock       *clock.Clock
-	diskReaders chan struct{}
-	reading     sync.WaitGroup
-
-	// The store's lock guards these.
-	txn     Txn
-	lastID  mqtt.MessageID
-	stopped bool
-}
-
-// NewRunner makes a Runner whose transactions report to reporter.
-func NewRunner(st *store.Store, nodeClock *clock.Clock, reporter *report.Reporter) *Runner {
-	r := &Runner{store: st, clock: nodeClock, diskReaders: make(chan struct{}, maxDiskReaders)}
-	r.txn = Txn{Report: reporter, runner: r}
-	var random [8]byte
-	_, _ = rand.Read(random[:]) // It never fails.
-	r.lastID.Run = binary.BigEndian.Uint64(random[:]) | 1
-	return r
-}
-
-// Begin starts a transaction for a caller that is inside store.Update.
-func (r *Runner) Begin(batch *store.Batch) *Txn {
-	tx := &r.txn
-	tx.Batch, tx.Wall, tx.ScanBudget = batch, time.Now(), retain.ScanItems
-	tx.Now = mqtt.MillisOf(r.clock.At(tx.Wall))
-	tx.Report.SetTime(mqtt.MillisOf(tx.Wall))
-	return tx
-}
-
-// Run takes the lock and calls work, unless the runner has been stopped.
-func (r *Runner) Run(work func(*Txn)) {
-	r.store.Update(func(batch *store.Batch) {
-		if !r.stopped {
-			work(r.Begin(batch))
-		}
-	})
-}
-
-// RunAfter calls Run after a delay.
-func (r *Runner) RunAfter(delay time.Duration, work func(*Txn)) *time.Timer {
-	return time.AfterFunc(delay, func() { r.Run(work) })
-}
-
-// ReadDisk calls read without the lock, once the disk has all that tx has staged, and then apply in a new transaction.
-func (r *Runner) ReadDisk(tx *Txn, read func() error, apply func(*Txn, error)) {
-	tx.Batch.AfterSync(func() {
-		r.Run(func(*Txn) {
-			r.reading.Go(func() {
-				r.diskReaders <- struct{}{}
-				err := read()
-				<-r.diskReaders
-				r.Run(func(tx *Txn) { apply(tx, err) })
-			})
-		})
-	})
-}
-
-// Stop makes Run do nothing from now on. The caller holds the lock.
-func (r *Runner) Stop() { r.stopped = true }
-
-// Stopped reports whether Stop has been called. The caller holds the lock.
-func (r *Runner) Stopped() bool { return r.stopped }
-
-// Wait waits for the reads of the disk that began before Stop.
-func (r *Runner) Wait() { r.reading.Wait() }

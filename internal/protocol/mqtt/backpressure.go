@@ -4,6 +4,7 @@ package mqtt
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
@@ -20,6 +21,7 @@ const maxThrottledAcks = 65535
 type throttledAcks struct {
 	acks    []packet.Ack
 	pubacks int
+	commit  uint64 // that the last of them waits for
 	queues  []*mqtt.Backpressure
 	since   mqtt.Millis
 }
@@ -33,6 +35,7 @@ func (t *throttledAcks) pubackCount() int {
 
 // throttledClients are those with throttledAcks.
 type throttledClients struct {
+	adding  sync.Mutex // for shared transactions; all else has the store's lock to itself
 	clients []*client
 	timer   *time.Timer
 }
@@ -43,10 +46,11 @@ func (t *throttledClients) stopTimer() {
 	}
 }
 
-// acknowledge sends a PUBACK or PUBREC, in order, once none of the full queues throttles.
-func (c *client) acknowledge(tx *broker.Txn, ack packet.Ack, full []*mqtt.Backpressure) error {
+// acknowledge sends a PUBACK or PUBREC, in order, once all that its result names has passed.
+func (c *client) acknowledge(tx *broker.Txn, ack packet.Ack, result broker.Result) error {
+	full := result.Full
 	if c.throttledAcks == nil && len(full) == 0 {
-		c.writeAck(ack)
+		c.writeAck(result.Commit, ack)
 		return nil
 	}
 	if c.throttledAcks == nil {
@@ -58,7 +62,7 @@ func (c *client) acknowledge(tx *broker.Txn, ack packet.Ack, full []*mqtt.Backpr
 	if len(t.acks) >= maxThrottledAcks {
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit, "the client uses packet identifiers again before they are acknowledged")
 	}
-	t.acks = append(t.acks, ack)
+	t.acks, t.commit = append(t.acks, ack), max(t.commit, result.Commit)
 	if ack.Type == packet.TypePuback {
 		t.pubacks++
 	}
@@ -80,13 +84,15 @@ func (c *client) sendThrottledAcks() {
 		return
 	}
 	for _, ack := range c.throttledAcks.acks {
-		c.writeAck(ack) // They follow the commit barriers that their messages added.
+		c.writeAck(c.throttledAcks.commit, ack)
 	}
 	c.throttledAcks = nil
 }
 
 func (s *Server) watchThrottled(c *client) {
 	t := &s.throttled
+	t.adding.Lock()
+	defer t.adding.Unlock()
 	t.clients = append(t.clients, c)
 	if t.timer == nil {
 		t.timer = time.AfterFunc(broker.BackpressureInterval, func() { s.broker.Update(s.checkThrottled) })

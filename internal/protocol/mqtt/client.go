@@ -13,8 +13,15 @@ import (
 	"github.com/waybill-broker/waybill/internal/protocol/mqtt/conn"
 )
 
-// maxUnreadBytes is how many answers a client may leave unread, beyond its messages, before it is disconnected.
-const maxUnreadBytes = 16 << 20
+const (
+	// maxUnreadBytes is how many answers a client may leave unread, beyond its messages, before it is disconnected.
+	maxUnreadBytes = 16 << 20
+	// maxWorkInTurn is how many bytes a client may have sent and stored before the other connections get a turn.
+	// It bounds the memory that a wide fan-out takes, and how long others wait.
+	maxWorkInTurn = 2 << 20
+	// maxWorkBehind is how many it may add while a disk is behind.
+	maxWorkBehind = 64 << 10
+)
 
 // client is one connection, from its CONNECT on. It is the conn.Receiver of its socket and the broker.Sink of its session.
 type client struct {
@@ -31,84 +38,119 @@ type client struct {
 	keepAliveTimer *time.Timer
 
 	throttledAcks *throttledAcks
-	barrier       uint64 // the last commit that its output waits for, while it is in pendingOutput.waiting
-	flushDue      bool   // it is in pendingOutput.due
-	isBridge      bool   // see packet.Connect
+	storedInRead  bool // a message of this read has been written to the batch
+	workBehind    int  // what it has caused since a disk fell behind
+	isBridge      bool // see packet.Connect
 	closed        bool
 }
 
-// inbound is where a PUBLISH is decoded. One serves all the packets of a read, so that none of them allocates.
-type inbound struct {
+// reader is what the transactions of one Txn.Slot use to read from clients.
+type reader struct {
+	// A PUBLISH is decoded into these, so that it allocates nothing.
 	packet  packet.Publish
 	message mqtt.Message
+
+	packets, bytes uint64 // received
+
+	_ [64]byte // It must not share a cache line with the next.
 }
 
-// Receive handles all the whole packets of one read.
-func (c *client) Receive(data []byte) (used int) {
+// Receive handles the whole packets of one read.
+func (c *client) Receive(loop int, data []byte) (used int, next conn.Next) {
+	c.server.update(loop, func(tx *broker.Txn) { used, next = c.handlePackets(tx, data) })
+	return used, next
+}
+
+func (c *client) handlePackets(tx *broker.Txn, data []byte) (used int, next conn.Next) {
 	s := c.server
-	in := s.borrowInbound()
-	defer s.inbounds.Put(in)
-	for {
-		var more bool
-		s.broker.Update(func(tx *broker.Txn) {
-			s.output.flushScheduled = true // by afterReads
-			var n int
-			n, more = c.handlePackets(tx, data[used:], in)
-			used += n
-		})
-		if !more {
-			return used
-		}
-		s.afterReads()
-	}
-}
-
-func (s *Server) borrowInbound() *inbound {
-	if in, ok := s.inbounds.Get().(*inbound); ok {
-		return in
-	}
-	return new(inbound)
-}
-
-// handlePackets stops early, with more set, when it is time for a flush.
-func (c *client) handlePackets(tx *broker.Txn, data []byte, in *inbound) (used int, more bool) {
-	s, batchSize := c.server, tx.Batch.Size()
+	r := s.readers[tx.Slot]
 	c.lastRead = tx.Wall // Part of a large packet on a slow link is a sign of life too.
-	for !c.closed && !more {
+	c.storedInRead = false
+	for !c.closed && next == conn.Read {
 		frame, size, err := packet.Split(data[used:], s.limits.MaxPacketSize)
 		if err == nil && size > len(data)-used {
 			break
 		}
 		if err == nil {
 			used += size
-			s.stats.PacketsReceived++
+			r.packets++
 			err = frame.CheckLength(size, c.peer.Version)
 		}
 		if err == nil {
-			err = c.handlePacket(tx, frame, in)
+			err = c.handlePacket(tx, frame, r)
 		}
 		if err != nil {
 			c.attachment.Close(tx, refusalOf(err))
 		}
-		more = int64(s.output.bytes)+tx.Batch.Size()-batchSize >= flushBytes
+		if tx.Work >= maxWorkInTurn && used < len(data) {
+			next = conn.Yield
+		}
 	}
-	s.stats.BytesReceived += uint64(used)
+	r.bytes += uint64(used)
 	if c.closed {
-		return len(data), false
+		return len(data), conn.Read
 	}
-	if c.conn.Buffered() > conn.OverflowBytes+s.limits.MaxPacketSize+maxUnreadBytes {
+	if c.leavesAnswersUnread() {
 		c.attachment.Close(tx, mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit, "the client sends requests but does not read the answers"))
 	}
 	c.attachment.RedirectIfMoved(tx)
 	c.attachment.Resume(tx)
-	return used, more
+	if c.mustPause(tx.Work) {
+		next = conn.Pause
+	}
+	return used, next
+}
+
+func (c *client) leavesAnswersUnread() bool {
+	if !c.conn.Congested() {
+		return false
+	}
+	c.conn.Lock()
+	defer c.conn.Unlock()
+	return c.conn.Buffered() > conn.OverflowBytes+c.server.limits.MaxPacketSize+maxUnreadBytes
+}
+
+// mustPause reports whether the client has added so much to what a slow disk must write that it has to wait for it.
+// Clients that store nothing go on, unless it is the audit trail that is behind.
+func (c *client) mustPause(work int) bool {
+	storeBehind, auditBehind := c.server.broker.Behind()
+	switch {
+	case auditBehind || storeBehind && c.storedInRead:
+		c.workBehind += work
+	case !storeBehind:
+		c.workBehind = 0
+	}
+	return work > 0 && c.workBehind > maxWorkBehind
+}
+
+// write adds an encoded packet to the output, which must not leave before a commit is on disk, unless that is 0.
+// A packet over the client's Maximum Packet Size is left out [MQTT-3.1.2-24].
+func (c *client) write(commit uint64, encoded []byte) {
+	c.conn.Lock()
+	c.conn.AddBarrier(commit)
+	if len(encoded) > 0 && len(encoded) <= c.peer.MaxSize && !c.closed {
+		copy(c.conn.Extend(len(encoded))[:len(encoded)], encoded)
+	}
+	c.conn.Unlock()
+}
+
+func (c *client) writeAck(commit uint64, ack packet.Ack) {
+	var buf [8]byte
+	c.write(commit, ack.Append(buf[:0], c.peer))
+}
+
+// answerPing does not let a slow disk make the client give up on the connection.
+func (c *client) answerPing() {
+	c.conn.Lock()
+	defer c.conn.Unlock()
+	c.conn.AppendUrgent(packet.AppendPingresp(nil))
 }
 
 // handlePacket returns an error for which the connection must be closed.
-func (c *client) handlePacket(tx *broker.Txn, frame packet.Frame, in *inbound) error {
+func (c *client) handlePacket(tx *broker.Txn, frame packet.Frame, r *reader) error {
 	switch frame.Type() {
 	case packet.TypePublish:
-		return c.handlePublish(tx, frame, in)
+		return c.handlePublish(tx, frame, r)
 	case packet.TypePuback, packet.TypePubrec, packet.TypePubcomp:
 		return c.handleAck(tx, frame)
 	case packet.TypePubrel:
@@ -118,7 +160,7 @@ func (c *client) handlePacket(tx *broker.Txn, frame packet.Frame, in *inbound) e
 	case packet.TypePingreq:
 		err := packet.DecodePingreq(frame, c.peer.Version)
 		if err == nil {
-			c.write(packet.AppendPingresp(nil))
+			c.answerPing()
 		}
 		return err
 	case packet.TypeDisconnect:

@@ -20,8 +20,8 @@ import (
 // handleConnect answers a CONNECT.
 func (c *client) handleConnect(tx *broker.Txn, h *handshake) {
 	s := c.server
-	s.stats.PacketsReceived++
-	s.stats.BytesReceived += uint64(h.size)
+	s.readers[tx.Slot].packets++
+	s.readers[tx.Slot].bytes += uint64(h.size)
 
 	ack := packet.Connack{
 		ReceiveMaximum:    s.limits.ReceiveMaximum,
@@ -43,8 +43,7 @@ func (c *client) handleConnect(tx *broker.Txn, h *handshake) {
 	}
 
 	ack.SessionPresent = c.attachment.Resumed
-	c.waitFor(c.attachment.Commit)
-	c.write(ack.Append(nil, c.peer))
+	c.write(c.attachment.Commit, ack.Append(nil, c.peer))
 	c.receiveMaximum = int(cmp.Or(ack.ReceiveMaximum, math.MaxUint16)) // Section 3.2.2.3.3
 	c.aliases.maxIn, c.aliases.maxOut = ack.TopicAliasMaximum, min(s.limits.TopicAliasMaximum, h.Props.TopicAliasMaximum)
 	c.startKeepAlive(tx, cmp.Or(ack.ServerKeepAlive, h.KeepAlive))
@@ -121,7 +120,7 @@ func (c *client) refuseConnect(h *handshake, refusal *mqtt.Refusal) {
 	hasCode := refusal.Cause != mqtt.CauseProtocol || refusal.Reason == reason.UnsupportedProtocolVersion
 	if h.Version == packet.V5 || h.Version != 0 && hasCode {
 		ack := packet.Connack{Reason: refusal.Reason, Detail: refusal.Detail, ServerReference: refusal.Server}
-		c.write(ack.Append(nil, c.peer))
+		c.write(0, ack.Append(nil, c.peer))
 	}
 	c.closeAfterOutput()
 }
@@ -130,6 +129,10 @@ func (c *client) handleDisconnect(tx *broker.Txn, frame packet.Frame) error {
 	var p packet.Disconnect
 	if err := p.Decode(frame, c.peer.Version); err != nil {
 		return err
+	}
+	tx.Upgrade()
+	if c.closed {
+		return nil
 	}
 	s := c.attachment.Session()
 	if p.Props.HasSessionExpiry() {
@@ -150,7 +153,7 @@ func (c *client) handleDisconnect(tx *broker.Txn, frame packet.Frame) error {
 func (c *client) Close(why *mqtt.Refusal) {
 	c.sendThrottledAcks()
 	disconnect := packet.Disconnect{Reason: why.Reason, Detail: why.Detail, ServerReference: why.Server}
-	c.write(disconnect.Append(nil, c.peer))
+	c.write(0, disconnect.Append(nil, c.peer))
 	c.closeAfterOutput()
 }
 
@@ -168,7 +171,9 @@ func (c *client) ConnectionEnded() {
 // closeAfterOutput stops handling packets. The connection closes once its output has left.
 func (c *client) closeAfterOutput() {
 	c.closed = true
-	c.scheduleFlush()
+	c.conn.Lock()
+	c.conn.CloseAfterOutput()
+	c.conn.Unlock()
 	if c.keepAliveTimer != nil {
 		c.keepAliveTimer.Stop()
 	}
@@ -189,6 +194,8 @@ func (c *client) startKeepAlive(tx *broker.Txn, seconds uint16) {
 			case c.closed:
 			case silence < timeout:
 				c.keepAliveTimer.Reset(timeout - silence)
+			case c.conn.HasInput(): // The delay is ours.
+				c.keepAliveTimer.Reset(timeout)
 			default:
 				c.attachment.CloseSilent(tx, silence, mqtt.Refuse(reason.KeepAliveTimeout, mqtt.CauseTimeout, "nothing was heard for %s", timeout))
 			}

@@ -16,22 +16,32 @@ import (
 // sharedPayloadBytes is the size from which the recipients of a message share one copy of its payload.
 const sharedPayloadBytes = 4 << 10
 
+// ackWork is what an acknowledgement counts for in Txn.Work: its audit record.
+const ackWork = 16
+
 // Ready is part of broker.Sink.
 func (c *client) Ready() bool { return !c.conn.Congested() }
 
 // Drained resumes the deliveries that waited for the socket.
-func (c *client) Drained() { c.server.broker.Update(c.attachment.Resume) }
+func (c *client) Drained(loop int) { c.server.update(loop, c.attachment.Resume) }
 
 // Deliver encodes a PUBLISH into the client's output. It is part of broker.Sink.
 func (c *client) Deliver(d *broker.Delivery) (dropped mqtt.Cause) {
+	c.conn.Lock()
+	dropped = c.encodeDelivery(d)
+	c.conn.Unlock()
+	return dropped
+}
+
+func (c *client) encodeDelivery(d *broker.Delivery) (dropped mqtt.Cause) {
 	if d.Droppable && c.conn.Overflowing() {
 		return mqtt.CauseQueueFull
 	}
-	c.waitFor(d.Commit)
+	c.conn.AddBarrier(d.Commit)
 	m, version := d.Message, c.peer.Version
 	cached := c.cacheFor(d)
 	if cached != nil && len(*cached) > 0 && len(*cached) <= c.peer.MaxSize {
-		c.write(*cached)
+		copy(c.conn.Extend(len(*cached))[:len(*cached)], *cached)
 		return ""
 	}
 
@@ -47,15 +57,13 @@ func (c *client) Deliver(d *broker.Delivery) (dropped mqtt.Cause) {
 		return mqtt.CauseTooLarge
 	}
 	if d.Recipients > 1 && len(m.Payload) >= sharedPayloadBytes {
-		c.reserve(size - len(m.Payload))
-		c.conn.Out = p.AppendHeader(c.conn.Out, version)
+		p.AppendHeader(c.conn.Extend(size-len(m.Payload)), version)
 		c.conn.AppendShared(d.SharedPayload(), d.Recipients)
 		return ""
 	}
-	c.reserve(size)
-	c.conn.Out = p.Append(c.conn.Out, version)
+	encoded := p.Append(c.conn.Extend(size), version)
 	if cached != nil {
-		*cached = append(*cached, c.conn.Out[len(c.conn.Out)-size:]...)
+		*cached = append(*cached, encoded...)
 	}
 	return ""
 }
@@ -96,8 +104,7 @@ func (c *client) addProperties(p *packet.Delivery, d *broker.Delivery) {
 
 // Release sends a PUBREL. It makes the client a session.TwoPhaseSink.
 func (c *client) Release(id broker.DeliveryID, commit uint64) {
-	c.waitFor(commit)
-	c.writeAck(packet.Ack{Type: packet.TypePubrel, ID: id})
+	c.writeAck(commit, packet.Ack{Type: packet.TypePubrel, ID: id})
 }
 
 // handleAck takes a PUBACK, PUBREC or PUBCOMP. One that answers nothing is ignored, as a repeat. One of the wrong
@@ -108,7 +115,8 @@ func (c *client) handleAck(tx *broker.Txn, frame packet.Frame) error {
 		return err
 	}
 	s, accepted := c.attachment.Session(), !ack.Reason.Failed()
-	step := s.Step(ack.ID)
+	tx.Work += ackWork
+	step := s.Step(tx, ack.ID)
 	switch {
 	case ack.Type == packet.TypePuback && step == state.AwaitPuback,
 		ack.Type == packet.TypePubcomp && step == state.AwaitPubcomp,
@@ -120,7 +128,7 @@ func (c *client) handleAck(tx *broker.Txn, frame packet.Frame) error {
 		return mqtt.Refuse(reason.ProtocolError, mqtt.CauseProtocol,
 			"packet type %d does not answer delivery %d; QoS 1 takes PUBACK, and QoS 2 takes PUBREC and then PUBCOMP", ack.Type, ack.ID)
 	case ack.Type == packet.TypePubrec && accepted:
-		c.writeAck(packet.Ack{Type: packet.TypePubrel, ID: ack.ID, Reason: reason.PacketIDNotFound})
+		c.writeAck(0, packet.Ack{Type: packet.TypePubrel, ID: ack.ID, Reason: reason.PacketIDNotFound})
 	}
 	return nil
 }

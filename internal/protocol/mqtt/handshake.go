@@ -30,7 +30,7 @@ type handshake struct {
 }
 
 // Serve takes over a new connection. Call it on a goroutine of its own: it returns when the connection has ended,
-// or when a poller has taken it over.
+// or when an event loop has taken it over. See conn.WrapListener for one with TLS or WebSocket.
 func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 	accepted, overLimit := s.countConnection(&info)
 	if !accepted {
@@ -53,15 +53,15 @@ func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 		h.grant, h.refusal = s.auth.Login(s.ctx, mqtt.Login{Conn: info, ClientID: h.ClientID, User: h.User, Password: h.Password})
 	}
 	c := &client{server: s, peer: h.Peer(), isBridge: h.Bridge}
-	c.conn = s.hub.New(nc, c)
+	c.conn = s.hub.New(nc, h.rest, c)
 	s.broker.Update(func(tx *broker.Txn) { c.handleConnect(tx, h) })
-	c.conn.Run(h.rest)
+	c.conn.Run()
 }
 
 // countConnection reports whether a new connection is read at all, and whether its CONNECT must then be refused.
 func (s *Server) countConnection(info *mqtt.ConnInfo) (accepted bool, overLimit *mqtt.Refusal) {
 	s.broker.Update(func(tx *broker.Txn) {
-		s.stats.Sockets++
+		s.sockets++
 		if s.connections >= s.limits.Connections {
 			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 				"this node has its %d connections; raise limits.connections", s.limits.Connections)

@@ -9,8 +9,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
-func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, in *inbound) error {
-	p, m := &in.packet, &in.message
+func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, r *reader) error {
+	p, m := &r.packet, &r.message
 	p.Topic = c.lastTopic
 	if err := p.Decode(frame, c.peer.Version); err != nil {
 		return err
@@ -27,10 +27,16 @@ func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, in *inbound) 
 		m.Expires = tx.After(p.Props.MessageExpiry)
 	}
 	if p.QoS == 0 {
-		c.attachment.Publish(tx, m)
+		c.publish(tx, m)
 		return nil
 	}
 	return c.publishAndAcknowledge(tx, m, p.ID)
+}
+
+func (c *client) publish(tx *broker.Txn, m *mqtt.Message) broker.Result {
+	result := c.attachment.Publish(tx, m)
+	c.storedInRead = c.storedInRead || result.Commit != 0
+	return result
 }
 
 // publishAndAcknowledge takes a QoS 1 or 2 message. At QoS 2 it is delivered at once, and its identifier is kept until
@@ -40,14 +46,16 @@ func (c *client) publishAndAcknowledge(tx *broker.Txn, m *mqtt.Message, id uint1
 	ack := packet.Ack{Type: packet.TypePuback + packet.Type(m.QoS-1), ID: id}
 	if m.QoS == 2 && s.HasReceived(id) {
 		tx.Report.CountReceived()
-		c.waitFor(tx.Batch.Barrier()) // The first copy may not be on disk yet.
-		return c.acknowledge(tx, ack, nil)
+		return c.acknowledge(tx, ack, broker.Result{Commit: tx.Batch.Barrier()}) // The first copy may not be on disk yet.
 	}
 	if c.peer.Version == packet.V5 && s.Unreleased()+c.throttledAcks.pubackCount() >= c.receiveMaximum {
 		return mqtt.Refuse(reason.ReceiveMaximumExceeded, mqtt.CauseProtocol,
 			"more than the Receive Maximum of %d messages are unacknowledged", c.receiveMaximum)
 	}
-	result := c.attachment.Publish(tx, m)
+	result := c.publish(tx, m)
+	if c.closed {
+		return nil
+	}
 	if refusal := result.Refusal; refusal != nil {
 		ack.Reason, ack.Detail = publishReason(refusal.Reason), refusal.Detail
 		if c.peer.Version != packet.V5 && ack.Reason == reason.QuotaExceeded {
@@ -55,13 +63,10 @@ func (c *client) publishAndAcknowledge(tx *broker.Txn, m *mqtt.Message, id uint1
 			// message again after it has reconnected.
 			return refusal
 		}
-		return c.acknowledge(tx, ack, nil)
+	} else if m.QoS == 2 {
+		result.Commit = max(result.Commit, s.AddReceived(tx, id))
 	}
-	c.waitFor(result.Commit)
-	if m.QoS == 2 {
-		c.waitFor(s.AddReceived(tx.Batch, id))
-	}
-	return c.acknowledge(tx, ack, result.Full)
+	return c.acknowledge(tx, ack, result)
 }
 
 // publishReason is the nearest of the codes that PUBACK and PUBREC may carry.
@@ -84,11 +89,10 @@ func (c *client) handlePubrel(tx *broker.Txn, frame packet.Frame) error {
 		return err
 	}
 	pubcomp := packet.Ack{Type: packet.TypePubcomp, ID: pubrel.ID}
-	known, commit := c.attachment.Session().ReleaseReceived(tx.Batch, pubrel.ID)
+	known, commit := c.attachment.Session().ReleaseReceived(tx, pubrel.ID)
 	if !known {
 		pubcomp.Reason = reason.PacketIDNotFound
 	}
-	c.waitFor(commit)
-	c.writeAck(pubcomp)
+	c.writeAck(commit, pubcomp)
 	return nil
 }

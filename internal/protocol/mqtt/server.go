@@ -3,13 +3,14 @@
 //
 // # Locks
 //
-// The store's lock guards the server and its clients, as it does the broker. A reader takes it once for all the
-// packets of a read. System calls, which cost the most, are made outside it. A connection's own lock is taken inside it.
+// An event loop takes the store's lock in shared mode, once for all the packets of a read. A client's own fields
+// belong to the goroutine that reads from it, and to whoever has that lock to itself. Its output and its outgoing topic
+// aliases, which any loop may deliver to, are guarded by its connection's lock. System calls are made without either.
 //
 // # Durability
 //
 // Nothing waits for the disk. A packet that promises something stored is put in its connection's output behind a
-// commit barrier (see flush.go). Output keeps its order, so nothing overtakes that packet.
+// commit barrier. Output keeps its order, so nothing overtakes that packet.
 package mqtt
 
 import (
@@ -88,7 +89,8 @@ type Server struct {
 	limits Limits
 	hub    *conn.Hub
 
-	inbounds sync.Pool // of *inbound
+	readers   []*reader // by Txn.Slot
+	throttled throttledClients
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -98,9 +100,7 @@ type Server struct {
 
 	closed      bool
 	connections int
-	output      pendingOutput
-	throttled   throttledClients
-	stats       Stats
+	sockets     uint64 // see Stats
 }
 
 // NewServer makes a server for a running broker.
@@ -110,16 +110,33 @@ func NewServer(opt Options) *Server {
 		s.auth = allowAll{}
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.hub = conn.NewHub(s.afterReads)
-	s.output.flush = s.flush
-	s.store.OnSync(s.passBarriers)
+	for range s.broker.Workers() + 1 {
+		s.readers = append(s.readers, new(reader))
+	}
+	s.hub = conn.NewHub(conn.Options{Loops: s.broker.Workers(), Synced: s.store.Synced, Throttle: s.broker.Throttle})
+	s.store.OnSync(s.hub.PassBarriers)
 	return s
+}
+
+// update runs work in the kind of transaction that suits a connection's loop.
+func (s *Server) update(loop int, work func(*broker.Txn)) {
+	if loop == conn.NoLoop {
+		s.broker.Update(work)
+	} else {
+		s.broker.UpdateShared(loop, work)
+	}
 }
 
 // Stats returns the server's counters.
 func (s *Server) Stats() (stats Stats) {
-	s.store.Locked(func() { stats = s.stats })
-	stats.BytesSent = s.hub.BytesWritten()
+	s.store.Locked(func() {
+		stats.Sockets = s.sockets
+		for _, r := range s.readers {
+			stats.PacketsReceived += r.packets
+			stats.BytesReceived += r.bytes
+		}
+	})
+	stats.PacketsSent, stats.BytesSent = s.hub.Written()
 	return stats
 }
 
@@ -131,7 +148,7 @@ func (s *Server) Close() {
 	})
 	s.cancel()
 	if s.store.Sync(context.Background()) != nil {
-		s.abortWaiting()
+		s.hub.AbortWaiting()
 	}
 	s.serving.Wait()
 	s.hub.Close()

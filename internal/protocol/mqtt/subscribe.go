@@ -21,9 +21,17 @@ func (c *client) handleSubscribe(tx *broker.Txn, frame packet.Frame) error {
 		return mqtt.Refuse(reason.PacketTooLarge, mqtt.CauseTooLarge,
 			"the answer for %d filters is over the client's Maximum Packet Size; send fewer in one packet", len(p.Filters))
 	}
+	tx.Upgrade()
+	var commit uint64
 	for i, filter := range p.Filters {
 		if frame.Type() == packet.TypeUnsubscribe {
-			ack.Reasons[i] = c.unsubscribe(tx, filter.Text)
+			result, found := c.attachment.Unsubscribe(tx, filter.Text)
+			commit = max(commit, result.Commit)
+			if !found {
+				ack.Reasons[i] = reason.NoSubscriptionExisted
+			} else if result.Refusal != nil {
+				ack.Reasons[i] = result.Refusal.Reason
+			}
 			continue
 		}
 		if c.isBridge {
@@ -32,7 +40,7 @@ func (c *client) handleSubscribe(tx *broker.Txn, frame packet.Frame) error {
 		result := c.attachment.Subscribe(tx, broker.SubscriptionSpec{
 			Filter: filter.Text, Options: filter.Options, Identifier: p.Props.SubscriptionID, Properties: p.Props.Carried,
 		})
-		c.waitFor(result.Commit)
+		commit = max(commit, result.Commit)
 		switch refusal := result.Refusal; {
 		case refusal == nil:
 			ack.Reasons[i] = reason.Code(filter.Options.QoS())
@@ -42,21 +50,9 @@ func (c *client) handleSubscribe(tx *broker.Txn, frame packet.Frame) error {
 			ack.Reasons[i], ack.Detail = subscribeReason(refusal.Reason), refusal.Detail
 		}
 	}
-	c.write(ack.Append(nil, c.peer))
+	c.write(commit, ack.Append(nil, c.peer))
 	c.attachment.Resume(tx) // Retained messages come before whatever the client's next packet causes.
 	return nil
-}
-
-func (c *client) unsubscribe(tx *broker.Txn, filter string) reason.Code {
-	result, found := c.attachment.Unsubscribe(tx, filter)
-	c.waitFor(result.Commit)
-	if !found {
-		return reason.NoSubscriptionExisted
-	}
-	if result.Refusal != nil {
-		return result.Refusal.Reason
-	}
-	return reason.Success
 }
 
 // subscribeReason is the nearest of the codes that SUBACK may carry.

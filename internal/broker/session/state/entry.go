@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -68,8 +69,9 @@ func (t *DeliveryOptions) Append(b []byte) []byte {
 	return b
 }
 
-// Decode replaces e with a record. The message's bytes point into b, and SubscriptionIDs are overwritten.
-func (e *Entry) Decode(b []byte) error {
+// Decode replaces e with a record. The encoded message is the rest of b or, if many queues share it, is in shared.
+// The message's bytes point there, and SubscriptionIDs are overwritten.
+func (e *Entry) Decode(b, shared []byte) error {
 	r := record.NewReader(b)
 	flags := r.Byte()
 	e.DeliveryOptions = DeliveryOptions{QoS: flags & 3, Retain: flags&entryRetain != 0, SubscriptionIDs: e.SubscriptionIDs[:0]}
@@ -89,6 +91,9 @@ func (e *Entry) Decode(b []byte) error {
 	}
 	if err := r.Err(); err != nil {
 		return err
+	}
+	if shared != nil {
+		return cmp.Or(r.End(), e.Message.Decode(shared))
 	}
 	return e.Message.Decode(r.Rest())
 }

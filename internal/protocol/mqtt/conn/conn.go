@@ -1,8 +1,11 @@
-// Package conn moves bytes between sockets and the broker with as few system calls as it can.
+// Package conn moves bytes between sockets and the MQTT server with as few system calls as it can.
 //
-// On Linux, plain TCP connections are read by a few pollers: an idle connection has no goroutine and no buffer, and
-// all that one round of reads produced for a client leaves in one write. Other connections, such as TLS and
-// WebSocket, have a goroutine that reads and, while there is output, one that writes. No write makes a caller wait.
+// On Linux each connection belongs to one event loop, which makes all of its reads and writes, also through TLS and
+// WebSocket. An idle connection has no goroutine and no buffer, and all that one round produced for a client leaves in
+// one write. Elsewhere, and for a net.Conn that is no socket, a connection is a stream: it has a goroutine that reads
+// and, while there is output, one that writes. Adding output never waits for the network.
+//
+// Locks are taken in the order Conn.mu, then the Hub's or a loop's. None is held across a read, a write or a Receiver.
 package conn
 
 import (
@@ -12,131 +15,130 @@ import (
 	"time"
 )
 
-// A closing connection has lingerTimeout to accept its last bytes, and then closeTimeout to close its own end.
 const (
+	// A closing connection has lingerTimeout to accept its last bytes, and then closeTimeout to close its own end.
 	lingerTimeout = 2 * time.Second
 	closeTimeout  = 200 * time.Millisecond
+	// NoLoop is the loop number of a stream.
+	NoLoop = -1
 )
 
-// Receiver is the broker's end of one connection. Its methods are called with no lock held.
+// Next is what a connection does after a Receive.
+type Next int
+
+const (
+	// Read means that every whole packet was taken.
+	Read Next = iota
+	// Yield means that Receive wants the rest again, once the other connections have had a turn.
+	Yield
+	// Pause means the same, but only once Options.Throttle has returned.
+	Pause
+)
+
+// Receiver is the server's end of one connection. Its methods are given the number of the loop that calls them.
 type Receiver interface {
-	// Receive takes the whole packets at the front of data, which is on loan, and returns their size.
-	Receive(data []byte) int
-	// Drained follows a call of Congested that returned true, once there is room again.
-	Drained()
+	// Receive takes whole packets from the front of data, which is on loan, and returns their size.
+	Receive(loop int, data []byte) (used int, next Next)
+	// Drained is called when the connection is no longer Congested.
+	Drained(loop int)
 	// ConnectionEnded is called once, after the last Receive.
 	ConnectionEnded()
 }
 
-// Hub is what a broker's connections share.
-type Hub struct {
-	afterReads func()
-	pollers    pollers
-	pool       chunkPool
-	open       sync.WaitGroup
-
-	backlog atomic.Int64 // memory of the output that sockets have not yet taken
-	written atomic.Uint64
-}
-
-// NewHub makes a Hub. afterReads is called after each round of Receive calls, and may wait.
-func NewHub(afterReads func()) *Hub { return &Hub{afterReads: afterReads} }
-
-// BytesWritten counts what sockets have taken.
-func (h *Hub) BytesWritten() uint64 { return h.written.Load() }
-
-// Close waits for every connection to end, and stops the pollers.
-func (h *Hub) Close() {
-	h.open.Wait()
-	h.pollers.stop()
-}
-
-// transport is a socket of either kind.
+// transport is a loop's socket or a stream.
 type transport interface {
-	// run reads until the connection ends and then calls finish. It may return at once and leave that to a poller.
+	// run reads until the connection ends and then calls finish. It may return at once and leave that to a loop.
 	run()
-	// flush writes the unsent chunks, or sees to it that they will be, without waiting.
-	flush()
-	// abort ends the connection, which makes the reader finish.
+	// scheduleFlush sees to it that the output is written. It does not wait. The caller holds Conn.mu.
+	scheduleFlush()
+	// abort ends the connection, which makes the reader finish. It does not wait. The caller holds Conn.mu.
 	abort()
+	// hasInput reports whether the socket is known to have bytes that were not read. The caller holds Conn.mu.
+	hasInput() bool
 }
 
 // Conn is one client's connection.
 type Conn struct {
-	hub      *Hub
-	receiver Receiver
-	socket   transport
-	partial  []byte // the start of a packet; the reader's alone
+	mu     sync.Mutex
+	output // guarded by mu
 
-	staged // guarded by the broker's lock
-
-	unsentBytes atomic.Int64
-	wantsDrain  atomic.Bool
-
-	mu       sync.Mutex // taken after the broker's lock, and never held across a read or a write
-	unsent   []chunk
-	writing  bool // a goroutine is writing the front of unsent
-	closing  bool // close when unsent is empty
-	broken   bool // output is discarded
-	deadline *time.Timer
+	hub       *Hub
+	receiver  Receiver
+	transport transport
+	unread    []byte // what Receive has not taken; the reader's alone
+	paused    atomic.Bool
 }
 
-// New takes over a connection. The caller must go on to call Run.
-func (h *Hub) New(nc net.Conn, receiver Receiver) *Conn {
+// New takes over a connection. early is what has been read from it already. The caller must go on to call Run.
+func (h *Hub) New(nc net.Conn, early []byte, receiver Receiver) *Conn {
 	h.open.Add(1)
 	c := &Conn{hub: h, receiver: receiver}
-	if c.socket = h.pollers.adopt(c, nc); c.socket == nil {
-		c.socket = &stream{conn: c, nc: nc}
+	c.keepUnread(early)
+	c.transport = h.loops.adopt(c, nc)
+	if c.transport == nil {
+		c.transport = &stream{conn: c, nc: nc}
 	}
 	return c
 }
 
-// Run feeds the receiver, first with early: bytes that were read before New. It returns when the connection has
-// ended, or as soon as a poller has taken it over.
-func (c *Conn) Run(early []byte) {
-	if len(early) > 0 {
-		c.receive(early)
-		c.hub.afterReads()
-	}
-	c.socket.run()
+// Run feeds the receiver. It returns when the connection has ended, or as soon as a loop has taken it over.
+func (c *Conn) Run() { c.transport.run() }
+
+// HasInput reports whether the client has sent something that the server has not got round to.
+func (c *Conn) HasInput() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.paused.Load() || c.transport.hasInput()
 }
 
-// Flush starts to write what Release has let go.
-func (c *Conn) Flush() { c.socket.flush() }
+// readAndReceive reads once, with buf as the working space, and gives the receiver what has come. A large packet is
+// gathered as its bytes arrive, so a declared length costs nothing until they do.
+func (c *Conn) readAndReceive(loop int, buf []byte, read func([]byte) (int, error)) (n int, next Next, err error) {
+	kept := len(c.unread)
+	if kept > len(buf)/2 {
+		c.growUnread(len(buf))
+		buf = c.unread[:kept+len(buf)]
+	} else {
+		copy(buf, c.unread)
+	}
+	n, err = read(buf[kept:])
+	if n > 0 {
+		next = c.receive(loop, buf[:kept+n])
+	}
+	return n, next, err
+}
 
-// Abort ends the connection without waiting for its output.
-func (c *Conn) Abort() { go c.socket.abort() } // Closing a TLS connection can wait.
+// receive gives the receiver data, which begins with the bytes of c.unread, and keeps what is left.
+func (c *Conn) receive(loop int, data []byte) Next {
+	used, next := c.receiver.Receive(loop, data)
+	c.keepUnread(data[used:])
+	return next
+}
 
-// receive hands over data, which must begin with the bytes of c.partial, and keeps what is left.
-func (c *Conn) receive(data []byte) {
-	rest := data[c.receiver.Receive(data):]
+// keepUnread makes rest, which may lie within c.unread, all that is unread.
+func (c *Conn) keepUnread(rest []byte) {
+	old := c.unread
 	switch {
 	case len(rest) == 0:
-		c.partial = nil
-	case len(rest) < cap(c.partial)/4:
-		c.partial = append([]byte(nil), rest...) // Let go of the room that a large packet took.
-	case len(rest) != len(c.partial) || &rest[0] != &c.partial[0]:
-		c.partial = append(c.partial[:0], rest...)
+		c.unread = nil
+	case cap(old) > 0 && &rest[0] == &old[:1][0]:
+		c.unread = old[:len(rest)]
+		return
+	case len(rest) <= cap(old) && cap(old) <= largestBuffer:
+		c.unread = append(old[:0], rest...)
+		return
+	default:
+		c.unread = append(c.hub.buffers.get(len(rest)), rest...)
 	}
+	c.hub.buffers.put(old)
 }
 
-// readInto reads once, with buf as the working space, and hands over what came. A large packet is gathered as its
-// bytes arrive, so a declared length costs nothing until they do.
-func (c *Conn) readInto(buf []byte, read func([]byte) (int, error)) (int, error) {
-	kept := 0
-	if len(c.partial) <= len(buf)/2 {
-		kept = copy(buf, c.partial)
+// growUnread makes room for so many more bytes. It doubles, so that a large packet is copied only twice in all.
+func (c *Conn) growUnread(room int) {
+	if old := c.unread; cap(old)-len(old) < room {
+		c.unread = append(c.hub.buffers.get(2*len(old)+room), old...)
+		c.hub.buffers.put(old)
 	}
-	n, err := read(buf[kept:])
-	switch {
-	case n <= 0:
-	case kept == len(c.partial):
-		c.receive(buf[:kept+n])
-	default:
-		c.partial = append(c.partial, buf[:n]...)
-		c.receive(c.partial)
-	}
-	return n, err
 }
 
 // finish is the reader's last act.
@@ -146,17 +148,8 @@ func (c *Conn) finish() {
 	if c.deadline != nil {
 		c.deadline.Stop()
 	}
-	c.closing = true
 	c.mu.Unlock()
-	c.partial = nil
+	c.keepUnread(nil)
 	c.receiver.ConnectionEnded()
 	c.hub.open.Done()
-}
-
-// beginClose lets the unsent bytes leave, for at most lingerTimeout. The caller holds c.mu.
-func (c *Conn) beginClose() {
-	if !c.closing {
-		c.closing = true
-		c.deadline = time.AfterFunc(lingerTimeout, c.socket.abort)
-	}
 }

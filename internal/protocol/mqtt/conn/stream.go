@@ -1,70 +1,96 @@
 package conn
 
-import "net"
-
-// A stream waits with a small buffer, and borrows a large one while reads keep filling it.
-const (
-	idleReadSize = 512
-	maxRuns      = 64
+import (
+	"math"
+	"net"
 )
 
 // stream is the transport for any net.Conn.
 type stream struct {
 	conn *Conn
 	nc   net.Conn
+
+	// Guarded by conn.mu.
+	writing bool // a goroutine is writing
+	aborted bool
 }
 
+// run waits with a small buffer, and borrows a large one while reads keep filling it.
 func (s *stream) run() {
-	c, idle := s.conn, make([]byte, idleReadSize)
+	c, idle := s.conn, make([]byte, smallBuffer)
+	if len(c.unread) > 0 {
+		s.receiveRest(Yield)
+	}
 	for busy := false; ; {
-		borrowed, buf := chunk{}, idle
+		buf := idle
 		if busy {
-			borrowed.data = c.hub.pool.get(largeChunk)
-			buf = borrowed.data[:largeChunk]
+			buf = c.hub.buffers.get(largeBuffer)[:largeBuffer]
 		}
-		n, err := c.readInto(buf, s.nc.Read)
-		c.hub.pool.put(&borrowed)
-		c.hub.afterReads()
+		n, next, err := c.readAndReceive(NoLoop, buf, s.nc.Read)
+		if busy {
+			c.hub.buffers.put(buf)
+		}
+		s.receiveRest(next)
 		if err != nil {
 			break
 		}
-		busy = n >= idleReadSize || len(c.partial) > 0
+		busy = n >= len(idle) || len(c.unread) > 0
 	}
 	c.finish()
-	s.abort()
+	_ = s.nc.Close()
 }
 
-func (s *stream) flush() {
-	c := s.conn
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.writing && !c.broken && (len(c.unsent) > 0 || c.closing) {
-		c.writing = true
-		c.hub.open.Go(s.write)
+func (s *stream) receiveRest(next Next) {
+	for c := s.conn; next != Read; next = c.receive(NoLoop, c.unread) {
+		if next == Pause {
+			c.paused.Store(true)
+			c.hub.opt.Throttle()
+			c.paused.Store(false)
+		}
+	}
+}
+
+func (s *stream) scheduleFlush() {
+	if !s.writing {
+		s.writing = true
+		s.conn.hub.open.Go(s.write)
 	}
 }
 
 func (s *stream) write() {
 	c := s.conn
 	c.mu.Lock()
-	for len(c.unsent) > 0 {
-		runs := net.Buffers(c.nextWrite(make([][]byte, 0, min(len(c.unsent), maxRuns))))
+	defer c.mu.Unlock()
+	for {
+		c.flushDue = false
+		runs := net.Buffers(c.nextWrite(nil, math.MaxInt))
+		if len(runs) == 0 {
+			break
+		}
+		c.hub.packetsWritten.Add(c.takePacketCount())
 		c.mu.Unlock()
 		n, err := runs.WriteTo(s.nc)
+		c.hub.bytesWritten.Add(uint64(n))
 		c.mu.Lock()
-		c.wrote(int(n))
-		if err != nil {
-			// What the client sent before it went is still to be read.
+		if c.wrote(int(n)) {
+			c.hub.open.Go(func() { c.receiver.Drained(NoLoop) })
+		}
+		if err != nil && !c.broken {
 			c.discardOutput()
-			c.beginClose()
+			c.abortAfter(lingerTimeout) // What the client sent before it went is still to be read.
 		}
 	}
-	c.writing = false
-	done := c.closing && !c.broken
-	c.mu.Unlock()
-	if done {
+	s.writing = false
+	if c.doneClosing() && !c.broken {
 		s.abort()
 	}
 }
 
-func (s *stream) abort() { _ = s.nc.Close() }
+func (s *stream) abort() {
+	if !s.aborted {
+		s.aborted = true
+		go s.nc.Close() //nolint:errcheck // The reader sees the end. Closing a TLS connection can wait.
+	}
+}
+
+func (*stream) hasInput() bool { return false }
