@@ -29,6 +29,9 @@ type Config struct {
 	Console Console `yaml:"console"`
 	Log     Log     `yaml:"log"`
 
+	Bridges  []Bridge  `yaml:"bridges"`
+	Webhooks []Webhook `yaml:"webhooks"`
+
 	Dir       string            // the node's directory
 	positions map[string]string // the FILE:LINE or flag that set each key
 }

@@ -2,6 +2,8 @@ package config
 
 import (
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -15,6 +17,12 @@ func (f Fence) File() (path string, named bool) {
 // Files returns the paths that the config names, as they are written.
 func (c *Config) Files() []string {
 	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA, c.Auth.PasswordFile, c.Auth.ACLFile, c.Auth.JWT.KeyFile, c.Auth.JWT.ClientSecretFile}
+	for _, b := range c.Bridges {
+		paths = append(append(paths, b.PasswordFile, b.TLS.Cert, b.TLS.Key), c.filesAt(b.TLS.CA)...)
+	}
+	for _, w := range c.Webhooks {
+		paths = append(append(paths, w.SecretFile, w.TLS.Cert, w.TLS.Key), c.filesAt(w.TLS.CA)...)
+	}
 	fences := append(slices.Collect(maps.Values(c.Geo.Zones)), c.Geo.Area)
 	for _, rule := range c.Geo.Fences {
 		fences = append(fences, rule.Publish, rule.Subscribe)
@@ -26,4 +34,18 @@ func (c *Config) Files() []string {
 	}
 	slices.Sort(paths)
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}
+
+// filesAt returns the files of a directory, or else the path itself.
+func (c *Config) filesAt(path string) (paths []string) {
+	entries, err := os.ReadDir(c.Path(path))
+	if err != nil {
+		return []string{path}
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			paths = append(paths, filepath.Join(path, entry.Name()))
+		}
+	}
+	return paths
 }

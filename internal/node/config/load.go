@@ -90,7 +90,7 @@ func Item(key string, index int) string { return key + "[" + strconv.Itoa(index)
 func (c *Config) Errorf(key, format string, args ...any) error {
 	err := fmt.Errorf("%s: %w", key, fmt.Errorf(format, args...))
 	for end := len(key); end > 0; end = strings.LastIndexAny(key[:end], ".[") {
-		if position, ok := c.positions[key[:end]]; ok && strings.Contains(key[:end], ".") {
+		if position, ok := c.positions[key[:end]]; ok && strings.ContainsAny(key[:end], ".[") {
 			return fmt.Errorf("%s: %w", position, err)
 		}
 	}

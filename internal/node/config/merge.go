@@ -28,10 +28,14 @@ func Merge(name, base, overlay string, dropped []string) (text string, kept []st
 		return "", nil, err
 	}
 	for _, section := range old.entries {
+		sectionName := normalizeKey(section.name)
+		if slices.Contains(Keys(), sectionName) {
+			kept = append(kept, mergeNamedItems(merged, sectionName, section.value, dropped)...)
+			continue
+		}
 		if err := requireMapping(section.value); err != nil {
 			return "", nil, err
 		}
-		sectionName := normalizeKey(section.name)
 		for _, e := range section.value.entries {
 			e.name = normalizeKey(e.name)
 			key := sectionName + "." + e.name
@@ -47,6 +51,37 @@ func Merge(name, base, overlay string, dropped []string) (text string, kept []st
 		}
 	}
 	return strings.Join(merged.yamlLines(), "\n") + "\n", kept, nil
+}
+
+// mergeNamedItems adds the items of a section that is a list, such as bridges, unless merged has one of the same name.
+// It returns their keys, as SECTION.NAME.
+func mergeNamedItems(merged *value, section string, old *value, dropped []string) (kept []string) {
+	items := old.items
+	if old.kind != list && old.kind != null {
+		items = []*value{old}
+	}
+	for _, item := range items {
+		key, target := section+"."+item.itemName(), merged.child(section)
+		replaced := target != nil && slices.ContainsFunc(target.items, func(other *value) bool { return other.itemName() == item.itemName() })
+		if replaced || slices.Contains(dropped, section) || slices.Contains(dropped, key) {
+			continue
+		}
+		if target == nil {
+			target = &value{kind: list}
+			merged.entries = append(merged.entries, entry{name: section, value: target})
+		}
+		target.items, kept = append(target.items, item), append(kept, key)
+	}
+	return kept
+}
+
+func (v *value) itemName() string {
+	for _, e := range v.entries {
+		if normalizeKey(e.name) == "name" {
+			return e.value.text
+		}
+	}
+	return ""
 }
 
 func requireMapping(v *value) error {

@@ -18,11 +18,15 @@ func keyNames(section reflect.Type) []string {
 	return names
 }
 
-// Keys lists every key as SECTION.NAME.
+// Keys lists every key as SECTION.NAME, and the sections that are lists by their names.
 func Keys() []string {
 	var keys []string
 	for section := range reflect.TypeFor[Config]().Fields() {
-		if prefix := section.Tag.Get("yaml"); prefix != "" {
+		switch prefix := section.Tag.Get("yaml"); {
+		case prefix == "":
+		case section.Type.Kind() == reflect.Slice:
+			keys = append(keys, prefix)
+		default:
 			for _, name := range keyNames(section.Type) {
 				keys = append(keys, prefix+"."+name)
 			}
@@ -40,7 +44,7 @@ func suggestKeys(parent, name string, section reflect.Type) string {
 	for _, sibling := range keyNames(section) {
 		candidates = append(candidates, prefix+sibling)
 	}
-	if !strings.Contains(parent, ".") {
+	if !strings.ContainsAny(parent, ".[") {
 		candidates = append(candidates, Keys()...)
 	}
 	distance := func(key string) int {
