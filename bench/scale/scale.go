@@ -25,8 +25,8 @@ type figures struct {
 
 func stocks() []stock {
 	return []stock{
-		{"subscriptions", "Subscriptions, half with a wildcard", 100_000, holding(subscriptions)},
-		{"retained", "Retained topics", 100_000, holding(retained)},
+		{"subscriptions", "Subscriptions, half with a wildcard", 100_000, measureFilled(subscriptions)},
+		{"retained", "Retained topics", 100_000, measureFilled(retained)},
 		{"backlog", "Queued messages, drained after a crash", 1_000_000, backlog},
 	}
 }
@@ -76,8 +76,8 @@ func retained(c *client, n int) error {
 	return c.publish(n, true, func(i int) string { return fmt.Sprintf("bench/idle%d/state", i) })
 }
 
-// holding measures a node that fill has given n things to hold.
-func holding(fill func(*client, int) error) func(context.Context, *rig.Rig, string, int) (figures, error) {
+// measureFilled measures a node in which fill has put n things.
+func measureFilled(fill func(*client, int) error) func(context.Context, *rig.Rig, string, int) (figures, error) {
 	return func(ctx context.Context, r *rig.Rig, dir string, n int) (f figures, err error) {
 		place, _ := r.Place(1)
 		server, err := r.Lone(ctx, dir, place.Servers)

@@ -25,7 +25,7 @@ func (h handler) Publish(batch *store.Batch, who *auth.Principal, m *mqtt.Messag
 	if refusal != nil {
 		return nil, refuse(to, authorized.OpID(), refusal)
 	}
-	if h.Ledger.Crowded() {
+	if h.Ledger.JournalIsFilling() {
 		h.journalBackpressure.Add(1, now)
 	}
 	return &h.journalBackpressure, nil

@@ -55,8 +55,8 @@ func (s *Snapshot) Close() error {
 	return errors.Join(s.Blocks.Close(), s.State.Close(), s.Journal.Close())
 }
 
-// Holding reports whether this node was restored and signs nothing yet.
-func (l *Ledger) Holding() bool { return l.engine.SigningPaused() }
+// SigningPaused reports whether this node was restored and signs nothing yet.
+func (l *Ledger) SigningPaused() bool { return l.engine.SigningPaused() }
 
 // FillState gives a node's directory the State of a Snapshot.
 func FillState(dir string, rows store.Rows) error {
@@ -89,9 +89,9 @@ func (p *Past) Read(dir string, genesis op.Genesis, key ed25519.PrivateKey) erro
 	return err
 }
 
-// Hold gives a node's directory the signer state of the past, and has it sign nothing until it has caught up.
-func (p Past) Hold(dir string, key ed25519.PrivateKey) error {
-	return p.Signed.Hold(filepath.Join(dir, DataDir), key)
+// PauseSigning gives a node's directory the signer state of the past, and has it sign nothing until it has caught up.
+func (p Past) PauseSigning(dir string, key ed25519.PrivateKey) error {
+	return p.Signed.PauseSigning(filepath.Join(dir, DataDir), key)
 }
 
 // SetTrust has the stopped node in dir start from a peer's snapshot that passes through a trusted point, if that is ahead

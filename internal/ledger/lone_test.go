@@ -103,7 +103,7 @@ func TestAFullJournalRefuses(t *testing.T) {
 	s.broker.Update(func(batch *store.Batch) {
 		for ; ; taken++ {
 			if _, refusal := s.Submit(batch, s.prepare(Request{Op: op.Create, Subject: fmt.Sprint(taken)})); refusal != nil {
-				if refusal.Code != op.Overloaded || !s.Crowded() {
+				if refusal.Code != op.Overloaded || !s.JournalIsFilling() {
 					t.Error(refusal)
 				}
 				return

@@ -118,8 +118,8 @@ func (l *Ledger) Submit(batch *store.Batch, p Prepared) (Ticket, *op.Refusal) {
 	return l.journal.Add(batch, p.item)
 }
 
-// Crowded reports whether the journal is over half full, so that publishers should be slowed.
-func (l *Ledger) Crowded() bool { return l.journal.Crowded() }
+// JournalIsFilling reports whether the journal is over half full, so that publishers should be slowed.
+func (l *Ledger) JournalIsFilling() bool { return l.journal.OverHalfFull() }
 
 // Do submits ops in order and waits for their outcomes. If ctx ends first it returns ctx's error with the outcomes
 // so far. The others have Waiting set: they are on disk, and will be committed. A vote on the rules must come alone.

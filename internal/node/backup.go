@@ -88,7 +88,7 @@ func (n *Node) openBackup() error {
 		return call.Stream(w, n.log, "application/octet-stream", func(out io.Writer) error { return n.writeBackup(r.Context(), out) })
 	}})
 	if n.restore != nil {
-		n.onStatus(func(s *Status) { s.Restored = &RestoreStatus{*n.restore, n.ledger.Holding()} })
+		n.onStatus(func(s *Status) { s.Restored = &RestoreStatus{*n.restore, n.ledger.SigningPaused()} })
 	}
 	return nil
 }

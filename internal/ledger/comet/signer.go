@@ -82,8 +82,8 @@ func ReadSigned(dir string, key ed25519.PrivateKey) (Signed, error) {
 	return s, nil
 }
 
-// Hold gives a restored directory this signer state, and has it sign nothing until it has caught up.
-func (s Signed) Hold(dir string, key ed25519.PrivateKey) error {
+// PauseSigning gives a restored directory this signer state, and has it sign nothing until it has caught up.
+func (s Signed) PauseSigning(dir string, key ed25519.PrivateKey) error {
 	if s.state != nil {
 		file, err := cmtjson.MarshalIndent(s.state, "", "  ")
 		if err == nil {

@@ -112,8 +112,8 @@ func (j *Journal) count(ops, size int64) {
 // Len is the number of ops that wait.
 func (j *Journal) Len() int64 { return j.ops.Load() }
 
-// Crowded reports whether the journal is over half full.
-func (j *Journal) Crowded() bool { return j.bytes.Load() > j.limit/2 }
+// OverHalfFull reports whether the journal is over half full.
+func (j *Journal) OverHalfFull() bool { return j.bytes.Load() > j.limit/2 }
 
 // Add stages an op. It is sent once it is on disk.
 func (j *Journal) Add(batch *store.Batch, item Item) (Ticket, *op.Refusal) {

@@ -48,21 +48,21 @@ type Sender struct {
 	Node    string
 	Key     ed25519.PrivateKey
 
-	short   atomic.Bool
-	attempt uint64
-	flights []flight
-	retry   time.Duration
-	retryAt time.Time
+	resend   atomic.Bool
+	attempt  uint64
+	inFlight []sentPack
+	retry    time.Duration
+	retryAt  time.Time
 }
 
-// flight is a pack on its way.
-type flight struct {
+// sentPack is a pack on its way.
+type sentPack struct {
 	end uint64
 	tx  []byte
 }
 
 // Resend says that a block held one of this node's packs and did not take all of it.
-func (s *Sender) Resend() { s.short.Store(true) }
+func (s *Sender) Resend() { s.resend.Store(true) }
 
 // Run returns when ctx ends, or with the error of a store.
 func (s *Sender) Run(ctx context.Context) error {
@@ -98,8 +98,8 @@ func (s *Sender) step(d *op.Directory) (waiting bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		for len(s.flights) > 0 && s.flights[0].end <= next {
-			s.flights, s.retry, s.retryAt = s.flights[1:], firstRetry, time.Now().Add(firstRetry)
+		for len(s.inFlight) > 0 && s.inFlight[0].end <= next {
+			s.inFlight, s.retry, s.retryAt = s.inFlight[1:], firstRetry, time.Now().Add(firstRetry)
 		}
 		if next <= oldest.first {
 			return true, s.send(d, oldest, next)
@@ -117,22 +117,22 @@ func (s *Sender) send(d *op.Directory, oldest span, next uint64) error {
 	if s.retry > quorumRetry && s.Network.Quorum() {
 		s.retry, s.retryAt = quorumRetry/2, time.Now().Add(firstRetry)
 	}
-	late := len(s.flights) > 0 && time.Now().After(s.retryAt)
+	late := len(s.inFlight) > 0 && time.Now().After(s.retryAt)
 	if late {
 		// Without a quorum each try leaves one more copy in the peers' mempools, so the wait keeps growing. Gossip
 		// delivers the last copy by itself when they return.
 		s.retry = min(2*s.retry, lastRetry)
 	}
-	if s.short.Swap(false) || late {
-		for _, f := range s.flights {
+	if s.resend.Swap(false) || late {
+		for _, f := range s.inFlight {
 			s.Network.Withdraw(f.tx)
 		}
-		s.flights = nil
+		s.inFlight = nil
 	}
-	for len(s.flights) < window {
-		if len(s.flights) == 0 {
+	for len(s.inFlight) < window {
+		if len(s.inFlight) == 0 {
 			s.retryAt = time.Now().Add(s.retry)
-		} else if next = s.flights[len(s.flights)-1].end; !s.fills(oldest.end - next) {
+		} else if next = s.inFlight[len(s.inFlight)-1].end; !s.fillsPack(oldest.end - next) {
 			return nil
 		}
 		pack, err := s.pack(Ticket{oldest.epoch, next}, oldest.end)
@@ -140,7 +140,7 @@ func (s *Sender) send(d *op.Directory, oldest span, next uint64) error {
 			return err
 		}
 		tx := pack.Sign(d.Network, s.Key)
-		s.flights = append(s.flights, flight{pack.End(), tx})
+		s.inFlight = append(s.inFlight, sentPack{pack.End(), tx})
 		if !s.Network.Broadcast(tx) {
 			return nil // It counts as lost, and is sent again when it is late.
 		}
@@ -148,8 +148,8 @@ func (s *Sender) send(d *op.Directory, oldest span, next uint64) error {
 	return nil
 }
 
-// fills reports whether this many ops, of the journal's average size, fill a pack.
-func (s *Sender) fills(ops uint64) bool {
+// fillsPack reports whether this many ops, of the journal's average size, fill a pack.
+func (s *Sender) fillsPack(ops uint64) bool {
 	return ops >= machine.MaxPackOps || int64(ops)*s.Journal.bytes.Load()/max(1, s.Journal.Len()) >= packBytes
 }
 

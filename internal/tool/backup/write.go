@@ -124,9 +124,9 @@ func (r *restore) holdSigner(stage string) error {
 	switch {
 	case !r.result.HistoryLost:
 		r.result.SignedHeight = r.past.Height
-		return r.past.Hold(stage, r.key)
+		return r.past.PauseSigning(stage, r.key)
 	case len(r.nodes) > 1:
-		return ledger.Past{}.Hold(stage, r.key)
+		return ledger.Past{}.PauseSigning(stage, r.key)
 	}
 	return nil
 }
