@@ -11,6 +11,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
+// causeUnavailable is the code of HTTP's status 503.
+const causeUnavailable mqtt.Cause = "unavailable"
+
 // Tokens returns the present verifier of tokens, or nil if none are accepted.
 func (g *Guard) Tokens() *token.Verifier { return g.policy.Load().Tokens() }
 
@@ -23,7 +26,7 @@ func (p *Policy) presentsToken(login mqtt.Login) bool {
 func (g *Guard) loginWithToken(ctx context.Context, verifier *token.Verifier, text []byte) (mqtt.Grant, *mqtt.Refusal) {
 	claims, err := verifier.Verify(ctx, string(text))
 	if errors.Is(err, token.ErrProviderUnavailable) {
-		return mqtt.Grant{}, mqtt.Refuse(reason.ServerUnavailable, mqtt.CauseOverloaded, "%v", err)
+		return mqtt.Grant{}, mqtt.Refuse(reason.ServerUnavailable, causeUnavailable, "%v", err)
 	}
 	if err != nil {
 		return mqtt.Grant{}, mqtt.Refuse(reason.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "%v", err)

@@ -139,6 +139,17 @@ func (s *Server) endSession(ended *session) {
 	}
 }
 
+// EndSessionsOf logs a user out of every browser, and counts the sessions.
+func (s *Server) EndSessionsOf(user string) (ended int) {
+	for _, candidate := range s.sessions.all() {
+		if candidate.user == user {
+			s.endSession(candidate)
+			ended++
+		}
+	}
+	return ended
+}
+
 // dropRevokedSessions keeps a session from coming back when its user is enabled again, or its ban is lifted.
 func (s *Server) dropRevokedSessions() {
 	now := time.Now()

@@ -24,9 +24,10 @@ type Directory struct {
 	writing   sync.Mutex // held from the first read of an update until it is staged
 
 	mu       sync.RWMutex
-	versions map[recordID]keyedVersion
-	digests  [bucketCount]uint64 // for each bucket, the XOR of its records' checksums
-	users    map[string]*User
+	versions map[recordID]version
+	keys     map[recordID]entryKey // of the entries that are not users
+	digests  [bucketCount]uint64   // for each bucket, the XOR of its records' checksums
+	users    userTable
 	groups   map[string]*Group
 	roles    map[string]*Role
 	bans     map[string]*Ban
@@ -35,10 +36,9 @@ type Directory struct {
 	bannedPrefixLengths map[int]bool
 }
 
-type keyedVersion struct {
-	version
+type entryKey struct {
 	kind kind
-	key  string // of the entry, unless it was deleted
+	key  string
 }
 
 // Change says whose login or rights an update may have changed.
@@ -50,8 +50,8 @@ type Change struct {
 // Open reads the directory in a node's broker store.
 func Open(st *store.Store) (*Directory, error) {
 	d := &Directory{
-		store: st, versions: map[recordID]keyedVersion{}, users: map[string]*User{}, groups: map[string]*Group{},
-		roles: map[string]*Role{}, bans: map[string]*Ban{}, bannedPrefixLengths: map[int]bool{},
+		store: st, versions: map[recordID]version{}, keys: map[recordID]entryKey{}, users: userTable{spans: map[recordID]span{}},
+		groups: map[string]*Group{}, roles: map[string]*Role{}, bans: map[string]*Ban{}, bannedPrefixLengths: map[int]bool{},
 	}
 	prefix := recordKey(nil)
 	return d, st.ScanPrefix(prefix, func(key, value []byte) (more bool, err error) {
@@ -71,12 +71,36 @@ func Open(st *store.Store) (*Directory, error) {
 // in which they were added. Add them all before the first change.
 func (d *Directory) OnChange(f func(Change)) { d.listeners = append(d.listeners, f) }
 
-// apply makes a record the present version of its entry. The caller holds mu.
-func (d *Directory) apply(rec entryRecord) {
-	old := d.versions[rec.id]
-	switch old.kind {
-	case kindUser:
-		delete(d.users, old.key)
+// apply makes a record the present version of its entry. If that is a user, it returns the name. The caller holds mu.
+func (d *Directory) apply(rec entryRecord) (userName string) {
+	d.digests[bucketOf(rec.id)] ^= d.versions[rec.id].checksum ^ rec.checksum
+	d.versions[rec.id] = rec.version
+	userName = d.users.remove(rec.id)
+	d.removeOtherEntry(rec.id)
+	switch entry := rec.entry.(type) {
+	case nil:
+		return userName
+	case *User:
+		d.users.add(rec.id, entry.Name, rec.entryJSON)
+		return entry.Name
+	case *Group:
+		d.groups[entry.key()] = entry
+	case *Role:
+		d.roles[entry.key()] = entry
+	case *Defaults:
+		d.defaults = entry
+	case *Ban:
+		d.bans[entry.key()] = entry
+		if network, ok := parseNetwork(entry.Address); ok {
+			d.bannedPrefixLengths[network.Bits()] = true
+		}
+	}
+	d.keys[rec.id] = entryKey{rec.kind, rec.entry.key()}
+	return ""
+}
+
+func (d *Directory) removeOtherEntry(id recordID) {
+	switch old := d.keys[id]; old.kind {
 	case kindGroup:
 		delete(d.groups, old.key)
 	case kindRole:
@@ -86,27 +110,7 @@ func (d *Directory) apply(rec entryRecord) {
 	case kindDefaults:
 		d.defaults = nil
 	}
-	current := keyedVersion{version: rec.version, kind: rec.kind}
-	if rec.entry != nil {
-		current.key = rec.entry.key()
-	}
-	switch entry := rec.entry.(type) {
-	case *User:
-		d.users[current.key] = entry
-	case *Group:
-		d.groups[current.key] = entry
-	case *Role:
-		d.roles[current.key] = entry
-	case *Defaults:
-		d.defaults = entry
-	case *Ban:
-		d.bans[current.key] = entry
-		if network, ok := parseNetwork(entry.Address); ok {
-			d.bannedPrefixLengths[network.Bits()] = true
-		}
-	}
-	d.versions[rec.id] = current
-	d.digests[bucketOf(rec.id)] ^= old.checksum ^ rec.checksum
+	delete(d.keys, id)
 }
 
 func lookup[T any](d *Directory, entries map[string]*T, name string) *T {
@@ -116,7 +120,11 @@ func lookup[T any](d *Directory, entries map[string]*T, name string) *T {
 }
 
 // User returns a user, or nil.
-func (d *Directory) User(name string) *User { return lookup(d, d.users, name) }
+func (d *Directory) User(name string) *User {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.users.get(name)
+}
 
 // Group returns a group, or nil.
 func (d *Directory) Group(name string) *Group { return lookup(d, d.groups, name) }
@@ -139,8 +147,24 @@ func sortedAfter[T entry](d *Directory, entries map[string]T, after string) (lis
 	return list
 }
 
-// Users returns the users whose names come after the given one, in order.
-func (d *Directory) Users(after string) []*User { return sortedAfter(d, d.users, after) }
+// UserNames returns the names of the users that come after the given one, in order.
+func (d *Directory) UserNames(after string) []string {
+	d.mu.RLock()
+	names := d.users.namesAfter(after)
+	d.mu.RUnlock()
+	slices.Sort(names)
+	return names
+}
+
+// Users returns the users with these names, less those that do not exist.
+func (d *Directory) Users(names []string) (users []*User) {
+	for _, name := range names {
+		if user := d.User(name); user != nil {
+			users = append(users, user)
+		}
+	}
+	return users
+}
 
 // Groups returns the groups whose names come after the given one, in order.
 func (d *Directory) Groups(after string) []*Group { return sortedAfter(d, d.groups, after) }
@@ -152,7 +176,7 @@ func (d *Directory) Roles(after string) []*Role { return sortedAfter(d, d.roles,
 func (d *Directory) UserCount() int {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return len(d.users)
+	return len(d.users.spans)
 }
 
 // Defaults returns what holds where no role decides. Until they are set, they are Mosquitto's.

@@ -40,7 +40,7 @@ func pullFrom(t *testing.T, d, other *Directory) (sent int) {
 }
 
 func contents(d *Directory) (text string) {
-	for _, user := range d.Users("") {
+	for _, user := range d.Users(d.UserNames("")) {
 		text += fmt.Sprintln(user.Name, user.PasswordHash, d.RoleNames(user.Name))
 	}
 	for _, role := range d.Roles("") {

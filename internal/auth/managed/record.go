@@ -61,9 +61,10 @@ func (v version) compare(other version) int {
 type entryRecord struct {
 	id recordID
 	version
-	kind    kind
-	entry   entry // nil if it was deleted
-	encoded []byte
+	kind      kind
+	entry     entry  // nil if it was deleted
+	entryJSON []byte // the end of encoded
+	encoded   []byte
 }
 
 func encodeRecord(generation, stamp uint64, k kind, entryJSON []byte) []byte {
@@ -76,11 +77,11 @@ func decodeRecord(id recordID, encoded []byte) (entryRecord, error) {
 	r := record.NewReader(encoded)
 	sum := sha256.Sum256(slices.Concat(id[:], encoded))
 	rec := entryRecord{id: id, version: version{r.Uvarint(), r.Uvarint(), binary.BigEndian.Uint64(sum[:])}, kind: kind(r.Byte()), encoded: encoded}
-	entryJSON := r.Rest()
-	if r.Err() != nil || len(entryJSON) == 0 {
+	rec.entryJSON = r.Rest()
+	if r.Err() != nil || len(rec.entryJSON) == 0 {
 		return rec, r.Err()
 	}
-	if len(entryJSON) > MaxEntrySize {
+	if len(rec.entryJSON) > MaxEntrySize {
 		return rec, invalid("a user, a group or a role is at most %d bytes as JSON: split it", MaxEntrySize)
 	}
 	switch rec.kind {
@@ -97,7 +98,7 @@ func decodeRecord(id recordID, encoded []byte) (entryRecord, error) {
 	default:
 		return rec, fmt.Errorf("a record has the unknown kind %q", rec.kind)
 	}
-	if err := json.Unmarshal(entryJSON, rec.entry); err != nil {
+	if err := json.Unmarshal(rec.entryJSON, rec.entry); err != nil {
 		return rec, err
 	}
 	if idOf(rec.kind, rec.entry.key()) != id {

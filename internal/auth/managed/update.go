@@ -46,15 +46,10 @@ func (d *Directory) stage(records []entryRecord) (changed Change, commit uint64)
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		for _, rec := range records {
-			switch old := d.versions[rec.id]; {
-			case rec.kind != kindUser:
-				changed.Everyone = true
-			case rec.entry != nil:
-				changed.Users[rec.entry.key()] = true
-			default:
-				changed.Users[old.key] = true
+			if userName := d.apply(rec); userName != "" {
+				changed.Users[userName] = true
 			}
-			d.apply(rec)
+			changed.Everyone = changed.Everyone || rec.kind != kindUser
 			batch.Set(recordKey(rec.id[:]), rec.encoded)
 		}
 		commit = batch.Barrier()
@@ -65,7 +60,7 @@ func (d *Directory) stage(records []entryRecord) (changed Change, commit uint64)
 func (d *Directory) versionOf(id recordID) version {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return d.versions[id].version
+	return d.versions[id]
 }
 
 // write adds a record that replaces an entry or, without JSON, deletes it.

@@ -2,7 +2,11 @@ package dynsec
 
 // This file has the commands that only read.
 
-import "github.com/waybill-broker/waybill/internal/auth/managed"
+import (
+	"sync"
+
+	"github.com/waybill-broker/waybill/internal/auth/managed"
+)
 
 type query func(*managed.Directory, *command) (*responseData, error)
 
@@ -66,12 +70,17 @@ func getRole(d *managed.Directory, c *command) (*responseData, error) {
 	return &responseData{Role: showRole(&found)}, nil
 }
 
-// page returns the entries that a command's offset and count select, by name or, if it is verbose, in full.
-func page[T any](c *command, entries []T, name func(T) string, show func(T) listItem) []listItem {
+// page returns the entries that a command's offset and count select.
+func page[T any](c *command, entries []T) []T {
 	entries = entries[min(max(c.Offset, 0), len(entries)):]
 	if c.Count != nil && *c.Count >= 0 {
 		entries = entries[:min(*c.Count, len(entries))]
 	}
+	return entries
+}
+
+// listItems lists entries by name or, if the command is verbose, in full.
+func listItems[T any](c *command, entries []T, name func(T) string, show func(T) listItem) []listItem {
 	items := make([]listItem, len(entries))
 	for i, entry := range entries {
 		if c.Verbose {
@@ -84,20 +93,22 @@ func page[T any](c *command, entries []T, name func(T) string, show func(T) list
 }
 
 func listClients(d *managed.Directory, c *command) (*responseData, error) {
-	users := d.Users("")
-	items := page(c, users, func(u *managed.User) string { return u.Name }, func(u *managed.User) listItem { return showClient(d, u) })
-	return &responseData{TotalCount: new(len(users)), Clients: items}, nil
+	names := d.UserNames("")
+	items := listItems(c, d.Users(page(c, names)),
+		func(u *managed.User) string { return u.Name }, func(u *managed.User) listItem { return showClient(d, u) })
+	return &responseData{TotalCount: new(len(names)), Clients: items}, nil
 }
 
 func listGroups(d *managed.Directory, c *command) (*responseData, error) {
-	groups, members := d.Groups(""), membersByGroup(d)
-	items := page(c, groups, func(g *managed.Group) string { return g.Name }, func(g *managed.Group) listItem { return showGroup(d, g, members[g.Name]) })
+	groups, members := d.Groups(""), sync.OnceValue(func() map[string][]link { return membersByGroup(d) })
+	items := listItems(c, page(c, groups),
+		func(g *managed.Group) string { return g.Name }, func(g *managed.Group) listItem { return showGroup(d, g, members()[g.Name]) })
 	return &responseData{TotalCount: new(len(groups)), Groups: items}, nil
 }
 
 func listRoles(d *managed.Directory, c *command) (*responseData, error) {
 	roles := d.Roles("")
-	items := page(c, roles, func(r *managed.Role) string { return r.Name }, func(r *managed.Role) listItem { return showRole(r) })
+	items := listItems(c, page(c, roles), func(r *managed.Role) string { return r.Name }, func(r *managed.Role) listItem { return showRole(r) })
 	return &responseData{TotalCount: new(len(roles)), Roles: items}, nil
 }
 

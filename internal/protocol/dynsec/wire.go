@@ -158,7 +158,7 @@ func showClient(directory *managed.Directory, user *managed.User) *client {
 // membersByGroup lists the clients of each group, by name.
 func membersByGroup(directory *managed.Directory) map[string][]link {
 	members := map[string][]link{}
-	for _, user := range directory.Users("") {
+	for _, user := range directory.Users(directory.UserNames("")) {
 		for _, ref := range directory.LiveGroups(user.Groups) {
 			members[ref.Name] = append(members[ref.Name], link{Username: user.Name})
 		}

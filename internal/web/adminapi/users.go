@@ -1,6 +1,7 @@
 package adminapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -61,9 +62,10 @@ func (a *API) listUsers(w http.ResponseWriter, r *http.Request, _ *call.Caller) 
 		return err
 	}
 	prefix := r.URL.Query().Get("prefix")
-	users := slices.DeleteFunc(a.Directory.Users(page.After), func(user *managed.User) bool { return !strings.HasPrefix(user.Name, prefix) })
-	return writePage(w, page, users, func(user *managed.User) string { return user.Name },
-		func(user *managed.User) User { return userOf(a.Directory, user) })
+	names := slices.DeleteFunc(a.Directory.UserNames(page.After), func(name string) bool { return !strings.HasPrefix(name, prefix) })
+	return writePage(w, page, names, func(name string) string { return name }, func(name string) User {
+		return userOf(a.Directory, cmp.Or(a.Directory.User(name), &managed.User{Name: name})) // It may have just been deleted.
+	})
 }
 
 func noSuchUser(name string) error {
