@@ -58,7 +58,7 @@ func run(ctx context.Context, r *rig.Rig) error {
 	}
 	row := func(title string, cost func(costs) float64) []string {
 		small, large := cost(rig.Median(runs[few], cost)), cost(rig.Median(runs[many], cost))
-		return []string{title, fmt.Sprintf("%.3g µs", small*1e6), fmt.Sprintf("%.3g µs", large*1e6), fmt.Sprintf("%.2f", large/small), fmt.Sprint("at most ", target)}
+		return []string{title, fmt.Sprintf("%.2f µs", small*1e6), fmt.Sprintf("%.2f µs", large*1e6), fmt.Sprintf("%.2f", large/small), fmt.Sprint("at most ", target)}
 	}
 	r.Table([]string{"Cost of", rig.Count(few) + " users", rig.Count(many) + " users", "Ratio", "Target"}, [][]string{
 		row("A user's first login, which hashes its password", func(c costs) float64 { return c.firstLogin }),

@@ -33,6 +33,9 @@ type checkedConfig struct {
 	Rules     []auth.Rule       `json:"rules"`     // null without an ACL file
 	Admins    []string          `json:"admins"`
 	Auditors  []string          `json:"auditors"`
+
+	ManagedUsers bool `json:"managed_users"`
+	Tokens       bool `json:"tokens"`
 }
 
 type checkedListener struct {
@@ -61,6 +64,7 @@ func configCheckCommand() *cobra.Command {
 		checked := checkedConfig{
 			Mesh: cfg.Listen.Mesh, Consensus: cfg.Listen.Consensus,
 			Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
+			ManagedUsers: cfg.Auth.ManagedUsers, Tokens: cfg.Auth.JWT.Enabled(),
 		}
 		for _, l := range cfg.Listen.Clients() {
 			checked.Listeners = append(checked.Listeners,
@@ -88,8 +92,18 @@ func (c checkedConfig) print(w io.Writer) error {
 	t.row("mesh", cmp.Or(c.Mesh, "off"))
 	t.row("consensus", cmp.Or(c.Consensus, "off"))
 	t.row("users", either(c.Users != nil, fmt.Sprint(len(c.Users)), "no password file"))
-	t.row("rules", either(c.Rules != nil, fmt.Sprint(len(c.Rules)), "no ACL file: every client may use every topic"))
-	t.row("admins", either(c.Users != nil, strings.Join(c.Admins, ", "), strings.Join(append(c.Admins, "loopback clients"), ", ")))
+	t.row("managed users", either(c.ManagedUsers, "on", "off"))
+	t.row("tokens", either(c.Tokens, "accepted", "off"))
+	withoutACL := either(c.ManagedUsers, "the users of the password file may use every topic", "every client may use every topic")
+	t.row("rules", either(c.Rules != nil, fmt.Sprint(len(c.Rules)), "no ACL file: "+withoutACL))
+	admins := c.Admins
+	switch {
+	case c.ManagedUsers || c.Tokens:
+		admins = append(admins, "whoever has the role admin")
+	case c.Users == nil:
+		admins = append(admins, "loopback clients")
+	}
+	t.row("admins", strings.Join(admins, ", "))
 	t.row("auditors", strings.Join(c.Auditors, ", "))
 	t.row("config", "ok")
 	return t.flush()
