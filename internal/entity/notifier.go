@@ -157,7 +157,7 @@ func (s *Store) send(ctx context.Context, a *attempt) {
 	for len(messages) > 0 {
 		statuses, err := s.opt.Sender.Send(ctx, messages)
 		if err != nil && len(a.statuses) == 0 {
-			a.err, a.hopeless = err, a.trigger.VariableAddress && errors.Is(err, deliver.ErrNotAllowed)
+			a.err, a.hopeless = err, a.trigger.Address == "" && errors.Is(err, deliver.ErrNotAllowed)
 		}
 		a.statuses, messages = append(a.statuses, statuses...), messages[len(statuses):]
 		if err != nil || slices.ContainsFunc(statuses, asksForRetry) || time.Since(a.began) > maxAttemptTime {

@@ -66,9 +66,9 @@ type Trigger struct {
 
 	// Render makes the notification for an event, which is on loan. After an error the notification is dropped.
 	Render func(*model.Event) (deliver.Message, error)
-	// VariableAddress is set if the receiver depends on the entity. A notification to an address that is not allowed is
-	// then dropped, where it would otherwise wait for the operator to allow it.
-	VariableAddress bool
+	// Address is the receiver's HOST:PORT, or empty if that depends on the entity. In that case a notification to an
+	// address that is not allowed is dropped, where it would otherwise wait for the operator to allow it.
+	Address string
 }
 
 func (t *Trigger) firesOn(c *model.Change) bool {
@@ -211,6 +211,9 @@ func (s *Store) PutSubscription(ctx context.Context, d Document, status Status, 
 		} else {
 			t.triggers.remove(sub)
 		}
+		if sub.sender != nil && sub.sender.abandon != nil && sub.trigger.Address != trigger.Address {
+			sub.sender.abandon() // It may be waiting for the receiver that is being replaced.
+		}
 		sub.Spec, sub.Deadline, sub.trigger = d.Spec, d.Deadline, trigger
 		t.triggers.add(sub)
 		if status != "" {
@@ -222,9 +225,6 @@ func (s *Store) PutSubscription(ctx context.Context, d Document, status Status, 
 			batch.Set(sub.key(documentPart), encoded)
 			sub.saveProgress(batch)
 		})
-		if sub.sender != nil && sub.sender.abandon != nil {
-			sub.sender.abandon() // It may be waiting for a receiver that has just been replaced.
-		}
 		s.wakeSender(sub)
 		return nil
 	})

@@ -25,7 +25,8 @@ type triggerIndex struct {
 
 type scopeTriggers struct {
 	buckets        map[bucketKey]*bucket
-	literalLengths map[int]int // how many buckets have a literal of each length
+	literals       map[string]int // how many buckets have each literal
+	literalLengths map[int]int    // and one of each length
 }
 
 // bucketKey is what a selector demands. At most one of id and literal is set, and an empty part demands nothing.
@@ -72,7 +73,7 @@ func filing(t *Trigger, buckets int) (spans query.Plan, attrs []string) {
 func (x *triggerIndex) add(sub *subscription) {
 	scope := x.byScope[sub.Scope]
 	if scope == nil {
-		scope = &scopeTriggers{buckets: map[bucketKey]*bucket{}, literalLengths: map[int]int{}}
+		scope = &scopeTriggers{buckets: map[bucketKey]*bucket{}, literals: map[string]int{}, literalLengths: map[int]int{}}
 		put(&x.byScope, sub.Scope, scope)
 	}
 	keys := bucketKeysOf(sub.trigger.Filter.Subjects)
@@ -109,8 +110,17 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 }
 
 func (s *scopeTriggers) countLiteral(literal string, change int) {
-	if s.literalLengths[len(literal)] += change; s.literalLengths[len(literal)] == 0 || literal == "" {
-		delete(s.literalLengths, len(literal))
+	if literal != "" {
+		addToCount(s.literals, literal, change)
+		addToCount(s.literalLengths, len(literal), change)
+	}
+}
+
+// addToCount keeps no count that is zero.
+func addToCount[K comparable](counts map[K]int, key K, change int) {
+	counts[key] += change
+	if counts[key] == 0 {
+		delete(counts, key)
 	}
 }
 
@@ -168,7 +178,9 @@ func (x *triggerIndex) searchScope(found []*subscription, scope *scopeTriggers, 
 	search(bucketKey{id: id})
 	for length := range scope.literalLengths {
 		for start := 0; start+length <= len(id); start++ {
-			search(bucketKey{literal: id[start : start+length]})
+			if literal := id[start : start+length]; scope.literals[literal] > 0 {
+				search(bucketKey{literal: literal})
+			}
 		}
 	}
 	return found

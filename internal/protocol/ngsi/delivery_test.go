@@ -218,3 +218,15 @@ func TestAMirrorFollowsThePublishedTenant(t *testing.T) {
 	r.crash()
 	awaitMirror(`[]`)
 }
+
+func TestAUsersSubscriptionsAndRegistrationsCanBeDeleted(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	kept := r.subscribe(toPeer)
+	r.must(201, "POST", "/v2/subscriptions", `{"subject":{"entities":[{"id":"E"}]},"notification":{`+toPeer+`}}`, "User: ada")
+	r.must(201, "POST", "/v2/registrations", `{"dataProvided":{"entities":[{"id":"E"}]},"provider":{"http":{"url":"$PEER"}}}`, "User: ada")
+	assert.Equal(t, assert.Must(r.server.DeleteOwnedBy(t.Context(), "ada")), 2)
+	r.crash()
+	r.get(kept)
+	assert.Equal(t, r.get("/v2/subscriptions", "User: ada")+r.get("/v2/registrations", "User: ada"), "[][]")
+}

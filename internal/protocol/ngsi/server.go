@@ -145,7 +145,7 @@ func (s *Server) ListEntities(w http.ResponseWriter, r *http.Request, who *auth.
 	defer req.release()
 	err := req.parseParameters()
 	if err == nil {
-		req.options |= optionSkipForwarding | optionCount
+		req.options |= optionSkipForwarding
 		req.tenant, err = wire.ParseTenant(req.parameter("tenant"))
 	}
 	if err == nil {

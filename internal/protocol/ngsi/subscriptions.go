@@ -4,6 +4,7 @@ package ngsi
 
 import (
 	"cmp"
+	"context"
 	"encoding/hex"
 	"net/http"
 	"slices"
@@ -97,11 +98,7 @@ func (q *request) putSubscription(d entity.Document, subscription *wire.Subscrip
 		return "", err
 	}
 	if hasNewReceiver {
-		var address string
-		if prepared.Receiver != nil {
-			address = deliver.AddressOf(prepared.Receiver)
-		}
-		if err := cmp.Or(checkSelectors(subscription.Subject.Entities, q.checkMayRead), q.checkTarget(q.ctx, address)); err != nil {
+		if err := cmp.Or(checkSelectors(subscription.Subject.Entities, q.checkMayRead), q.checkTarget(q.ctx, prepared.Address)); err != nil {
 			return "", err
 		}
 	}
@@ -215,4 +212,25 @@ func (q *request) deleteRegistration() error {
 		return err
 	}
 	return q.acknowledge(http.StatusNoContent)
+}
+
+// DeleteOwnedBy removes a user's subscriptions and registrations from every tenant, and returns how many there were.
+func (s *Server) DeleteOwnedBy(ctx context.Context, user string) (deleted int, err error) {
+	remove := func(d *entity.Document, removeByID func(ctx context.Context, tenant, id, user string) error) {
+		if d.Owner == user && err == nil {
+			deleted, err = deleted+1, removeByID(ctx, d.Tenant, d.ID, "")
+		}
+	}
+	for _, stats := range s.entities.Stats().Tenants {
+		subscriptions, subscriptionsErr := s.entities.Subscriptions(ctx, stats.Tenant, "")
+		registrations, registrationsErr := s.entities.Registrations(ctx, stats.Tenant, "")
+		err = cmp.Or(err, subscriptionsErr, registrationsErr)
+		for i := range subscriptions {
+			remove(&subscriptions[i].Document, s.entities.DeleteSubscription)
+		}
+		for i := range registrations {
+			remove(&registrations[i].Document, s.entities.Unregister)
+		}
+	}
+	return deleted, err
 }

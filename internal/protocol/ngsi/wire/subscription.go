@@ -4,12 +4,12 @@ package wire
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/waybill-broker/waybill/internal/entity"
+	"github.com/waybill-broker/waybill/internal/entity/deliver"
 	"github.com/waybill-broker/waybill/internal/entity/model"
 	"github.com/waybill-broker/waybill/internal/entity/value"
 )
@@ -98,9 +98,9 @@ func (s *Subscription) Patch(patch *Subscription) error {
 
 // Prepared is a subscription that is valid, and ready to be stored.
 type Prepared struct {
-	Spec     []byte
-	Status   entity.Status // "" if none was given
-	Receiver *url.URL      // nil if it depends on the entity
+	Spec    []byte
+	Status  entity.Status // "" if none was given
+	Address string        // of its receiver, or "" if that depends on the entity
 }
 
 // Prepare checks a subscription, and fills in its defaults.
@@ -111,12 +111,12 @@ func (s *Subscription) Prepare() (prepared Prepared, err error) {
 			return prepared, Invalid("the status must be active, inactive or oneshot")
 		}
 	}
-	_, n, err := s.compile("", "")
+	trigger, err := s.compile("", "")
 	if err != nil {
 		return prepared, err
 	}
 	s.ID, s.Status, s.Notification.Counters = "", nil, Counters{}
-	prepared.Spec, prepared.Receiver = Encode(s), n.receiver
+	prepared.Spec, prepared.Address = Encode(s), trigger.Address
 	return prepared, nil
 }
 
@@ -131,37 +131,40 @@ func CompileSubscription(d *entity.Document) (*entity.Trigger, error) {
 	if err != nil {
 		return nil, err
 	}
-	trigger, _, err := s.compile(d.Tenant, d.ID)
-	return trigger, err
+	return s.compile(d.Tenant, d.ID)
 }
 
 // compile also fills in the defaults.
-func (s *Subscription) compile(tenant, id string) (t *entity.Trigger, n *notifier, err error) {
+func (s *Subscription) compile(tenant, id string) (t *entity.Trigger, err error) {
 	if s.Subject == nil || s.Notification == nil {
-		return nil, nil, Invalid("a subscription needs a subject and a notification")
+		return nil, Invalid("a subscription needs a subject and a notification")
 	}
 	if t, err = s.Subject.compile(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	if n, err = s.Notification.compile(tenant, id); err != nil {
-		return nil, nil, err
+	n, err := s.Notification.compile(tenant, id)
+	if err != nil {
+		return nil, err
 	}
-	t.Render, t.VariableAddress = n.render, n.receiver == nil
+	t.Render = n.render
+	if n.receiver != nil {
+		t.Address = deliver.AddressOf(n.receiver)
+	}
 	if limit := s.Notification.MaxFailsLimit; limit != nil {
 		if t.MaxFailures = *limit; *limit == 0 {
-			return nil, nil, Invalid("maxFailsLimit must be above 0")
+			return nil, Invalid("maxFailsLimit must be above 0")
 		}
 	}
 	if s.Throttling != nil {
 		if *s.Throttling < 0 || *s.Throttling > maxThrottling {
-			return nil, nil, Invalid("throttling must be from 0 to %d seconds", int64(maxThrottling))
+			return nil, Invalid("throttling must be from 0 to %d seconds", int64(maxThrottling))
 		}
 		if t.Throttle = time.Duration(*s.Throttling) * time.Second; t.Throttle == 0 {
 			s.Throttling = nil
 		}
 	}
 	t.Expires, err = compileExpiry(&s.Expires)
-	return t, n, cmp.Or(err, checkDescription(&s.Description))
+	return t, cmp.Or(err, checkDescription(&s.Description))
 }
 
 // checkDescription removes an empty description.
