@@ -6,6 +6,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/fence"
 	"github.com/waybill-broker/waybill/bench/ledger"
 	"github.com/waybill-broker/waybill/bench/mesh"
+	"github.com/waybill-broker/waybill/bench/ngsi"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
 	"github.com/waybill-broker/waybill/bench/soak"
@@ -23,6 +24,7 @@ func suites() []rig.Suite {
 		ledger.Suite(),
 		mesh.Suite(),
 		audit.Suite(),
+		ngsi.Suite(),
 		soak.Suite(),
 		wan.Suite(),
 	}
