@@ -6,6 +6,7 @@ import { empty, card, icon, notice } from './lib/parts.js';
 import { asset } from './views/asset.js';
 import { assets } from './views/assets.js';
 import { clients } from './views/clients.js';
+import { entities } from './views/entities.js';
 import { map } from './views/map.js';
 import { messages } from './views/messages.js';
 import { network } from './views/network.js';
@@ -23,6 +24,7 @@ const sections = [
   { path: '', title: 'Overview', icon: 'M3 12h4l3-8 4 16 3-8h4', list: overview },
   { path: 'map', title: 'Map', icon: 'M3 6l6-2 6 2 6-2v14l-6 2-6-2-6 2zM9 4v14M15 6v14', list: map },
   { path: 'assets', title: 'Assets', icon: 'M12 3l8 4v10l-8 4-8-4V7zM4 7l8 4 8-4M12 11v10', list: assets, one: asset },
+  { path: 'entities', title: 'Entities', icon: 'M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z', list: entities },
   { path: 'messages', title: 'Messages', icon: 'M4 5h16v11H10l-5 4v-4H4z', list: messages, one: trace },
   { path: 'network', title: 'Network', icon: 'M9 3h6v5H9zM2 16h6v5H2zM16 16h6v5h-6zM12 8v4M5 16v-4h14v4', list: network },
   { path: 'clients', title: 'Clients', icon: 'M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4', list: clients },

@@ -36,6 +36,14 @@
  * @property {{kind: string, address: string}[]} listeners
  * @property {Ledger} ledger
  * @property {Peer[]} peers
+ * @property {Tenant[]} [ngsi]
+ *
+ * @typedef {object} Tenant
+ * @property {string} tenant
+ * @property {number} entities
+ * @property {number} subscriptions
+ * @property {number} failing_subscriptions
+ * @property {number} queued_notifications
  *
  * @typedef {object} Ledger
  * @property {number} height

@@ -1,4 +1,4 @@
-// Draws nodes, fences, clients and assets, with as many of their names as fit.
+// Draws nodes, fences, clients, entities and assets, with as many of their names as fit.
 
 import { svg } from '../lib/dom.js';
 import { cut } from '../lib/format.js';
@@ -7,6 +7,7 @@ import { extent } from './camera.js';
 import { outdoors, wrap } from './plane.js';
 
 /** @import { Asset, Shape, Survey } from '../lib/types.js' */
+/** @import { EntityMark } from '../views/entities.js' */
 /** @import { Camera } from './camera.js' */
 /** @import { Plane, Point } from './plane.js' */
 
@@ -53,10 +54,11 @@ class Labels {
  * @param {Camera} camera
  * @param {Survey} survey
  * @param {Asset[]} assets
+ * @param {EntityMark[]} entities
  */
-export function things(camera, survey, assets) {
+export function things(camera, survey, assets, entities) {
   const { plane } = camera, labels = new Labels();
-  const crowded = survey.clients.length + assets.filter(({ closed }) => !closed).length > crowd;
+  const crowded = survey.clients.length + entities.length + assets.filter(({ closed }) => !closed).length > crowd;
 
   /**
    * @param {{name: string, href: string, tone: string, d: string}} mark d is its figure, around 0,0
@@ -94,6 +96,7 @@ export function things(camera, survey, assets) {
   });
   const clients = survey.clients.filter(({ level }) => plane.shows(level)).map((c) =>
     marker({ name: c.device ?? c.client, href: link('clients', '', { prefix: c.client }), tone: c.connected ? 'second' : 'plain', d: 'M-6 0a6 6 0 1012 0 6 6 0 10-12 0' }, plane.point(c)));
+  const context = entities.map((e) => plane.shows(undefined) && marker({ name: e.name, href: e.href, tone: 'accent', d: 'M-5-5h10v10H-5z' }, plane.point(e)));
   // The open ones are drawn last, and so lie on top.
   const held = assets.toSorted((a, b) => Number(b.closed) - Number(a.closed)).map(({ asset, location: at, closed }) =>
     at && plane.shows(at.level) && marker({ name: asset, href: link('assets', asset), tone: closed ? 'plain' : 'warn', d: 'M0 0L-6-10a7 7 0 1112 0z' }, plane.point(at)));
@@ -103,5 +106,5 @@ export function things(camera, survey, assets) {
     ...survey.message_fences.map((shape) => outline(shape, 'bad')),
     ...survey.subscription_fences.map((shape) => outline(shape, 'second')),
   ];
-  return [shapes, nodes, clients, held].map((layer) => svg('g', {}, layer));
+  return [shapes, nodes, clients, context, held].map((layer) => svg('g', {}, layer));
 }

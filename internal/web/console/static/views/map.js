@@ -1,4 +1,4 @@
-// Where nodes, clients, fences and assets are: on the globe, or on one indoor map.
+// Where nodes, clients, fences, entities and assets are: on the globe, or on one indoor map.
 
 import { get } from '../lib/api.js';
 import { html, show, svg } from '../lib/dom.js';
@@ -8,8 +8,10 @@ import { backdrop, gridStep } from '../map/backdrop.js';
 import { Camera } from '../map/camera.js';
 import { equator, indoors, outdoors } from '../map/plane.js';
 import { ringsOn, things } from '../map/things.js';
+import { entitiesAround, mostMappedEntities } from './entities.js';
 
-/** @import { Asset, List, Survey, ViewMaker } from '../lib/types.js' */
+/** @import { Asset, List, Survey, Tenant, ViewMaker } from '../lib/types.js' */
+/** @import { EntityMark } from './entities.js' */
 
 const mostAssets = 500; // in view
 const site = 2000; // metres around an indoor map's origin that count as on it, for the first look
@@ -24,6 +26,10 @@ export function map({ me, query }) {
   let survey;
   /** @type {List<Asset>} */
   let assets = { items: [], next: null };
+  /** @type {Tenant[]} */
+  let tenants = [];
+  /** @type {EntityMark[]} */
+  let entities = [];
   let frame = 0, closed = false, assetsKey = '';
 
   function draw() {
@@ -32,12 +38,12 @@ export function map({ me, query }) {
     camera.measure();
     const drawn = backdrop(camera, survey.tiles), step = gridStep(camera);
     show(under, drawn);
-    show(over, things(camera, survey, assets.items));
-    show(legend, key('Nodes', 'good'), key('Assets', 'warn'), key('Zones', 'plain'),
+    show(over, things(camera, survey, assets.items, entities));
+    show(legend, key('Nodes', 'good'), key('Assets', 'warn'), key('Zones', 'plain'), tenants.length > 0 && key('Entities', 'accent'),
       me.admin && [key('Clients and their fences', 'second'), key('Fenced retained messages', 'bad')],
       drawn[0]?.tagName === 'path' && soft(`· Grid ${step < 1000 ? `${step} m` : `${count(step / 1000)} km`}`),
       survey.tiles && survey.attribution && soft(`· ${survey.attribution}`));
-    const said = remarkOn(survey, assets, me.admin);
+    const said = remarkOn(survey, assets, entities, me.admin);
     remark.hidden = !said;
     show(remark, said);
   }
@@ -52,6 +58,7 @@ export function map({ me, query }) {
     const within = `circle:${lat.toFixed(7)},${lon.toFixed(7)},${Math.ceil(Math.min(metres, equator / 2))}`;
     /** @type {[Survey, List<Asset>]} */
     const both = await Promise.all([get('v1/map', { within }), assetsKey === within + seq ? assets : get('v1/assets', { within, limit: mostAssets })]);
+    entities = await entitiesAround(tenants, { lat, lon }, metres);
     [survey, assets, assetsKey] = [...both, within + seq];
     return both[0];
   }
@@ -63,6 +70,7 @@ export function map({ me, query }) {
     const belongs = ({ level }) => plane === outdoors || (level !== undefined && plane.shows(level));
     const points = [
       ...[...survey.clients, ...assets.items.flatMap(({ location: at }) => at ?? [])].filter(belongs).map(plane.point),
+      ...(plane === outdoors ? entities.map(plane.point) : []),
       ...[...survey.zones, ...survey.areas].filter(belongs).flatMap((shape) => ringsOn(plane, shape).flat()),
     ].filter((point) => plane === outdoors || Math.hypot(...point) < site);
     if (points.length) camera.fit(points, plane === outdoors ? 2000 : 20);
@@ -94,7 +102,8 @@ export function map({ me, query }) {
 
   return {
     parts: [heading('Map', 'Drag to move, scroll to zoom', chooser), html('div', { class: 'card map' }, picture, zoom, remark, legend)],
-    async refresh({ ledger }) {
+    async refresh({ ledger, ngsi = [] }) {
+      tenants = ngsi;
       if (!survey) await start(ledger.seq);
       const centre = camera.plane.place(camera.centre), across = camera.width * camera.resolution;
       // Far out, a pixel is worth more away from the centre than at it.
@@ -111,11 +120,12 @@ export function map({ me, query }) {
 /**
  * @param {Survey} survey
  * @param {List<Asset>} assets
+ * @param {EntityMark[]} entities
  * @param {boolean} admin
  */
-function remarkOn(survey, assets, admin) {
-  if (survey.truncated || assets.next) return 'There is more here than is drawn. Zoom in to see it all.';
+function remarkOn(survey, assets, entities, admin) {
+  if (survey.truncated || assets.next || entities.length >= mostMappedEntities) return 'There is more here than is drawn. Zoom in to see it all.';
   if (!admin) return 'Only admins see where clients are.';
-  const nothing = [survey.clients, survey.areas, survey.zones, assets.items].every(({ length }) => length === 0);
+  const nothing = [survey.clients, survey.areas, survey.zones, assets.items, entities].every(({ length }) => length === 0);
   return nothing ? 'Nothing here has a location. A client gives its own by publishing LAT,LON to $geo/location.' : '';
 }
