@@ -26,6 +26,7 @@ func statusCommand() *cobra.Command {
 		}
 		t := newTable(cmd.OutOrStdout())
 		brokerRows(t, &status)
+		ngsiRows(t, status.NGSI)
 		ledgerRows(t, &status.Ledger)
 		restoreRows(t, status.Restored)
 		peerRows(t, status.Peers)

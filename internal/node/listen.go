@@ -101,6 +101,8 @@ func (n *Node) acceptClients(server *mqttserver.Server) {
 			n.web.ServeWebSocket(socket, info)
 		case config.HTTP, config.HTTPS:
 			n.web.Serve(socket, info)
+		case config.NGSIv2:
+			n.web.ServeForeign(socket, info, n.ngsi)
 		}
 		n.log.Info("listening", "listener", l.Kind, "address", l.address())
 	}

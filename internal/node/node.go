@@ -21,6 +21,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
+	"github.com/waybill-broker/waybill/internal/protocol/ngsi"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/sys/clock"
 	"github.com/waybill-broker/waybill/internal/web"
@@ -58,6 +59,7 @@ type Node struct {
 	mqtt      *mqttserver.Server
 	ledger    *ledger.Ledger
 	gateway   *gateway.Gateway
+	ngsi      *ngsi.Server
 	web       *web.Server
 	metrics   *prometheus.Registry
 	listeners listeners
@@ -120,7 +122,7 @@ func (n *Node) start() error {
 	}
 
 	b := n.startBroker(stored, hooks)
-	for _, start := range []func(*broker.Broker) error{n.startUsers, n.startConsole, n.startMesh, n.startSys, n.startLedger, n.startReclaiming} {
+	for _, start := range []func(*broker.Broker) error{n.startUsers, n.startConsole, n.startMesh, n.startSys, n.startLedger, n.startNGSI, n.startReclaiming} {
 		if err := start(b); err != nil {
 			return err
 		}

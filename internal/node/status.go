@@ -4,30 +4,32 @@ import (
 	"net/http"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/entity"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
 // Status is the answer to GET /v1/status.
 type Status struct {
-	Node             string            `json:"node"`
-	Member           string            `json:"member"`
-	Version          string            `json:"version"`
-	Clients          int               `json:"clients"`
-	Sessions         int               `json:"sessions"`
-	Subscriptions    int               `json:"subscriptions"`
-	Retained         int               `json:"retained"`
-	Queued           int64             `json:"queued"`
-	Dropped          uint64            `json:"dropped"`
-	Drops            []Drop            `json:"drops"`
-	QueuedBytes      int64             `json:"queued_bytes"`
-	MessagesReceived uint64            `json:"messages_received"`
-	MessagesSent     uint64            `json:"messages_sent"`
-	DiskLow          bool              `json:"disk_low"`
-	Listeners        []ListenerStatus  `json:"listeners"`
-	Peers            []mesh.PeerStatus `json:"peers"`
-	Ledger           op.LedgerStatus   `json:"ledger"`
-	Restored         *RestoreStatus    `json:"restored,omitempty"`
+	Node             string               `json:"node"`
+	Member           string               `json:"member"`
+	Version          string               `json:"version"`
+	Clients          int                  `json:"clients"`
+	Sessions         int                  `json:"sessions"`
+	Subscriptions    int                  `json:"subscriptions"`
+	Retained         int                  `json:"retained"`
+	Queued           int64                `json:"queued"`
+	Dropped          uint64               `json:"dropped"`
+	Drops            []Drop               `json:"drops"`
+	QueuedBytes      int64                `json:"queued_bytes"`
+	MessagesReceived uint64               `json:"messages_received"`
+	MessagesSent     uint64               `json:"messages_sent"`
+	DiskLow          bool                 `json:"disk_low"`
+	Listeners        []ListenerStatus     `json:"listeners"`
+	Peers            []mesh.PeerStatus    `json:"peers"`
+	Ledger           op.LedgerStatus      `json:"ledger"`
+	NGSI             []entity.TenantStats `json:"ngsi,omitempty"`
+	Restored         *RestoreStatus       `json:"restored,omitempty"`
 }
 
 // Drop counts the deliveries that were not made for one cause.

@@ -87,6 +87,8 @@ func (n *Node) countedBytes(b *broker.Broker) int64 {
 	stats := b.Stats()
 	_, feeds := n.mesh.FeedSize()
 	held := stats.StoredQueueBytes + stats.RetainedBytes + int64(feeds)
+	entities := n.ngsi.Stats()
+	held += entities.Bytes + entities.Total().QueuedBytes
 	for _, peer := range n.mesh.Peers() {
 		held += peer.BacklogBytes
 	}

@@ -103,13 +103,13 @@ func (s *Server) handleCORS(w http.ResponseWriter, r *http.Request) (wasPrefligh
 		return false
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
-	header.Set("Access-Control-Expose-Headers", "Location, Retry-After")
+	header.Set("Access-Control-Expose-Headers", "Location, Fiware-Total-Count, Fiware-Correlator, Retry-After")
 	header.Add("Vary", "Origin")
 	if r.Method != http.MethodOptions {
 		return false
 	}
-	header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
-	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type")
+	header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
+	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Fiware-Service, Fiware-ServicePath, Fiware-Correlator, X-Auth-Token")
 	w.WriteHeader(http.StatusNoContent)
 	return true
 }

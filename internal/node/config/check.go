@@ -12,7 +12,7 @@ import (
 const maxPacketSize = 268_435_455 + 5
 
 func (c *Config) check() error {
-	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkJWT(), c.checkLimits(), c.checkMesh(),
+	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkJWT(), c.checkLimits(), c.checkMesh(), c.checkNGSI(),
 		c.checkBridges(), c.checkWebhooks())
 }
 

@@ -26,6 +26,7 @@ type Config struct {
 	Mesh    Mesh    `yaml:"mesh"`
 	Ledger  Ledger  `yaml:"ledger"`
 	Audit   Audit   `yaml:"audit"`
+	NGSI    NGSI    `yaml:"ngsi"`
 	Console Console `yaml:"console"`
 	Log     Log     `yaml:"log"`
 
@@ -50,6 +51,7 @@ type Listen struct {
 	WSS       Listeners `yaml:"wss"`
 	HTTP      Listeners `yaml:"http"`
 	HTTPS     Listeners `yaml:"https"`
+	NGSI      Listeners `yaml:"ngsi"`
 	Mesh      string    `yaml:"mesh"`
 	Consensus string    `yaml:"consensus"`
 }
@@ -146,6 +148,7 @@ func Default(dir string) *Config {
 		Auth:  Auth{JWT: defaultJWT()},
 		Mesh:  Mesh{Routing: "auto", Transport: "tcp"},
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
+		NGSI:  NGSI{MaxSize: 4 << 30},
 		Log:   Log{Format: "text"},
 	}
 }

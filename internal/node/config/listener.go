@@ -31,6 +31,8 @@ const (
 	WSS   Kind = "wss"
 	HTTP  Kind = "http"
 	HTTPS Kind = "https"
+	// NGSIv2 is plain HTTP with the API of Orion.
+	NGSIv2 Kind = "ngsi"
 )
 
 // TLS reports whether the kind is encrypted.
@@ -66,6 +68,7 @@ func (l *Listen) Clients() []ClientListener {
 	add(WSS, l.WSS)
 	add(HTTP, l.HTTP)
 	add(HTTPS, l.HTTPS)
+	add(NGSIv2, l.NGSI)
 	return all
 }
 

@@ -88,6 +88,7 @@ components:
         disk_low: {type: boolean}
         listeners: {type: array, items: {type: object, properties: {kind: {type: string}, address: {type: string}}}}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
+        ngsi: {type: array, description: The tenants of the context broker, items: {$ref: "#/components/schemas/Tenant"}}
         restored:
           type: object
           description: The last restore of this directory, if there has been one
