@@ -123,7 +123,7 @@
  * @property {Shape[]} zones
  * @property {Shape[]} subscription_fences
  * @property {Shape[]} message_fences
- * @property {(Place & {client: string, connected: boolean})[]} clients
+ * @property {(Place & {client: string, device?: string, connected: boolean})[]} clients
  * @property {boolean} truncated
  */
 
