@@ -23,6 +23,9 @@ const (
 	Mesh          Prefix = 'm' // mesh
 	SignedLogs    Prefix = 'l' // logstore
 	Entities      Prefix = 'e' // entity: context entities, their subscriptions and queued notifications
+	Private       Prefix = 'p' // private: values, and the names of files
+	Aliases       Prefix = 'n' // private/alias
+	Forgetting    Prefix = 'f' // private/forget: the orders that a node has yet to carry out
 	NodeClock     Prefix = 't' // node: the state of sys/clock, under this byte alone
 )
 

@@ -2,8 +2,10 @@ package store
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,6 +30,17 @@ type watchedFS struct {
 
 	lastSynced      atomic.Pointer[manifestPosition]
 	currentManifest atomic.Uint64
+
+	purging    sync.Mutex // held by Store.Purge
+	reusing    sync.Mutex // held while a write-ahead log is reused, and guards noLogReuse
+	noLogReuse bool
+}
+
+// setLogReuse returns once no reuse that began before it is under way.
+func (fs *watchedFS) setLogReuse(allowed bool) {
+	fs.reusing.Lock()
+	defer fs.reusing.Unlock()
+	fs.noLogReuse = !allowed
 }
 
 // manifestNumber is 0 for the name of any other file.
@@ -71,9 +84,15 @@ func syncDir(fs vfs.FS, path string) error {
 }
 
 // ReuseForWrite keeps Pebble from reusing for ever a write-ahead log that one huge batch has stretched.
+// A reused log keeps its old bytes until they are overwritten, so none is reused during a purge, which may have removed it.
 func (fs *watchedFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if info, err := fs.Stat(old); err == nil && info.Size() > fs.maxLogSize {
-		fs.failure.blockOn(fs.Remove(old))
+	fs.reusing.Lock()
+	defer fs.reusing.Unlock()
+	info, err := fs.Stat(old)
+	if fs.noLogReuse || errors.Is(err, os.ErrNotExist) || err == nil && info.Size() > fs.maxLogSize {
+		if err := fs.Remove(old); !errors.Is(err, os.ErrNotExist) {
+			fs.failure.blockOn(err)
+		}
 		return fs.Create(path, category)
 	}
 	file, err := fs.FS.ReuseForWrite(old, path, category)
