@@ -100,7 +100,8 @@ type Mesh struct {
 	logs     *logstore.Logs
 	feeds    *feed.Feeds
 	identity *link.Identity
-	listener *link.Listener // nil if there is none
+	listener *link.Listener     // nil if there is none
+	services map[string]Handler // by name; it does not change after Start
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelCauseFunc
@@ -128,7 +129,7 @@ type Mesh struct {
 func Open(opt Options) (*Mesh, error) {
 	m := &Mesh{
 		opt: opt, store: opt.Store, log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)),
-		peersByRoute: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{},
+		peersByRoute: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{}, services: map[string]Handler{},
 	}
 	m.peers.Store(&map[string]*peer{})
 	m.forwarding.allowed = m.mayForward

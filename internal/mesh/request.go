@@ -104,12 +104,13 @@ func (pl *peerLink) serveRequest(number uint64, request []byte) {
 }
 
 func (pl *peerLink) callHandler(request []byte) ([]byte, error) {
-	if pl.mesh.opt.HandleRequest == nil || len(request) > MaxRequest {
+	handle, content := pl.mesh.handlerFor(request)
+	if handle == nil || len(request) > MaxRequest {
 		return nil, errors.New("it takes no such question")
 	}
 	ctx, cancel := context.WithTimeout(pl.ctx, requestTimeout)
 	defer cancel()
-	content, err := pl.mesh.opt.HandleRequest(ctx, *pl.peer.node.Load(), request)
+	content, err := handle(ctx, *pl.peer.node.Load(), content)
 	if len(content) > MaxResponse {
 		return nil, fmt.Errorf("the answer is over %d bytes", MaxResponse)
 	}
