@@ -97,6 +97,9 @@ func (r *Recorder) Export(ctx context.Context, ledger Ledger, out io.Writer) err
 	if err := x.anchors(op.Anchor{Epoch: math.MaxUint64}, x.Anchor); err != nil {
 		return err
 	}
+	for _, p := range r.codec.People.All() {
+		x.Person(p)
+	}
 	return x.Close(r.opt.Key)
 }
 

@@ -52,7 +52,7 @@ func (b *buffer) Observe(a *mqtt.Action) {
 	switch r := b.recorder; {
 	case a.Kind == mqtt.Progress:
 		b.progress.Add(a)
-	case a.Conn == nil:
+	case a.Conn == nil && !r.needsEvidence(a):
 		b.records.Add(a)
 	default:
 		r.mu.Lock()

@@ -9,6 +9,7 @@ package audit
 //	'b' last record    a summary: count, epoch, seq, segment, earliest, latest, reach, cost, total (uvarints), a Bloom filter
 //	'k' era            nothing
 //	'm' record         nothing: anchored records are missing before this one
+//	'n' commitment     a person: the last segment that names them (uvarint), secret (16 bytes), name
 //	'o'                how the last run left the trail
 //	't' term segment   nothing
 //	'w' last record    the node time at which the entry was written (8 bytes), if that is far from its records' dates
@@ -32,6 +33,7 @@ const (
 	keySummary = 'b'
 	keyEra     = 'k'
 	keyLost    = 'm'
+	keyPerson  = 'n'
 	keyState   = 'o'
 	keyTerm    = 't'
 	keyWritten = 'w'

@@ -7,10 +7,12 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/waybill-broker/waybill/internal/audit/query"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -176,28 +178,38 @@ func (r *Recorder) block(s *summary) (*trail.Block, error) {
 	if block := r.recent.find(s.last); block != nil {
 		return block, nil
 	}
-	for _, log := range r.logs.All() {
-		if log.ID().Epoch != s.epoch {
-			continue
-		}
-		entries, _, err := log.Read(s.seq-1, 1, 1)
-		if err != nil || len(entries) == 0 {
-			return nil, err
-		}
-		block, err := r.codec.Decode(entries[0].Body, entries[0].First(), entries[0].Records)
-		if err != nil {
-			return nil, store.Damaged("the audit trail", err)
-		}
-		r.recent.add(block)
-		return block, nil
+	generation := r.recent.generation.Load()
+	entry, err := r.entry(s)
+	if err != nil || entry == nil {
+		return nil, err
 	}
-	return nil, nil
+	block, err := r.codec.Decode(entry.Body, entry.First(), entry.Records)
+	if err != nil {
+		return nil, store.Damaged("the audit trail", err)
+	}
+	r.recent.add(block, generation)
+	return block, nil
+}
+
+// entry is nil if it has been trimmed meanwhile.
+func (r *Recorder) entry(s *summary) (*siglog.Entry, error) {
+	log := r.logOf(s.epoch)
+	if log == nil {
+		return nil, nil
+	}
+	entries, _, err := log.Read(s.seq-1, 1, 1)
+	if err != nil || len(entries) == 0 {
+		return nil, err
+	}
+	return &entries[0], nil
 }
 
 // recentBlocks are the last few that were unpacked. A query reads each again as it looks for news of its recipients.
 type recentBlocks struct {
 	mu     sync.Mutex
 	blocks [2]*trail.Block
+	// generation rises when a person is forgotten. A block that was unpacked before that may name them.
+	generation atomic.Uint64
 }
 
 func (c *recentBlocks) find(last uint64) *trail.Block {
@@ -211,8 +223,17 @@ func (c *recentBlocks) find(last uint64) *trail.Block {
 	return nil
 }
 
-func (c *recentBlocks) add(block *trail.Block) {
+func (c *recentBlocks) add(block *trail.Block, generation uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.blocks[0], c.blocks[1] = block, c.blocks[0]
+	if generation == c.generation.Load() {
+		c.blocks[0], c.blocks[1] = block, c.blocks[0]
+	}
+}
+
+func (c *recentBlocks) clear() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.generation.Add(1)
+	clear(c.blocks[:])
 }

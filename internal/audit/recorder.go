@@ -11,13 +11,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/siglog"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
@@ -59,6 +63,7 @@ type Recorder struct {
 	codec *trail.Codec
 	logs  *logstore.Logs
 	log   *logstore.Log
+	link  string // the last hash of the epoch before that of log, if there was one
 
 	mu      sync.Mutex // taken after the broker's lock, and held for no I/O
 	open    *trail.Builder
@@ -73,6 +78,7 @@ type Recorder struct {
 	size    atomic.Uint64
 	recent  recentBlocks
 
+	evidence  atomic.Pointer[[]string] // the filters of the topics whose payloads get a salted digest, or nil
 	startGaps startGaps
 	buffers   buffers
 
@@ -83,7 +89,7 @@ type Recorder struct {
 	retainer    retainer
 
 	wake    chan struct{}
-	flushes chan chan struct{}
+	flushes chan func() // each is run by the writer, once all that was observed is on disk
 	stop    chan struct{}
 	stopped chan struct{}
 }
@@ -100,7 +106,7 @@ func Open(opt Options) (*Recorder, error) {
 	}
 	r := &Recorder{
 		opt: opt, key: digestKey, open: trail.NewBuilder(digestKey),
-		wake: make(chan struct{}, 1), flushes: make(chan chan struct{}), stop: make(chan struct{}), stopped: make(chan struct{}),
+		wake: make(chan struct{}, 1), flushes: make(chan func()), stop: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	r.room.L = &r.mu
 	if r.codec, err = trail.NewCodec(); err != nil {
@@ -111,6 +117,9 @@ func Open(opt Options) (*Recorder, error) {
 		return nil, err
 	}
 	if r.logs, err = logstore.Open(logstore.Options{Store: opt.Store, Network: opt.Network, Key: opt.Key, Now: opt.Now}); err != nil {
+		return nil, err
+	}
+	if err := r.loadPeople(); err != nil {
 		return nil, err
 	}
 	if err := r.begin(restored); err != nil {
@@ -148,8 +157,8 @@ func (r *Recorder) begin(restored bool) error {
 	})
 }
 
-// openEpoch returns the log to write. A new epoch's Meta is the last hash of the one before, so that an anchor covers
-// that too, even if it was signed with another key or for another network.
+// openEpoch returns the log to write. The Meta of a new epoch's entries has the last hash of the one before, so that an
+// anchor covers that too, even if it was signed with another key or for another network.
 func (r *Recorder) openEpoch(batch *store.Batch) *logstore.Log {
 	epochs := r.logs.All()
 	if len(epochs) == 0 {
@@ -158,11 +167,11 @@ func (r *Recorder) openEpoch(batch *store.Batch) *logstore.Log {
 	last := epochs[len(epochs)-1]
 	head := last.Staged().Head
 	if last.Open() && r.opt.Anchored.Compare(op.Anchor{Epoch: last.ID().Epoch, Seq: head.Seq}) <= 0 {
+		r.link, _ = evidence.SplitMeta(head.Meta)
 		return last
 	}
-	next := r.logs.NewEpoch(batch, logName, max(last.ID().Epoch, r.opt.Anchored.Epoch), head.Records)
-	next.SetMeta(batch, string(head.Hash[:]))
-	return next
+	r.link = string(head.Hash[:])
+	return r.logs.NewEpoch(batch, logName, max(last.ID().Epoch, r.opt.Anchored.Epoch), head.Records)
 }
 
 // Observe records an action, which has its time. It does not wait.
@@ -183,9 +192,20 @@ func (r *Recorder) add(a *mqtt.Action) {
 	if r.closed {
 		return
 	}
-	if r.open.Add(a); r.open.Full() {
+	r.open.Add(a)
+	if r.needsEvidence(a) {
+		r.open.AddEvidence(a.Message.Payload)
+	}
+	if r.open.Full() {
 		r.rotateFull()
 	}
+}
+
+// needsEvidence leaves out ops, whose payload may hold a private value that must not be open to guesses once it is erased.
+func (r *Recorder) needsEvidence(a *mqtt.Action) bool {
+	filters := r.evidence.Load()
+	return filters != nil && a.Message != nil && a.Kind != mqtt.Progress && !strings.HasPrefix(a.Topic, "$asset/") &&
+		slices.ContainsFunc(*filters, func(filter string) bool { return topic.Matches(filter, a.Topic) })
 }
 
 func (r *Recorder) rotate() {
@@ -237,10 +257,17 @@ func (r *Recorder) Throttle() {
 }
 
 // Flush waits until all that has been observed is on disk, where queries see it.
-func (r *Recorder) Flush(ctx context.Context) error {
+func (r *Recorder) Flush(ctx context.Context) error { return r.onWriter(ctx, func() {}) }
+
+// onWriter is Flush, and then runs f on the writer's goroutine.
+func (r *Recorder) onWriter(ctx context.Context, f func()) error {
 	done := make(chan struct{})
+	then := func() {
+		defer close(done)
+		f()
+	}
 	select {
-	case r.flushes <- done:
+	case r.flushes <- then:
 	case <-r.stopped:
 		return errors.Join(store.ErrClosed, r.opt.Store.Err())
 	case <-ctx.Done():

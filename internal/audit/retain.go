@@ -35,6 +35,8 @@ type retainer struct {
 	noteDue   mqtt.Millis
 	sweepFrom []byte
 	failing   bool
+
+	peopleTrimmed uint64 // the segment before which no person is left
 }
 
 // retain trims what is too old or too much. The newest entry always stays.
@@ -90,6 +92,7 @@ func (r *Recorder) retain() (err error) {
 	}
 	trimmed := through.last - state.oldest.first() + 1
 	state.oldest, state.pushedOut = summary{}, state.pushedOut+early
+	r.trimPeople(through.segment)
 	if err := r.sweep(through.segment, sweepKeysPerRecord*trimmed); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -41,9 +42,9 @@ func (r *Recorder) write() {
 			}
 		case <-ticker.C:
 			r.writeAll(false)
-		case done := <-r.flushes:
+		case then := <-r.flushes:
 			r.writeAll(true)
-			close(done)
+			then()
 		case <-r.stop:
 			r.reportTrimmed()
 			r.note(trail.Stopped, 0, "")
@@ -103,6 +104,8 @@ func (r *Recorder) commit() {
 }
 
 func (r *Recorder) append(batch *store.Batch, block *trail.Finished) {
+	r.log.SetMeta(batch, evidence.Meta(r.link, block.Root))
 	seal := r.log.AppendEntry(batch, block.Records, block.Body)
 	r.index.add(batch, r.log.ID().Epoch, &seal, block, r.nodeTime())
+	r.savePeople(batch, block.People)
 }

@@ -1,12 +1,14 @@
-// Package evidence writes and checks a signed export: a node's whole audit trail, with proof from the ledger.
+// Package evidence checks the receipt of one message, and writes and checks a signed export: a node's whole audit trail,
+// with proof from the ledger.
 //
-//	file      "waybill audit trail 1\n", then frames
+//	file      "waybill audit trail 2\n", then frames
 //	frame     kind (1 byte), length (uvarint), content
 //	'R'       the ledger's receipt for the node's last anchor; first, if there is one
 //	'L'       a siglog.ID: an epoch begins
 //	'G'       a siglog.Gap: the first epoch's front was trimmed
 //	'E'       a siglog.Entry
 //	'A'       an anchor, after the entry that it names: before (32 bytes), epoch and seq (8 bytes each), hash (32 bytes)
+//	'P'       a person whom the entries name and who is not forgotten: secret (16 bytes), name. Version 1 has none.
 //	'Z'       the node's signature of "waybill audit export", a zero byte, and the SHA-256 of all frames before; last
 //
 // Every anchor since the last one trimmed is there, so a node cannot hide a changed past behind a newer anchor.
@@ -23,6 +25,7 @@ import (
 	"io"
 
 	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/siglog"
 )
 
@@ -30,7 +33,7 @@ const (
 	// Heading is what the file starts with in every version.
 	Heading = "waybill audit trail "
 	// Format follows it, and then a line feed.
-	Format = 1
+	Format = 2
 
 	endDomain = "waybill audit export\x00"
 	maxFrame  = 256 << 20
@@ -42,6 +45,7 @@ const (
 	frameGap     = 'G'
 	frameEntry   = 'E'
 	frameAnchor  = 'A'
+	framePerson  = 'P'
 	frameEnd     = 'Z'
 )
 
@@ -84,6 +88,11 @@ func (w *Writer) Entry(e *siglog.Entry) { w.frame(frameEntry, e.Raw) }
 func (w *Writer) Anchor(a *op.Anchored) {
 	b := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(bytes.Clone(a.Before[:]), a.Epoch), a.Seq)
 	w.frame(frameAnchor, append(b, a.Hash[:]...))
+}
+
+// Person adds a row of the table of people.
+func (w *Writer) Person(p *trail.Person) {
+	w.frame(framePerson, append(bytes.Clone(p.Secret), p.Name...))
 }
 
 // Err is the first error so far.

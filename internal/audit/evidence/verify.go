@@ -31,6 +31,7 @@ var (
 
 // verifier follows an export from front to back.
 type verifier struct {
+	format int
 	report Report
 	codec  *trail.Codec
 	prove  func(receipt []byte) (Proof, error)
@@ -58,7 +59,7 @@ func Verify(file io.Reader, prove func(receipt []byte) (Proof, error)) (*Report,
 	}
 	v := &verifier{codec: codec, prove: prove, sum: sha256.New(), report: Report{Crashes: []Crash{}}}
 	in := bufio.NewReader(file)
-	if err := readHeading(in); err != nil {
+	if v.format, err = readHeading(in); err != nil {
 		return nil, err
 	}
 	var content bytes.Buffer
@@ -82,13 +83,12 @@ func Verify(file io.Reader, prove func(receipt []byte) (Proof, error)) (*Report,
 	}
 }
 
-func readHeading(in *bufio.Reader) error {
+func readHeading(in *bufio.Reader) (format int, err error) {
 	line, _ := in.ReadSlice('\n')
-	var format int
 	if _, err := fmt.Sscanf(string(line), Heading+"%d", &format); err != nil || string(line) != fmt.Sprintf("%s%d\n", Heading, format) {
-		return ErrUnknownFile
+		return 0, ErrUnknownFile
 	}
-	return canon.CheckFormat("the export", format, Format)
+	return format, canon.CheckFormat("the export", format, Format)
 }
 
 // readFrame lets content grow only as far as there are bytes to fill it.
@@ -130,6 +130,8 @@ func (v *verifier) take(before, kind byte, content []byte) (err error) {
 		return nil
 	case kind == frameAnchor && epochs > 0:
 		return v.takeAnchor(content)
+	case kind == framePerson && len(content) > trail.SecretSize:
+		return nil // A token binds its person, so a wrong row matches none.
 	}
 	return ErrMalformed
 }
@@ -158,7 +160,8 @@ func (v *verifier) takeEntry(content []byte) error {
 	if v.head.Seq == 0 && v.link == "" {
 		v.report.Trimmed = e.First() - 1
 	}
-	if v.link != "" && (e.Meta != v.link || e.First() != v.head.Records+1) {
+	link, root := SplitMeta(e.Meta)
+	if v.link != "" && (link != v.link || e.First() != v.head.Records+1) {
 		return siglog.ErrChain
 	}
 	if err := e.Follows(v.head); err != nil {
@@ -167,6 +170,11 @@ func (v *verifier) takeEntry(content []byte) error {
 	block, err := v.codec.Decode(e.Body, e.First(), e.Records)
 	if err != nil {
 		return err
+	}
+	if root != nil {
+		if actual, err := v.codec.Root(e.Body); err != nil || v.format == 1 || actual != *root {
+			return fmt.Errorf("%w: an entry's root is not that of its records", ErrRewritten)
+		}
 	}
 	v.head = e.Position
 	v.count(block)

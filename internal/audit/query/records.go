@@ -79,7 +79,8 @@ func candidates(ctx context.Context, source Source, f Filter) iter.Seq2[*trail.R
 			for i := range block.Runs {
 				run := &block.Runs[i]
 				for at, end := f.within(run); at < end; at++ {
-					if r := block.Record(run, at); unsetOr(f.Digest, r.Digest) && !yield(&r, nil) {
+					r := block.Record(run, at)
+					if (unsetOr(f.Digest, r.ShortDigest) || f.Digest == r.Digest) && !yield(&r, nil) {
 						return
 					}
 				}

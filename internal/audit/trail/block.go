@@ -18,6 +18,7 @@ type Block struct {
 	Runs        []Run
 	sizes       []uint64
 	digests     []byte
+	evidence    map[uint64]evidence // by the record's offset
 }
 
 // Run is consecutive records that are alike.
@@ -46,7 +47,11 @@ func (b *Block) Record(run *Run, i uint64) Record {
 	}
 	if run.payload >= 0 {
 		at := run.payload + int(i)
-		r.Size, r.Digest = b.sizes[at], hex.EncodeToString(b.digests[at*digestSize:][:digestSize])
+		r.Size, r.ShortDigest = b.sizes[at], hex.EncodeToString(b.digests[at*digestSize:][:digestSize])
+		r.Digest = r.ShortDigest
+		if e, found := b.evidence[r.Seq-b.First]; found {
+			r.Digest = hex.EncodeToString(e.digest)
+		}
 	}
 	return r
 }
@@ -54,6 +59,8 @@ func (b *Block) Record(run *Run, i uint64) Record {
 // decoder holds the tables of the block that it reads.
 type decoder struct {
 	node      string
+	people    *People // nil for a block without tokens
+	client    func(*record.Reader) *mqtt.Client
 	clients   []mqtt.Client
 	shapes    []decodedShape
 	audiences []Audience
@@ -67,40 +74,44 @@ type decodedShape struct {
 
 // Decode unpacks a block that holds the records from first to last. The block points into body.
 func (c *Codec) Decode(body []byte, first, last uint64) (*Block, error) {
-	outer := record.NewReader(body)
-	known, packed := outer.Byte() == version, outer.Bytes()
-	if !known || outer.Err() != nil || last-first >= MaxRecords {
+	t, err := c.unpack(body)
+	if err != nil || last-first >= MaxRecords {
 		return nil, ErrMalformed
 	}
-	plain, err := c.decoder.DecodeAll(packed, nil)
-	if err != nil {
-		return nil, ErrMalformed
+	d := decoder{node: string(t.node), clients: make([]mqtt.Client, 1)}
+	d.client = func(r *record.Reader) *mqtt.Client { return pick(r, d.clients) }
+	if t.seed != nil {
+		d.people = c.People
 	}
-	r := record.NewReader(plain)
-	d := decoder{node: r.Text(), clients: make([]mqtt.Client, 1)}
-	b := &Block{First: first, Last: first - 1, digests: outer.Rest()}
+	b := &Block{First: first, Last: first - 1, digests: t.digests}
 	payloads := 0
-	for _, readOne := range []func(*record.Reader){
-		d.readClient, d.readShape, d.readAudience,
-		func(r *record.Reader) { payloads = d.readRow(r, b, payloads) },
-		func(r *record.Reader) {
-			if b.sizes = append(b.sizes, r.Uvarint()); len(b.sizes) > payloads {
-				r.Fail()
-			}
-		},
-	} {
-		table := record.NewReader(r.Bytes())
-		for table.Len() > 0 {
-			readOne(&table)
-		}
-		if table.Err() != nil {
-			return nil, ErrMalformed
+	readRow := func(r *record.Reader) { payloads = d.readRow(r, b, payloads) }
+	readSize := func(r *record.Reader) {
+		if b.sizes = append(b.sizes, r.Uvarint()); len(b.sizes) > payloads {
+			r.Fail()
 		}
 	}
-	if r.End() != nil || b.Last != last || len(b.sizes) != payloads || len(b.digests) != payloads*digestSize {
+	ok := readAll(t.clients, d.readClient) && readAll(t.shapes, d.readShape) && readAll(t.audiences, d.readAudience) &&
+		readAll(t.rows, readRow) && readAll(t.sizes, readSize)
+	if ok {
+		b.evidence, ok = readEvidence(t.evidence)
+	}
+	if !ok || b.Last != last || len(b.sizes) != payloads || len(b.digests) != payloads*digestSize {
 		return nil, ErrMalformed
 	}
 	return b, nil
+}
+
+// text reads a text that may hold tokens.
+func (d *decoder) text(r *record.Reader) string {
+	if d.people == nil {
+		return r.Text()
+	}
+	text, ok := d.people.reveal(r.Bytes())
+	if !ok {
+		r.Fail()
+	}
+	return text
 }
 
 // pick reads an index into a table.
@@ -113,16 +124,16 @@ func pick[T any](r *record.Reader, table []T) *T {
 }
 
 func (d *decoder) readClient(r *record.Reader) {
-	d.clients = append(d.clients, mqtt.Client{ID: r.Text(), User: r.Text()})
+	d.clients = append(d.clients, mqtt.Client{ID: d.text(r), User: d.text(r)})
 }
 
 func (d *decoder) readShape(r *record.Reader) {
 	action, flags, qos := actionOf(mqtt.ActionKind(r.Byte())), r.Byte(), r.Byte()
-	client, count, run := pick(r, d.clients), r.Uvarint(), r.Uint64()
+	client, count, run := d.client(r), r.Uvarint(), r.Uint64()
 	like := Record{
 		Node: d.node, Action: action, Outcome: Done, Client: client.ID, User: client.User, QoS: qos, Count: count,
-		Retain: flags&flagRetain != 0, Reason: mqtt.Cause(r.Text()), Detail: r.Text(), Topic: r.Text(), Origin: r.Text(),
-		Listener: r.Text(), Address: r.Text(),
+		Retain: flags&flagRetain != 0, Reason: mqtt.Cause(r.Text()), Detail: d.text(r), Topic: d.text(r), Origin: r.Text(),
+		Listener: r.Text(), Address: d.text(r),
 	}
 	if flags&flagRefused != 0 {
 		like.Outcome = Refused
@@ -136,7 +147,7 @@ func (d *decoder) readAudience(r *record.Reader) {
 	outcomes := [...]Outcome{mqtt.Queued: Queued, mqtt.Sent: Sent, mqtt.Acknowledged: Acknowledged, mqtt.Dropped: Dropped}
 	a := Audience{Recipients: []Recipient{}}
 	for n := r.Uvarint(); n > 0 && r.Err() == nil; n-- {
-		client, outcome := pick(r, d.clients), *pick(r, outcomes[:])
+		client, outcome := d.client(r), *pick(r, outcomes[:])
 		if outcome == "" {
 			r.Fail()
 		}

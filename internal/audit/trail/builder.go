@@ -62,7 +62,7 @@ type Builder struct {
 	// The most recipients in one audience, and the most bytes that one added to the tables.
 	largestAudience, largestBytes int
 
-	clients, shapes, audiences, rows, sizes, digests []byte
+	clients, shapes, audiences, rows, sizes, digests, evidence []byte
 
 	idRanges         map[mqtt.MessageID]struct{}
 	terms            []Term
@@ -302,26 +302,23 @@ type Finished struct {
 	Body             []byte
 	Records          uint64
 	Earliest, Latest mqtt.Millis
-	Terms            []Term // in order
+	Terms            []Term    // in order
+	Root             Hash      // of its rows
+	People           []*Person // whom it names
 }
 
 // Finish packs the block, as written by the node of that name, and empties the builder.
 func (b *Builder) Finish(codec *Codec, node string) Finished {
 	b.closeRow()
-	plain := make([]byte, 0, 64+len(node)+len(b.clients)+len(b.shapes)+len(b.audiences)+len(b.rows)+len(b.sizes))
-	for _, part := range [...][]byte{[]byte(node), b.clients, b.shapes, b.audiences, b.rows, b.sizes} {
-		plain = record.AppendBytes(plain, part)
-	}
-	packed := codec.encoder.EncodeAll(plain, nil)
-	body := append(make([]byte, 0, 16+len(packed)+len(b.digests)), version)
+	done := codec.pack(tables{
+		node: []byte(node), clients: b.clients, shapes: b.shapes, audiences: b.audiences, rows: b.rows, sizes: b.sizes,
+		evidence: b.evidence, digests: b.digests,
+	})
 	for ids := range b.idRanges {
 		b.terms = append(b.terms, MessageTerm(mqtt.MessageID{Run: ids.Run, N: ids.N * idsPerTerm}))
 	}
 	slices.Sort(b.terms)
-	done := Finished{
-		Body: append(record.AppendBytes(body, packed), b.digests...), Records: uint64(b.records),
-		Earliest: b.earliest, Latest: b.latest, Terms: slices.Compact(b.terms),
-	}
+	done.Records, done.Earliest, done.Latest, done.Terms = uint64(b.records), b.earliest, b.latest, slices.Compact(b.terms)
 	b.reset()
 	return done
 }

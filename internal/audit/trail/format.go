@@ -1,16 +1,21 @@
-// Package trail is the format of the audit trail: records, and the blocks that hold them. It is pure.
+// Package trail is the format of the audit trail: records, and the blocks that hold them. It does no I/O.
 //
 // A block is the body of one entry of a signed log. What repeats is said once in a table, and a row stands for a run
 // of records that differ only in their payloads and in message ids that count up by one.
 //
-//	block      version (1 byte, 1), packed (bytes), then 8 bytes of digest for each record that has a payload
-//	packed     Zstandard of: node, clients, shapes, audiences, rows, sizes (each as bytes)
+//	block      version (1 byte, 2), packed (bytes), then 8 bytes of digest for each record that has a payload
+//	packed     Zstandard of: node, clients, shapes, audiences, rows, sizes, evidence, seed (each as bytes)
 //	client     id, user                                   tables refer to clients from 1; 0 is none
 //	shape      kind, flags, QoS (1 byte each), client, count, run (8 bytes), cause, detail, topic, origin, listener, address
 //	audience   the number of recipients, each: client, outcome, QoS (1 byte each of these two), group, cause;
 //	           the number of peers, each: node, cause
 //	row        shape, audience, time, first id, records   time (ms) and id are signed differences from the row before
 //	size       of each payload
+//	evidence   the record's offset in the block, salt (16 bytes), digest (32 bytes); see evidence.go
+//	seed       32 bytes, from which the salts of the rows follow; see excerpt.go
+//
+// A person's name, client ids and addresses stand in the texts as tokens; see people.go. Version 1 has no tokens, no
+// evidence and no seed.
 //
 // Numbers are varints and texts are bytes, as in package record. A message's id is its shape's run and its row's number.
 package trail
@@ -24,7 +29,11 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
-const version = 1
+// The versions of a block.
+const (
+	firstVersion = 1
+	version      = 2
+)
 
 // The size of a block; see Builder.Full.
 const (
@@ -33,6 +42,7 @@ const (
 	audiencesPerBlock = 4
 	maxTableBytes     = 64 << 20  // however large they are
 	maxUnpacked       = 256 << 20 // leaves room for the record that fills the block
+	maxNamedBytes     = 1 << 30   // of its audiences, with each recipient's client written out
 )
 
 const (
@@ -42,8 +52,11 @@ const (
 	flagsEnd
 )
 
-// Codec packs and unpacks blocks. It is safe for concurrent use, and starts no goroutine.
+// Codec packs and unpacks blocks. One goroutine at a time may pack, and any may unpack. It starts no goroutine.
 type Codec struct {
+	// People starts empty, so a Codec shows pseudonyms for the names in the blocks of another.
+	People *People
+
 	encoder *zstd.Encoder
 	decoder *zstd.Decoder
 }
@@ -56,7 +69,7 @@ func NewCodec() (*Codec, error) {
 		return nil, err
 	}
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxUnpacked))
-	return &Codec{encoder, decoder}, err
+	return &Codec{People: newPeople(), encoder: encoder, decoder: decoder}, err
 }
 
 // Term is something that a block can be looked up by. Different things may share a term.

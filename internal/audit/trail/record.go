@@ -104,6 +104,8 @@ type Record struct {
 	Hops       []Hop       `json:"peers,omitempty"`
 
 	ID mqtt.MessageID `json:"-"`
+	// ShortDigest finds a record by its payload. It is also the Digest, unless the topic is one of audit.evidence.
+	ShortDigest string `json:"-"`
 }
 
 // Recipient is a session that a message matched, or a shared subscription in whose queue it waits.

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
 )
@@ -71,6 +72,7 @@ func plainly(a *mqtt.Action, seq uint64, key *DigestKey) Record {
 		r.ID, r.Message, r.Recipients = m.ID, m.ID.String(), []Recipient{}
 		if a.Kind != mqtt.Progress {
 			r.Origin, r.Retain, r.Size, r.Digest = m.Origin, m.Retain, uint64(len(m.Payload)), key.Digest(m.Payload)
+			r.ShortDigest = r.Digest
 		}
 	}
 	for _, to := range a.Recipients {
@@ -87,7 +89,7 @@ func plainly(a *mqtt.Action, seq uint64, key *DigestKey) Record {
 
 // change alters one thing about an action, so that each differs from the last in as little as can be.
 func change(t *rapid.T, a *mqtt.Action, m *mqtt.Message, clients []*mqtt.Client) {
-	text := rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "text")
+	text := rapid.SampledFrom([]string{"", "a", "b", "x/u/\xff a"}).Draw(t, "text")
 	client, n := rapid.SampledFrom(clients).Draw(t, "client"), rapid.IntRange(0, 2).Draw(t, "n")
 	to := &mqtt.Recipient{}
 	if a.Recipients = slices.Clone(a.Recipients); n < len(a.Recipients) {
@@ -180,15 +182,35 @@ func unpacked(t testing.TB, codec *Codec, body []byte) (plain, digests []byte) {
 	return plain, r.Rest()
 }
 
+// The sample in each version, unpacked. Version 2 has a secret and a seed of zeros.
+const (
+	goldenVersion1 = "01026e310d0370756203616e6e03737562002b0100000100000000000000000000000000046d71747400050401010000" +
+		"00000000000009000001740000000d000001020201000001026e32000b0000d00f000101010202020206064705915c69" +
+		"9f2b8e4705915c699f2b8e"
+	goldenVersion2 = "02026e313e21ff1f4ad1f258101700da8876c6703434efafa0517ba0dc3e585c657fd82fd0076616ff144ad1f258101700da" +
+		"8876c6703434efafa0517ba003737562002b0100000100000000000000000000000000046d71747400050401010000000000" +
+		"00000009000001740000000d000001020201000001026e32000b0000d00f0001010102020202060600200000000000000000" +
+		"0000000000000000000000000000000000000000000000004705915c699f2b8e4705915c699f2b8e"
+	goldenRoot = "720cd361582ea6cb92d9d63182afd10332cb41fdb4b291e0cb564449afa1c89b"
+)
+
 func TestGoldenBytes(t *testing.T) {
 	codec := newCodec(t)
+	codec.People.Add(&Person{Name: "ann", Secret: make([]byte, SecretSize)})
 	done := sample(t, codec)
 	plain, digests := unpacked(t, codec, done.Body)
-	if got := hex.EncodeToString(slices.Concat(done.Body[:1], plain, digests)); got != "01026e310d0370756203616e6e03737562002b0100000100000000000000000000000000046d71747400050401010000"+
-		"00000000000009000001740000000d000001020201000001026e32000b0000d00f000101010202020206064705915c69"+
-		"9f2b8e4705915c699f2b8e" {
-		t.Errorf("block is %s", got)
+	clear(plain[len(plain)-seedSize:])
+	assert.Equal(t, hex.EncodeToString(slices.Concat(done.Body[:1], plain, digests)), goldenVersion2)
+	repack := func(golden string) []byte {
+		b := assert.Must(hex.DecodeString(golden))
+		end := len(b) - len(digests)
+		return append(record.AppendBytes(b[:1:1], codec.encoder.EncodeAll(b[1:end], nil)), b[end:]...)
 	}
+	for _, golden := range []string{goldenVersion1, goldenVersion2} {
+		assert.DeepEqual(t, records(assert.Must(codec.Decode(repack(golden), 1, 3))), records(assert.Must(codec.Decode(done.Body, 1, 3))))
+		assert.Equal(t, codec.NamesInClear(repack(golden), "ann"), golden == goldenVersion1)
+	}
+	assert.Equal(t, fmt.Sprintf("%x", assert.Must(codec.Root(repack(goldenVersion2)))), goldenRoot)
 	if got := fmt.Sprintf("%016x%016x", ClientTerm("pub"), MessageTerm(mqtt.MessageID{Run: 9, N: 1})); got != "af026b7783c1a682800eaff02cb74565" {
 		t.Errorf("terms is %s", got)
 	}
@@ -204,6 +226,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, plain, digests []byte, count uint16) {
 		_, _ = codec.Decode(plain, 1, uint64(count))
 		body := append(record.AppendBytes([]byte{version}, codec.encoder.EncodeAll(plain, nil)), digests...)
+		_, _ = codec.Excerpts(body, mqtt.MessageID{Run: 9, N: 1}, 4)
 		if block, err := codec.Decode(body, 1, uint64(count)); err == nil && len(records(block)) != int(count) {
 			t.Fatalf("%d records, not %d", len(records(block)), count)
 		}

@@ -49,8 +49,8 @@ func filterOf(r *http.Request, others ...string) (f query.Filter, err error) {
 	if err := topic.CheckFilter(f.Topic); f.Topic != "" && err != nil {
 		return f, call.Refuse("invalid", "topic is %q: %v; in a URL, write + as %%2B and # as %%23", f.Topic, err)
 	}
-	if digest, err := hex.DecodeString(f.Digest); f.Digest != "" && (err != nil || len(digest) != 8) {
-		return f, call.Refuse("invalid", "digest is %q: it must be 16 hexadecimal digits", f.Digest)
+	if digest, err := hex.DecodeString(f.Digest); f.Digest != "" && (err != nil || len(digest) != 8 && len(digest) != 32) {
+		return f, call.Refuse("invalid", "digest is %q: it must be 16 or 64 hexadecimal digits", f.Digest)
 	}
 	if text := q.Get("message"); text != "" {
 		if f.Message, err = messageID(text); err != nil {

@@ -54,6 +54,7 @@ func (a *API) Routes() []call.Route {
 		route("POST /v1/audit/check", a.check),
 		route("POST /v1/audit/digest", a.digest),
 		route("GET /v1/audit/messages/{id}", a.trace),
+		route("GET /v1/audit/messages/{id}/receipt", a.receipt),
 		route("GET /v1/audit/stream", a.stream),
 		route("GET /v1/audit/export", a.export),
 		route("GET /v1/audit/plans", a.plans),

@@ -121,6 +121,30 @@ paths:
       responses:
         "200": {description: The answers, content: {application/json: {schema: {$ref: "#/components/schemas/AuditTrace"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/audit/messages/{id}/receipt:
+    get:
+      operationId: getMessageReceipt
+      tags: [audit]
+      summary: The proof of this node's records of one message, for `waybill verify`
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: string, pattern: "^[0-9a-f]{32}$"}}
+      responses:
+        "200":
+          description: The receipt
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [format, kind, message, records, log, seals, anchor]
+                properties:
+                  format: {type: integer}
+                  kind: {const: message}
+                  message: {type: string}
+                  records: {type: array, items: {type: object}, description: Each is one row of the trail with its path to a seal}
+                  log: {type: string, contentEncoding: base64}
+                  seals: {type: string, contentEncoding: base64}
+                  anchor: {type: object, description: The ledger's receipt for the anchor that follows the seals}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/audit/stream:
     get:
       operationId: streamAuditRecords
