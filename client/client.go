@@ -75,14 +75,25 @@ func (c *Client) do(ctx context.Context, method, address string, body []byte) (a
 	}
 	request.Header = c.header()
 	request.Header.Set("Content-Type", "application/json")
+	return c.send(request)
+}
+
+// open returns a response that is not an error. The caller closes its body.
+func (c *Client) open(request *http.Request) (*http.Response, error) {
 	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if err != nil || response.StatusCode < http.StatusMultipleChoices {
+		return response, err
+	}
+	defer response.Body.Close()
+	return nil, failure(response)
+}
+
+func (c *Client) send(request *http.Request) (answer, error) {
+	response, err := c.open(request)
 	if err != nil {
 		return answer{}, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return answer{}, failure(response)
-	}
 	a := answer{status: response.StatusCode, location: response.Header.Get("Location")}
 	a.body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
 	return a, err

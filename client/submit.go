@@ -17,6 +17,9 @@ import (
 // signedFor is how long an op that SubmitAs has signed stays valid.
 const signedFor = time.Hour
 
+// firstWait is short, so that we learn early that an op is on disk.
+const firstWait = "500ms"
+
 // UnsettledError is an op whose result did not arrive, and which may or may not take effect.
 // Submitting the same op with this OpID within 24 hours is safe: it takes effect once, and returns the first result.
 type UnsettledError struct {
@@ -116,8 +119,12 @@ func (c *Client) submit(ctx context.Context, o op.Op, body []byte) (*op.Event, e
 
 // commit sends any op and waits for its result. The event of an op on the directory is empty.
 func (c *Client) commit(ctx context.Context, method, path, opID string, body []byte) (*op.Event, error) {
-	// A short first wait tells us early that the op is on disk.
-	a, err := c.do(ctx, method, c.address(path, url.Values{"wait": {"500ms"}}), body)
+	a, err := c.do(ctx, method, c.address(path, url.Values{"wait": {firstWait}}), body)
+	return c.settle(ctx, opID, a, err)
+}
+
+// settle turns the node's answer to an op into its event, and waits for that if it has not committed yet.
+func (c *Client) settle(ctx context.Context, opID string, a answer, err error) (*op.Event, error) {
 	switch {
 	case Code(err) != "":
 		return nil, err

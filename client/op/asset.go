@@ -20,6 +20,10 @@ type Asset struct {
 	Model    uint64          `json:"model,omitempty"`    // the revision of its type's model that it was created under
 	Parent   string          `json:"parent,omitempty"`   // the asset that it is packed in
 	Contains uint64          `json:"contains,omitempty"` // how many assets have it as their Parent
+	Private  PrivateSet      `json:"private,omitempty"`
+	Files    PrivateSet      `json:"files,omitempty"`
+	// Aliases gives the actors behind the aliases in the asset. Only the nodes of their own member add it.
+	Aliases map[Actor]Actor `json:"aliases,omitempty"`
 }
 
 // OpenOffer is an offer that no addressee has accepted yet.
@@ -51,6 +55,8 @@ type WaitingUpdate struct {
 	Location      *Location       `json:"location,omitempty"`
 	ClearLocation bool            `json:"clear_location,omitempty"`
 	Seq           uint64          `json:"seq"` // of the event that asked
+	Private       PrivateSet      `json:"private,omitempty"`
+	Files         PrivateSet      `json:"files,omitempty"`
 }
 
 // Asks is who is asked to act on the asset, and the seq of the event that asked them.
@@ -95,6 +101,12 @@ type Event struct {
 	// From rules 2 on, the event of an op that its actor signed has the op as a compact JWS, and the actor's key.
 	Signature string     `json:"signature,omitempty"`
 	Key       *PublicKey `json:"key,omitempty"`
+
+	// What the op wrote or erased. The hash and the receipt do not cover what a node adds for one caller: an entry's
+	// Value and Missing, the Erased of one that was erased later, and Aliases, which is as in an Asset.
+	Private PrivateSet      `json:"private,omitempty"`
+	Files   PrivateSet      `json:"files,omitempty"`
+	Aliases map[Actor]Actor `json:"aliases,omitempty"`
 }
 
 // Cause is the body of a Packed, Unpacked or Carried event. It names the event of the container that brought it about.

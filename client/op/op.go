@@ -27,6 +27,7 @@ const (
 	Close    Name = "close"    // is final
 	Pack     Name = "pack"     // puts assets of the same holder into this one
 	Unpack   Name = "unpack"   // takes them out
+	Erase    Name = "erase"    // deletes private values and files from every node, even if the asset is closed
 )
 
 // The events that the ledger itself writes.
@@ -50,7 +51,7 @@ func EventNames() []Name {
 
 // AssetOps lists the ops on an asset.
 func AssetOps() []Name {
-	return []Name{Create, Update, Offer, Accept, Decline, Withdraw, Confirm, Reassign, Close, Pack, Unpack}
+	return []Name{Create, Update, Offer, Accept, Decline, Withdraw, Confirm, Reassign, Close, Pack, Unpack, Erase}
 }
 
 // OnAsset reports whether n is an op on an asset.
@@ -60,15 +61,17 @@ func (n Name) OnAsset() bool { return slices.Contains(AssetOps(), n) }
 func (n Name) Fields() []string {
 	switch n {
 	case Create:
-		return []string{"type", "data", "state", "location", "as", "op_id", "if_version", "message"}
+		return []string{"type", "data", "state", "location", "as", "private", "op_id", "if_version", "message"}
 	case Update:
-		return []string{"data", "state", "location", "confirm_by", "expires", "op_id", "if_version", "message"}
+		return []string{"data", "state", "location", "confirm_by", "expires", "private", "files", "op_id", "if_version", "message"}
 	case Offer:
 		return []string{"to", "expires", "lease", "op_id", "if_version", "message"}
 	case Accept:
 		return []string{"as", "op_id", "if_version", "message"}
 	case Pack, Unpack:
 		return []string{"assets", "op_id", "if_version", "message"}
+	case Erase:
+		return []string{"private", "files", "op_id", "if_version", "message"}
 	case Reassign:
 		return []string{"to", "op_id", "if_version", "message"}
 	default:
@@ -104,6 +107,10 @@ type Body struct {
 	As Addressee `json:"as,omitempty"`
 	// Assets are the ids of what Pack puts in, or Unpack takes out.
 	Assets []string `json:"assets,omitempty"`
+	// Private is the values that Create or Update writes, each with its readers, or those Named for Erase.
+	Private PrivateSet `json:"private,omitempty"`
+	// Files are those Named for Erase. Client.Attach writes one.
+	Files PrivateSet `json:"files,omitempty"`
 }
 
 // Addressees is a list that may be written as a single string.

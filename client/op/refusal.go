@@ -31,12 +31,15 @@ const (
 	TooLarge        Code = "too_large"
 	ModelViolation  Code = "model_violation"
 	Overloaded      Code = "overloaded"
-	Pruned          Code = "pruned"     // this node no longer has that part of the history
-	InContainer     Code = "packed"     // the asset is packed, and follows its container
-	NotPacked       Code = "not_packed" // the asset is not in that container
-	Cycle           Code = "cycle"      // an asset would contain itself
-	Leased          Code = "leased"     // the asset is held on a lease
-	Aborted         Code = "aborted"    // another op of the same atomic batch was refused; this op_id can be used again
+	Pruned          Code = "pruned"          // this node no longer has that part of the history
+	InContainer     Code = "packed"          // the asset is packed, and follows its container
+	NotPacked       Code = "not_packed"      // the asset is not in that container
+	Cycle           Code = "cycle"           // an asset would contain itself
+	Leased          Code = "leased"          // the asset is held on a lease
+	Aborted         Code = "aborted"         // another op of the same atomic batch was refused; this op_id can be used again
+	UnknownReader   Code = "unknown_reader"  // a reader of a private value or a file is not a member
+	DigestMismatch  Code = "digest_mismatch" // a private value or a file does not match the digest that came with it
+	Erased          Code = "erased"          // the private value or the file has been erased
 )
 
 // Waiting is the code of a Result for an op that is on its node's disk and has not committed yet. It is no refusal.

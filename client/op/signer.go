@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/json"
@@ -18,10 +19,17 @@ type Signer struct {
 }
 
 // Sign returns the op as a compact JWS, which any node takes until it expires, at most RetryTime ahead.
-// The op needs an op_id.
+// The op needs an op_id. Of a private value it signs the digest, and adds the value as Secrets.
 func (s Signer) Sign(o Op, expires time.Time) (string, error) {
 	if o.OpID == "" {
 		return "", errors.New("a signed op needs an op_id")
+	}
+	var secrets Secrets
+	var valuesErr, filesErr error
+	o.Private, secrets.Private, valuesErr = o.Private.conceal()
+	o.Files, secrets.Files, filesErr = o.Files.conceal()
+	if err := cmp.Or(valuesErr, filesErr); err != nil {
+		return "", err
 	}
 	payload, err := json.Marshal(struct {
 		Op
@@ -34,5 +42,10 @@ func (s Signer) Sign(o Op, expires time.Time) (string, error) {
 	header := append(canon.AppendString([]byte(`{"alg":"EdDSA","kid":`), s.Actor), '}')
 	encode := base64.RawURLEncoding.EncodeToString
 	input := encode(header) + "." + encode(payload)
-	return input + "." + encode(ed25519.Sign(s.Key, []byte(input))), nil
+	token := input + "." + encode(ed25519.Sign(s.Key, []byte(input)))
+	if len(secrets.Private)+len(secrets.Files) == 0 {
+		return token, nil
+	}
+	trailer, err := json.Marshal(secrets)
+	return token + SecretsMark + encode(trailer), err
 }

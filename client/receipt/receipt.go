@@ -46,6 +46,8 @@ type Receipt struct {
 	State   json.RawMessage `json:"state,omitempty"`
 	Anchor  json.RawMessage `json:"anchor,omitempty"`
 
+	Disclosed *Disclosure `json:"disclosed,omitempty"`
+
 	Path       Path       `json:"path"`
 	Commitment Commitment `json:"commitment"`
 	Changes    []Block    `json:"changes"` // each block that names a new set of validators, oldest first
@@ -106,4 +108,6 @@ type Proven struct {
 	BlockHash op.Hash      `json:"block_hash"`
 	Signers   []string     `json:"signers"` // MEMBER/NODE
 	Trust     Trust        `json:"trust"`   // to hold later receipts against
+	// Disclosed is a private value that matches its digest, or the salt with which VerifyFile checks a file.
+	Disclosed *Disclosure `json:"disclosed,omitempty"`
 }

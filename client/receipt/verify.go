@@ -43,6 +43,11 @@ func Verify(r *Receipt, genesis op.Genesis, trust Trust) (*Proven, error) {
 			return nil, err
 		}
 	}
+	if r.Disclosed != nil {
+		if err := p.disclose(r.Disclosed); err != nil {
+			return nil, err
+		}
+	}
 	for _, name := range r.Commitment.Names {
 		if slices.ContainsFunc(r.Block.Validators, func(v Validator) bool { return v.Key == name.Key && v.Signature != nil }) {
 			p.Signers = append(p.Signers, name.Member+"/"+name.Node)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/store"
 )
 
 // DoAtomic is Do for ops on assets that must all take effect, or none. If one is refused, the others have the code
@@ -16,6 +17,13 @@ func (l *Ledger) DoAtomic(ctx context.Context, ops ...Prepared) ([]Outcome, erro
 	entries := make([][]byte, len(ops))
 	for i, p := range ops {
 		entries[i], batch.item.RetryKey = p.item.Entry, append(batch.item.RetryKey, p.item.RetryKey...)
+	}
+	batch.Stage = func(b *store.Batch, ticket Ticket) {
+		for _, p := range ops {
+			if p.Stage != nil {
+				p.Stage(b, ticket)
+			}
+		}
 	}
 	var refusal *op.Refusal
 	if batch.item.Entry, refusal = machine.RulesOf(l.state.Head().Rules).Batch(entries); refusal != nil {

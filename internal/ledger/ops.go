@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -35,10 +36,15 @@ type Request struct {
 
 // Prepared is an op that is fit to be submitted. Its fields are what the access rules need.
 type Prepared struct {
-	Op            op.Name
-	Subject, OpID string
-	Actor         op.Actor
-	Assets        []string // that it packs or unpacks
+	Op             op.Name
+	Subject, OpID  string
+	Actor          op.Actor
+	Assets         []string       // that it packs or unpacks
+	Addressees     []op.Addressee // all that it names, if it is signed
+	Private, Files op.PrivateSet  // that it writes or erases, without their content
+
+	// Stage, if it is set, adds to the batch in which the op enters the journal, under the store's lock.
+	Stage func(*store.Batch, Ticket)
 
 	item   submit.Item
 	capped bool
@@ -60,7 +66,10 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 	}
 	member := l.opt.Identity.Card.Member
 	q, refusal := machine.RulesOf(l.state.Head().Rules).Read(entry, member)
-	p := Prepared{Op: q.Op.Op, Subject: q.Asset, OpID: q.OpID, Actor: q.Actor, Assets: q.Assets}
+	p := Prepared{Op: q.Op.Op, Subject: q.Asset, OpID: q.OpID, Actor: q.Actor, Assets: q.Assets, Private: q.Private, Files: q.Files}
+	if signed {
+		p.Addressees = append(slices.Clip(q.To), op.Addressee(q.Actor), q.ConfirmBy, q.As)
+	}
 	if refusal != nil {
 		if _, newest := machine.RulesOf(op.Rules).Read(entry, member); newest == nil {
 			return p, op.Refuse(refusal.Code, "%s; rules %d take this op, once the members have run waybill network upgrade", refusal.Detail, op.Rules)
@@ -115,7 +124,11 @@ func (l *Ledger) Submit(batch *store.Batch, p Prepared) (Ticket, *op.Refusal) {
 	if p.capped && l.state.Head().UsedBy(member, op.TimeOf(time.Now())) >= dailyBytes {
 		return Ticket{}, machine.OverCap(member, dailyBytes)
 	}
-	return l.journal.Add(batch, p.item)
+	ticket, refusal := l.journal.Add(batch, p.item)
+	if refusal == nil && p.Stage != nil {
+		p.Stage(batch, ticket)
+	}
+	return ticket, refusal
 }
 
 // JournalIsFilling reports whether the journal is over half full, so that publishers should be slowed.

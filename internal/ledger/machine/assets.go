@@ -73,6 +73,7 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 	if h.asset == nil {
 		h.creator = q.Actor.Member()
 	}
+	r.recordPrivate(&step, h.asset, after, &event)
 	r.emit(event, h, after)
 	r.emitContents(&step, op.Cause{Asset: q.Asset, Op: q.Op.Op, Seq: step.Seq})
 	return step.Seq, nil

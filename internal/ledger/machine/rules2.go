@@ -24,6 +24,9 @@ func rules2() *Rules {
 	ops[op.Accept].with("as")
 	ops[op.Pack] = assetOp(asset.Pack, "assets")
 	ops[op.Unpack] = assetOp(asset.Unpack, "assets")
+	ops[op.Create].with(op.PrivateField)
+	ops[op.Update].with(op.PrivateField, op.FilesField)
+	ops[op.Erase] = assetOp(asset.Erase, op.PrivateField, op.FilesField)
 	ops[PutModel].with("transitions.holder", "transitions.fields", "write_once", "close_in",
 		"custody", "custody.from", "custody.to", "custody.state", "custody.sets")
 	return rules

@@ -149,7 +149,7 @@ func (r *run) runOne(node *op.Node, j *job) row.Verdict {
 
 // digest tells a retry of the op from another op with the same op_id.
 func (j *job) digest(body []byte) op.Hash {
-	return canon.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), body)
+	return canon.Digest("waybill/op/1", []byte(j.Op.Op), []byte(j.Asset), j.withoutDigests(body))
 }
 
 func verdict(opID string, seq uint64, refusal *op.Refusal) row.Verdict {

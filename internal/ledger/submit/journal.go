@@ -159,6 +159,12 @@ func (j *Journal) oldest() span {
 	return j.spans[0]
 }
 
+// First is the ticket of the oldest op that is not known to be committed, or else that of the next to be added.
+func (j *Journal) First() Ticket {
+	s := j.oldest()
+	return Ticket{s.epoch, s.first}
+}
+
 // Read visits the ops of one epoch from a ticket up to, but not, number end, until visit returns false.
 // An item is valid only during its visit.
 func (j *Journal) Read(from Ticket, end uint64, visit func(Ticket, Item) bool) error {

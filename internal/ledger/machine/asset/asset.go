@@ -30,6 +30,8 @@ type World interface {
 	Contents(container *op.Asset) []*op.Asset
 	// Load is what an asset holds, at all levels.
 	Load(id string) row.Load
+	// Wrote reports whether a member wrote a private value or a file, in a version that the asset may not show.
+	Wrote(member, id, field, name string) bool
 	// Spend charges for work, and refuses an op that has done too much of it.
 	Spend(work int) *op.Refusal
 }
@@ -66,7 +68,7 @@ func (s *Step) Apply(change Change, before *op.Asset) (*op.Asset, *op.Refusal) {
 		return nil, op.Refuse(op.Exists, "the asset %s exists: update it, or choose another id", canon.Quote(s.Asset))
 	case before == nil && s.Op.Op != op.Create:
 		return nil, op.Refuse(op.NotFound, "there is no asset %s: create it first", canon.Quote(s.Asset))
-	case a.Closed:
+	case a.Closed && s.Op.Op != op.Erase:
 		return nil, op.Refuse(op.Closed, "the asset is closed, and that is final")
 	case s.IfVersion != nil && *s.IfVersion != a.Version:
 		return nil, op.Refuse(op.VersionConflict, "the asset is at version %d, not %d: read it again", a.Version, *s.IfVersion)

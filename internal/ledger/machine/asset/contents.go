@@ -171,7 +171,7 @@ func (s *Step) follow(event op.Name, item *op.Asset) *op.Asset {
 }
 
 // weight is the size of the part of an asset that has no small limit of its own.
-func weight(a *op.Asset) int { return len(a.Data) }
+func weight(a *op.Asset) int { return len(a.Data) + privateBytes(a.Private) + privateBytes(a.Files) }
 
 // loadWith is what an asset adds to its containers' loads: itself and its contents.
 func (s *Step) loadWith(item *op.Asset) row.Load {

@@ -18,6 +18,10 @@ func Create(s *Step, a *op.Asset) *op.Refusal {
 		return refusal
 	}
 	a.Type, a.State, a.Holder, a.Data, a.Location = s.Type, s.State, holder, s.Data, s.Place
+	if refusal := s.stampPrivate(); refusal != nil {
+		return refusal
+	}
+	a.Private = s.Private
 	if a.Data == nil {
 		a.Data = []byte("{}")
 	}
@@ -42,7 +46,11 @@ func Update(s *Step, a *op.Asset) *op.Refusal {
 	if a.Parent != "" && (s.Location != nil || confirmBy != "") {
 		return notPacked(a)
 	}
+	if refusal := s.stampPrivate(); refusal != nil {
+		return refusal
+	}
 	change := op.WaitingUpdate{
+		Private: s.Private, Files: s.Files,
 		ConfirmBy: confirmBy, Actor: s.Actor, Expires: after(s.Now, s.Expires), Seq: s.Seq,
 		Data: s.Data, State: s.State, Location: s.Place, ClearLocation: s.Location != nil && s.Place == nil,
 	}
@@ -109,6 +117,9 @@ func (s *Step) checkFields(way op.Transition, a *op.Asset) *op.Refusal {
 		return refusal
 	}
 	field, changed := op.LocationField, s.Location != nil && !samePlace(s.Place, a.Location) && !slices.Contains(way.Fields, op.LocationField)
+	if !changed {
+		field, changed = s.checkPrivateFields(way)
+	}
 	if !changed && s.Data != nil {
 		field, changed = model.ChangedOutside(way.Fields, merge(a.Data, s.Data))
 	}
@@ -156,8 +167,8 @@ func (s *Step) write(a *op.Asset, m *model.Compiled, change *op.WaitingUpdate) *
 		renewed.Expires = s.Now.Add(renewed.Duration)
 		a.Lease = &renewed
 	}
-	if change.Data == nil {
-		return nil
+	if refusal := writePrivate(a, change.Private, change.Files); refusal != nil || change.Data == nil {
+		return refusal
 	}
 	edit := merge(a.Data, change.Data)
 	if refusal := m.CheckWriteOnce(edit); refusal != nil {

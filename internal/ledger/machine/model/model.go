@@ -121,7 +121,9 @@ func checkTransition(t op.Transition) *op.Refusal {
 	if t.Holder != "" && len(t.By) > 0 {
 		return op.Refuse(op.Invalid, "it has both by and holder: write one transition for each")
 	}
-	pointers := slices.DeleteFunc(slices.Clone(t.Fields), func(field string) bool { return field == op.LocationField })
+	pointers := slices.DeleteFunc(slices.Clone(t.Fields), func(field string) bool {
+		return field == op.LocationField || field == op.PrivateField || field == op.FilesField
+	})
 	return op.RefusalOf(cmp.Or(err, checkPointers("fields", pointers)))
 }
 

@@ -91,6 +91,10 @@ func (s *Syntax) set(o *op.Op, field canon.Value) (refusal *op.Refusal) {
 		o.As, refusal = addressee(field)
 	case field.Name == "assets":
 		o.Assets, refusal = assetIDs(field)
+	case field.Name == op.PrivateField:
+		o.Private, refusal = s.privateSet(o.Op, field)
+	case field.Name == op.FilesField:
+		o.Files, refusal = s.privateSet(o.Op, field)
 	case field.Name == "to":
 		o.To, refusal = s.addressees(field)
 	case field.Name == "expires":
@@ -115,6 +119,8 @@ func checkWhole(o *op.Op) *op.Refusal {
 		return op.Refuse(op.Invalid, "reassign needs to: one MEMBER/USER")
 	case (o.Op == op.Pack || o.Op == op.Unpack) && len(o.Assets) == 0:
 		return op.Refuse(op.Invalid, "%s needs assets: a list of asset ids", o.Op)
+	case o.Op == op.Erase && len(o.Private)+len(o.Files) == 0:
+		return op.Refuse(op.Invalid, "erase needs private or files: a list of names")
 	}
 	return nil
 }

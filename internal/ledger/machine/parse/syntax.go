@@ -19,6 +19,8 @@ type Syntax struct {
 	JWTClaims bool
 	// NoNonCharacters keeps those of Unicode out of the id of a new asset, since MQTT clients may refuse them in a topic.
 	NoNonCharacters bool
+	// PrivateValues lets an op hold private values, as it does until it reaches its node. No version of the rules sets it.
+	PrivateValues bool
 }
 
 func (s *Syntax) names() []op.Name { return slices.Sorted(maps.Keys(s.Ops)) }
@@ -26,7 +28,7 @@ func (s *Syntax) names() []op.Name { return slices.Sorted(maps.Keys(s.Ops)) }
 // clientSyntax is what package op describes, which is the newest rules. It checks input early, and decides no verdict.
 var clientSyntax = func() *Syntax {
 	s := &Syntax{
-		Ops: map[op.Name][]string{}, JWTClaims: true, NoNonCharacters: true,
+		Ops: map[op.Name][]string{}, JWTClaims: true, NoNonCharacters: true, PrivateValues: true,
 		MaxBodyBytes: op.MaxBodyBytes, MaxSignedBytes: op.MaxSignedBytes, MaxDepth: op.MaxDepth, MaxAddressees: op.MaxAddressees,
 	}
 	for _, name := range op.AssetOps() {
@@ -68,3 +70,6 @@ func unknownField(v canon.Value, prefix string, paths []string) string {
 	}
 	return ""
 }
+
+// JWS is Syntax.JWS under the newest rules.
+func JWS(token []byte) (Signed, *op.Refusal) { return clientSyntax.JWS(token) }

@@ -88,7 +88,7 @@ func AssetJSON(a *op.Asset) []byte {
 	if a.Contains != 0 {
 		o = o.number("contains", a.Contains)
 	}
-	return o.close()
+	return o.private(op.PrivateField, a.Private).private(op.FilesField, a.Files).close()
 }
 
 func appendPlace(l op.Location, b []byte) []byte {
@@ -120,7 +120,7 @@ func appendPending(w op.WaitingUpdate, b []byte) []byte {
 	if w.ClearLocation {
 		o = o.flag("clear_location", true)
 	}
-	return o.number("seq", w.Seq).close()
+	return o.number("seq", w.Seq).private(op.PrivateField, w.Private).private(op.FilesField, w.Files).close()
 }
 
 // HashOfEvent reads the hash in what SealEvent wrote, without parsing the rest.
@@ -147,7 +147,7 @@ func SealEvent(e *op.Event, network string) []byte {
 	if e.Key != nil {
 		o = o.text("signature", e.Signature).text("key", e.Key.String())
 	}
-	o = o.raw("body", e.Body).close()
+	o = o.raw("body", e.Body).private(op.PrivateField, e.Private).private(op.FilesField, e.Files).close()
 	e.Hash = canon.Digest("waybill/event/1", []byte(network), o)
 	hex.Encode(o[at:], e.Hash[:])
 	return o

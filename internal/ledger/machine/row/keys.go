@@ -27,6 +27,7 @@ const (
 	Anchors    Table = 'k' // node, epoch, seq: JSON
 	Handovers  Table = 'b' // height: the header at that height names new validators
 	Loads      Table = 'L' // id: the Load of an asset that contains others
+	Writings   Table = 'W' // a Writing: the seq of the event that last erased it, or 0
 )
 
 // Hashed reports whether each row of the table is a leaf of the tree, from rules 2 on. Naming a table here is all that
@@ -34,7 +35,7 @@ const (
 // the same bytes on every node. Assets and anchors have leaves of their own kind.
 func (t Table) Hashed() bool {
 	switch t {
-	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers, Loads:
+	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers, Loads, Writings:
 		return true
 	default:
 		return false
