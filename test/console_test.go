@@ -71,7 +71,7 @@ func TestTheDemoTakesAnOrderThroughItsMishaps(t *testing.T) {
 	cmd := harness.Command(t, "demo", "--orders", "1", "--json", "--base-port", fmt.Sprint(harness.Ports(t)))
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
 	result := harness.Finish(t, cmd).Expect(t, 0, "loses power", "takes order-1 over", "has caught up", "Its receipt verifies",
-		"the model has no such handover", "paintshop, haulier, carmaker.")
+		"the model has no such handover", "paintshop, haulier, carmaker.", `has {"paint_eur":1250}, and the haulier's only the digest`)
 	var got demo.Summary
 	assert.NoError(t, json.Unmarshal([]byte(result.Stdout), &got))
 	if got.Completed != 1 || got.Takeovers == 0 || !got.ValidatorResumed || got.WarnedNear == 0 || got.WarnedFar != 0 {

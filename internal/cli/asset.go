@@ -35,6 +35,8 @@ func assetCommand() *cobra.Command {
 		r.opCommand(op.Close, "Close an asset for good; its history stays", `order-17`),
 		r.opCommand(op.Pack, "Put assets that you hold into this one", `pallet-1 --assets carton-1,carton-2`),
 		r.opCommand(op.Unpack, "Take assets out of this one", `pallet-1 --assets carton-2`),
+		r.opCommand(op.Erase, "Delete private values and files that your member wrote, from every node", `order-17 --private price --files note`),
+		r.assetAttachCommand(), r.assetFileCommand(),
 		r.assetBatchCommand(), r.assetGetCommand(), r.assetListCommand(), r.assetHistoryCommand(), r.assetWatchCommand(), r.assetReceiptCommand(),
 	)
 	return cmd
@@ -68,9 +70,12 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 		Example: fmt.Sprintf("  waybill asset %s %s", name, example),
 	}
 	for _, field := range name.Fields() {
-		if field == "to" || field == "assets" {
+		switch field {
+		case "to", "assets":
 			cmd.Flags().StringSlice(field, nil, fieldUsage(field))
-		} else {
+		case op.PrivateField, op.FilesField:
+			addPrivateFlags(cmd, name, field)
+		default:
 			cmd.Flags().String(flagOf(field), "", fieldUsage(field))
 		}
 	}
@@ -92,19 +97,23 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 			_ = warnOfNames(ctx, cmd, c, o.Type, append([]op.Addressee{o.ConfirmBy, o.As}, o.To...)...)
 			event, err = submitOp(ctx, cmd, c, o, *keyFile, actor)
 		}
-		if *asJSON {
-			return printResult(cmd.OutOrStdout(), event, err)
-		}
-		if err == nil {
-			fmt.Fprintln(cmd.OutOrStdout(), harmless(describeCommit(event)))
-		}
-		return err
+		return printCommit(cmd, event, err, *asJSON)
 	})
 	return cmd
 }
 
+func printCommit(cmd *cobra.Command, event *op.Event, err error, asJSON bool) error {
+	if asJSON {
+		return printResult(cmd.OutOrStdout(), event, err)
+	}
+	if err == nil {
+		fmt.Fprintln(cmd.OutOrStdout(), harmless(describeCommit(event)))
+	}
+	return err
+}
+
 func describeCommit(e *op.Event) string {
-	return fmt.Sprintf("%s is at version %d: %s by %s (event %d, block %d)", e.Asset, e.Version, e.Op, e.Actor, e.Seq, e.Height)
+	return fmt.Sprintf("%s is at version %d: %s by %s (event %d, block %d)", e.Asset, e.Version, e.Op, withUser(e.Actor, e.Aliases), e.Seq, e.Height)
 }
 
 // signerOf is the actor that --as names. It is empty if the flag sets the op's field "as" to a member or a service.
@@ -125,6 +134,9 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 	object, refusal := parse.Object([]byte(body))
 	if refusal != nil {
 		return op.Op{}, refusal
+	}
+	if cmd.Flags().Changed("readers") && !cmd.Flags().Changed(op.PrivateField) {
+		return op.Op{}, usagef("--readers goes with --private; data is read by every member")
 	}
 	for _, field := range name.Fields() {
 		namesSigner := field == "as" && cmd.Flag("as").Value.String() == string(signerOf(cmd, name))
@@ -148,13 +160,13 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 func fieldValue(cmd *cobra.Command, field string) (canon.Value, error) {
 	text := cmd.Flag(flagOf(field)).Value.String()
 	switch field {
-	case "to", "assets":
-		names, _ := cmd.Flags().GetStringSlice(field)
-		list := canon.Value{Kind: canon.Array}
-		for _, name := range names {
-			list.Items = append(list.Items, canon.Value{Kind: canon.String, Text: strings.TrimSpace(name)})
+	case "to", "assets", op.FilesField:
+		return listFlagValue(cmd, field), nil
+	case op.PrivateField:
+		if cmd.Name() == string(op.Erase) {
+			return listFlagValue(cmd, field), nil
 		}
-		return list, nil
+		return privateFlagValue(cmd)
 	case "if_version":
 		if _, err := strconv.ParseUint(text, 10, 64); err != nil {
 			return canon.Value{}, usagef("--if-version %s: it must be a whole number", text)
@@ -193,18 +205,26 @@ func readArgument(cmd *cobra.Command, text string) (string, error) {
 	return textfile.Clean(input)
 }
 
-// submitOp finds the actor by its key, unless it is named.
 func submitOp(ctx context.Context, cmd *cobra.Command, c *client.Client, o op.Op, keyFile string, actor op.Actor) (*op.Event, error) {
 	if keyFile == "" {
 		return c.Submit(ctx, o)
 	}
-	key, err := readPrivateKey(cmd, keyFile)
+	signer, err := findSigner(ctx, cmd, c, keyFile, actor)
 	if err != nil {
 		return nil, err
 	}
+	return c.SubmitAs(ctx, signer, o)
+}
+
+// findSigner finds the actor by its key, unless it is named.
+func findSigner(ctx context.Context, cmd *cobra.Command, c *client.Client, keyFile string, actor op.Actor) (op.Signer, error) {
+	key, err := readPrivateKey(cmd, keyFile)
+	if err != nil {
+		return op.Signer{}, err
+	}
 	network, err := c.Network(ctx)
 	if err != nil {
-		return nil, err
+		return op.Signer{}, err
 	}
 	var owners []op.Actor
 	for _, a := range network.Actors {
@@ -215,11 +235,11 @@ func submitOp(ctx context.Context, cmd *cobra.Command, c *client.Client, o op.Op
 	switch {
 	case actor != "":
 	case len(owners) == 0:
-		return nil, op.Refuse(op.Unauthenticated, "no actor has the key in %[1]s: an admin registers it with 'waybill actor register USER --key %[1]s'", keyFile)
+		return op.Signer{}, op.Refuse(op.Unauthenticated, "no actor has the key in %[1]s: an admin registers it with 'waybill actor register USER --key %[1]s'", keyFile)
 	case len(owners) > 1:
-		return nil, usagef("%s all have the key in %s: name one with --as", joined(owners), keyFile)
+		return op.Signer{}, usagef("%s all have the key in %s: name one with --as", joined(owners), keyFile)
 	default:
 		actor = owners[0]
 	}
-	return c.SubmitAs(ctx, op.Signer{Actor: actor, Key: key, Network: network.Network}, o)
+	return op.Signer{Actor: actor, Key: key, Network: network.Network}, nil
 }

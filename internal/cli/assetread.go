@@ -54,7 +54,7 @@ func printAsset(w io.Writer, a *op.Asset) error {
 	table.row("type", a.Type)
 	table.row("version", a.Version)
 	table.row("state", stateOf(a))
-	table.row("holder", a.Holder)
+	table.row("holder", withUser(a.Holder, a.Aliases))
 	if a.Parent != "" {
 		table.row("packed in", a.Parent)
 	}
@@ -62,6 +62,7 @@ func printAsset(w io.Writer, a *op.Asset) error {
 		table.row("contains", counted(a.Contains, "asset"))
 	}
 	table.row("data", string(a.Data))
+	addPrivateRows(table, a)
 	if a.Location != nil {
 		location, _ := a.Location.MarshalJSON() // It cannot fail.
 		table.row("location", string(location))
@@ -279,11 +280,15 @@ func (r *remote) assetReceiptCommand() *cobra.Command {
 	}
 	jsonFlag(cmd) // It prints JSON either way.
 	version := cmd.Flags().Uint64("version", 0, "prove the event that gave the asset this version")
+	disclose := cmd.Flags().String("disclose", "", "also show the private value, or the salt of the file, with this `name`")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		var proof *receipt.Receipt
-		if *version == 0 {
+		switch {
+		case *disclose != "":
+			proof, err = c.DisclosingReceipt(cmd.Context(), args[0], *version, *disclose)
+		case *version == 0:
 			proof, err = c.StateReceipt(cmd.Context(), args[0])
-		} else {
+		default:
 			proof, err = c.EventReceipt(cmd.Context(), args[0], *version)
 		}
 		if err != nil {

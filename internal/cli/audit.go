@@ -26,6 +26,7 @@ func auditCommand() *cobra.Command {
 	cmd.AddCommand(
 		auditWhoCommand(r), auditTraceCommand(r), auditUndeliveredCommand(r), auditDeniedCommand(r), auditDropoutsCommand(r),
 		auditCheckCommand(r), auditRecordsCommand(r), auditWatchCommand(r), auditExportCommand(r), auditPlansCommand(r), auditVerifyCommand(r),
+		auditReceiptCommand(r),
 	)
 	return cmd
 }

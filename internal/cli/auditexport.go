@@ -122,34 +122,21 @@ func auditVerifyCommand(r *remote) *cobra.Command {
 }
 
 // verifyFile checks a signed audit export or a receipt, whichever the file is. It reads it once, so it may be a pipe.
-func verifyFile(w io.Writer, path string, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
+func verifyFile(w io.Writer, path, payloadPath string, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	in := bufio.NewReader(file)
-	if heading, _ := in.Peek(len(evidence.Heading)); string(heading) == evidence.Heading {
+	if heading, _ := in.Peek(len(evidence.Heading)); string(heading) == evidence.Heading && payloadPath == "" {
 		return verifyTrail(w, in, genesis, trust, asJSON)
 	}
-	return verifyReceipt(w, path, in, genesis, trust, asJSON)
+	return verifyReceipt(w, path, payloadPath, in, genesis, trust, asJSON)
 }
 
 func verifyTrail(w io.Writer, export io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
-	report, failure := evidence.Verify(export, func(file []byte) (evidence.Proof, error) {
-		r, err := receipt.Parse(file)
-		if err != nil {
-			return evidence.Proof{}, err
-		}
-		proven, err := receipt.Verify(r, genesis, trust)
-		if err != nil {
-			return evidence.Proof{}, err
-		}
-		if proven.Anchor == nil {
-			return evidence.Proof{}, errors.New("its receipt is not for an anchor")
-		}
-		return evidence.Proof{Network: genesis.Network, Anchor: *proven.Anchor, Signers: proven.Signers}, nil
-	})
+	report, failure := evidence.Verify(export, anchorProver(genesis, trust))
 	if failure != nil {
 		failure = fmt.Errorf("the audit trail does not verify: %w", failure)
 	}
@@ -190,4 +177,22 @@ func printTrailReport(w io.Writer, r *evidence.Report, whole bool) error {
 	}
 	t.row("unanchored", counted(r.Unanchored, "record")+" at the end")
 	return t.flush()
+}
+
+// anchorProver returns what checks the ledger's receipt for an anchor.
+func anchorProver(genesis op.Genesis, trust receipt.Trust) func([]byte) (evidence.Proof, error) {
+	return func(file []byte) (evidence.Proof, error) {
+		r, err := receipt.Parse(file)
+		if err != nil {
+			return evidence.Proof{}, err
+		}
+		proven, err := receipt.Verify(r, genesis, trust)
+		if err != nil {
+			return evidence.Proof{}, err
+		}
+		if proven.Anchor == nil {
+			return evidence.Proof{}, errors.New("its receipt is not for an anchor")
+		}
+		return evidence.Proof{Network: genesis.Network, Anchor: *proven.Anchor, Signers: proven.Signers}, nil
+	}
 }

@@ -67,7 +67,7 @@ func (r *remote) connect(cmd *cobra.Command) (*endpoint, error) {
 	}
 	e := &endpoint{url: address, user: r.user, http: &http.Client{Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
-		TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: answerTimeout,
+		TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: answerTimeout, ExpectContinueTimeout: 5 * time.Second,
 	}}}
 	if r.user != "" {
 		e.password, err = loginPassword(cmd, r.user)

@@ -41,7 +41,7 @@ func addCommands(root *cobra.Command) {
 	group("Run a node:", serveCommand(), statusCommand(), passwdCommand(), configCommand(), backupCommand(), restoreCommand(), ngsiCommand())
 	group("Manage a running node:", userCommand(), roleCommand(), clientCommand(), banCommand(), retainedCommand(), reloadCommand())
 	group("Form a network:", testnetCommand(), initCommand(), networkCommand())
-	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand())
+	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand(), forgetCommand())
 	group("Try and measure:", demoCommand(), probeCommand(), simCommand())
 	root.AddCommand(versionCommand())
 }

@@ -28,6 +28,7 @@ func statusCommand() *cobra.Command {
 		brokerRows(t, &status)
 		ngsiRows(t, status.NGSI)
 		ledgerRows(t, &status.Ledger)
+		privateRows(t, &status)
 		restoreRows(t, status.Restored)
 		peerRows(t, status.Peers)
 		return t.flush()

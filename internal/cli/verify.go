@@ -3,11 +3,13 @@ package cli
 import (
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
@@ -21,6 +23,7 @@ func verifyCommand() *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	genesisPath := cmd.Flags().String("genesis", "", "the network's genesis `file`")
 	trustText := cmd.Flags().String("trust", "", "also demand this `HEIGHT:HASH`, printed by an earlier verify, which guards against keys that have left the network")
+	payloadPath := cmd.Flags().String("payload", "", "also demand that this `file` is the payload of the message that the receipt proves, or the file that it discloses")
 	require(cmd, "genesis")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		trust, err := parseTrustFlag(*trustText)
@@ -31,7 +34,7 @@ func verifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return verifyFile(cmd.OutOrStdout(), args[0], genesis, trust, *asJSON)
+		return verifyFile(cmd.OutOrStdout(), args[0], *payloadPath, genesis, trust, *asJSON)
 	}
 	return cmd
 }
@@ -48,10 +51,13 @@ func parseTrustFlag(text string) (receipt.Trust, error) {
 	return trust, nil
 }
 
-func verifyReceipt(w io.Writer, path string, file io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
+func verifyReceipt(w io.Writer, path, payloadPath string, file io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
 	text, err := textfile.ReadFrom(file, path, receipt.MaxBytes)
 	if err != nil {
 		return err
+	}
+	if evidence.IsMessageReceipt([]byte(text)) {
+		return verifyMessage(w, []byte(text), payloadPath, anchorProver(genesis, trust), asJSON)
 	}
 	r, err := receipt.Parse([]byte(text))
 	if err != nil {
@@ -61,6 +67,11 @@ func verifyReceipt(w io.Writer, path string, file io.Reader, genesis op.Genesis,
 	if err != nil {
 		return fmt.Errorf("%s proves nothing: %w", path, err)
 	}
+	if payloadPath != "" {
+		if err := verifyDisclosedFile(proven, payloadPath); err != nil {
+			return fmt.Errorf("--payload %s: %w", payloadPath, err)
+		}
+	}
 	if asJSON {
 		return printJSON(w, proven)
 	}
@@ -69,11 +80,29 @@ func verifyReceipt(w io.Writer, path string, file io.Reader, genesis op.Genesis,
 	if e := proven.Event; e != nil && e.Key != nil {
 		table.row("op signed by", fmt.Sprintf("%s, with the key %s", e.Actor, e.Key))
 	}
+	switch d := proven.Disclosed; {
+	case d == nil:
+	case d.Value != nil:
+		table.row("discloses", fmt.Sprintf("%s is %s", d.Name, d.Value))
+	case payloadPath != "":
+		table.row("discloses", fmt.Sprintf("the file %s is %s", d.Name, payloadPath))
+	default:
+		table.row("not checked", fmt.Sprintf("the file %s: give it with --payload", d.Name))
+	}
 	table.row("network", genesis.Network)
 	table.row("block", fmt.Sprintf("%d, at %s", proven.Height, proven.Time))
 	table.row("signed by", joined(proven.Signers))
 	table.row("for --trust", proven.Trust)
 	return table.flush()
+}
+
+func verifyDisclosedFile(proven *receipt.Proven, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return proven.VerifyFile(file)
 }
 
 func claimOf(p *receipt.Proven) string {

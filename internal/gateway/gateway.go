@@ -16,14 +16,18 @@ import (
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/private"
+	"github.com/waybill-broker/waybill/internal/private/alias"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
 // Options configure New.
 type Options struct {
-	Store  *store.Store // the broker's store
-	Ledger *ledger.Ledger
-	Log    *slog.Logger
+	Store   *store.Store // the broker's store
+	Ledger  *ledger.Ledger
+	Vault   *private.Vault
+	Aliases *alias.Table
+	Log     *slog.Logger
 }
 
 // Gateway connects one node's broker to its ledger. Register its Handlers with the broker, and the Gateway itself as
@@ -44,7 +48,7 @@ type Gateway struct {
 
 // New returns a gateway whose relay resumes from its stored position.
 func New(opt Options) (*Gateway, error) {
-	service := NewService(opt.Ledger)
+	service := &Service{ledger: opt.Ledger, vault: opt.Vault, aliases: opt.Aliases, member: opt.Ledger.Identity().Card.Member}
 	g := &Gateway{Options: opt, service: service, network: service.NetworkID(), subscribers: newSubscribers()}
 	g.journalBackpressure.Limit = 1
 	var err error

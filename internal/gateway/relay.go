@@ -45,6 +45,9 @@ func (g *Gateway) relayNext(ctx context.Context, position *relayPosition) error 
 	if err != nil {
 		return err
 	}
+	for i := range results {
+		g.service.checkRetry(ctx, &results[i])
+	}
 	end := g.Ledger.Seq()
 	for ctx.Err() == nil {
 		g.skipMissingEvents(position)
@@ -116,6 +119,7 @@ func (g *Gateway) deliverEvent(batch *store.Batch, r *query.Record) {
 	if g.subscribers.states > 0 {
 		g.broker.Inject(batch, assetMessage(r, stateTopic(r.Asset), r.State))
 	}
+	g.service.nameAddressees(r)
 	for _, m := range g.subscribers.askMessages(r) {
 		g.broker.Inject(batch, m)
 	}

@@ -30,13 +30,13 @@ func (h handler) Subscribe(interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
 	root, _, _ := splitTopic(filter)
 	matchesAsks := root != assetRoot && topic.Overlaps(filter, root+"/+/+")
 	switch {
-	case !matchesAsks && !matchesEvents(filter) && !matchesStates(filter):
-		return invalid("the ledger's topics are $asset/ID/events, $asset/ID/state, $inbox/MEMBER/USER and $service/MEMBER/NAME")
+	case !matchesAsks && !matchesEvents(filter) && !matchesStates(filter) && !matchesValues(filter):
+		return invalid("the ledger's topics are $asset/ID/events, $asset/ID/state, $asset/ID/private/NAME, $inbox/MEMBER/USER and $service/MEMBER/NAME")
 	case interest.HasFrom && (!matchesEvents(filter) || interest.Group != ""):
 		return invalid("of the ledger's topics, $from replays only $asset/ID/events, and not under $share")
 	case interest.HasFrom:
 		return replayCursor{network: h.network, seq: max(interest.From, 1) - 1}.encode(), nil
-	case interest.Group == "" && (matchesAsks || matchesStates(filter)):
+	case interest.Group == "" && (matchesAsks || matchesStates(filter) || matchesValues(filter)):
 		return replayCursor{network: h.network, seq: h.Ledger.Seq(), listing: true}.encode(), nil
 	}
 	return nil, nil
@@ -111,6 +111,7 @@ func (s *replayStep) readLog() error {
 			return nil
 		}
 		s.cursor.seq = r.Seq
+		s.service.nameAddressees(r)
 		if !s.add(messagesFor(s.filter, r)...) {
 			return nil
 		}
@@ -132,9 +133,16 @@ func (s *replayStep) listStates() error {
 		if r.Seq > s.cursor.seq {
 			continue
 		}
-		m := assetMessage(r, stateTopic(r.Asset), r.State)
-		m.Retain = true
-		if !s.add(m) && i+1 < len(list.Items) {
+		messages, err := s.presentValues(s.filter, r)
+		if err != nil {
+			return err
+		}
+		if topic.Matches(s.filter, stateTopic(r.Asset)) {
+			m := assetMessage(r, stateTopic(r.Asset), r.State)
+			m.Retain = true
+			messages = append(messages, m)
+		}
+		if !s.add(messages...) && i+1 < len(list.Items) {
 			return nil
 		}
 	}
@@ -167,6 +175,7 @@ func (s *replayStep) listAsks() error {
 			break
 		}
 		s.cursor.ask = r.Seq
+		s.service.nameAddressees(r)
 		if !s.add(messagesFor(s.filter, r)...) {
 			break
 		}

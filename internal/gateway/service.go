@@ -9,6 +9,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+	"github.com/waybill-broker/waybill/internal/private"
+	"github.com/waybill-broker/waybill/internal/private/alias"
 )
 
 // Service is how every protocol submits ops and reads the ledger on a caller's behalf. It checks the caller's rights,
@@ -18,19 +20,20 @@ import (
 //	pack or unpack an asset            the same, for it and for its container
 //	read an asset, or its receipt      read  $asset/ID/state
 //	read an event, or its receipt      read  $asset/ID/events
+//	read a private value or a file     read  $asset/ID/private/NAME
 //	change the directory               be an admin
 //
 // An error that the caller can correct is an *op.Refusal. A Service is safe for concurrent use.
 type Service struct {
-	ledger *ledger.Ledger
+	ledger  *ledger.Ledger
+	vault   *private.Vault
+	aliases *alias.Table
+	member  string
 }
-
-// NewService returns the service for a ledger.
-func NewService(l *ledger.Ledger) *Service { return &Service{ledger: l} }
 
 // ActorOf returns the actor as which a caller's unsigned ops are submitted.
 func (s *Service) ActorOf(who *auth.Principal) op.Actor {
-	return op.Actor(mqtt.ActorOf(s.ledger.Identity().Card.Member, who.User))
+	return op.Actor(s.onLedger(string(mqtt.ActorOf(s.member, who.User))))
 }
 
 // authorizeOp checks that the caller may submit an op. For a signed op, name and subject are those that were signed.

@@ -16,7 +16,7 @@ func (s *Service) Asset(who *auth.Principal, id string) (query.Record, error) {
 	if err := authorizeRead(who, id, stateTopic); err != nil {
 		return query.Record{}, err
 	}
-	return s.ledger.Asset(id)
+	return s.newViewer(who).asset(s.ledger.Asset(id))
 }
 
 // AssetVersion returns the record of one version of an asset.
@@ -24,7 +24,7 @@ func (s *Service) AssetVersion(who *auth.Principal, id string, version uint64) (
 	if err := authorizeRead(who, id, stateTopic); err != nil {
 		return query.Record{}, err
 	}
-	return s.ledger.AssetVersion(id, version)
+	return s.newViewer(who).asset(s.ledger.AssetVersion(id, version))
 }
 
 // AssetAt returns an asset's last record at or before a time.
@@ -32,7 +32,7 @@ func (s *Service) AssetAt(who *auth.Principal, id string, at op.Time) (query.Rec
 	if err := authorizeRead(who, id, stateTopic); err != nil {
 		return query.Record{}, err
 	}
-	return s.ledger.AssetAt(id, at)
+	return s.newViewer(who).asset(s.ledger.AssetAt(id, at))
 }
 
 // Page selects part of a list.
@@ -48,7 +48,8 @@ func (p Page) readableOnly(who *auth.Principal, topicOf func(asset string) strin
 
 // ListAssets returns the latest records of the assets that match a filter and that the caller may read, by id.
 func (s *Service) ListAssets(who *auth.Principal, filter query.Filter, page Page) (query.List, error) {
-	return s.ledger.Assets(filter, page.readableOnly(who, stateTopic))
+	filter.Holder, filter.OfferedTo = s.onLedger(filter.Holder), s.onLedger(filter.OfferedTo)
+	return s.newViewer(who).assets(s.ledger.Assets(filter, page.readableOnly(who, stateTopic)))
 }
 
 // StateReceipt proves an asset's present state, or that there is no such asset. It waits until the block that proves

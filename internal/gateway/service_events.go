@@ -7,7 +7,6 @@ import (
 	"strconv"
 
 	"github.com/waybill-broker/waybill/internal/auth"
-	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 )
 
@@ -27,7 +26,7 @@ func (s *Service) ListEvents(who *auth.Principal, filter query.EventFilter, page
 	if err := authorizeFilter(who, filter); err != nil {
 		return query.List{}, err
 	}
-	return s.ledger.ListEvents(filter, page.readableOnly(who, eventsTopic))
+	return s.listEvents(who, filter, page)
 }
 
 // History is ListEvents for the asset that the filter names, which must exist.
@@ -38,16 +37,20 @@ func (s *Service) History(who *auth.Principal, filter query.EventFilter, page Pa
 	if _, err := s.ledger.Asset(filter.Asset); err != nil {
 		return query.List{}, err
 	}
-	return s.ledger.ListEvents(filter, page.readableOnly(who, eventsTopic))
+	return s.listEvents(who, filter, page)
+}
+
+func (s *Service) listEvents(who *auth.Principal, filter query.EventFilter, page Page) (query.List, error) {
+	return s.newViewer(who).events(s.ledger.ListEvents(filter, page.readableOnly(who, eventsTopic)))
 }
 
 // EventStream follows the ledger's log for one caller. It reads only when Next is called, so a slow consumer delays
 // only itself. It holds no resources, and is not safe for concurrent use.
 type EventStream struct {
-	ledger *ledger.Ledger
-	who    *auth.Principal
-	filter query.EventFilter
-	after  uint64 // every event up to this seq has been returned or skipped
+	service *Service
+	who     *auth.Principal
+	filter  query.EventFilter
+	after   uint64 // every event up to this seq has been returned or skipped
 }
 
 // Follow returns a stream of the events after a seq that match a filter. The caller's rights are checked for each event.
@@ -59,13 +62,13 @@ func (s *Service) Follow(who *auth.Principal, filter query.EventFilter, after ui
 	if after == 0 {
 		after = s.ledger.PrunedTo()
 	}
-	return &EventStream{ledger: s.ledger, who: who, filter: filter, after: after}, nil
+	return &EventStream{service: s, who: who, filter: filter, after: after}, nil
 }
 
 // Next waits for at least one more event. If ctx ends first, it returns ctx's error, and the stream can still be used.
 func (e *EventStream) Next(ctx context.Context) ([]query.Record, error) {
 	for ctx.Err() == nil {
-		changed := e.ledger.Changed()
+		changed := e.service.ledger.Changed()
 		events, more, err := e.readPage()
 		if err != nil || len(events) > 0 {
 			return events, err
@@ -83,9 +86,9 @@ func (e *EventStream) Next(ctx context.Context) ([]query.Record, error) {
 
 // readPage advances the stream by one page, which may be empty even though more of the log remains to be read.
 func (e *EventStream) readPage() (events []query.Record, more bool, err error) {
-	end := e.ledger.Seq()
+	end := e.service.ledger.Seq()
 	page := Page{After: strconv.FormatUint(e.after, 10), Limit: streamBatch}
-	list, err := e.ledger.ListEvents(e.filter, page.readableOnly(e.who, eventsTopic))
+	list, err := e.service.listEvents(e.who, e.filter, page)
 	if err != nil {
 		return nil, false, err
 	}

@@ -3,6 +3,7 @@ package gateway
 // This file holds the service's methods that submit ops and report their outcomes.
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -12,6 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
+	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -23,12 +25,14 @@ type Request struct {
 	// AssignOpID gives an unsigned op a random op_id if it has none, so that Outcome can find it later.
 	AssignOpID bool
 
-	returnAddress []byte // where the relay sends the outcome of an op that came by MQTT
+	returnAddress []byte          // where the relay sends the outcome of an op that came by MQTT
+	upload        *private.Upload // the file that the op attaches
 }
 
 // AuthorizedOp is an op that is well formed and that its caller may submit. Only Prepare makes one.
 type AuthorizedOp struct {
 	prepared ledger.Prepared
+	who      *auth.Principal
 }
 
 // OpID returns the op's op_id, or "" if it has none.
@@ -45,9 +49,7 @@ func (s *Service) Prepare(who *auth.Principal, r Request) (AuthorizedOp, *op.Ref
 		assignedID = rand.Text()
 		r.Body = parse.WithOpID(r.Body, assignedID)
 	}
-	prepared, refusal := s.ledger.Prepare(ledger.Request{
-		Op: r.Op, Subject: r.Subject, Body: r.Body, Reply: r.returnAddress, User: who.User, Admin: who.IsAdmin(),
-	})
+	prepared, refusal := s.prepareConcealed(who, r)
 	if refusal == nil {
 		refusal = authorizeOp(who, prepared.Op, prepared.Subject)
 	}
@@ -56,26 +58,26 @@ func (s *Service) Prepare(who *auth.Principal, r Request) (AuthorizedOp, *op.Ref
 	}
 	switch {
 	case refusal == nil:
-		return AuthorizedOp{prepared}, nil
+		return AuthorizedOp{prepared, who}, nil
 	case prepared.OpID == assignedID:
 		return AuthorizedOp{}, refusal
 	default:
-		return AuthorizedOp{ledger.Prepared{OpID: prepared.OpID}}, refusal
+		return AuthorizedOp{prepared: ledger.Prepared{OpID: prepared.OpID}}, refusal
 	}
 }
 
 // Submit writes ops to the journal in order, and waits for their outcomes until ctx ends. An op that has not been
 // committed by then has Waiting set in its outcome: it is on disk, and will be committed later.
 func (s *Service) Submit(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Outcome, error) {
-	return submitWith(ctx, s.ledger.Do, ops)
+	return s.submitWith(ctx, s.ledger.Do, ops)
 }
 
 // SubmitAtomic is Submit for ops on assets that must all take effect, or none.
 func (s *Service) SubmitAtomic(ctx context.Context, ops ...AuthorizedOp) ([]ledger.Outcome, error) {
-	return submitWith(ctx, s.ledger.DoAtomic, ops)
+	return s.submitWith(ctx, s.ledger.DoAtomic, ops)
 }
 
-func submitWith(ctx context.Context, do func(context.Context, ...ledger.Prepared) ([]ledger.Outcome, error), ops []AuthorizedOp) ([]ledger.Outcome, error) {
+func (s *Service) submitWith(ctx context.Context, do func(context.Context, ...ledger.Prepared) ([]ledger.Outcome, error), ops []AuthorizedOp) ([]ledger.Outcome, error) {
 	if len(ops) == 0 {
 		return nil, nil
 	}
@@ -87,7 +89,13 @@ func submitWith(ctx context.Context, do func(context.Context, ...ledger.Prepared
 	if outcomes == nil {
 		return nil, err
 	}
-	return outcomes, nil
+	v := s.newViewer(ops[0].who)
+	defer v.close()
+	for i := range outcomes {
+		s.checkRetry(v.ctx, &outcomes[i])
+		outcomes[i].Event = v.show(outcomes[i].Event)
+	}
+	return outcomes, nil // The ops are committed, even if a value could not be read.
 }
 
 // stage is Submit for a caller that has a batch open and must not wait. The op is in the journal once batch is synced.
@@ -98,6 +106,14 @@ func (s *Service) stage(batch *store.Batch, authorized AuthorizedOp) *op.Refusal
 
 // Outcome finds an actor's op by its op_id, and waits for its outcome as Submit does.
 func (s *Service) Outcome(ctx context.Context, who *auth.Principal, actor op.Actor, opID string) (ledger.Outcome, error) {
+	outcome, err := s.awaitOutcome(ctx, who, op.Actor(s.onLedger(string(actor))), opID)
+	v := s.newViewer(who)
+	defer v.close()
+	outcome.Event = v.show(outcome.Event)
+	return outcome, cmp.Or(err, v.err)
+}
+
+func (s *Service) awaitOutcome(ctx context.Context, who *auth.Principal, actor op.Actor, opID string) (ledger.Outcome, error) {
 	for {
 		changed := s.ledger.Changed()
 		outcome, found, err := s.ledger.Outcome(actor, opID)

@@ -58,7 +58,7 @@ func TestWhoMaySubmitAnOp(t *testing.T) {
 
 // The service has no ledger here, so a method that read before it checked would panic.
 func TestEveryReadOfAnAssetIsCheckedFirst(t *testing.T) {
-	s, filter := NewService(nil), query.EventFilter{Asset: "a"}
+	s, filter := &Service{}, query.EventFilter{Asset: "a"}
 	statesOnly := &auth.Principal{Rights: listedRights{read: []string{"$asset/a/state"}}}
 	eventsOnly := &auth.Principal{Rights: listedRights{read: []string{"$asset/a/events"}}}
 	errs := map[string]error{}
@@ -70,6 +70,7 @@ func TestEveryReadOfAnAssetIsCheckedFirst(t *testing.T) {
 	_, errs["History"] = s.History(statesOnly, filter, Page{})
 	_, errs["ListEvents"] = s.ListEvents(statesOnly, filter, Page{})
 	_, errs["Follow"] = s.Follow(statesOnly, filter, 0)
+	_, _, errs["OpenFile"] = s.OpenFile(t.Context(), statesOnly, "a", "note", 0)
 	for method, err := range errs {
 		if codeOf(err) != op.Forbidden {
 			t.Errorf("%s: got %v, want %q", method, err, op.Forbidden)

@@ -16,6 +16,7 @@ import (
 // copy of an event that asks a whole member to act.
 type subscribers struct {
 	events, states int                    // the number of subscriptions that can match such a topic
+	values         int                    // likewise, for private values
 	inboxes        map[inbox]int          // the number of subscriptions to each user's inbox
 	workers        map[string]workerGroup // shared subscriptions to services, by Interest.Group
 }
@@ -67,6 +68,9 @@ func (s *subscribers) count(interest *mqtt.Interest, delta int) {
 		if matchesStates(interest.Filter) {
 			s.states += delta
 		}
+		if matchesValues(interest.Filter) {
+			s.values += delta
+		}
 	case root == inboxRoot && isLiteral(last) && last != anyUser:
 		key := inbox{filter: interest.Filter, group: interest.Group}
 		if key.group == "" {
@@ -89,6 +93,8 @@ func (s *subscribers) count(interest *mqtt.Interest, delta int) {
 
 func matchesEvents(filter string) bool { return topic.Overlaps(filter, eventsTopic("+")) }
 func matchesStates(filter string) bool { return topic.Overlaps(filter, stateTopic("+")) }
+
+func matchesValues(filter string) bool { return topic.Overlaps(filter, privateTopic("+", "+")) }
 
 // askMessages returns the messages by which an event asks its addressees to act.
 func (s *subscribers) askMessages(r *query.Record) (messages []*mqtt.Message) {

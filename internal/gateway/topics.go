@@ -28,6 +28,9 @@ func eventsTopic(asset string) string { return assetRoot + "/" + asset + "/event
 // stateTopic carries an asset's state.
 func stateTopic(asset string) string { return assetRoot + "/" + asset + "/state" }
 
+// privateTopic carries one of an asset's private values. The right to read it also covers a file of that name.
+func privateTopic(asset, name string) string { return assetRoot + "/" + asset + "/private/" + name }
+
 // opTopic is where a client publishes an op.
 func opTopic(asset string, name op.Name) string { return assetRoot + "/" + asset + "/" + string(name) }
 

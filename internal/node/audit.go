@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/web/auditapi"
@@ -47,6 +48,11 @@ func checkAudit(cfg *config.Config) error {
 	}
 	if interval := cfg.Audit.AnchorInterval; interval != 0 && interval < minAnchorInterval {
 		errs = append(errs, cfg.Errorf("audit.anchor_interval", "it must be at least %v", minAnchorInterval))
+	}
+	for i, filter := range trimmed(cfg.Audit.Evidence) {
+		if err := topic.CheckFilter(filter); err != nil {
+			errs = append(errs, cfg.Errorf(config.Item("audit.evidence", i), "%w", err))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -111,9 +117,11 @@ func (p *auditPart) open() error {
 		s.gauge("audit_bytes", "Bytes of the audit trail that count against audit.max_size.", float64(p.recorder.Size()))
 	}))
 	p.disclose.Store(new(trimmed(settings.Disclose)))
+	p.recorder.SetEvidence(trimmed(settings.Evidence))
 	n.onReload(func(cfg *config.Config) (func(), error) {
 		return func() {
 			p.disclose.Store(new(trimmed(cfg.Audit.Disclose)))
+			p.recorder.SetEvidence(trimmed(cfg.Audit.Evidence))
 			p.recorder.Observe(&mqtt.Action{Kind: trail.KindAdmin, Time: mqtt.MillisOf(time.Now()), Detail: "the config was reloaded"})
 		}, checkAudit(cfg)
 	})

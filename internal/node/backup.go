@@ -93,7 +93,7 @@ func (n *Node) openBackup() error {
 	return nil
 }
 
-// writeBackup takes the audit trail last, so that it holds every entry that the ledger or the journal has an anchor
+// writeBackup takes the audit trail after the other stores, so that it holds every entry that the ledger or the journal has an anchor
 // for, and the record of all that the broker's store holds.
 func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 	header := &backupfile.Header{
@@ -110,7 +110,7 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 	}
 	defer snapshot.Close()
 	header.Height, header.Seq, header.Nodes = snapshot.Height, snapshot.Seq, backupfile.NodesOf(snapshot.Directory)
-	sections := []store.Rows{snapshot.Journal.Rows, snapshot.State.Rows, snapshot.Blocks.Rows}
+	sections := []store.Rows{snapshot.Journal.Rows, snapshot.State.Rows, snapshot.Blocks.Rows, nil, n.private.vault.Files}
 	if n.audit.recorder != nil {
 		if err := n.audit.recorder.Flush(ctx); err != nil {
 			return err
@@ -120,7 +120,7 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 			return err
 		}
 		defer records.Close()
-		sections = append(sections, records.Rows)
+		sections[backupfile.Audit-backupfile.Broker] = records.Rows
 	}
 	return backupfile.Write(contextWriter{ctx, out}, header, sections...)
 }

@@ -39,6 +39,7 @@ func settingsOf(cfg *config.Config) (*settings, error) {
 		geoErr,
 		checkCache(cfg),
 		checkAudit(cfg),
+		checkAliases(cfg),
 		rulesErr,
 		tilesErr,
 	)

@@ -43,7 +43,10 @@ func (n *Node) openLedger(hooks *broker.Hooks) (err error) {
 	n.onStatus(func(s *Status) { s.Ledger = n.ledger.Status() })
 	n.metrics.MustRegister(metricSource(n.ledgerMetrics))
 
-	n.gateway, err = gateway.New(gateway.Options{Store: n.store, Ledger: n.ledger, Log: n.log})
+	if err := n.openPrivate(); err != nil {
+		return err
+	}
+	n.gateway, err = gateway.New(gateway.Options{Store: n.store, Ledger: n.ledger, Vault: n.private.vault, Aliases: n.private.aliases, Log: n.log})
 	if err != nil {
 		return err
 	}

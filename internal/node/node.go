@@ -64,6 +64,7 @@ type Node struct {
 	metrics   *prometheus.Registry
 	listeners listeners
 	audit     auditPart
+	private   privatePart
 	restore   *Restore // the last, if there has been one
 
 	stops     []func() error
@@ -122,7 +123,9 @@ func (n *Node) start() error {
 	}
 
 	b := n.startBroker(stored, hooks)
-	for _, start := range []func(*broker.Broker) error{n.startUsers, n.startConsole, n.startMesh, n.startSys, n.startLedger, n.startNGSI, n.startReclaiming} {
+	for _, start := range []func(*broker.Broker) error{
+		n.startUsers, n.startConsole, n.startPrivate, n.startMesh, n.startSys, n.startLedger, n.startNGSI, n.startReclaiming,
+	} {
 		if err := start(b); err != nil {
 			return err
 		}

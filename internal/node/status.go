@@ -6,6 +6,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/entity"
 	"github.com/waybill-broker/waybill/internal/mesh"
+	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -29,6 +30,7 @@ type Status struct {
 	Peers            []mesh.PeerStatus    `json:"peers"`
 	Ledger           op.LedgerStatus      `json:"ledger"`
 	NGSI             []entity.TenantStats `json:"ngsi,omitempty"`
+	Private          private.Status       `json:"private"`
 	Restored         *RestoreStatus       `json:"restored,omitempty"`
 }
 

@@ -109,7 +109,7 @@ func (s *Server) handleCORS(w http.ResponseWriter, r *http.Request) (wasPrefligh
 		return false
 	}
 	header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
-	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Fiware-Service, Fiware-ServicePath, Fiware-Correlator, X-Auth-Token")
+	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type, Fiware-Service, Fiware-ServicePath, Fiware-Correlator, X-Auth-Token, Waybill-Signed-Op")
 	w.WriteHeader(http.StatusNoContent)
 	return true
 }

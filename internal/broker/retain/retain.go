@@ -1,6 +1,8 @@
 // Package retain keeps the retained messages: in memory in topic order, and on disk as
 //
-//	'r' topic  ->  the message, as mqtt.Message encodes it
+//	'r' topic  ->  [ 3, user (bytes) ] the message, as mqtt.Message encodes it, which never starts with 3
+//
+// The user is the one who published it on this node. The first release stored none.
 //
 // A deletion that has a Stamp is kept for a time as a message without payload, so that an older value from another
 // node cannot bring the topic back. The methods need the store's lock.
@@ -30,6 +32,7 @@ const (
 type item struct {
 	topic    string
 	encoded  []byte
+	user     string
 	stamp    uint64
 	expires  mqtt.Millis
 	deletion bool
@@ -66,13 +69,14 @@ func Open(st *store.Store, limit int64) (*Set, error) {
 	s.durable = true
 	var m mqtt.Message
 	return s, st.ScanPrefix(store.Retained.Key(), func(key, value []byte) (bool, error) {
+		user, value := splitUser(value)
 		if err := m.Decode(value); err != nil {
 			return false, store.Damaged("the retained message of "+string(key[1:]), err)
 		}
 		if m.CheckCharacters() != nil {
 			s.invalid = append(s.invalid, m.Topic)
 		}
-		s.insert(&m, bytes.Clone(value))
+		s.insert(&m, bytes.Clone(value), user)
 		return true, nil
 	})
 }
@@ -116,15 +120,20 @@ func (s *Set) Put(batch *store.Batch, m *mqtt.Message, now mqtt.Millis) {
 		m = &mqtt.Message{ID: m.ID, Topic: m.Topic, Retain: true, Origin: m.Origin, Stamp: m.Stamp, Expires: now.Add(RememberDeletions)}
 	}
 	const header = 40
-	encoded := m.Append(make([]byte, 0, header+len(m.Topic)+len(m.Props)+len(m.Payload)))
-	s.insert(m, encoded)
+	var user string
+	if m.From != nil {
+		user = m.From.User
+	}
+	front := appendUser(make([]byte, 0, header+len(user)+len(m.Topic)+len(m.Props)+len(m.Payload)), user)
+	value := m.Append(front)
+	s.insert(m, value[len(front):], user)
 	if s.durable {
-		batch.Set(store.Retained.Key(m.Topic), encoded)
+		batch.Set(store.Retained.Key(m.Topic), value)
 	}
 }
 
-func (s *Set) insert(m *mqtt.Message, encoded []byte) {
-	it := item{topic: strings.Clone(m.Topic), encoded: encoded, stamp: m.Stamp, expires: m.Expires, deletion: len(m.Payload) == 0}
+func (s *Set) insert(m *mqtt.Message, encoded []byte, user string) {
+	it := item{topic: strings.Clone(m.Topic), encoded: encoded, user: user, stamp: m.Stamp, expires: m.Expires, deletion: len(m.Payload) == 0}
 	s.addToGeoIndex(&it, m)
 	if old, found := s.tree.ReplaceOrInsert(it); found {
 		s.count(&old, -1)

@@ -11,7 +11,8 @@
 //	row       key (bytes, not empty), value (bytes)
 //
 // Bytes stand behind their length, a uvarint. Sections come in the order of their numbers, and only the audit trail
-// may be missing. The sums show damage, not who wrote the file.
+// and the files may be missing. A backup with files has stores of format 2, so the first release refuses it.
+// The sums show damage, not who wrote the file.
 package backupfile
 
 import (
@@ -85,9 +86,10 @@ const (
 	LedgerState
 	LedgerBlocks
 	Audit
+	Files // see package private
 )
 
-// Write writes a backup of these stores, which are the sections in order.
+// Write writes a backup of these stores, which are the sections in order. One that is nil is left out.
 func Write(out io.Writer, header *Header, sections ...store.Rows) error {
 	encoded, err := json.Marshal(header)
 	if err != nil {
@@ -101,6 +103,9 @@ func Write(out io.Writer, header *Header, sections ...store.Rows) error {
 		return err
 	}
 	for i, rows := range sections {
+		if rows == nil {
+			continue
+		}
 		if err := writeSection(w, Broker+Section(i), rows); err != nil {
 			return err
 		}

@@ -120,7 +120,8 @@ func TestRightSumsDoNotExcuseWrongContent(t *testing.T) {
 	}{
 		"no blocks":          {strings.TrimSuffix(goldenContent, "\x03\x01c\x03two\x00"), ErrDamaged},
 		"an open section":    {goldenContent + "\x04", ErrDamaged},
-		"a section too many": {goldenContent + "\x04\x00\x05\x00", ErrDamaged},
+		"a section too many": {goldenContent + "\x04\x00\x05\x00\x06\x00", ErrDamaged},
+		"files alone":        {goldenContent + "\x05\x00", nil},
 		"a value that lies":  {goldenContent + "\x04\x01k\xff\xff\xff\xff\x07", ErrDamaged},
 		"newer stores":       {strings.Replace(goldenContent, `"store_format":1`, `"store_format":9`, 1), ErrTooNew},
 		"an audit trail":     {goldenContent + "\x04\x00", nil},

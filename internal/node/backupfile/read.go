@@ -71,12 +71,15 @@ func readFirstLine(in *bufio.Reader) error {
 func (r *Reader) Sections(take func(Section, store.Rows) error) error {
 	for want := Broker; ; want++ {
 		got, err := r.content.ReadByte()
+		if want == Audit && Section(got) == Files {
+			want = Files
+		}
 		switch {
 		case errors.Is(r.frames.err, io.EOF) && err != nil && want >= Audit:
 			return nil
 		case err != nil:
 			return r.failure()
-		case Section(got) != want || want > Audit:
+		case Section(got) != want || want > Files:
 			return damaged("section %d is out of place", got)
 		}
 		if err := take(want, r.rows); err != nil {

@@ -86,6 +86,7 @@ type Limits struct {
 	Retained          Size          `yaml:"retained"`
 	Outbox            Size          `yaml:"outbox"`
 	Feed              Size          `yaml:"feed"`
+	Private           Size          `yaml:"private"`
 	Connections       int           `yaml:"connections"`
 	Sessions          int           `yaml:"sessions"`
 	Subscriptions     int           `yaml:"subscriptions"`
@@ -100,6 +101,7 @@ type Limits struct {
 type Ledger struct {
 	KeepBlocks time.Duration `yaml:"keep_blocks"`
 	KeepEvents time.Duration `yaml:"keep_events"`
+	Aliases    []string      `yaml:"aliases"` // the users who act under an alias, or "*"
 }
 
 // Audit bounds the audit trail.
@@ -108,6 +110,7 @@ type Audit struct {
 	MaxSize  Size          `yaml:"max_size"`
 	MaxAge   time.Duration `yaml:"max_age"`
 	Disclose []string      `yaml:"disclose"`
+	Evidence []string      `yaml:"evidence"` // filters of the topics whose payloads get a salted digest
 	// AnchorInterval is the time between anchors in the ledger, while there are new records. 0 leaves it to the node.
 	AnchorInterval time.Duration `yaml:"anchor_interval"`
 }
@@ -142,6 +145,7 @@ func Default(dir string) *Config {
 			ConnectTimeout:    mqttLimits.ConnectTimeout,
 			Outbox:            1 << 30,
 			Feed:              1 << 30,
+			Private:           8 << 30,
 			DiskReserve:       256 << 20,
 			Cache:             store.DefaultMemory,
 		},

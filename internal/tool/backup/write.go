@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/node/backupfile"
+	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 	"github.com/waybill-broker/waybill/internal/sys/durable"
@@ -34,7 +35,9 @@ const (
 )
 
 // dataDirs are what a restore replaces in a node's directory.
-func dataDirs() []string { return []string{node.BrokerStore, node.AuditStore, ledger.DataDir} }
+func dataDirs() []string {
+	return []string{node.BrokerStore, node.AuditStore, ledger.DataDir, private.Dir}
+}
 
 func (r *restore) write(ctx context.Context) error {
 	work := filepath.Join(r.Dir, node.RestoringDir)
@@ -113,6 +116,8 @@ func (r *restore) fillStores(ctx context.Context, stage string) error {
 			return ledger.FillState(stage, rows)
 		case backupfile.LedgerBlocks:
 			return ledger.FillBlocks(stage, rows)
+		case backupfile.Files:
+			return private.Fill(stage, rows)
 		default:
 			return store.Fill(filepath.Join(stage, node.AuditStore), store.Options{LargeValues: true}, rows, logstore.MarkRestored)
 		}

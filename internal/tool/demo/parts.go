@@ -22,7 +22,8 @@ func partsOf(order string) []string {
 
 // createWithParts makes an order and its parts, and packs them, as one atomic batch. The carmaker holds them as a team.
 func (f *factory) createWithParts(ctx context.Context, order string, data []byte) error {
-	batch := []client.BatchOp{{Op: op.Op{Op: op.Create, Asset: order, Body: op.Body{Type: "order", Data: data, As: "carmaker"}}}}
+	price := op.PrivateSet{"price": {Value: []byte(`{"paint_eur":1250}`), Readers: []string{"paintshop"}}}
+	batch := []client.BatchOp{{Op: op.Op{Op: op.Create, Asset: order, Body: op.Body{Type: "order", Data: data, As: "carmaker", Private: price}}}}
 	for _, part := range partsOf(order) {
 		batch = append(batch, client.BatchOp{Op: op.Op{Op: op.Create, Asset: part, Body: op.Body{Type: "part", As: "carmaker"}}})
 	}
@@ -34,6 +35,29 @@ func (f *factory) createWithParts(ctx context.Context, order string, data []byte
 		}
 	}
 	return err
+}
+
+// showPrice reads an order's price on the node of a member that may, and of one that may not.
+func (f *factory) showPrice(ctx context.Context, order string) error {
+	var seen [2]op.Private
+	for i, member := range []int{paintshop, haulier} {
+		for seen[i].Writer == "" || seen[i].Missing {
+			a, err := f.sites[member].api.Asset(ctx, order)
+			if err == nil {
+				seen[i] = a.Private["price"]
+			} else if client.Code(err) != op.NotFound {
+				return err
+			}
+			if err := pause(ctx, stride); err != nil {
+				return err
+			}
+		}
+	}
+	if seen[1].Value != nil {
+		return fmt.Errorf("the haulier can read the price of %s", order)
+	}
+	f.say("Its price is private. The paint shop's node has %s, and the haulier's only the digest %.8s.", seen[0].Value, seen[1].Digest)
+	return nil
 }
 
 // skipThePaintShop tries a handover that the model does not allow.

@@ -86,6 +86,9 @@ func (f *factory) place(ctx context.Context, slots chan<- struct{}) error {
 		}
 		if n == 1 {
 			f.say("The shop places %s, with its parts packed in it. It is an asset, and passes from station to station under a process model.", order)
+			if err := f.showPrice(ctx, order); err != nil {
+				return err
+			}
 			if err := f.skipThePaintShop(ctx, order); err != nil {
 				return err
 			}

@@ -82,8 +82,11 @@ func (h *handlers) getReceipt(w http.ResponseWriter, r *http.Request, caller *ca
 	if err != nil && errors.Is(err, ctx.Err()) {
 		return call.Refuse("unavailable", "the block that proves it has not been signed yet: ask again when the network has a quorum")
 	}
+	if err == nil && r.URL.Query().Has("disclose") {
+		err = h.service.Disclose(ctx, caller.Principal, proof, r.URL.Query().Get("disclose"))
+	}
 	if err != nil {
-		return err
+		return unavailableIfMissing(err)
 	}
 	return call.JSON(w, http.StatusOK, proof)
 }

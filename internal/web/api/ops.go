@@ -54,6 +54,11 @@ func (h *handlers) serveOp(w http.ResponseWriter, r *http.Request, caller *call.
 	if refusal != nil {
 		return problemOf(refusedOutcome(refusal, authorized.OpID()))
 	}
+	return h.serveOutcome(w, r, caller, authorized)
+}
+
+// serveOutcome submits one op, and answers with what became of it.
+func (h *handlers) serveOutcome(w http.ResponseWriter, r *http.Request, caller *call.Caller, authorized gateway.AuthorizedOp) error {
 	outcomes, err := h.submit(r, false, authorized)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func Refuse[Code ~string](code Code, format string, args ...any) *Problem {
 
 func statusOf(code string) int {
 	switch code {
-	case "invalid":
+	case "invalid", "unknown_reader", "digest_mismatch":
 		return http.StatusBadRequest
 	case "unauthenticated":
 		return http.StatusUnauthorized
@@ -40,7 +40,7 @@ func statusOf(code string) int {
 	case "exists", "version_conflict", "op_id_conflict", "closed", "no_offer", "offer_open", "pending",
 		"packed", "not_packed", "cycle", "leased", "aborted":
 		return http.StatusConflict
-	case "pruned":
+	case "pruned", "erased":
 		return http.StatusGone
 	case "too_large":
 		return http.StatusRequestEntityTooLarge

@@ -142,6 +142,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/version"
+        - {name: disclose, in: query, description: "Add this private value, or the salt of this file", schema: {type: string}}
         - $ref: "#/components/parameters/wait"
       responses:
         "200": {description: A receipt for waybill verify, content: {application/json: {schema: {type: object}}}}
@@ -205,10 +206,10 @@ components:
     Addressee: {type: string, description: "MEMBER/USER, MEMBER or service:MEMBER/NAME"}
     Addressees: {type: array, items: {$ref: "#/components/schemas/Addressee"}}
     OneOrMoreAddressees: {oneOf: [{$ref: "#/components/schemas/Addressee"}, {$ref: "#/components/schemas/Addressees"}]}
-    OpName: {type: string, enum: [create, update, offer, accept, decline, withdraw, confirm, reassign, close, pack, unpack]}
+    OpName: {type: string, enum: [create, update, offer, accept, decline, withdraw, confirm, reassign, close, pack, unpack, erase]}
     SignedOp:
       type: string
-      description: A compact JWS (EdDSA, kid MEMBER/USER) of the body plus op, asset, network, op_id and exp
+      description: A compact JWS (EdDSA, kid MEMBER/USER) of the body plus op, asset, network, op_id and exp. Private values follow it, after a ~.
     OpBody:
       type: object
       description: A field that the op does not take is refused.
@@ -226,6 +227,10 @@ components:
         lease: {$ref: "#/components/schemas/Duration", description: For offer}
         as: {$ref: "#/components/schemas/Addressee", description: For create and accept; the member or service that is to hold it}
         assets: {type: array, items: {type: string}, description: For pack and unpack}
+        private:
+          description: For create and update, the values; for erase, their names
+          oneOf: [{$ref: "#/components/schemas/PrivateValues"}, {$ref: "#/components/schemas/Names"}]
+        files: {$ref: "#/components/schemas/Names", description: For erase}
     Result:
       type: object
       required: [ok]
@@ -256,6 +261,9 @@ components:
         signature: {$ref: "#/components/schemas/SignedOp", description: Only if the actor signed the op under rules 2 or later}
         key: {type: string, description: The actor's public key for that signature}
         body: {type: object, description: "The op's body. For packed, unpacked and carried, the asset, op and seq of the container's event."}
+        private: {$ref: "#/components/schemas/PrivateEntries"}
+        files: {$ref: "#/components/schemas/PrivateEntries"}
+        aliases: {$ref: "#/components/schemas/Aliases"}
     Location:
       type: [object, "null"]
       required: [lat, lon]
@@ -273,6 +281,9 @@ components:
         parent: {type: string, description: The asset that it is packed in}
         contains: {type: integer, description: How many assets are packed directly in it}
         data: {}
+        private: {$ref: "#/components/schemas/PrivateEntries"}
+        files: {$ref: "#/components/schemas/PrivateEntries"}
+        aliases: {$ref: "#/components/schemas/Aliases"}
         location: {$ref: "#/components/schemas/Location"}
         offer:
           type: [object, "null"]
@@ -301,6 +312,8 @@ components:
             state: {type: string}
             location: {$ref: "#/components/schemas/Location"}
             clear_location: {type: boolean}
+            private: {$ref: "#/components/schemas/PrivateEntries"}
+            files: {$ref: "#/components/schemas/PrivateEntries"}
             seq: {type: integer}
         created: {$ref: "#/components/schemas/Time"}
         updated: {$ref: "#/components/schemas/Time"}

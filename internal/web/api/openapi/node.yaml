@@ -89,6 +89,13 @@ components:
         listeners: {type: array, items: {type: object, properties: {kind: {type: string}, address: {type: string}}}}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
         ngsi: {type: array, description: The tenants of the context broker, items: {$ref: "#/components/schemas/Tenant"}}
+        private:
+          type: object
+          description: The private values and files on this node
+          properties:
+            bytes: {type: integer}
+            missing: {type: integer, description: How many this member may read that the node lacks}
+            problem: {type: string}
         restored:
           type: object
           description: The last restore of this directory, if there has been one

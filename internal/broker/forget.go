@@ -1,0 +1,72 @@
+package broker
+
+// This file removes what the broker keeps about a user.
+
+import (
+	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
+	"github.com/waybill-broker/waybill/internal/broker/retain"
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+)
+
+// Forgotten counts what ForgetUser removed.
+type Forgotten struct {
+	Sessions, Queued, Wills, Locations, Retained int
+	// Naming counts the retained messages that stay although their topics name the user, who is not known to have sent them.
+	Naming int
+}
+
+// ForgetUser ends a user's sessions with their queues and locations, drops their wills unpublished, and deletes the
+// retained messages that the user published here. Peers and subscribers see each deletion as they would a client's.
+func (b *Broker) ForgetUser(user string) (forgotten Forgotten) {
+	b.Update(func(tx *Txn) { b.forgetSessions(tx, user, &forgotten) })
+	for found := (retain.UserTopics{More: true}); found.More; b.Throttle() {
+		b.Update(func(tx *Txn) {
+			found = b.retained.FindUser(tx.Batch, user, found.Next)
+			for _, topic := range found.Published {
+				b.deleteRetainedEverywhere(tx, topic)
+			}
+		})
+		forgotten.Retained += len(found.Published)
+		forgotten.Naming += len(found.Naming)
+	}
+	return forgotten
+}
+
+func (b *Broker) forgetSessions(tx *Txn, user string, forgotten *Forgotten) {
+	const why = "an admin had the user forgotten"
+	for s := range b.sessions.All() {
+		if s.Client.User != user {
+			continue
+		}
+		queued, _ := s.Backlog()
+		forgotten.Sessions, forgotten.Queued = forgotten.Sessions+1, forgotten.Queued+queued
+		if s.Will != nil {
+			s.Will = nil
+			forgotten.Wills++
+		}
+		if s.Place != nil {
+			forgotten.Locations++
+		}
+		if a := b.attached[s]; a != nil {
+			a.Close(tx, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, why))
+		}
+		if !s.Deleted() {
+			b.endSession(tx, s, why)
+		}
+	}
+}
+
+// deleteRetainedEverywhere publishes a deletion with the node's own rights. If a fence rule or a full outbox refuses
+// that, the message is deleted on this node alone.
+func (b *Broker) deleteRetainedEverywhere(tx *Txn, topic string) {
+	deletion := &mqtt.Message{Topic: topic, QoS: 1, Retain: true, From: &mqtt.Client{}}
+	if old := b.retained.Lookup(topic); old != nil {
+		deletion.Place, deletion.Fence = old.Place, old.Fence // It must reach the nodes that the message reached.
+	}
+	result := b.publish(tx, mqtt.Publish, publisher{who: &auth.Principal{}, source: geopolicy.FromStore}, deletion)
+	if result.Refusal != nil {
+		b.retained.Put(tx.Batch, &mqtt.Message{Topic: topic}, tx.Now)
+	}
+}

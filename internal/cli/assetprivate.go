@@ -1,0 +1,187 @@
+package cli
+
+// This file holds what the asset commands need for private values and files.
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"mime"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/client/op"
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
+)
+
+const readersUsage = "the `members` that may read it besides your own, with commas"
+
+// addPrivateFlags adds the flags for the field private or files of an op.
+func addPrivateFlags(cmd *cobra.Command, name op.Name, field string) {
+	switch {
+	case name == op.Erase:
+		cmd.Flags().StringSlice(field, nil, "their `names`, with commas")
+	case field == op.PrivateField:
+		cmd.Flags().StringArray(field, nil, "keep a value off the ledger, as `NAME=JSON` or NAME=@FILE; may be repeated")
+		cmd.Flags().StringSlice("readers", nil, readersUsage)
+	}
+}
+
+// privateFlagValue is the field private of a create or an update. A flag that holds a JSON object is that field itself.
+func privateFlagValue(cmd *cobra.Command) (canon.Value, error) {
+	assignments, _ := cmd.Flags().GetStringArray(op.PrivateField)
+	field := canon.Value{Kind: canon.Object}
+	for _, assignment := range assignments {
+		if whole, err := canon.Parse([]byte(assignment), op.MaxDepth); err == nil && whole.Kind == canon.Object {
+			field.Items = append(field.Items, whole.Items...)
+			continue
+		}
+		name, text, _ := strings.Cut(assignment, "=")
+		text, err := readArgument(cmd, text)
+		if err != nil {
+			return field, err
+		}
+		value, err := canon.Parse([]byte(text), op.MaxDepth)
+		if err != nil {
+			return field, usagef(`--private must be NAME=JSON, such as price=120 or 'terms="net 30"': %v`, err)
+		}
+		readers := listFlagValue(cmd, "readers")
+		value.Name, readers.Name, name = "value", "readers", strings.TrimSpace(name)
+		field = field.Without(name)
+		field.Items = append(field.Items, canon.Value{Kind: canon.Object, Name: name, Items: []canon.Value{value, readers}})
+	}
+	return field, nil
+}
+
+func listFlagValue(cmd *cobra.Command, flag string) canon.Value {
+	names, _ := cmd.Flags().GetStringSlice(flag)
+	list := canon.Value{Kind: canon.Array}
+	for _, name := range names {
+		list.Items = append(list.Items, canon.Value{Kind: canon.String, Text: strings.TrimSpace(name)})
+	}
+	return list
+}
+
+func (r *remote) assetAttachCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "attach ID [NAME] FILE", Short: "Attach a file that only its readers get", Args: cobra.RangeArgs(2, 3),
+		Long:    "Attaches a file of up to 256 MiB. The ledger gets only its digest.\nFILE may be - for standard input. NAME is by default that of FILE.",
+		Example: "  waybill asset attach order-17 note note.pdf --readers m2,m3",
+	}
+	readers := cmd.Flags().StringSlice("readers", nil, readersUsage)
+	mediaType := cmd.Flags().String("type", "", "its media `type` (default by its extension)")
+	opID := cmd.Flags().String("op-id", "", fieldUsage("op_id"))
+	ifVersion := cmd.Flags().Uint64("if-version", 0, fieldUsage("if_version"))
+	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
+	actor := cmd.Flags().String("as", "", "that `actor`, if several have the key")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		path := args[len(args)-1]
+		a := client.Attachment{Asset: args[0], Name: args[1], Content: cmd.InOrStdin(), OpID: *opID}
+		switch {
+		case *actor != "" && *keyFile == "":
+			return usagef("--as MEMBER/USER goes with --sign-with; without a key, name the user with --user")
+		case len(args) == 2 && path == "-":
+			return usagef("a file from standard input needs a NAME")
+		case len(args) == 2:
+			a.Name = filepath.Base(path)
+		}
+		for _, reader := range *readers {
+			a.Readers = append(a.Readers, strings.TrimSpace(reader))
+		}
+		a.Type, _, _ = mime.ParseMediaType(cmp.Or(*mediaType, mime.TypeByExtension(filepath.Ext(path))))
+		if cmd.Flags().Changed("if-version") {
+			a.IfVersion = ifVersion
+		}
+		if path != "-" {
+			file, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			a.Content = file
+		}
+		event, err := attach(cmd, c, a, *keyFile, op.Actor(*actor))
+		return printCommit(cmd, event, err, *asJSON)
+	})
+	return cmd
+}
+
+func attach(cmd *cobra.Command, c *client.Client, a client.Attachment, keyFile string, actor op.Actor) (*op.Event, error) {
+	if keyFile == "" {
+		return c.Attach(cmd.Context(), a)
+	}
+	signer, err := findSigner(cmd.Context(), cmd, c, keyFile, actor)
+	if err != nil {
+		return nil, err
+	}
+	return c.AttachAs(cmd.Context(), signer, a)
+}
+
+func (r *remote) assetFileCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "file ID NAME", Short: "Print a file that your member may read", Args: cobra.ExactArgs(2),
+		Example: "  waybill asset file order-17 note > note.pdf",
+	}
+	version := cmd.Flags().Uint64("version", 0, "as it was at this version of the asset")
+	output := cmd.Flags().StringP("output", "o", "", "write it to this `file`, whole or not at all")
+	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
+		content, err := c.File(cmd.Context(), args[0], args[1], *version)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		copyTo := func(out io.Writer) error {
+			if _, err := io.Copy(out, content); err != nil {
+				return fmt.Errorf("the file is not whole (%w): see the node's log, and try again", err)
+			}
+			return nil
+		}
+		if *output == "" {
+			return copyTo(cmd.OutOrStdout())
+		}
+		return durable.Replace(*output, func(file *os.File) error { return copyTo(file) })
+	})
+	return cmd
+}
+
+func privateRows(t *table, s *node.Status) {
+	if p := s.Private; p.Missing > 0 {
+		t.row("private", fmt.Sprintf("values and files not fetched yet: %d. %s", p.Missing, p.Problem))
+	}
+}
+
+func addPrivateRows(t *table, a *op.Asset) {
+	for _, name := range a.Private.Names() {
+		p := a.Private[name]
+		shown := cmp.Or(string(p.Value), "not shown here")
+		if p.Missing {
+			shown = "not fetched yet"
+		}
+		t.row("private", describePrivate(name, shown, p))
+	}
+	for _, name := range a.Files.Names() {
+		t.row("file", describePrivate(name, counted(a.Files[name].Size, "byte"), a.Files[name]))
+	}
+}
+
+func describePrivate(name, shown string, p op.Private) string {
+	if p.Erased {
+		return fmt.Sprintf("%s: erased by %s", name, p.Writer)
+	}
+	return fmt.Sprintf("%s: %s; by %s, for %s", name, shown, p.Writer, joined(p.Readers))
+}
+
+// withUser adds to an alias the actor behind it, if the node has said who that is.
+func withUser(actor op.Actor, aliases map[op.Actor]op.Actor) string {
+	if user, found := aliases[actor]; found {
+		return fmt.Sprintf("%s (%s)", actor, user)
+	}
+	return string(actor)
+}

@@ -1,0 +1,137 @@
+package node
+
+// This file wires POST /v1/forget, and holds the erasers of the parts that keep something about users.
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/auth/managed"
+	"github.com/waybill-broker/waybill/internal/ledger"
+	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/private/forget"
+	"github.com/waybill-broker/waybill/internal/sys/durable"
+	"github.com/waybill-broker/waybill/internal/web/call"
+)
+
+// maxForgetBytes leaves room for the order in one request to a sibling.
+const maxForgetBytes = 8 << 10
+
+// onForget has forget call a part's eraser. Call it while the part is opened.
+func (n *Node) onForget(erase forget.Eraser) { n.private.erasers = append(n.private.erasers, erase) }
+
+func (n *Node) startForgetting() {
+	// Sessions go first, since the end of a login would publish their wills. The audit trail records all the rest.
+	erasers := slices.Concat(
+		[]forget.Eraser{n.forgetSessions, n.forgetLogin}, n.private.erasers, []forget.Eraser{n.forgetAlias, n.findInFiles, n.forgetRecords})
+	forgetter := forget.New(forget.Options{Store: n.store, Node: n.name, Siblings: n.mesh, Erasers: erasers, Purge: n.purgeOtherStores, Log: n.log})
+	n.mesh.HandleSiblings(forget.Service, forgetter.Serve)
+	n.run(forgetter.Run)
+	n.web.Handle(call.Route{Pattern: "POST /v1/forget", Access: call.Admin, Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+		body, err := call.ReadBody(w, r, maxForgetBytes)
+		if err != nil {
+			return err
+		}
+		order, err := canon.Decode[struct {
+			User string `json:"user"`
+		}](body)
+		if err != nil || order.User == "" {
+			return call.Refuse("invalid", `the body must be {"user": NAME}`)
+		}
+		report, err := forgetter.Forget(r.Context(), strings.TrimPrefix(order.User, n.member+"/"))
+		if r.Context().Err() != nil {
+			return call.Refuse("unavailable", "the call was cut short, and the node will finish the order by itself")
+		}
+		if err != nil {
+			return err
+		}
+		return call.JSON(w, http.StatusOK, report)
+	}})
+}
+
+func (n *Node) forgetSessions(_ context.Context, user string, result *forget.Result) error {
+	forgotten := n.broker.ForgetUser(user)
+	result.Count("sessions", forgotten.Sessions)
+	result.Count("queued_messages", forgotten.Queued)
+	result.Count("wills", forgotten.Wills)
+	result.Count("locations", forgotten.Locations)
+	result.Count("retained_messages", forgotten.Retained)
+	if forgotten.Naming > 0 && result.Last {
+		result.Leave("retained", "%d retained messages have the name in their topics, and were sent by others or under the first release: "+
+			"delete them if they are the user's", forgotten.Naming)
+	}
+	return nil
+}
+
+func (n *Node) forgetLogin(_ context.Context, user string, result *forget.Result) error {
+	return n.users.Update(func(tx *managed.Tx) error {
+		if n.users.User(user) != nil {
+			tx.DeleteUser(user)
+			result.Count("logins", 1)
+		}
+		if ban := (managed.Ban{User: user}); n.users.Ban(ban) != nil {
+			tx.DeleteBan(ban)
+			result.Count("bans", 1)
+		}
+		return nil
+	})
+}
+
+func (n *Node) forgetAlias(_ context.Context, user string, result *forget.Result) error {
+	for _, name := range n.private.aliases.Forget(user) {
+		result.Count("aliases", 1)
+		result.Leave("alias", "%s/%s stays in the ledger, and nothing leads from it to the user: reassign what it holds, and revoke it if it has a key",
+			n.member, name)
+	}
+	if waiting := n.ledger.Status().Waiting; waiting > 0 && result.Last {
+		result.Leave("journal", "ops wait for the ledger, and any that the user sent holds the name until it commits: forget again then")
+	}
+	return nil
+}
+
+// findInFiles reports the files that the operator keeps, and that name the user.
+func (n *Node) findInFiles(_ context.Context, user string, result *forget.Result) error {
+	cfg := n.cfg
+	for what, path := range map[string]string{"password_file": cfg.Auth.PasswordFile, "acl_file": cfg.Auth.ACLFile, "config": config.FileName} {
+		if text, _ := os.ReadFile(cfg.Path(path)); strings.Contains(string(text), user) { // A file that cannot be read is not in use.
+			result.Leave(what, "%s has the name: take it out, and reload", cfg.Path(path))
+		}
+	}
+	if archive := cfg.Path(ledger.ArchiveDir); durable.Exists(archive) {
+		result.Leave("archive", "%s holds data from before a restore or a join: delete it", archive)
+	}
+	return nil
+}
+
+func (n *Node) forgetRecords(ctx context.Context, user string, result *forget.Result) error {
+	if !result.Last { // Until then, records that name the user are still being written.
+		return nil
+	}
+	if n.audit.recorder == nil {
+		if trail := n.cfg.Path(AuditStore); durable.Exists(trail) {
+			result.Leave("audit", "the audit trail is turned off, and %s was not opened: delete it, or turn it on and forget again", trail)
+		}
+		return nil
+	}
+	found, err := n.audit.recorder.Forget(ctx, user)
+	if found.Erased {
+		result.Count("audit_names", 1)
+	}
+	if found.InClear {
+		result.Leave("audit", "audit records that the first release wrote name the user, and stay until audit.max_age or audit.max_size trims them")
+	}
+	return err
+}
+
+func (n *Node) purgeOtherStores(ctx context.Context) error {
+	err := n.ledger.PurgeResults(ctx)
+	if n.audit.store != nil {
+		err = errors.Join(err, n.audit.store.Purge(ctx))
+	}
+	return err
+}
