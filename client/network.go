@@ -68,7 +68,7 @@ func (c *Client) Vote(ctx context.Context, v op.Vote) error {
 	return change(ctx, c, http.MethodPost, "/v1/votes", v)
 }
 
-// VoteSigned casts a vote to admit or expel that the member's key signs, which a follower of that member may carry.
+// VoteSigned casts a vote on a member or a link that the member's key signs, which a follower of that member may carry.
 // The key is not sent. It takes an admin, and rules 2.
 func (c *Client) VoteSigned(ctx context.Context, memberKey ed25519.PrivateKey, v op.Vote) error {
 	network, member, err := c.memberWithKey(ctx, memberKey)

@@ -9,14 +9,17 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
-// Vote is a member's vote for one of three things.
+// Vote is a member's vote for one of these things.
 type Vote struct {
 	Admit *Card  `json:"admit,omitempty"` // the first node of a new member
 	Expel string `json:"expel,omitempty"` // a member
 	Rules int    `json:"rules,omitempty"` // a version of the ledger's rules
+
+	Link   *LinkProposal `json:"link,omitempty"`
+	Unlink string        `json:"unlink,omitempty"` // a linked network
 }
 
-// SignedVote is a vote to admit or expel that the member's own key has signed, which lets a follower carry it.
+// SignedVote is a vote on a member or a link that the member's own key has signed, which lets a follower carry it.
 type SignedVote struct {
 	Vote
 	Serial    uint64 `json:"serial,omitempty"` // one more than Member.Serial, so that it cannot be replayed
@@ -29,7 +32,14 @@ func (v SignedVote) Message(network, member string) []byte {
 	if v.Admit != nil {
 		admit = v.Admit.Message()
 	}
-	return canon.Message("waybill/vote/1", []byte(network), []byte(member), strconv.AppendUint(nil, v.Serial, 10), admit, []byte(v.Expel))
+	parts := [][]byte{[]byte(network), []byte(member), strconv.AppendUint(nil, v.Serial, 10), admit, []byte(v.Expel)}
+	if v.Link != nil || v.Unlink != "" {
+		parts = append(parts, []byte(v.Unlink))
+	}
+	if l := v.Link; l != nil {
+		parts = append(parts, []byte(l.Network), l.Genesis[:], strconv.AppendInt(nil, l.Height, 10), l.Trust[:])
+	}
+	return canon.Message("waybill/vote/1", parts...)
 }
 
 // NodeChange is a member's order about its own nodes or key: one of Add, Remove, Rekey and NewKey. Any node may submit it.

@@ -9,7 +9,7 @@ type Asset struct {
 	Version  uint64          `json:"version"`
 	State    string          `json:"state"`
 	Closed   bool            `json:"closed"`
-	Holder   Actor           `json:"holder"` // an actor, or the member or service that Body.As named
+	Holder   Actor           `json:"holder"` // an actor, the member or service that Body.As named, or a linked network
 	Data     json.RawMessage `json:"data"`
 	Location *Location       `json:"location"`
 	Offer    *OpenOffer      `json:"offer"`
@@ -22,6 +22,9 @@ type Asset struct {
 	Contains uint64          `json:"contains,omitempty"` // how many assets have it as their Parent
 	Private  PrivateSet      `json:"private,omitempty"`
 	Files    PrivateSet      `json:"files,omitempty"`
+	Export   *OpenExport     `json:"export,omitempty"`
+	Origin   *Origin         `json:"origin,omitempty"`
+	MovedTo  string          `json:"moved_to,omitempty"` // the network that it left for, or stayed in, when it was closed here
 	// Aliases gives the actors behind the aliases in the asset. Only the nodes of their own member add it.
 	Aliases map[Actor]Actor `json:"aliases,omitempty"`
 }

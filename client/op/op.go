@@ -27,6 +27,7 @@ const (
 	Close    Name = "close"    // is final
 	Pack     Name = "pack"     // puts assets of the same holder into this one
 	Unpack   Name = "unpack"   // takes them out
+	Export   Name = "export"   // offers the asset to an addressee in a linked network
 	Erase    Name = "erase"    // deletes private values and files from every node, even if the asset is closed
 )
 
@@ -46,12 +47,12 @@ const (
 
 // EventNames lists what the Op of an event can be.
 func EventNames() []Name {
-	return append(AssetOps(), LeaseExpired, OfferExpired, ConfirmExpired, Packed, Unpacked, Carried)
+	return append(AssetOps(), LeaseExpired, OfferExpired, ConfirmExpired, Packed, Unpacked, Carried, Import, Moved, ExportFailed)
 }
 
 // AssetOps lists the ops on an asset.
 func AssetOps() []Name {
-	return []Name{Create, Update, Offer, Accept, Decline, Withdraw, Confirm, Reassign, Close, Pack, Unpack, Erase}
+	return []Name{Create, Update, Offer, Accept, Decline, Withdraw, Confirm, Reassign, Close, Pack, Unpack, Erase, Export}
 }
 
 // OnAsset reports whether n is an op on an asset.
@@ -66,6 +67,8 @@ func (n Name) Fields() []string {
 		return []string{"data", "state", "location", "confirm_by", "expires", "private", "files", "op_id", "if_version", "message"}
 	case Offer:
 		return []string{"to", "expires", "lease", "op_id", "if_version", "message"}
+	case Export:
+		return []string{"network", "to", "expires", "op_id", "if_version", "message"}
 	case Accept:
 		return []string{"as", "op_id", "if_version", "message"}
 	case Pack, Unpack:
@@ -97,14 +100,16 @@ type Body struct {
 	Location json.RawMessage `json:"location,omitempty"`
 	// ConfirmBy makes an Update wait for this addressee.
 	ConfirmBy Addressee `json:"confirm_by,omitempty"`
-	// To is who may accept an Offer, or the one actor of a Reassign.
+	// To is who may accept an Offer or an Export, or the one actor of a Reassign.
 	To Addressees `json:"to,omitempty"`
-	// Expires ends an Offer, or the wait for ConfirmBy. Zero is never.
+	// Expires ends an Offer, or the wait for ConfirmBy. Zero is never, but for an Export it is DefaultExportTime.
 	Expires Duration `json:"expires,omitempty"`
 	// Lease is how long whoever accepts an Offer holds the asset after each update. Zero is for ever.
 	Lease Duration `json:"lease,omitempty"`
 	// As makes a member or a service, which must include the actor, the holder after Create or Accept.
 	As Addressee `json:"as,omitempty"`
+	// Network is the linked network that an Export goes to. A signed op has it as to_network.
+	Network string `json:"network,omitempty"`
 	// Assets are the ids of what Pack puts in, or Unpack takes out.
 	Assets []string `json:"assets,omitempty"`
 	// Private is the values that Create or Update writes, each with its readers, or those Named for Erase.

@@ -33,9 +33,10 @@ func (s Signer) Sign(o Op, expires time.Time) (string, error) {
 	}
 	payload, err := json.Marshal(struct {
 		Op
-		Network string `json:"network"`
-		Expires int64  `json:"exp"`
-	}{o, s.Network, expires.Unix()})
+		ToNetwork string `json:"to_network,omitempty"`
+		Network   string `json:"network"`
+		Expires   int64  `json:"exp"`
+	}{o, o.Network, s.Network, expires.Unix()})
 	if err != nil {
 		return "", err
 	}

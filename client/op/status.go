@@ -25,6 +25,7 @@ type LedgerStatus struct {
 	KeyDiffers bool `json:"key_differs,omitempty"`
 
 	Incompatible []Incompatible `json:"incompatible,omitempty"`
+	Links        []LinkStatus   `json:"links,omitempty"`
 	Upgrade      *Upgrade       `json:"upgrade,omitempty"`   // nil unless this node or a validator can run newer rules
 	RulesSince   int64          `json:"rules_since"`         // the first height under the rules in force
 	NewestRules  int            `json:"newest_rules"`        // that this node can run

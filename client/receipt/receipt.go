@@ -52,6 +52,10 @@ type Receipt struct {
 	Commitment Commitment `json:"commitment"`
 	Changes    []Block    `json:"changes"` // each block that names a new set of validators, oldest first
 	Block      Block      `json:"block"`
+
+	// Way has, for each crossing that brought the asset to this network, the receipts of its export and of its import,
+	// oldest first. VerifyWay checks them, and Verify does not.
+	Way []Receipt `json:"way,omitempty"`
 }
 
 // Parse reads a receipt's file, and refuses unknown and repeated fields. It does not Verify it.
@@ -108,6 +112,8 @@ type Proven struct {
 	BlockHash op.Hash      `json:"block_hash"`
 	Signers   []string     `json:"signers"` // MEMBER/NODE
 	Trust     Trust        `json:"trust"`   // to hold later receipts against
+
+	Way []Crossing `json:"way,omitempty"` // only from VerifyWay
 	// Disclosed is a private value that matches its digest, or the salt with which VerifyFile checks a file.
 	Disclosed *Disclosure `json:"disclosed,omitempty"`
 }

@@ -35,6 +35,9 @@ func (r *run) voteByValidator(node *op.Node, _ string, signed op.SignedVote) *op
 	} else if node.Follower {
 		return op.Refuse(op.Forbidden, "%s is a follower: vote through a validator of %s, or sign the vote with --member-key", node.Name, node.Member)
 	}
+	if signed.Link != nil || signed.Unlink != "" {
+		return r.setDirectory(d, r.voteOnLink(node.Member, signed.Vote))
+	}
 	return r.setDirectory(directory.Cast(d, node.Member, signed.Vote, r.State.Time))
 }
 

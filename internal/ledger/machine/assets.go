@@ -48,6 +48,9 @@ func (r *run) isUnused(id string) bool {
 
 func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.Change) (seq uint64, refusal *op.Refusal) {
 	if q.Op.Op == op.Create && r.isUnused(q.Asset) {
+		if refusal := r.checkOwnID(q.Asset); refusal != nil {
+			return 0, refusal
+		}
 		r.assets[q.Asset] = held{}
 	}
 	r.expireOutermost(q.Asset)
@@ -76,6 +79,7 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 	r.recordPrivate(&step, h.asset, after, &event)
 	r.emit(event, h, after)
 	r.emitContents(&step, op.Cause{Asset: q.Asset, Op: q.Op.Op, Seq: step.Seq})
+	r.sendFor(&step)
 	return step.Seq, nil
 }
 
@@ -160,6 +164,7 @@ func (r *run) expire(id string) held {
 		after, body := step.Expire(h.asset)
 		r.emit(op.Event{Op: name, Actor: step.Actor, SignedBy: op.SignedByLedger, Body: body}, h, after)
 		r.emitContents(&step, op.Cause{Asset: id, Op: name, Seq: step.Seq})
+		r.sendFor(&step)
 	}
 }
 

@@ -80,10 +80,10 @@ func (r *run) emitContents(step *asset.Step, cause op.Cause) {
 }
 
 func (r *run) moveParent(before, after *op.Asset) {
-	if before == nil || before.Parent == after.Parent {
+	if before != nil && before.Parent == after.Parent {
 		return
 	}
-	if before.Parent != "" {
+	if before != nil && before.Parent != "" {
 		r.w.Delete(row.ContentsKey(before.Parent, after.Asset))
 	}
 	if after.Parent != "" {

@@ -40,6 +40,8 @@ type State struct {
 	Used       map[string]int64 // bytes that each member has added on that day
 	Leaving    []op.Node        // validators that this block removed, and that still sign the next
 	Evidence   []op.Evidence
+	Links      []op.Link     `json:",omitempty"`
+	LinkVotes  []op.OpenVote `json:",omitempty"`
 
 	Directory *op.Directory `json:"-"`
 }

@@ -42,7 +42,11 @@ func (rules *Rules) Read(e Entry, member string) (q Request, refusal *op.Refusal
 		return q, refusal
 	}
 	q.Actor, q.rule = op.Actor(member+"/"+e.User), rules.ops[e.Op]
-	if q.object, refusal = rules.syntax.Object(e.Body); refusal != nil {
+	syntax := rules.syntax
+	if q.rule != nil && q.rule.maxBodyBytes != 0 {
+		syntax.MaxBodyBytes = q.rule.maxBodyBytes
+	}
+	if q.object, refusal = syntax.Object(e.Body); refusal != nil {
 		return q, refusal
 	}
 	if q.rule != nil && !q.rule.onAsset {

@@ -41,6 +41,8 @@ type opRule struct {
 	// run carries it out, and returns the seq of its event or 0. With a refusal it must have changed nothing.
 	run func(r *run, node *op.Node, q *Request, body []byte) (uint64, *op.Refusal)
 
+	maxBodyBytes int // if it is not that of the syntax
+
 	onAsset   bool // its subject is an asset, and its actor may sign it
 	adminOnly bool
 	uncapped  bool // it is taken even after its member has used up the day's bytes

@@ -3,6 +3,7 @@ package machine
 import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/asset"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/parse"
 )
 
 // rules2 lists what differs from rules 1. It changes a copy, so rules 1 stays as it is.
@@ -29,5 +30,9 @@ func rules2() *Rules {
 	ops[op.Erase] = assetOp(asset.Erase, op.PrivateField, op.FilesField)
 	ops[PutModel].with("transitions.holder", "transitions.fields", "write_once", "close_in",
 		"custody", "custody.from", "custody.to", "custody.state", "custody.sets")
+
+	ops[op.Export] = assetOp(asset.Export, "network", parse.SignedNetworkField, "to", "expires")
+	ops[CastVote].with("unlink", "link", "link.network", "link.genesis", "link.height", "link.trust")
+	ops[Relay], ops[Pulse] = relayRule(), adminOp((*run).pulse)
 	return rules
 }

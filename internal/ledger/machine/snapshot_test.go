@@ -72,6 +72,7 @@ func busyChain(t testing.TB, r *rand.Rand, blocks int) *chain {
 	}
 	c.do("n4", entry(op.Create, "pallet", ""), entry(op.Create, "carton", ""), entry(op.Pack, "pallet", `{"assets":["carton"]}`))
 	c.do("n4", entry(op.Update, "pallet", `{"private":{"price":{"digest":"`+op.Hash{1}.String()+`"}}}`), entry(op.Erase, "pallet", `{"private":["price"]}`))
+	c.openCrossings(t)
 	c.block(admin("n4", 3))
 	return c
 }

@@ -32,6 +32,8 @@ type World interface {
 	Load(id string) row.Load
 	// Wrote reports whether a member wrote a private value or a file, in a version that the asset may not show.
 	Wrote(member, id, field, name string) bool
+	// CheckLink refuses a network that assets cannot cross to or from.
+	CheckLink(network string) *op.Refusal
 	// Spend charges for work, and refuses an op that has done too much of it.
 	Spend(work int) *op.Refusal
 }
@@ -52,6 +54,7 @@ type Step struct {
 	// What the step does besides changing its own asset. The caller stores both, unless the op is refused.
 	Followers []Follower
 	Loads     map[string]row.Load // by container
+	Outgoing  *Outgoing
 }
 
 // Change is what one kind of op does to an asset. It replaces the values that a points to, and never changes them.
@@ -68,14 +71,20 @@ func (s *Step) Apply(change Change, before *op.Asset) (*op.Asset, *op.Refusal) {
 		return nil, op.Refuse(op.Exists, "the asset %s exists: update it, or choose another id", canon.Quote(s.Asset))
 	case before == nil && s.Op.Op != op.Create:
 		return nil, op.Refuse(op.NotFound, "there is no asset %s: create it first", canon.Quote(s.Asset))
+	case a.MovedTo != "" && s.Op.Op != op.Erase:
+		return nil, op.Refuse(op.Closed, "the asset is closed here, and went to the network %s or stayed there", a.MovedTo)
 	case a.Closed && s.Op.Op != op.Erase:
 		return nil, op.Refuse(op.Closed, "the asset is closed, and that is final")
 	case s.IfVersion != nil && *s.IfVersion != a.Version:
 		return nil, op.Refuse(op.VersionConflict, "the asset is at version %d, not %d: read it again", a.Version, *s.IfVersion)
 	}
+	if refusal := s.checkNotCrossing(&a); refusal != nil {
+		return nil, refusal
+	}
 	if refusal := change(s, &a); refusal != nil {
 		return nil, refusal
 	}
+	s.answerOrigin(&a)
 	if refusal := s.keepContainment(before, &a); refusal != nil {
 		return nil, refusal
 	}

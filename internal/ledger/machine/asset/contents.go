@@ -85,6 +85,8 @@ func checkPackable(item, container *op.Asset) *op.Refusal {
 		return op.Refuse(op.NotFound, "there is no such asset: create it first")
 	case item.Closed:
 		return op.Refuse(op.Closed, "the asset is closed, and that is final")
+	case item.Export != nil:
+		return exported(item)
 	case item.Holder != container.Holder:
 		return op.Refuse(op.NotHolder, "%s holds it, and %s the container: both must have the same holder", item.Holder, container.Holder)
 	case item.Lease != nil:
@@ -183,15 +185,12 @@ func (s *Step) loadWith(item *op.Asset) row.Load {
 }
 
 func (s *Step) addLoad(containers []*op.Asset, change row.Load) {
-	if s.Loads == nil {
-		s.Loads = map[string]row.Load{}
-	}
 	for _, container := range containers {
 		load, changed := s.Loads[container.Asset]
 		if !changed {
 			load = s.World.Load(container.Asset)
 		}
-		s.Loads[container.Asset] = load.Plus(change)
+		s.setLoad(container.Asset, load.Plus(change))
 	}
 }
 

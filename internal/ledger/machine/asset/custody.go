@@ -137,5 +137,6 @@ func (s *Step) Expire(before *op.Asset) (*op.Asset, []byte) {
 		a.Offer = &op.OpenOffer{To: lease.To, Expires: after(s.Now, lease.OfferFor), For: lease.OfferFor, Lease: lease.Duration, Seq: s.Seq}
 		s.carry(&a)
 	}
+	s.answerOrigin(&a)
 	return &a, body.JSON()
 }

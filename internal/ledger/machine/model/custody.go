@@ -5,6 +5,7 @@ package model
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
@@ -47,7 +48,11 @@ func checkHandover(h op.Handover) *op.Refusal {
 	}
 	var err error
 	for _, addressee := range slices.Concat(h.From, h.To) {
-		err = cmp.Or(err, addressee.Check())
+		if network, isNetwork := strings.CutPrefix(string(addressee), op.NetworkPrefix); isNetwork {
+			err = cmp.Or(err, op.CheckName("network", network))
+		} else {
+			err = cmp.Or(err, addressee.Check())
+		}
 	}
 	if h.State != "" {
 		err = cmp.Or(err, op.CheckLabel("state", h.State))

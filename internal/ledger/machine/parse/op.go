@@ -47,7 +47,7 @@ func (s *Syntax) Op(name op.Name, asset string, object canon.Value) (op.Op, *op.
 	if refusal := op.RefusalOf(op.CheckID(asset)); refusal != nil {
 		return o, refusal
 	}
-	if s.NoNonCharacters && name == op.Create && strings.ContainsFunc(asset, isNonCharacter) {
+	if s.NoNonCharacters && name == op.Create && HasNonCharacter(asset) {
 		return o, op.Refuse(op.Invalid, "%s holds a Unicode non-character, such as U+FFFE: choose another id", canon.Quote(asset))
 	}
 	for _, field := range object.Items {
@@ -60,6 +60,9 @@ func (s *Syntax) Op(name op.Name, asset string, object canon.Value) (op.Op, *op.
 	}
 	return o, checkWhole(&o)
 }
+
+// HasNonCharacter reports whether text holds one of Unicode's, such as U+FFFE.
+func HasNonCharacter(text string) bool { return strings.ContainsFunc(text, isNonCharacter) }
 
 func isNonCharacter(r rune) bool { return 0xfdd0 <= r && r <= 0xfdef || r&0xfffe == 0xfffe }
 
@@ -95,6 +98,8 @@ func (s *Syntax) set(o *op.Op, field canon.Value) (refusal *op.Refusal) {
 		o.Private, refusal = s.privateSet(o.Op, field)
 	case field.Name == op.FilesField:
 		o.Files, refusal = s.privateSet(o.Op, field)
+	case field.Name == "network" || field.Name == SignedNetworkField:
+		o.Network, refusal = networkName(o.Network, field)
 	case field.Name == "to":
 		o.To, refusal = s.addressees(field)
 	case field.Name == "expires":
@@ -115,6 +120,8 @@ func checkWhole(o *op.Op) *op.Refusal {
 	switch {
 	case o.Op == op.Offer && len(o.To) == 0:
 		return op.Refuse(op.Invalid, "offer needs to: one or a list of MEMBER/USER, MEMBER or service:MEMBER/NAME")
+	case o.Op == op.Export && (o.Network == "" || len(o.To) == 0):
+		return op.Refuse(op.Invalid, "export needs network, the name of a linked one (%s in a signed op), and to: who may accept it there", SignedNetworkField)
 	case o.Op == op.Reassign && (len(o.To) != 1 || op.Actor(o.To[0]).Check() != nil):
 		return op.Refuse(op.Invalid, "reassign needs to: one MEMBER/USER")
 	case (o.Op == op.Pack || o.Op == op.Unpack) && len(o.Assets) == 0:
@@ -133,6 +140,16 @@ func label(field canon.Value) (string, *op.Refusal) {
 		return "", refusal
 	}
 	return field.Text, nil
+}
+
+// SignedNetworkField stands for an export's network in a signed op, whose own network is the one that it is signed for.
+const SignedNetworkField = "to_network"
+
+func networkName(earlier string, field canon.Value) (string, *op.Refusal) {
+	if earlier != "" || field.Kind != canon.String {
+		return "", op.Refuse(op.Invalid, "give the name of one network, as a string")
+	}
+	return field.Text, op.RefusalOf(op.CheckName("network", field.Text))
 }
 
 func addressee(v canon.Value) (op.Addressee, *op.Refusal) {

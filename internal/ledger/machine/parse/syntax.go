@@ -34,6 +34,7 @@ var clientSyntax = func() *Syntax {
 	for _, name := range op.AssetOps() {
 		s.Ops[name] = name.Fields()
 	}
+	s.Ops[op.Export] = append(s.Ops[op.Export], SignedNetworkField)
 	return s
 }()
 

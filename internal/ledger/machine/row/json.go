@@ -88,7 +88,7 @@ func AssetJSON(a *op.Asset) []byte {
 	if a.Contains != 0 {
 		o = o.number("contains", a.Contains)
 	}
-	return o.private(op.PrivateField, a.Private).private(op.FilesField, a.Files).close()
+	return o.private(op.PrivateField, a.Private).private(op.FilesField, a.Files).crossing(a).close()
 }
 
 func appendPlace(l op.Location, b []byte) []byte {

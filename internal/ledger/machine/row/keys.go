@@ -26,6 +26,9 @@ const (
 	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
 	Anchors    Table = 'k' // node, epoch, seq: JSON
 	Handovers  Table = 'b' // height: the header at that height names new validators
+	Outbox     Table = 'X' // network, n: a packet that the network has not acknowledged
+	Received   Table = 'R' // network: how many of its packets have been taken
+	Parts      Table = 'P' // network, i: a piece of its next offer
 	Loads      Table = 'L' // id: the Load of an asset that contains others
 	Writings   Table = 'W' // a Writing: the seq of the event that last erased it, or 0
 )
@@ -35,7 +38,7 @@ const (
 // the same bytes on every node. Assets and anchors have leaves of their own kind.
 func (t Table) Hashed() bool {
 	switch t {
-	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers, Loads, Writings:
+	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers, Outbox, Received, Parts, Loads, Writings:
 		return true
 	default:
 		return false
