@@ -33,6 +33,7 @@ func assetCommand() *cobra.Command {
 		r.opCommand(op.Confirm, "Apply the update that waits for you", `order-17 --user inspector`),
 		r.opCommand(op.Reassign, "As an admin, give a stranded asset to another actor of your member", `order-17 --to m2/paint2`),
 		r.opCommand(op.Close, "Close an asset for good; its history stays", `order-17`),
+		r.opCommand(op.Export, "Offer an asset that you hold to someone in a linked network", `pallet-1 --network waybill-3f9c1d2e8a7b6c54 --to port --expires 2h`),
 		r.opCommand(op.Pack, "Put assets that you hold into this one", `pallet-1 --assets carton-1,carton-2`),
 		r.opCommand(op.Unpack, "Take assets out of this one", `pallet-1 --assets carton-2`),
 		r.opCommand(op.Erase, "Delete private values and files that your member wrote, from every node", `order-17 --private price --files note`),
@@ -54,6 +55,7 @@ func fieldUsage(field string) string {
 		"expires":    "end the offer or the wait after this `duration`",
 		"lease":      "take the asset back if its new holder makes no update for this `duration`",
 		"as":         "hold it as this `member` or service:MEMBER/NAME; MEMBER/USER names the signer, if several have the key",
+		"network":    "the `name` of the linked network, as status prints it",
 		"assets":     "their `ids`, with commas",
 		"op_id":      "an `id` that makes a retry safe for 24 hours",
 		"if_version": "only if the asset has this `version`",
@@ -93,8 +95,10 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 		defer stop()
 		var event *op.Event
 		o, err := readOp(cmd, name, args)
-		if err == nil {
+		if err == nil && name != op.Export { // Its addressees are in another network.
 			_ = warnOfNames(ctx, cmd, c, o.Type, append([]op.Addressee{o.ConfirmBy, o.As}, o.To...)...)
+		}
+		if err == nil {
 			event, err = submitOp(ctx, cmd, c, o, *keyFile, actor)
 		}
 		return printCommit(cmd, event, err, *asJSON)

@@ -281,6 +281,7 @@ func (r *remote) assetReceiptCommand() *cobra.Command {
 	jsonFlag(cmd) // It prints JSON either way.
 	version := cmd.Flags().Uint64("version", 0, "prove the event that gave the asset this version")
 	disclose := cmd.Flags().String("disclose", "", "also show the private value, or the salt of the file, with this `name`")
+	local := cmd.Flags().Bool("local", false, "leave out the asset's way through other networks")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		var proof *receipt.Receipt
 		switch {
@@ -293,6 +294,9 @@ func (r *remote) assetReceiptCommand() *cobra.Command {
 		}
 		if err != nil {
 			return err
+		}
+		if !*local {
+			proof = receiptWithWay(cmd, c, proof, *version)
 		}
 		return printJSON(cmd.OutOrStdout(), proof)
 	})

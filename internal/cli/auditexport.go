@@ -122,7 +122,7 @@ func auditVerifyCommand(r *remote) *cobra.Command {
 }
 
 // verifyFile checks a signed audit export or a receipt, whichever the file is. It reads it once, so it may be a pipe.
-func verifyFile(w io.Writer, path, payloadPath string, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
+func verifyFile(w io.Writer, path, payloadPath string, networks []op.Genesis, trust receipt.Trust, asJSON bool) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -130,9 +130,9 @@ func verifyFile(w io.Writer, path, payloadPath string, genesis op.Genesis, trust
 	defer file.Close()
 	in := bufio.NewReader(file)
 	if heading, _ := in.Peek(len(evidence.Heading)); string(heading) == evidence.Heading && payloadPath == "" {
-		return verifyTrail(w, in, genesis, trust, asJSON)
+		return verifyTrail(w, in, networks[0], trust, asJSON)
 	}
-	return verifyReceipt(w, path, payloadPath, in, genesis, trust, asJSON)
+	return verifyReceipt(w, path, payloadPath, in, networks, trust, asJSON)
 }
 
 func verifyTrail(w io.Writer, export io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {

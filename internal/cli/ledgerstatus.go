@@ -34,6 +34,9 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 	if s.Waiting > 0 {
 		t.row("ops", fmt.Sprintf("%d on this node's disk, waiting to commit", s.Waiting))
 	}
+	for i := range s.Links {
+		t.row("link", linkCondition(&s.Links[i]))
+	}
 	for _, peer := range s.Incompatible {
 		t.row("incompatible", peer.Node+": "+peer.Reason)
 	}

@@ -19,7 +19,7 @@ func networkCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "network", Short: "Found or join a network, and change who is in it"}
 	cmd.AddCommand(
 		networkCreateCommand(), networkJoinCommand(), networkShowCommand(), networkAdmitCommand(), networkExpelCommand(),
-		networkUpgradeCommand(), networkRotateKeyCommand(),
+		networkUpgradeCommand(), networkRotateKeyCommand(), networkLinkCommand(), networkUnlinkCommand(),
 		nodeChangeCommand("add CARD", "Add a node to your member", addNode),
 		nodeChangeCommand("remove NODE", "Remove one of your member's nodes", removeNode),
 		nodeChangeCommand("rekey CARD", "Give one of your member's nodes a new key, address or role", rekeyNode),

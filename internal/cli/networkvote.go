@@ -64,7 +64,12 @@ func voteFlags(cmd *cobra.Command) func(ctx context.Context, c *client.Client, v
 
 // proposal names the key too, since two cards may claim the same names.
 func proposal(v op.Vote) string {
-	if v.Admit == nil {
+	switch {
+	case v.Link != nil:
+		return fmt.Sprintf("link %s (genesis file %.8s, trusting %d:%.8s)", v.Link.Network, v.Link.Genesis, v.Link.Height, v.Link.Trust)
+	case v.Unlink != "":
+		return "unlink " + v.Unlink
+	case v.Admit == nil:
 		return "expel " + v.Expel
 	}
 	return fmt.Sprintf("admit %s with node %s (key %.8s)", v.Admit.Member, v.Admit.Node, v.Admit.Key)

@@ -21,7 +21,7 @@ func verifyCommand() *cobra.Command {
 		Example: "  waybill asset receipt order-17 > receipt.json\n  waybill verify receipt.json --genesis genesis.json",
 	}
 	asJSON := jsonFlag(cmd)
-	genesisPath := cmd.Flags().String("genesis", "", "the network's genesis `file`")
+	genesisPaths := cmd.Flags().StringArray("genesis", nil, "the network's genesis `file`; repeat it for each network that the asset has passed")
 	trustText := cmd.Flags().String("trust", "", "also demand this `HEIGHT:HASH`, printed by an earlier verify, which guards against keys that have left the network")
 	payloadPath := cmd.Flags().String("payload", "", "also demand that this `file` is the payload of the message that the receipt proves, or the file that it discloses")
 	require(cmd, "genesis")
@@ -30,11 +30,13 @@ func verifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		genesis, err := readFile(*genesisPath, op.ParseGenesis)
-		if err != nil {
-			return err
+		networks := make([]op.Genesis, len(*genesisPaths))
+		for i, path := range *genesisPaths {
+			if networks[i], err = readFile(path, op.ParseGenesis); err != nil {
+				return err
+			}
 		}
-		return verifyFile(cmd.OutOrStdout(), args[0], *payloadPath, genesis, trust, *asJSON)
+		return verifyFile(cmd.OutOrStdout(), args[0], *payloadPath, networks, trust, *asJSON)
 	}
 	return cmd
 }
@@ -51,19 +53,19 @@ func parseTrustFlag(text string) (receipt.Trust, error) {
 	return trust, nil
 }
 
-func verifyReceipt(w io.Writer, path, payloadPath string, file io.Reader, genesis op.Genesis, trust receipt.Trust, asJSON bool) error {
+func verifyReceipt(w io.Writer, path, payloadPath string, file io.Reader, networks []op.Genesis, trust receipt.Trust, asJSON bool) error {
 	text, err := textfile.ReadFrom(file, path, receipt.MaxBytes)
 	if err != nil {
 		return err
 	}
 	if evidence.IsMessageReceipt([]byte(text)) {
-		return verifyMessage(w, []byte(text), payloadPath, anchorProver(genesis, trust), asJSON)
+		return verifyMessage(w, []byte(text), payloadPath, anchorProver(networks[0], trust), asJSON)
 	}
 	r, err := receipt.Parse([]byte(text))
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	proven, err := receipt.Verify(r, genesis, trust)
+	proven, err := receipt.VerifyWay(r, networks, trust)
 	if err != nil {
 		return fmt.Errorf("%s proves nothing: %w", path, err)
 	}
@@ -89,7 +91,10 @@ func verifyReceipt(w io.Writer, path, payloadPath string, file io.Reader, genesi
 	default:
 		table.row("not checked", fmt.Sprintf("the file %s: give it with --payload", d.Name))
 	}
-	table.row("network", genesis.Network)
+	for _, crossing := range proven.Way {
+		table.row("crossing", describeCrossing(crossing))
+	}
+	table.row("network", r.Network)
 	table.row("block", fmt.Sprintf("%d, at %s", proven.Height, proven.Time))
 	table.row("signed by", joined(proven.Signers))
 	table.row("for --trust", proven.Trust)

@@ -21,6 +21,7 @@ import (
 //	read an asset, or its receipt      read  $asset/ID/state
 //	read an event, or its receipt      read  $asset/ID/events
 //	read a private value or a file     read  $asset/ID/private/NAME
+//	fetch a linked network's proofs    read  $link/NETWORK
 //	change the directory               be an admin
 //
 // An error that the caller can correct is an *op.Refusal. A Service is safe for concurrent use.

@@ -76,6 +76,9 @@ func (s *Service) concealNames(d *draft, field *canon.Value) *op.Refusal {
 	}
 	if user, own := s.ownUser(field.Text); own && field.Kind == canon.String {
 		refusal := s.concealAs(d, &user)
+		if d.Op == op.Export && field.Text != s.member+"/"+user {
+			return op.Refuse(op.Invalid, "%s has an alias here, which the other network does not know: export to a member or a service", field.Text)
+		}
 		field.Text = s.member + "/" + user
 		return refusal
 	}

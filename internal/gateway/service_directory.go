@@ -27,8 +27,10 @@ func (s *Service) Network() (client.Network, error) {
 		return client.Network{}, err
 	}
 	directory, _ := s.ledger.Directory()
+	withLinkVotes := *directory
+	withLinkVotes.Votes = append(slices.Clip(directory.Votes), s.ledger.LinkVotes()...)
 	return client.Network{
-		Directory: *directory, Services: servicesOf(actors),
+		Directory: withLinkVotes, Services: servicesOf(actors),
 		Actors: append([]op.ActorInfo{}, actors...), Models: append([]op.ModelInfo{}, models...),
 	}, nil
 }

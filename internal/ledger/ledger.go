@@ -63,6 +63,9 @@ type Ledger struct {
 	results results
 	ballot  ballot
 
+	relayers  relayers
+	lastPulse atomic.Pointer[time.Time]
+
 	releasedEvents atomic.Uint64
 
 	ctx   context.Context // ends with Close
@@ -83,7 +86,7 @@ func Open(opt Options) (*Ledger, error) {
 	}
 	l.journal, err = submit.Open(opt.Journal, id.Genesis.Network, id.Card.Node, cmp.Or(opt.JournalLimit, defaultJournalLimit), time.Now())
 	if err == nil {
-		err = l.loadBallot()
+		err = errors.Join(l.loadBallot(), l.loadRelayers())
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.state.Close())
@@ -112,6 +115,7 @@ func (l *Ledger) Start() error {
 	l.loops.Go(l.claimPower)
 	l.loops.Go(l.sendSignals)
 	l.loops.Go(l.pruneEvents)
+	l.loops.Go(l.runRelayers)
 	return nil
 }
 
@@ -206,7 +210,7 @@ func (l *Ledger) Status() op.LedgerStatus {
 		CatchingUp: l.engine.CatchingUp(), Validator: self != nil && self.Power > 0, Listed: self != nil,
 		Members: len(d.Members), Survives: d.Survives(), Peers: l.engine.Peers(), Waiting: l.journal.Len(),
 		Rules: head.Rules, RulesSince: head.RulesSince, NewestRules: op.Rules, Upgrade: upgradeStatus(head), PrunedTo: l.PrunedTo(),
-		Evidence: append([]op.Evidence{}, head.Evidence...), Incompatible: l.engine.Incompatible(),
+		Evidence: append([]op.Evidence{}, head.Evidence...), Incompatible: l.engine.Incompatible(), Links: l.linkStatus(head.Links),
 	}
 	if health.Trust.Height > 0 {
 		status.Trust = health.Trust.String()

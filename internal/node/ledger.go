@@ -84,4 +84,5 @@ func (n *Node) ledgerMetrics(s scrape) {
 	s.gauge("ledger_stalled", "1 while a block is due and has not come for ten seconds.", oneIf(status.Stalled != ""))
 	s.gauge("ledger_clock_wrong", "1 while this node's clock disagrees with the ledger's time by over a minute.", oneIf(status.Clock != ""))
 	s.gauge("ledger_evidence", "Records of validators that signed two different votes.", float64(len(status.Evidence)))
+	linkMetrics(s, status.Links)
 }

@@ -5,7 +5,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 
@@ -67,7 +66,8 @@ func (h *handlers) listAssets(w http.ResponseWriter, r *http.Request, caller *ca
 func (h *handlers) getReceipt(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 	version, versionErr := versionParam(r)
 	wait, waitErr := waitParam(r)
-	err := cmp.Or(versionErr, waitErr)
+	way, wayErr := boolParam(r, "way")
+	err := cmp.Or(versionErr, waitErr, wayErr)
 	if err != nil {
 		return err
 	}
@@ -79,10 +79,13 @@ func (h *handlers) getReceipt(w http.ResponseWriter, r *http.Request, caller *ca
 	} else {
 		proof, err = h.service.StateReceipt(ctx, caller.Principal, r.PathValue("id"))
 	}
-	if err != nil && errors.Is(err, ctx.Err()) {
-		return call.Refuse("unavailable", "the block that proves it has not been signed yet: ask again when the network has a quorum")
+	if err == nil && way != nil && *way {
+		err = h.service.AddWay(ctx, caller.Principal, proof)
 	}
-	if err == nil && r.URL.Query().Has("disclose") {
+	if err != nil {
+		return unavailableIfUnsigned(ctx, err)
+	}
+	if r.URL.Query().Has("disclose") {
 		err = h.service.Disclose(ctx, caller.Principal, proof, r.URL.Query().Get("disclose"))
 	}
 	if err != nil {

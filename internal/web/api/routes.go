@@ -35,7 +35,7 @@ func Routes(service *gateway.Service, atlas *geo.Atlas, log *slog.Logger) []call
 			"prefix", "type", "state", "holder", "offered_to", "within", "hash", "parent", "closed", dataPrefix+"FIELD", "limit", "after", "format"),
 		route("GET /v1/assets/{id}", call.AnyUser, h.getAsset, "version", "at"),
 		route("GET /v1/assets/{id}/events", call.AnyUser, h.getHistory, "type", "op", "since", "until", "limit", "after", "format"),
-		route("GET /v1/assets/{id}/receipt", call.AnyUser, h.getReceipt, "version", "disclose", "wait"),
+		route("GET /v1/assets/{id}/receipt", call.AnyUser, h.getReceipt, "version", "disclose", "way", "wait"),
 		route("PUT /v1/assets/{id}/files/{name}", call.AnyUser, h.putFile, "readers", "op_id", "if_version", "wait"),
 		route("GET /v1/assets/{id}/files/{name}", call.AnyUser, h.getFile, "version", "wait"),
 		route("GET /v1/events", call.AnyUser, h.getEvents, "asset", "type", "op", "since", "until", "limit", "after", "format"),
@@ -48,6 +48,11 @@ func Routes(service *gateway.Service, atlas *geo.Atlas, log *slog.Logger) []call
 		route("PUT /v1/models/{type}", call.Admin, h.directoryOp(machine.PutModel, "type"), "wait"),
 		route("POST /v1/votes", call.Admin, h.directoryOp(machine.CastVote, ""), "wait"),
 		route("POST /v1/nodes", call.AnyUser, h.directoryOp(machine.ChangeNode, ""), "wait"), // The member's key authorises it.
+
+		route("GET /v1/links/{network}/proofs", call.AnyUser, h.getLinkProofs, "genesis", "height", "after", "since", "wait"),
+		route("POST /v1/links/{network}/proofs", call.Admin, h.directoryOp(machine.Relay, "network"), "wait"),
+		route("GET /v1/links/{network}/receipt", call.AnyUser, h.getExportReceipt, "asset", "version"),
+		route("PUT /v1/links/{network}/via", call.Admin, h.putVia),
 	}
 }
 

@@ -38,17 +38,18 @@ func statusOf(code string) int {
 	case "method_not_allowed":
 		return http.StatusMethodNotAllowed
 	case "exists", "version_conflict", "op_id_conflict", "closed", "no_offer", "offer_open", "pending",
-		"packed", "not_packed", "cycle", "leased", "aborted":
+		"packed", "not_packed", "cycle", "leased", "aborted",
+		"exported", "not_linked", "link_frozen", "link_expired", "replayed_proof", "proof_gap", "stale_proof":
 		return http.StatusConflict
 	case "pruned", "erased":
 		return http.StatusGone
 	case "too_large":
 		return http.StatusRequestEntityTooLarge
-	case "model_violation":
+	case "model_violation", "bad_proof":
 		return http.StatusUnprocessableEntity
 	case "overloaded", "limit", "disk_low":
 		return http.StatusTooManyRequests
-	case "unavailable":
+	case "unavailable", "link_unreachable":
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError

@@ -140,6 +140,7 @@ paths:
       tags: [assets]
       summary: Proof of an asset's state, of its absence or, with version, of that event
       parameters:
+        - {name: way, in: query, description: Also prove each crossing that brought the asset here, schema: {type: boolean}}
         - $ref: "#/components/parameters/id"
         - $ref: "#/components/parameters/version"
         - {name: disclose, in: query, description: "Add this private value, or the salt of this file", schema: {type: string}}
@@ -206,7 +207,7 @@ components:
     Addressee: {type: string, description: "MEMBER/USER, MEMBER or service:MEMBER/NAME"}
     Addressees: {type: array, items: {$ref: "#/components/schemas/Addressee"}}
     OneOrMoreAddressees: {oneOf: [{$ref: "#/components/schemas/Addressee"}, {$ref: "#/components/schemas/Addressees"}]}
-    OpName: {type: string, enum: [create, update, offer, accept, decline, withdraw, confirm, reassign, close, pack, unpack, erase]}
+    OpName: {type: string, enum: [create, update, offer, accept, decline, withdraw, confirm, reassign, close, pack, unpack, erase, export]}
     SignedOp:
       type: string
       description: A compact JWS (EdDSA, kid MEMBER/USER) of the body plus op, asset, network, op_id and exp. Private values follow it, after a ~.
@@ -226,6 +227,7 @@ components:
         expires: {$ref: "#/components/schemas/Duration", description: For offer and a waiting update}
         lease: {$ref: "#/components/schemas/Duration", description: For offer}
         as: {$ref: "#/components/schemas/Addressee", description: For create and accept; the member or service that is to hold it}
+        network: {type: string, description: "For export, the linked network; to_network in a signed op"}
         assets: {type: array, items: {type: string}, description: For pack and unpack}
         private:
           description: For create and update, the values; for erase, their names
@@ -279,6 +281,9 @@ components:
         closed: {type: boolean}
         holder: {$ref: "#/components/schemas/Addressee"}
         parent: {type: string, description: The asset that it is packed in}
+        export: {$ref: "#/components/schemas/OpenExport"}
+        origin: {$ref: "#/components/schemas/Origin"}
+        moved_to: {type: string, description: "The network that it left for, or stayed in, when it was closed here"}
         contains: {type: integer, description: How many assets are packed directly in it}
         data: {}
         private: {$ref: "#/components/schemas/PrivateEntries"}

@@ -58,7 +58,7 @@ paths:
     post:
       operationId: vote
       tags: [network]
-      summary: As an admin of a validator, cast this member's vote on a member or on the rules
+      summary: As an admin of a validator, cast this member's vote on a member, a link or the rules
       parameters:
         - $ref: "#/components/parameters/wait"
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Vote"}}}}
@@ -119,11 +119,13 @@ components:
     Vote:
       type: object
       description: >-
-        One of admit, expel and rules. Through a follower, admit and expel need serial and a signature by the member's key.
+        One of admit, expel, link, unlink and rules. Through a follower, all but rules need serial and a signature by the member's key.
         The other fields appear in an open vote.
       properties:
         admit: {$ref: "#/components/schemas/Card"}
         expel: {type: string}
+        link: {$ref: "#/components/schemas/LinkProposal"}
+        unlink: {type: string, description: A linked network}
         rules: {type: integer, minimum: 1, description: A version of the ledger's rules}
         serial: {type: integer, writeOnly: true, description: One more than the member's}
         signature: {$ref: "#/components/schemas/Signature", writeOnly: true}

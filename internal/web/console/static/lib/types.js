@@ -58,6 +58,7 @@
  * @property {{member: string, node: string, height: number}[]} evidence
  * @property {string} [failure]
  * @property {number} [pruned_to]
+ * @property {{network: string, state: string, outgoing: number, incoming: number, problem?: string}[]} [links]
  * @property {string} [stalled]
  * @property {string} [clock]
  *
@@ -83,7 +84,7 @@
  * @property {string} network
  * @property {{name: string}[]} members
  * @property {NetworkNode[]} nodes
- * @property {{admit?: {member: string}, expel?: string, voters: string[], needed: number, expires: string}[]} votes
+ * @property {{admit?: {member: string}, expel?: string, link?: {network: string}, unlink?: string, voters: string[], needed: number, expires: string}[]} votes
  * @property {{service: string, actors: string[]}[]} services
  * @property {Model[]} models
  *
@@ -106,8 +107,11 @@
  * @property {string} created
  * @property {string} updated
  * @property {number} [model]
+ * @property {{network: string, to?: string[], expires: string}} [export]
+ * @property {{network: string, asset: string, holder: string}} [origin]
+ * @property {string} [moved_to]
  *
- * @typedef {{version: number, time: string, op: string, actor: string, body: {message?: unknown}}} AssetEvent
+ * @typedef {{version: number, time: string, op: string, actor: string, body: {message?: unknown, network?: string, holder?: string, code?: string}}} AssetEvent
  */
 
 /**

@@ -87,6 +87,8 @@ function summary(now) {
   return card('Now', facts({
     Holder: now.holder,
     'Waits for': waitsFor(now),
+    'Came from': now.origin && `${now.origin.network}, where ${now.origin.holder} held it as ${now.origin.asset}`,
+    'Moved to': now.moved_to,
     'Lease ends': now.lease && time(now.lease.expires),
     Location: at && html('a', { href: link('map', '', { lat: at.lat, lon: at.lon, across: 2000 }) }, `${at.lat.toFixed(5)}, ${at.lon.toFixed(5)}`),
     Version: count(now.version),
@@ -104,7 +106,7 @@ function timeline(now, steps) {
   const entries = steps.toReversed().map((step) => {
     const { event, before, after } = step;
     const newState = after.state !== (before?.state ?? ''), newHolder = after.holder !== before?.holder;
-    const tone = event.op.endsWith('_expired') ? 'warn' : newState ? 'accent' : newHolder ? 'second' : 'plain';
+    const tone = event.op.endsWith('_expired') || event.op === 'export_failed' ? 'warn' : newState ? 'accent' : newHolder ? 'second' : 'plain';
     const note = event.body.message === undefined ? '' : cut(JSON.stringify(event.body.message), 200);
     return html('li', { class: tone },
       html('div', {}, describe(step), ' ', newState && badge(after.state, 'accent'), ' ', newHolder && badge(`held by ${after.holder}`, 'second')),
@@ -131,6 +133,10 @@ function describe({ event, before, after }) {
     case 'withdraw': return 'Withdrawn';
     case 'confirm': return 'Confirmed';
     case 'reassign': return 'Reassigned by an admin';
+    case 'export': return `Offered to ${after.export?.to?.join(', ')} in the network ${after.export?.network}`;
+    case 'import': return `Arrived from the network ${event.body.network}${after.offer ? `, offered to ${after.offer.to.join(', ')}` : ''}`;
+    case 'moved': return `Accepted by ${event.body.holder} in the network ${event.body.network}`;
+    case 'export_failed': return `Not taken by the network ${event.body.network}: ${event.body.code}`;
     case 'close': return 'Closed';
     case 'lease_expired': return `The lease of ${before?.holder} ran out, so it is on offer again`;
     case 'offer_expired': return 'Nobody accepted in time';

@@ -61,7 +61,8 @@ export function stateBadge({ state, closed }) {
 }
 
 /** @param {Asset} asset */
-export function waitsFor({ offer, pending }) {
+export function waitsFor({ offer, pending, export: crossing }) {
+  if (crossing) return `${crossing.to?.join(' or ') ?? 'someone'} in ${crossing.network} to accept`;
   if (pending) return `${pending.confirm_by} to confirm`;
   return offer ? `${offer.to.join(' or ')} to accept` : '';
 }

@@ -27,7 +27,7 @@ export function network() {
           card('Links from this node',
             rows.length > 1 ? inset(linkDiagram(rows)) : empty('This node is alone', 'Four members make a ledger that survives the loss of one. Try it on this machine:', 'waybill testnet --dir net --nodes 4'),
             rows.length > 1 && html('span', {}, key('Linked', 'good'), key('Not linked', 'bad'))),
-          html('div', { class: 'stack' }, votesCard(net), servicesCard(net))));
+          html('div', { class: 'stack' }, votesCard(net), networksCard(status.ledger), servicesCard(net))));
     },
   };
 }
@@ -79,7 +79,7 @@ function linkDiagram(all) {
 function votesCard({ votes }) {
   return card('Open votes', votes.length
     ? table(votes, [
-      ['Question', (vote) => (vote.admit ? `Admit ${vote.admit.member}` : `Expel ${vote.expel}`), 'text'],
+      ['Question', question, 'text'],
       ['In favour', (vote) => [`${vote.voters.length} of ${vote.needed} `, soft(vote.voters.join(', '))], 'text'],
       ['Lapses', (vote) => time(vote.expires), 'number']])
     : empty('No vote is open', 'Members vote to admit or expel a member.', 'waybill network admit CARD'));
@@ -90,4 +90,19 @@ function servicesCard({ services }) {
   return services.length > 0 && card('Services', table(services, [
     ['Service', ({ service }) => code(service), 'text'],
     ['Offered by', ({ actors }) => cut(actors.join(', '), 200), 'text']]));
+}
+
+/** @param {Network['votes'][number]} vote */
+function question({ admit, expel, link, unlink }) {
+  if (link || unlink) return link ? `Link ${link.network}` : `Unlink ${unlink}`;
+  return admit ? `Admit ${admit.member}` : `Expel ${expel}`;
+}
+
+/** @param {import('../lib/types.js').Ledger} ledger */
+function networksCard({ links }) {
+  return links && card('Linked networks', table(links, [
+    ['Network', (other) => code(other.network), 'text'],
+    ['State', (other) => [other.state, ' ', soft(other.problem ?? '')], 'text'],
+    ['Outgoing', (other) => String(other.outgoing), 'number'],
+    ['Incoming', (other) => String(other.incoming), 'number']]));
 }
