@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 	"time"
 
@@ -34,6 +35,9 @@ func TestATokensSessionKeepsItsRightsAfterExpiryAndARestart(t *testing.T) {
 	assert.Equal(t, api.send("GET", "/v1/clients", "", "Authorization: Bearer "+signToken(key, "eve", time.Hour, "auditor")).status, 403)
 	assert.Equal(t, api.send("PUT", "/v1/roles/dock", `{"rules": [{"topic": "dock/%u/#", "access": "read"}]}`, asAdmin).status, 200)
 	assert.Equal(t, api.send("PUT", "/v1/roles/all", `{"rules": [{"topic": "#"}]}`, asAdmin).status, 200)
+	list := harness.Command(t, "role", "list", "--url", n.URL)
+	list.Env = append(os.Environ(), "WAYBILL_TOKEN="+signToken(key, "ada", time.Hour, "admin"))
+	harness.Finish(t, list).Expect(t, 0, "read dock/%u/#")
 	expectLoginRefused(t, n.MQTT, harness.Login{User: "d7"}, 0x86)
 	expectLoginRefused(t, n.MQTT, harness.Login{Password: signToken(key, "d7", -time.Second)}, 0x86)
 

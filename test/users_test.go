@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -100,6 +102,40 @@ func TestUsersAndRolesApplyAtOnceAndSurviveACrash(t *testing.T) {
 	n.Run("user", "delete", "Zoë 7").Expect(t, 0)
 	c.WaitClosed()
 	n.Run("user", "delete", "Zoë 7").Expect(t, 1, "no managed user")
+}
+
+func TestUsersAndBansReachAllOfAMembersNodesAndNoOthers(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	harness.MustRun(t, "testnet", "--dir", dir, "--nodes", "3", "--members", "2", "--base-port", strconv.Itoa(harness.Ports(t)))
+	open := func(name string) *harness.Node { return withManagedUsers(harness.Open(t, filepath.Join(dir, name))) }
+	first, stranger, second := open("n1").Start(), open("n2").Start(), open("n3")
+	has := func(n *harness.Node, user string) bool { return n.Do("GET", "/v1/users/"+user, "", nil) == 200 }
+	putUser := func(n *harness.Node, user string) {
+		assert.Equal(t, n.Do("PUT", "/v1/users/"+user, `{"password": "x", "roles": ["all"]}`, nil), 200)
+	}
+	first.Run("role", "put", "all", "--readwrite", "#").Expect(t, 0)
+	for _, user := range []string{"ada", "bob", "eve"} {
+		putUser(first, user)
+	}
+	second.Start()
+	assert.Eventually(t, "the users on a node that came later", func() bool { return has(second, "ada") })
+	ada := harness.Dial(t, second.MQTT, harness.Login{User: "ada", Password: "x"})
+	assert.Equal(t, mayPublish(t, ada, "a"), true)
+	first.Run("ban", "add", "user", "ada").Expect(t, 0)
+	ada.WaitClosed()
+
+	second.Kill() // Each node now changes something that the other cannot know of.
+	first.Run("user", "delete", "eve").Expect(t, 0)
+	first.Kill()
+	second.Start()
+	putUser(second, "eve")
+	putUser(second, "zoe")
+	first.Start()
+	assert.Eventually(t, "both changes on both nodes", func() bool { return has(first, "zoe") && !has(second, "eve") })
+	assert.Equal(t, has(first, "eve"), false)
+	stranger.Run("user", "list", "--json").Expect(t, 0, `"items":[]`)
+	stranger.Run("ban", "list", "--json").Expect(t, 0, `"items":[]`)
 }
 
 func TestBansHoldForMQTTAndHTTP(t *testing.T) {

@@ -38,7 +38,7 @@ func remoteFlags(cmd *cobra.Command) *remote {
 
 func (r *remote) credentialFlags(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
-	flags.StringVar(&r.user, "user", "", "log in with this `name`; the password comes from "+passwordVariable+" or a prompt")
+	flags.StringVar(&r.user, "user", "", "log in with this `name`; the password comes from "+passwordVariable+" or a prompt; without it, "+tokenVariable+" may hold a token")
 	flags.StringVar(&r.caCert, "cacert", "", "trust the authority in this PEM `file`")
 	flags.StringVar(&r.cert, "cert", "", "log in with the client certificate in this PEM `file`")
 	flags.StringVar(&r.certKey, "cert-key", "", "the `file` with that certificate's key, if it has its own")
@@ -71,6 +71,8 @@ func (r *remote) connect(cmd *cobra.Command) (*endpoint, error) {
 	}}}
 	if r.user != "" {
 		e.password, err = loginPassword(cmd, r.user)
+	} else {
+		e.useTokenIfSet()
 	}
 	return e, err
 }

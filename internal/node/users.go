@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/auth/managed"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/protocol/dynsec"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/web/adminapi"
@@ -48,6 +49,13 @@ func (n *Node) startUsers(b *broker.Broker) error {
 	})
 	api := &adminapi.API{Guard: n.auth, Directory: n.users, Broker: b, Sync: n.store.Sync}
 	n.web.Handle(api.Routes()...)
+	n.onForget(func(_ context.Context, user string, result *forget.Result) error {
+		result.Count("console_sessions", n.web.EndSessionsOf(user))
+		return nil
+	})
+	syncer := managed.NewSyncer(n.users, n.mesh, n.log)
+	n.mesh.HandleSiblings(managed.Service, syncer.Answer)
+	n.run(syncer.Run)
 	return nil
 }
 

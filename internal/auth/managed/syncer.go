@@ -20,11 +20,14 @@ const (
 	requestTimeout = 20 * time.Second
 )
 
+// Service is the name under which the network carries a Syncer's requests.
+const Service = "users"
+
 // Network reaches the other nodes of this node's member, and no others.
 type Network interface {
 	Siblings() []string
-	// Request returns what the node's Syncer.Answer does.
-	Request(ctx context.Context, node string, request []byte) ([]byte, error)
+	// Call returns, for Service, what the node's Syncer.Answer does.
+	Call(ctx context.Context, node, service string, request []byte) ([]byte, error)
 }
 
 // Syncer keeps a directory the same as those of its siblings. Changes also pass through a third node.
@@ -54,24 +57,26 @@ func (s *sibling) pullSoon() {
 // NewSyncer must be called before the directory first changes.
 func NewSyncer(directory *Directory, network Network, log *slog.Logger) *Syncer {
 	s := &Syncer{directory: directory, network: network, log: log, siblings: map[string]*sibling{}}
-	directory.OnChange(func(Change) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, other := range s.siblings {
-			other.announce.Store(true)
-			other.pullSoon()
-		}
-	})
+	directory.OnChange(func(Change) { s.pullFromAll(true) })
 	return s
 }
 
-// Answer serves a request. It holds the hashes of passwords, so the caller must have checked that node is a sibling.
-func (s *Syncer) Answer(ctx context.Context, node string, request []byte) ([]byte, error) {
-	answer, hasChanges, err := s.directory.answer(ctx, request)
+func (s *Syncer) pullFromAll(announce bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if other := s.siblings[node]; other != nil && hasChanges {
+	for _, other := range s.siblings {
+		if announce {
+			other.announce.Store(true)
+		}
 		other.pullSoon()
+	}
+}
+
+// Answer serves a request. Answers hold the hashes of passwords, so the caller must have checked that a sibling sent it.
+func (s *Syncer) Answer(ctx context.Context, request []byte) ([]byte, error) {
+	answer, hasChanges, err := s.directory.answer(ctx, request)
+	if hasChanges {
+		s.pullFromAll(false)
 	}
 	return answer, err
 }
@@ -117,7 +122,7 @@ func (s *Syncer) follow(ctx context.Context, node string, other *sibling) {
 	send := func(ctx context.Context, request []byte) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		return s.network.Request(ctx, node, request)
+		return s.network.Call(ctx, node, Service, request)
 	}
 	for warned := false; ; {
 		select {
