@@ -19,7 +19,7 @@ func TestInteropEveryLoadRunsOnMosquitto(t *testing.T) {
 		t.Fatalf("%v\n%s", err, &log)
 	}
 	figures := regexp.MustCompile(`(?m)^\|[^|]+\| [\d,.]+( µs| ms| KB)? +\|`)
-	if len(figures.FindAllString(out.String(), -1)) != 7 {
-		t.Errorf("want seven figures, got\n%s%s", &out, &log)
+	if len(figures.FindAllString(out.String(), -1)) != 18 {
+		t.Errorf("want 18 figures, got\n%s%s", &out, &log)
 	}
 }

@@ -33,7 +33,7 @@ func command() *cobra.Command {
 		Long: "Runs the named suites, or all. Markdown goes to stdout and progress to stderr.\n\nSuites and their loads:\n" + catalogue(),
 		Example: `  go run ./bench
   go run ./bench broker --loads pairs0 --brokers waybill --cores 1 --runs 1 --cpu-profile cpu.pprof
-  go run ./bench broker --brokers waybill,mosquitto,flashmq=127.0.0.1:1884`,
+  go run ./bench broker --brokers waybill,flashmq --program 'flashmq=flashmq -c {config}' --program-config flashmq=bench/flashmq.conf`,
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			chosen, err := choose(names, options.Loads)
@@ -51,6 +51,8 @@ func command() *cobra.Command {
 	flags.StringSliceVar(&options.Loads, "loads", nil, "run only these loads")
 	flags.StringSliceVar(&options.Brokers, "brokers", []string{rig.Waybill, rig.Mosquitto, rig.NATS},
 		"brokers to compare; [NAME=]HOST:PORT is one that you started on loopback")
+	flags.StringToStringVar(&options.Programs, "program", nil, "`NAME=COMMAND` starts a further broker, for --brokers; see docs/benchmarks.md")
+	flags.StringToStringVar(&options.ProgramConfigs, "program-config", nil, "`NAME=FILE` is the template of that broker's {config}")
 	flags.IntSliceVar(&options.Cores, "cores", []int{1, 2}, "cores for the broker: a table for each count")
 	flags.IntVar(&options.Runs, "runs", 3, "runs to take the median of")
 	flags.DurationVar(&options.Duration, "duration", 2*time.Second, "length of a run")
@@ -98,7 +100,7 @@ func check(options rig.Options) error {
 		return errors.New("--runs, --duration, --soak-time and --cores must be above zero")
 	}
 	for _, choice := range options.Brokers {
-		if err := rig.CheckBroker(choice); err != nil {
+		if err := options.CheckBroker(choice); err != nil {
 			return err
 		}
 	}

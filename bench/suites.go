@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/waybill-broker/waybill/bench/audit"
 	"github.com/waybill-broker/waybill/bench/broker"
+	"github.com/waybill-broker/waybill/bench/costs"
 	"github.com/waybill-broker/waybill/bench/fence"
 	"github.com/waybill-broker/waybill/bench/ledger"
 	"github.com/waybill-broker/waybill/bench/mesh"
@@ -18,6 +19,7 @@ import (
 func suites() []rig.Suite {
 	return []rig.Suite{
 		broker.Suite(),
+		costs.Suite(),
 		scale.Suite(),
 		users.Suite(),
 		fence.Suite(),

@@ -34,9 +34,9 @@ type outcome struct {
 
 func run(ctx context.Context, r *rig.Rig) error {
 	r.Printf("## Broker")
-	r.Printf("Messages delivered a second: MQTT 3.1.1 on loopback, %d-byte payloads, each publisher at most %d messages ahead of "+
+	r.Printf("Messages delivered a second: MQTT 3.1.1 on loopback, %d-byte payloads unless stated, each publisher at most %d messages ahead of "+
 		"its acknowledgements and its slowest subscriber, and each of the 1,000 devices one. Waybill syncs what it owes to "+
-		"persistent sessions; Mosquitto and NATS do not. Memory is the growth of the resident set over %s connections with a subscription each.",
+		"persistent sessions; the others do not. Memory is the growth of the resident set over %s connections with a subscription each.",
 		load.DefaultPayload, load.DefaultWindow, rig.Count(idleConnections))
 	brokers, err := r.Contenders(ctx)
 	if err != nil {
@@ -78,7 +78,7 @@ func compare(ctx context.Context, r *rig.Rig, row row, brokers []rig.Broker, pla
 				continue
 			}
 			o := runOnce(ctx, r, row, broker, place)
-			r.Logf("%-8s %-17s %10s  %s", row.name, broker.Title, o.text(row.unit), o.detail())
+			r.Logf("%-10s %-17s %10s  %s", row.name, broker.Title, o.text(row.unit), o.detail())
 			if o.err != nil {
 				medians[i] = o
 				continue
@@ -97,12 +97,13 @@ func runOnce(ctx context.Context, r *rig.Rig, row row, broker rig.Broker, place 
 		return outcome{err: err}
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	server, err := broker.Start(ctx, dir, place.Servers)
+	server, err := broker.StartWith(ctx, dir, place.Servers, row.setup)
 	if err != nil {
 		return outcome{err: err}
 	}
 	defer server.Stop()
 	spec := row.spec(server.MQTT)
+	spec.Transport = row.setup.Transport
 	if row.unit == bytes {
 		grown, err := growth(ctx, server, spec, r.Duration)
 		return outcome{figure: float64(grown) / idleConnections, err: err}

@@ -9,7 +9,11 @@ import (
 	"github.com/waybill-broker/waybill/bench/rig"
 )
 
-const blank = "–"
+const (
+	blank = "–"
+	// flashMQ is the name of the --program that has targets of its own.
+	flashMQ = "flashmq"
+)
 
 // table is the outcome of every load at one count of cores.
 type table struct {
@@ -44,16 +48,24 @@ func (t table) print(r *rig.Rig) {
 		for _, o := range l.outcomes {
 			figure, used = append(figure, o.text(l.unit)), append(used, o.usage())
 		}
-		if figure = append(figure, t.ratio(l)); judged {
+		figure = append(figure, t.ratio(l, rig.Mosquitto))
+		if judged {
 			figure = append(figure, l.goal(), t.verdict(l))
 		}
-		if figures = append(figures, figure); l.unit != bytes {
+		if _, ran := t.outcome(l, flashMQ); ran {
+			figure = append(figure, t.ratio(l, flashMQ), t.flashMQVerdict(l, judged))
+		}
+		figures = append(figures, figure)
+		if l.unit != bytes {
 			usage = append(usage, used)
 		}
 	}
 	extra := []string{"Waybill ÷ Mosquitto"}
 	if judged {
 		extra = append(extra, "Target", "Met")
+	}
+	if _, ran := t.outcome(t.lines[0], flashMQ); ran {
+		extra = append(extra, "Waybill ÷ FlashMQ", "Target")
 	}
 	r.Table(slices.Concat(header, extra), figures)
 	if len(usage) > 0 {
@@ -84,13 +96,25 @@ func (t table) figure(l line, name string) (float64, bool) {
 	return o.figure, ran && o.err == nil
 }
 
-func (t table) ratio(l line) string {
+func (t table) ratio(l line, peer string) string {
 	ours, haveOurs := t.figure(l, rig.Waybill)
-	theirs, haveTheirs := t.figure(l, rig.Mosquitto)
+	theirs, haveTheirs := t.figure(l, peer)
 	if !haveOurs || !haveTheirs {
 		return blank
 	}
 	return fmt.Sprintf("%.2f", ours/theirs)
+}
+
+func (t table) flashMQVerdict(l line, judged bool) string {
+	ours, haveOurs := t.figure(l, rig.Waybill)
+	theirs, haveTheirs := t.figure(l, flashMQ)
+	switch {
+	case !judged || l.flashMQTarget == 0 || !haveOurs || !haveTheirs:
+		return blank
+	case ours >= l.flashMQTarget*theirs:
+		return fmt.Sprint(l.flashMQTarget, ": met")
+	}
+	return fmt.Sprint(l.flashMQTarget, ": missed")
 }
 
 // verdict is blank while a figure that would decide it is missing.
@@ -100,7 +124,7 @@ func (t table) verdict(l line) string {
 	nats, haveNATS := t.figure(l, rig.NATS)
 	var met bool
 	switch {
-	case !haveOurs:
+	case !haveOurs || l.target == 0:
 		return blank
 	case l.unit == bytes:
 		met = ours <= l.target
@@ -133,6 +157,8 @@ func (t table) ownFailures() error {
 
 func (r row) goal() string {
 	switch {
+	case r.target == 0:
+		return blank
 	case r.unit == bytes:
 		return fmt.Sprintf("at most %g KB", r.target/1000)
 	case r.unit == nanoseconds:

@@ -43,17 +43,26 @@ func (e Endpoint) open(ctx context.Context) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", e.Address)
 }
 
-// dial returns a connected client that is subscribed to filters.
+// dial returns a client that is connected over TCP and subscribed to filters.
 func dial(ctx context.Context, end Endpoint, clientID string, persistent bool, filters []string, qos byte) (*net.TCPConn, error) {
+	l, err := TCP.dial(ctx, end, clientID, persistent, filters, qos)
+	return l.tcp, err
+}
+
+func (t Transport) dial(ctx context.Context, end Endpoint, clientID string, persistent bool, filters []string, qos byte) (link, error) {
 	conn, err := end.open(ctx)
 	if err != nil {
-		return nil, err
+		return link{}, err
 	}
-	if err := handshake(conn, end, clientID, persistent, filters, qos); err != nil {
+	l, err := negotiate(ctx, conn.(*net.TCPConn), t)
+	if err == nil {
+		err = handshake(l, end, clientID, persistent, filters, qos)
+	}
+	if err != nil {
 		_ = conn.Close()
-		return nil, fmt.Errorf("client %s at %s: %w", clientID, end.Address, err)
+		return link{}, fmt.Errorf("client %s at %s: %w", clientID, end.Address, err)
 	}
-	return conn.(*net.TCPConn), nil
+	return l, nil
 }
 
 // LogIn connects, waits for the CONNACK, and resets the connection, so that no port is left waiting.

@@ -23,17 +23,17 @@ const (
 
 // Generator is a set of connected clients. It runs on its caller's goroutine.
 type Generator struct {
-	spec       Spec
-	name       string // starts each client id, and differs between generators
-	started    time.Time
-	poller     *poller
-	clients    []*client // indexed by their token in the poller
-	publishers []*publisher
-	woken      []*publisher // those whose window may have opened in this round
-	unheard    int          // pairs of a publisher and a subscriber with no message between them yet
-	delivered  int64
-	delays     *hdrhistogram.Histogram
-	in, out    []byte // shared by all clients
+	spec             Spec
+	name             string // starts each client id, and differs between generators
+	started          time.Time
+	poller           *poller
+	clients          []*client // indexed by their token in the poller
+	publishers       []*publisher
+	woken            []*publisher // those whose window may have opened in this round
+	unheard          int          // pairs of a publisher and a subscriber with no message between them yet
+	delivered        int64
+	delays           *hdrhistogram.Histogram
+	in, out, encoded []byte // shared by all clients
 }
 
 // client is one connection: a publisher's or a subscriber's.
@@ -42,6 +42,7 @@ type client struct {
 	end        Endpoint
 	token      int32
 	socket     socket
+	link       link
 	partial    []byte // the start of a packet
 	unsent     []byte // what the socket had no room for
 	publisher  *publisher
@@ -88,12 +89,15 @@ func (g *Generator) connectAll(ctx context.Context) error {
 
 func (g *Generator) connect(ctx context.Context, end Endpoint, persistent bool, filters []string) (*client, error) {
 	c := &client{id: fmt.Sprint(g.name, len(g.clients)), end: end, token: int32(len(g.clients))}
-	conn, err := dial(ctx, end, c.id, persistent, filters, g.spec.QoS)
-	if err != nil {
+	var err error
+	if c.link, err = g.spec.Transport.dial(ctx, end, c.id, persistent, filters, g.spec.QoS); err != nil {
 		return nil, err
 	}
-	if c.socket, err = g.poller.adopt(conn, c.token); err != nil {
+	if c.socket, err = g.poller.adopt(c.link.tcp, c.token); err != nil {
 		return nil, err
+	}
+	if w := c.link.wire; w != nil {
+		w.adopted, w.socket, w.out = true, c.socket, &g.encoded
 	}
 	g.clients = append(g.clients, c)
 	return c, nil
@@ -164,12 +168,37 @@ func (g *Generator) poll() error {
 	return nil
 }
 
+// read takes what one read of the socket brings, or through a transport all that the socket has.
 func (g *Generator) read(c *client) error {
+	if c.link.wire == nil {
+		return g.take(c, c.socket.read)
+	}
+	c.link.wire.drained = false
+	for more := true; more; {
+		err := g.take(c, func(b []byte) (n int, err error) {
+			for n < len(b) && err == nil {
+				var read int
+				read, err = c.link.Read(b[n:])
+				n += read
+			}
+			if errors.Is(err, errDrained) {
+				more, err = false, nil
+			}
+			return n, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (g *Generator) take(c *client, read func([]byte) (int, error)) error {
 	held := copy(g.in, c.partial)
 	if held == len(g.in) {
 		return fmt.Errorf("received a packet of over %d bytes", len(g.in))
 	}
-	n, err := c.socket.read(g.in[held:])
+	n, err := read(g.in[held:])
 	if err != nil {
 		return err
 	}
@@ -188,6 +217,12 @@ func (g *Generator) write(c *client, b []byte) error {
 	g.out = b[:0] // keeps whatever room the caller's appends added
 	if len(b) == 0 {
 		return nil
+	}
+	if c.link.wire != nil {
+		if _, err := c.link.Write(b); err != nil {
+			return err
+		}
+		b, g.encoded = g.encoded, g.encoded[:0]
 	}
 	if len(c.unsent) > 0 {
 		c.unsent = append(c.unsent, b...)
@@ -223,7 +258,7 @@ func (g *Generator) Close() {
 		if c.subscriber == nil || !g.spec.Persistent {
 			continue
 		}
-		conn, err := dial(context.Background(), c.end, c.id, false, nil, 0)
+		conn, err := g.spec.Transport.dial(context.Background(), c.end, c.id, false, nil, 0)
 		if err != nil {
 			return
 		}

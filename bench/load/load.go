@@ -46,6 +46,7 @@ type Group struct {
 // Spec describes a load.
 type Spec struct {
 	Groups     []Group
+	Transport  Transport
 	QoS        byte // 0 or 1, for publishers and subscribers alike
 	Persistent bool // subscribers have persistent sessions, which Close removes
 	Payload    int  // bytes, at least 16; 0 means DefaultPayload

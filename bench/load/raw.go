@@ -47,6 +47,13 @@ func (r *Raw) Subscribe(filter string) { r.out = append(r.out, subscribePacket(f
 // Publish gathers a PUBLISH.
 func (r *Raw) Publish(topic string, payload []byte) { r.out = appendPublish(r.out, topic, 0, payload) }
 
+// Retain gathers a PUBLISH with the retain flag.
+func (r *Raw) Retain(topic string, payload []byte) {
+	start := len(r.out)
+	r.Publish(topic, payload)
+	r.out[start] |= 1
+}
+
 // Sync sends what was gathered, and waits until the broker has handled it and all that it owed has arrived.
 func (r *Raw) Sync() error {
 	_, err := r.conn.Write(append(r.out, pingreqByte, 0))

@@ -6,12 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"os/user"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/waybill-broker/waybill/bench/load"
@@ -28,11 +28,11 @@ const natsVersion = "v2.15.3"
 
 // Both peers have their queue limits lifted, so that neither drops or holds back a message, and Nagle off.
 const (
-	mosquittoConfig = `listener %d %s
+	mosquittoConfig = `listener {mqtt} {host}
 allow_anonymous true
 user %s
 persistence true
-persistence_location %s/
+persistence_location {dir}/
 max_inflight_messages 0
 max_queued_messages 0
 set_tcp_nodelay true
@@ -46,9 +46,21 @@ notifications false
 	natsConfig = `server_name: bench
 listen: "127.0.0.1:-1"
 max_pending: 1GB
-jetstream {store_dir: %q}
-mqtt {listen: %q, max_ack_pending: 65535}
+jetstream {store_dir: "{dir}"}
 `
+)
+
+// What is added to their configs for each transport.
+var (
+	mosquittoListeners = map[load.Transport]string{
+		load.TLS:       "listener {mqtts} {host}\ncertfile {cert}\nkeyfile {key}\n",
+		load.WebSocket: "listener {ws} {host}\nprotocol websockets\nsocket_domain ipv4\n",
+	}
+	natsListeners = map[load.Transport]string{
+		load.TCP:       `mqtt {listen: "{host}:{mqtt}", max_ack_pending: 65535}`,
+		load.TLS:       `mqtt {listen: "{host}:{mqtts}", max_ack_pending: 65535, tls {cert_file: "{cert}", key_file: "{key}"}}`,
+		load.WebSocket: `mqtt {listen: "{host}:{mqtt}", max_ack_pending: 65535}, websocket {listen: "{host}:{ws}", no_tls: true}`,
+	}
 )
 
 var mosquittoVersion = regexp.MustCompile(`mosquitto version (\S+)`)
@@ -58,17 +70,24 @@ type Broker struct {
 	Name  string // as --brokers has it
 	Title string // with its version, for tables
 
-	// Start runs a fresh one with its data in dir.
-	Start func(ctx context.Context, dir string, cpus CPUs) (*Server, error)
+	StartWith starter
+}
+
+// starter runs a fresh broker with its data in dir.
+type starter func(ctx context.Context, dir string, cpus CPUs, setup Setup) (*Server, error)
+
+// Start runs a fresh one for plain TCP, with its data in dir.
+func (b Broker) Start(ctx context.Context, dir string, cpus CPUs) (*Server, error) {
+	return b.StartWith(ctx, dir, cpus, Setup{})
 }
 
 // CheckBroker refuses a value of --brokers that is neither a known name nor a loopback address.
-func CheckBroker(choice string) error {
-	if choice == Waybill || choice == Mosquitto || choice == NATS {
+func (o Options) CheckBroker(choice string) error {
+	if choice == Waybill || choice == Mosquitto || choice == NATS || strings.TrimSpace(o.Programs[choice]) != "" {
 		return nil
 	}
 	if !strings.Contains(choice, ":") {
-		return fmt.Errorf("unknown broker %q: choose %s, %s, %s or [NAME=]HOST:PORT", choice, Waybill, Mosquitto, NATS)
+		return fmt.Errorf("unknown broker %q: choose %s, %s, %s, the name of a --program, or [NAME=]HOST:PORT", choice, Waybill, Mosquitto, NATS)
 	}
 	_, address := splitChoice(choice)
 	return load.CheckLoopback(address)
@@ -100,19 +119,37 @@ func (r *Rig) Contenders(ctx context.Context) ([]Broker, error) {
 
 // Broker returns the broker with that name or address.
 func (r *Rig) Broker(ctx context.Context, choice string) (Broker, error) {
+	if command, given := r.Programs[choice]; given {
+		return r.givenProgram(choice, strings.Fields(command))
+	}
 	switch choice {
 	case Waybill:
 		_, err := r.Waybill(ctx)
-		start := func(ctx context.Context, dir string, cpus CPUs) (*Server, error) { return r.Lone(ctx, dir, cpus) }
-		return Broker{Name: Waybill, Title: "Waybill", Start: start}, err
+		return Broker{Name: Waybill, Title: "Waybill", StartWith: r.loneWith}, err
 	case Mosquitto:
 		return r.mosquitto(ctx, anyPort, "")
 	case NATS:
 		return r.nats(ctx)
 	}
 	name, address := splitChoice(choice)
-	start := func(context.Context, string, CPUs) (*Server, error) { return &Server{MQTT: address}, nil }
-	return Broker{Name: choice, Title: name, Start: start}, CheckBroker(choice)
+	start := func(_ context.Context, _ string, _ CPUs, setup Setup) (*Server, error) {
+		if setup != (Setup{}) {
+			return nil, errors.New("this load needs a broker that the benchmark starts; use --program")
+		}
+		return &Server{MQTT: address}, nil
+	}
+	return Broker{Name: choice, Title: name, StartWith: start}, r.CheckBroker(choice)
+}
+
+func (r *Rig) givenProgram(name string, command []string) (Broker, error) {
+	var config []byte
+	if file := r.ProgramConfigs[name]; file != "" {
+		var err error
+		if config, err = os.ReadFile(file); err != nil {
+			return Broker{}, err
+		}
+	}
+	return Broker{Name: name, Title: name, StartWith: r.peer(command, anyPort, func(Setup) string { return string(config) })}, nil
 }
 
 // BridgedMosquitto is a Mosquitto that passes all its messages on to another, at up to QoS 1.
@@ -142,8 +179,8 @@ func (r *Rig) mosquitto(ctx context.Context, listen, moreConfig string) (Broker,
 	if match := mosquittoVersion.FindSubmatch(help); match != nil {
 		title += " " + string(match[1])
 	}
-	return Broker{Name: Mosquitto, Title: title, Start: r.peer(program, listen, func(dir string, address *net.TCPAddr) string {
-		return fmt.Sprintf(mosquittoConfig, address.Port, address.IP, me.Username, dir) + moreConfig
+	return Broker{Name: Mosquitto, Title: title, StartWith: r.peer(withConfig(program), listen, func(setup Setup) string {
+		return fmt.Sprintf(mosquittoConfig, me.Username) + mosquittoListeners[setup.Transport] + moreConfig
 	})}, nil
 }
 
@@ -158,22 +195,28 @@ func (r *Rig) nats(ctx context.Context) (Broker, error) {
 			return Broker{}, err
 		}
 	}
-	return Broker{Name: NATS, Title: "NATS " + natsVersion[1:], Start: r.peer(program, anyPort, func(dir string, address *net.TCPAddr) string {
-		return fmt.Sprintf(natsConfig, dir, address)
+	return Broker{Name: NATS, Title: "NATS " + natsVersion[1:], StartWith: r.peer(withConfig(program), anyPort, func(setup Setup) string {
+		return natsConfig + natsListeners[setup.Transport]
 	})}, nil
 }
 
-// peer starts a program that takes its config file with -c.
-func (r *Rig) peer(program, listen string, config func(dir string, address *net.TCPAddr) string) func(context.Context, string, CPUs) (*Server, error) {
-	return func(ctx context.Context, dir string, cpus CPUs) (*Server, error) {
-		address, err := freeAddress(ctx, listen)
+// withConfig is the command of a program that takes its config file with -c.
+func withConfig(program string) []string { return []string{program, "-c", "{config}"} }
+
+// peer starts a command. It and its config may have the placeholders of site.fill.
+func (r *Rig) peer(command []string, listen string, config func(Setup) string) starter {
+	return func(ctx context.Context, dir string, cpus CPUs, setup Setup) (*Server, error) {
+		site, err := r.newSite(ctx, dir, listen, cpus)
 		if err != nil {
 			return nil, err
 		}
-		file := filepath.Join(dir, "broker.conf")
-		if err := os.WriteFile(file, []byte(config(dir, address)), 0o600); err != nil {
+		if err := os.WriteFile(site.config, []byte(site.fill(config(setup))), 0o600); err != nil {
 			return nil, err
 		}
-		return r.start(ctx, cpus, dir, accepting(ctx, address.String()), program, "-c", file)
+		command := slices.Clone(command)
+		for i := range command {
+			command[i] = site.fill(command[i])
+		}
+		return r.start(ctx, cpus, dir, accepting(ctx, site.addresses[setup.Transport].String()), command[0], command[1:]...)
 	}
 }

@@ -33,6 +33,9 @@ type Options struct {
 	Binary   string        // a prebuilt waybill; empty builds this checkout
 	Sets     []string      // KEY=VALUE, for every Waybill node
 	Profile  string        // a file for the CPU profile of the last Waybill node started
+
+	// Further brokers, by name: the command that starts each, and the file of its config's template.
+	Programs, ProgramConfigs map[string]string
 }
 
 // Rig serves one invocation, from one goroutine.

@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -136,3 +138,18 @@ func run(cmd *exec.Cmd) error {
 
 // CPUTime is what the server has used so far.
 func (s *Server) CPUTime() (time.Duration, error) { return cpuTime(s.cmd.Process.Pid) }
+
+var voluntarySwitches = regexp.MustCompile(`(?m)^voluntary_ctxt_switches:\s+(\d+)`)
+
+// WakeUps counts the times so far that a thread of the server has gone to sleep.
+func (s *Server) WakeUps() (total int, err error) {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", s.cmd.Process.Pid))
+	for _, thread := range threads {
+		status, _ := os.ReadFile(thread) // It may have ended.
+		if match := voluntarySwitches.FindSubmatch(status); match != nil {
+			n, _ := strconv.Atoi(string(match[1]))
+			total += n
+		}
+	}
+	return total, err
+}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/waybill-broker/waybill/bench/load"
 )
 
 const waybillPackage = "github.com/waybill-broker/waybill/cmd/waybill"
@@ -47,12 +49,38 @@ func (r *Rig) Command(ctx context.Context, args ...string) ([]byte, error) {
 
 // Lone starts a network of one on free ports, with its data in dir. Each of sets is KEY=VALUE.
 func (r *Rig) Lone(ctx context.Context, dir string, cpus CPUs, sets ...string) (*Server, error) {
-	ports := []string{"listen.mqtt=" + anyPort, "listen.http=" + anyPort, "listen.mesh=" + anyPort, "listen.consensus=" + anyPort}
-	return r.Serve(ctx, dir, cpus, append(ports, sets...)...)
+	return r.Serve(ctx, dir, cpus, append(freePorts(), sets...)...)
+}
+
+func freePorts() []string {
+	return []string{"listen.mqtt=" + anyPort, "listen.http=" + anyPort, "listen.mesh=" + anyPort, "listen.consensus=" + anyPort}
+}
+
+func (r *Rig) loneWith(ctx context.Context, dir string, cpus CPUs, setup Setup) (*Server, error) {
+	site, err := r.newSite(ctx, dir, anyPort, cpus)
+	if err != nil {
+		return nil, err
+	}
+	address, sets := site.addresses[setup.Transport].String(), freePorts()
+	switch setup.Transport {
+	case load.TLS:
+		sets = append(sets, "listen.mqtts="+address, "tls.cert="+site.cert, "tls.key="+site.key)
+	case load.WebSocket:
+		sets = append(sets, "listen.ws="+address)
+	}
+	s, err := r.serve(ctx, dir, cpus, setup, sets)
+	if err == nil && setup.Transport != load.TCP {
+		s.MQTT = address
+	}
+	return s, err
 }
 
 // Serve starts the node in dir, on the ports that its config names.
 func (r *Rig) Serve(ctx context.Context, dir string, cpus CPUs, sets ...string) (*Server, error) {
+	return r.serve(ctx, dir, cpus, Setup{}, sets)
+}
+
+func (r *Rig) serve(ctx context.Context, dir string, cpus CPUs, setup Setup, sets []string) (*Server, error) {
 	binary, err := r.Waybill(ctx)
 	if err != nil {
 		return nil, err
@@ -66,7 +94,8 @@ func (r *Rig) Serve(ctx context.Context, dir string, cpus CPUs, sets ...string) 
 		_ = os.Remove(r.Profile)
 		args = append(args, "--cpu-profile", r.Profile)
 	}
-	return r.start(ctx, cpus, dir, printedReady, binary, args...)
+	command := setup.command(binary, args...)
+	return r.start(ctx, cpus, dir, printedReady, command[0], command[1:]...)
 }
 
 func printedReady(s *Server) bool {
