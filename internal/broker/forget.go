@@ -65,8 +65,9 @@ func (b *Broker) deleteRetainedEverywhere(tx *Txn, topic string) {
 	if old := b.retained.Lookup(topic); old != nil {
 		deletion.Place, deletion.Fence = old.Place, old.Fence // It must reach the nodes that the message reached.
 	}
-	result := b.publish(tx, mqtt.Publish, publisher{who: &auth.Principal{}, source: geopolicy.FromStore}, deletion)
-	if result.Refusal != nil {
+	p := b.beginPublication(tx, mqtt.Publish, deletion)
+	p.who, p.source = &auth.Principal{}, geopolicy.FromStore
+	if p.publish().Refusal != nil {
 		b.retained.Put(tx.Batch, &mqtt.Message{Topic: topic}, tx.Now)
 	}
 }

@@ -50,18 +50,22 @@ func (b *Broker) PublishIn(tx *Txn, who *auth.Principal, m *mqtt.Message) Result
 		m.From = &mqtt.Client{User: who.User}
 	}
 	tx.Report.CountReceived()
-	return b.publish(tx, mqtt.Publish, publisher{who: who}, m)
+	p := b.beginPublication(tx, mqtt.Publish, m)
+	p.who = who
+	return *p.publish()
 }
 
 // Publish takes a message from the attached client, as Broker.PublishIn does. A refusal also goes to its $reply topic.
-func (a *Attachment) Publish(tx *Txn, m *mqtt.Message) Result {
+func (a *Attachment) Publish(tx *Txn, m *mqtt.Message) *Result {
 	if a.detached {
-		return Result{Refusal: refuseDetached()}
+		return &Result{Refusal: refuseDetached()}
 	}
 	s := a.session
 	m.From = s.Client
 	tx.Report.CountReceived()
-	result := a.broker.publish(tx, mqtt.Publish, publisher{who: s.Principal(), session: s, attachment: a, checksText: a.checksText}, m)
+	p := a.broker.beginPublication(tx, mqtt.Publish, m)
+	p.who, p.session, p.attachment, p.checksText = s.Principal(), s, a, a.checksText
+	result := p.publish()
 	if result.Refusal != nil && !a.detached {
 		a.broker.replyRefusal(tx, s, m, result.Refusal)
 	}
@@ -78,7 +82,8 @@ type publisher struct {
 }
 
 // publication is the state of one message on its way. The broker reuses it, so that its buffers and its last match
-// serve the next message.
+// serve the next message. Large structs are filled in place on this path: copying one right after it was written
+// stalls the processor, which cost a fifth of the broker's speed.
 type publication struct {
 	broker    *Broker
 	worker    *worker
@@ -91,6 +96,7 @@ type publication struct {
 	route    mqtt.Route       // completed by the forwarders; Stored and Full also by the other steps
 	delivery session.Delivery // given to each recipient in turn
 	action   mqtt.Action      // the audit record
+	result   Result           // set by record
 
 	// The last topic that the ACL allowed, and to whom.
 	allowedTopic string
@@ -98,10 +104,9 @@ type publication struct {
 }
 
 // publish takes a message or a will through all of its steps.
-func (b *Broker) publish(tx *Txn, kind mqtt.ActionKind, from publisher, m *mqtt.Message) Result {
+func (p *publication) publish() *Result {
+	tx, m := p.tx, p.message
 	m.ID = tx.NewMessageID()
-	p := b.beginPublication(tx, kind, m)
-	p.publisher = from
 
 	refusal := p.parse()
 	if refusal == nil {
@@ -121,7 +126,7 @@ func (b *Broker) publish(tx *Txn, kind mqtt.ActionKind, from publisher, m *mqtt.
 
 	p.end()
 	if refusal != nil && refusal.Response != nil {
-		b.respond(tx, m.From, refusal.Response)
+		p.broker.respond(tx, m.From, refusal.Response)
 	}
 	return result
 }
@@ -371,18 +376,20 @@ func (p *publication) deliver() {
 			continue
 		}
 		d.SetOptions(&t.DeliveryOptions)
+		to := p.addRecipient()
 		if t.Forbidden {
-			p.addRecipient(session.Result{Recipient: mqtt.Recipient{
-				Client: t.Session.Client, Outcome: mqtt.Dropped, Cause: mqtt.CauseForbidden, QoS: d.QoS,
-			}})
+			*to = mqtt.Recipient{Client: t.Session.Client, Outcome: mqtt.Dropped, Cause: mqtt.CauseForbidden, QoS: d.QoS}
+			p.noteOutcome(to, session.Storage{})
 		} else {
-			p.addRecipient(t.Session.Deliver(p.tx, d))
+			p.noteOutcome(to, t.Session.DeliverAs(p.tx, d, to))
 		}
 	}
 	for i, g := range p.matches.Groups {
 		elsewhere := i < len(p.route.Groups) && p.route.Groups[i].Elsewhere
 		if !elsewhere && audience.HasGroup(g.Name) {
-			p.addRecipient(g.Deliver(p.tx, d))
+			to, result := p.addRecipient(), g.Deliver(p.tx, d)
+			*to = result.Recipient
+			p.noteOutcome(to, result.Storage)
 		}
 	}
 	if len(p.action.Recipients) == 0 && !p.route.ReachedPeer() {
@@ -393,26 +400,31 @@ func (p *publication) deliver() {
 	}
 }
 
-func (p *publication) addRecipient(r session.Result) {
-	p.action.Recipients = append(p.action.Recipients, r.Recipient)
-	p.route.Stored = p.route.Stored || r.Stored
-	if r.Full != nil {
-		p.route.Full = append(p.route.Full, r.Full)
+func (p *publication) addRecipient() *mqtt.Recipient {
+	p.action.Recipients = append(p.action.Recipients, mqtt.Recipient{})
+	return &p.action.Recipients[len(p.action.Recipients)-1]
+}
+
+func (p *publication) noteOutcome(to *mqtt.Recipient, storage session.Storage) {
+	p.route.Stored = p.route.Stored || storage.Stored
+	if storage.Full != nil {
+		p.route.Full = append(p.route.Full, storage.Full)
 	}
-	if r.Outcome == mqtt.Dropped {
-		p.tx.Report.Drop(p.message, r.Recipient)
+	if to.Outcome == mqtt.Dropped {
+		p.tx.Report.Drop(p.message, *to)
 	}
 }
 
 // record tells the observers what became of the message, and returns what its acknowledgement waits for.
-func (p *publication) record(refusal *mqtt.Refusal) Result {
+func (p *publication) record(refusal *mqtt.Refusal) *Result {
 	p.action.Topic = p.message.Topic
 	if refusal != nil {
 		p.tx.Report.Refusal(&p.action, refusal)
-		return Result{Refusal: refusal}
+		return &Result{Refusal: refusal}
 	}
 	p.tx.Report.Action(&p.action)
-	result := Result{Full: p.route.Full}
+	result := &p.result
+	result.Commit, result.Full = 0, p.route.Full
 	if p.route.Stored {
 		result.Commit = p.tx.Batch.Barrier()
 	}

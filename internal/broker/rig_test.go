@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +43,9 @@ type rig struct {
 
 func newRig(t *testing.T, configure ...func(*rig)) *rig {
 	r := &rig{t: t, fs: &testFS{MemFS: vfs.NewCrashableMem()}, options: broker.Options{Limits: broker.DefaultLimits(), Workers: 3}}
+	if runtime.GOMAXPROCS(0) == 1 { // A single loop locks differently. CI runs the tests with -cpu 1 too.
+		r.options.Workers = 1
+	}
 	r.mqtt.Limits = mqttserver.DefaultLimits()
 	for _, f := range configure {
 		f(r)

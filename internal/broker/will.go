@@ -47,7 +47,9 @@ func (b *Broker) publishWill(tx *Txn, s *session.Session) {
 	if will.HasTTL {
 		m.Expires = tx.After(will.TTL)
 	}
-	b.publish(tx, mqtt.Will, publisher{who: s.Principal(), session: s, source: geopolicy.FromStore}, m) // A refusal is recorded. There is no client to tell.
+	p := b.beginPublication(tx, mqtt.Will, m)
+	p.who, p.session, p.source = s.Principal(), s, geopolicy.FromStore
+	p.publish() // A refusal is recorded. There is no client to tell.
 }
 
 // stampWill orders a will directly after the value that its topic has now, which depends on no clock. If the topic has

@@ -23,6 +23,13 @@ type shape struct {
 	cause                 mqtt.Cause
 }
 
+// plainShape is a shape whose other fields are empty, as those of most messages are. It is quicker to look up.
+type plainShape struct {
+	client               *mqtt.Client
+	run, kindFlagsAndQoS uint64
+	topic                string
+}
+
 // audience is the recipients and peers of a record, as ranges of the builder's copies.
 type audience struct {
 	recipients, recipientsEnd, hops, hopsEnd, index int
@@ -51,13 +58,14 @@ type Builder struct {
 	lastAudience  audience
 	lastIDs       mqtt.MessageID // the ids, divided by idsPerTerm, whose term was noted last
 
-	clientIndex   map[*mqtt.Client]int
-	shapeIndex    map[shape]int
-	audienceIndex map[audienceKey]audience
-	shapeCount    int
-	audienceCount int
-	recipients    []mqtt.Recipient
-	hops          []mqtt.Hop
+	clientIndex     map[*mqtt.Client]int
+	shapeIndex      map[shape]int
+	plainShapeIndex map[plainShape]int
+	audienceIndex   map[audienceKey]audience
+	shapeCount      int
+	audienceCount   int
+	recipients      []mqtt.Recipient
+	hops            []mqtt.Hop
 
 	// The most recipients in one audience, and the most bytes that one added to the tables.
 	largestAudience, largestBytes int
@@ -72,7 +80,7 @@ type Builder struct {
 // NewBuilder starts an empty block.
 func NewBuilder(key *DigestKey) *Builder {
 	return &Builder{
-		key: key, clientIndex: map[*mqtt.Client]int{}, shapeIndex: map[shape]int{},
+		key: key, clientIndex: map[*mqtt.Client]int{}, shapeIndex: map[shape]int{}, plainShapeIndex: map[plainShape]int{},
 		audienceIndex: map[audienceKey]audience{}, idRanges: map[mqtt.MessageID]struct{}{},
 	}
 }
@@ -107,12 +115,12 @@ func (b *Builder) Add(a *mqtt.Action) {
 	if a.Message != nil {
 		b.noteID(id)
 	}
-	next := row{shape: b.open.shape, audience: b.open.audience, time: a.Time, n: id.N, records: 1}
+	shape := b.open.shape
 	if a.Conn != nil || !b.lastShape.describes(a, id, flags, origin) {
 		b.lastShape = shapeOf(a, id, flags, origin)
-		next.shape = b.findShape(a.Conn)
+		shape = b.findShape(a.Conn)
 	}
-	b.addRow(next, a.Recipients, a.Hops)
+	b.addRow(shape, b.audienceOf(a.Recipients, a.Hops), a.Time, id.N, 1)
 }
 
 // describe returns what a record takes from the action's message.
@@ -149,20 +157,24 @@ func (b *Builder) noteID(id mqtt.MessageID) {
 	}
 }
 
-// addRow adds records that have the audience of the open row, unless the recipients or hops differ from it.
-func (b *Builder) addRow(next row, recipients []mqtt.Recipient, hops []mqtt.Hop) {
+// audienceOf returns the index of an audience, which is mostly that of the record before.
+func (b *Builder) audienceOf(recipients []mqtt.Recipient, hops []mqtt.Hop) int {
 	if b.records == 0 || !b.sameAudience(&b.lastAudience, recipients, hops) {
 		b.lastAudience = b.findAudience(recipients, hops)
-		next.audience = b.lastAudience.index
 	}
+	return b.lastAudience.index
+}
+
+// addRow adds records whose message numbers start at n.
+func (b *Builder) addRow(shape, audience int, time mqtt.Millis, n, records uint64) {
 	open := &b.open
-	if next.shape == open.shape && next.audience == open.audience && next.time == open.time && next.n == open.n+open.records && b.records > 0 {
-		open.records += next.records
+	if shape == open.shape && audience == open.audience && time == open.time && n == open.n+open.records && b.records > 0 {
+		open.records += records
 	} else {
 		b.closeRow()
-		b.open = next
+		open.shape, open.audience, open.time, open.n, open.records = shape, audience, time, n, records
 	}
-	b.records += int(next.records)
+	b.records += int(records)
 }
 
 func (b *Builder) closeRow() {
@@ -176,20 +188,27 @@ func (b *Builder) closeRow() {
 	b.earliest, b.latest = min(b.earliest, r.time), max(b.latest, r.time)
 	out := binary.AppendUvarint(binary.AppendUvarint(b.rows, uint64(r.shape)), uint64(r.audience))
 	out = binary.AppendVarint(binary.AppendVarint(out, int64(r.time-b.written.time)), int64(r.n-b.written.n))
-	b.rows, b.written = binary.AppendUvarint(out, r.records), *r
+	b.rows, b.written.time, b.written.n = binary.AppendUvarint(out, r.records), r.time, r.n
 }
 
 // findShape returns the index of lastShape. A shape with a connection is not looked up: its port will not repeat.
 func (b *Builder) findShape(conn *mqtt.ConnInfo) int {
-	s := b.lastShape
+	s := &b.lastShape
 	var listener, address string
-	if conn == nil {
-		if index, ok := b.shapeIndex[s]; ok {
+	switch {
+	case conn == nil && s.count == 0 && len(s.origin)+len(s.detail)+len(s.cause) == 0:
+		key := plainShape{s.client, s.run, uint64(s.kind)<<16 | uint64(s.flags)<<8 | uint64(s.qos), s.topic}
+		if index, ok := b.plainShapeIndex[key]; ok {
 			return index
 		}
-		b.shapeIndex[s] = b.shapeCount
-	} else {
-		b.lastShape.kind, listener = 0, conn.Listener
+		b.plainShapeIndex[key] = b.shapeCount
+	case conn == nil:
+		if index, ok := b.shapeIndex[*s]; ok {
+			return index
+		}
+		b.shapeIndex[*s] = b.shapeCount
+	default:
+		listener = conn.Listener
 		if conn.Remote.IsValid() {
 			address = conn.Remote.String()
 		}
@@ -201,7 +220,10 @@ func (b *Builder) findShape(conn *mqtt.ConnInfo) int {
 		out = record.AppendBytes(out, text)
 	}
 	b.shapes = out
-	b.noteTerms(&s)
+	b.noteTerms(s)
+	if conn != nil {
+		s.kind = 0 // The next record cannot have this shape.
+	}
 	b.shapeCount++
 	return b.shapeCount - 1
 }
@@ -326,11 +348,13 @@ func (b *Builder) Finish(codec *Codec, node string) Finished {
 func (b *Builder) reset() {
 	clear(b.clientIndex)
 	clear(b.shapeIndex)
+	clear(b.plainShapeIndex)
 	clear(b.audienceIndex)
 	clear(b.idRanges)
 	clear(b.recipients)
 	*b = Builder{
-		key: b.key, clientIndex: b.clientIndex, shapeIndex: b.shapeIndex, audienceIndex: b.audienceIndex, idRanges: b.idRanges,
+		key: b.key, clientIndex: b.clientIndex, shapeIndex: b.shapeIndex, plainShapeIndex: b.plainShapeIndex,
+		audienceIndex: b.audienceIndex, idRanges: b.idRanges,
 		recipients: b.recipients[:0], hops: b.hops[:0], clients: b.clients[:0], shapes: b.shapes[:0],
 		audiences: b.audiences[:0], rows: b.rows[:0], sizes: b.sizes[:0], digests: b.digests[:0],
 	}

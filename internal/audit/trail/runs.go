@@ -95,10 +95,10 @@ func (b *Builder) addRun(r *run) {
 		b.noteID(mqtt.MessageID{Run: r.shape.run, N: r.n})
 		b.noteID(mqtt.MessageID{Run: r.shape.run, N: r.n + r.records - 1})
 	}
-	next := row{shape: b.open.shape, audience: b.open.audience, time: r.time, n: r.n, records: r.records}
+	shape := b.open.shape
 	if b.lastShape != r.shape {
 		b.lastShape = r.shape
-		next.shape = b.findShape(nil)
+		shape = b.findShape(nil)
 	}
-	b.addRow(next, r.recipients, r.hops)
+	b.addRow(shape, b.audienceOf(r.recipients, r.hops), r.time, r.n, r.records)
 }

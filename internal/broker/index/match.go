@@ -25,6 +25,8 @@ type Matches struct {
 	found     []*session.Subscription
 	positions map[targetKey]int // in Targets
 	scanned   []*filter         // see IndexLocations
+
+	prefetched int // It is never read, and only keeps the compiler from dropping the loads in addFound.
 }
 
 // Target is one copy of the message. QoS is the highest that was subscribed with, and Retain is Retain As Published.
@@ -54,7 +56,7 @@ func (x *Index) Match(result *Matches, m *mqtt.Message, publisher *session.Sessi
 	if result.reusable && q.version == x.version && q.publisher == publisher && q.topic == m.Topic && q.place == m.Place && q.fence == m.Fence {
 		return
 	}
-	*q = query{m.Topic, publisher, m.Place, m.Fence, x.version}
+	q.topic, q.publisher, q.place, q.fence, q.version = m.Topic, publisher, m.Place, m.Fence, x.version
 	result.Targets, result.Groups, result.Fenced = result.Targets[:0], result.Groups[:0], false
 	result.reusable, result.positions, result.scanned = true, nil, nil
 	result.filters = x.filters.Match(m.Topic, result.filters[:0])
@@ -93,6 +95,15 @@ func (result *Matches) matchUnfenced(f *filter, m *mqtt.Message) {
 
 // addFound adds what a search by place has appended to result.found, and keeps that buffer.
 func (result *Matches) addFound(found []*session.Subscription, m *mqtt.Message) {
+	// These lie all over memory, and the processor fetches them side by side only in loops as short as these.
+	for _, sub := range found {
+		result.prefetched += int(sub.Options) + len(sub.Interest.Group) + len(sub.Prefix) + int(sub.Identifier)
+	}
+	for _, sub := range found {
+		if sub.Session.Online() && sub.Prefix != "" {
+			result.prefetched += int(sub.Prefix[0]) + int(sub.Prefix[len(sub.Prefix)-1])
+		}
+	}
 	for _, sub := range found {
 		result.add(sub, m)
 	}
@@ -117,13 +128,16 @@ func (result *Matches) add(sub *session.Subscription, m *mqtt.Message) {
 	case s == result.query.publisher && sub.Options.NoLocal():
 		return
 	}
-	options := sub.DeliveryOptions()
 	if t := result.overlapping(sub); t != nil {
+		options := sub.DeliveryOptions()
 		t.QoS, t.Retain = max(t.QoS, options.QoS), t.Retain || options.Retain
 		t.SubscriptionIDs = append(t.SubscriptionIDs, options.SubscriptionIDs...)
 		return
 	}
-	result.Targets = append(result.Targets, Target{Session: s, Forbidden: !s.CanRead(m.Topic), DeliveryOptions: options})
+	result.Targets = append(result.Targets, Target{})
+	t := &result.Targets[len(result.Targets)-1]
+	t.Session, t.Forbidden = s, !s.CanRead(m.Topic)
+	sub.FillDeliveryOptions(&t.DeliveryOptions)
 }
 
 // overlapping returns the target that a subscription shares with an earlier one, or nil if it needs the next.

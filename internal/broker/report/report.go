@@ -118,23 +118,34 @@ func (r *Reporter) Refusal(a *mqtt.Action, refusal *mqtt.Refusal) {
 }
 
 // Progress reports what has become of a message that was published earlier.
-func (r *Reporter) Progress(m *mqtt.Message, to mqtt.Recipient) { r.delivery(mqtt.Progress, m, to) }
+func (r *Reporter) Progress(m *mqtt.Message, to mqtt.Recipient) {
+	r.recipient[0] = to
+	r.delivery(mqtt.Progress, m)
+}
 
-// ProgressByID is Progress for a message that is no longer at hand.
-func (r *Reporter) ProgressByID(id mqtt.MessageID, to mqtt.Recipient) {
+// Answer is Progress for a message that a client has accepted or rejected, and that is no longer at hand.
+func (r *Reporter) Answer(id mqtt.MessageID, client *mqtt.Client, qos byte, accepted bool) {
 	r.idOnly.ID = id
-	r.delivery(mqtt.Progress, &r.idOnly, to)
+	to := &r.recipient[0]
+	to.Client, to.Group, to.Outcome, to.Cause, to.QoS = client, "", mqtt.Acknowledged, "", qos
+	if !accepted {
+		to.Outcome, to.Cause = mqtt.Dropped, mqtt.CauseRejected
+	}
+	r.delivery(mqtt.Progress, &r.idOnly)
 }
 
 // Replay reports a retained or replayed message on its way to one subscriber.
-func (r *Reporter) Replay(m *mqtt.Message, to mqtt.Recipient) { r.delivery(mqtt.Replay, m, to) }
-
-func (r *Reporter) delivery(kind mqtt.ActionKind, m *mqtt.Message, to mqtt.Recipient) {
-	if to.Outcome == mqtt.Dropped {
-		r.Drop(m, to)
-	}
-	a := &r.action
+func (r *Reporter) Replay(m *mqtt.Message, to mqtt.Recipient) {
 	r.recipient[0] = to
+	r.delivery(mqtt.Replay, m)
+}
+
+// delivery reports r.recipient.
+func (r *Reporter) delivery(kind mqtt.ActionKind, m *mqtt.Message) {
+	a, to := &r.action, &r.recipient[0]
+	if to.Outcome == mqtt.Dropped {
+		r.Drop(m, *to)
+	}
 	a.Kind, a.Client, a.Topic, a.Message, a.Recipients = kind, to.Client, m.Topic, m, r.recipient[:]
 	r.Action(a)
 }

@@ -6,17 +6,17 @@ package session
 import (
 	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/broker/txn"
-	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
 // Step is what a delivery waits for. It is state.Done for an id that is not in flight.
 func (s *Session) Step(tx *txn.Txn, id DeliveryID) state.Step {
+	step := state.Done
 	s.lock(tx)
-	defer s.unlock(tx)
 	if slot := s.window.Find(id); slot != nil {
-		return slot.Step
+		step = slot.Step
 	}
-	return state.Done
+	s.unlock(tx)
+	return step
 }
 
 // Ack finishes a delivery that the client has accepted or rejected. An id that is not in flight is ignored.
@@ -51,14 +51,11 @@ func (s *Session) reportAnswer(tx *txn.Txn, slot *state.Slot, accepted bool) {
 	if slot.Step == state.AwaitPubcomp {
 		return
 	}
-	r := mqtt.Recipient{Client: s.Client, Outcome: mqtt.Acknowledged, QoS: 1}
+	qos := byte(1)
 	if slot.Step == state.AwaitPubrec {
-		r.QoS = 2
+		qos = 2
 	}
-	if !accepted {
-		r.Outcome, r.Cause = mqtt.Dropped, mqtt.CauseRejected
-	}
-	tx.Report.ProgressByID(slot.Message, r)
+	tx.Report.Answer(slot.Message, s.Client, qos, accepted)
 }
 
 // release starts the second phase of a QoS 2 delivery. For a sink that has none, the delivery is finished.

@@ -13,8 +13,14 @@ import (
 )
 
 // Deliver sends, queues or drops a message, with the options that d has been given. tx may be shared.
-func (s *Session) Deliver(tx *txn.Txn, d *Delivery) Result {
-	r := Result{Recipient: mqtt.Recipient{Client: s.Client, Group: d.Group, Outcome: mqtt.Dropped, QoS: d.QoS}}
+func (s *Session) Deliver(tx *txn.Txn, d *Delivery) (r Result) {
+	r.Storage = s.DeliverAs(tx, d, &r.Recipient)
+	return r
+}
+
+// DeliverAs is Deliver for a caller that has an empty Recipient to fill in.
+func (s *Session) DeliverAs(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storage Storage) {
+	r.Client, r.Group, r.Outcome, r.QoS = s.Client, d.Group, mqtt.Dropped, d.QoS
 	s.lock(tx)
 	switch {
 	case d.QoS == 0 && s.sink == nil:
@@ -30,10 +36,10 @@ func (s *Session) Deliver(tx *txn.Txn, d *Delivery) Result {
 	case s.queue.WouldWrite() && s.set.BatchFull(tx.Batch):
 		r.Cause = mqtt.CauseOverloaded
 	default:
-		s.enqueue(tx, d, &r)
+		storage = s.enqueue(tx, d, r)
 	}
 	s.unlock(tx)
-	return r
+	return storage
 }
 
 // HasRoom reports whether a new QoS 1 or 2 message would be sent at once.
@@ -52,7 +58,7 @@ func (s *Session) windowAndSinkHaveRoom() bool {
 }
 
 // enqueue adds a QoS 1 or 2 message to the queue, and sends it at once if nothing is in its way.
-func (s *Session) enqueue(tx *txn.Txn, d *Delivery, r *Result) {
+func (s *Session) enqueue(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storage Storage) {
 	q := s.queue
 	if s.HasRoom() {
 		var rec queue.Record
@@ -62,16 +68,17 @@ func (s *Session) enqueue(tx *txn.Txn, d *Delivery, r *Result) {
 			size = rec.Size()
 		}
 		q.PushTaken(tx.Queues, rec, size, tx.Now)
-		r.Stored = s.Durable()
+		storage.Stored = s.Durable()
 		r.Outcome, r.Cause = s.startDelivery(tx, d, size, "")
 	} else {
-		r.Stored = q.Push(tx.Queues, d.Record(s.set.Queues), s.sink != nil, tx.Now)
+		storage.Stored = q.Push(tx.Queues, d.Record(s.set.Queues), s.sink != nil, tx.Now)
 		r.Outcome, r.Cause = mqtt.Queued, ""
 		s.SweepIfDue(tx)
 	}
 	if q.Backpressure.Throttles(tx.Now) {
-		r.Full = &q.Backpressure
+		storage.Full = &q.Backpressure
 	}
+	return storage
 }
 
 // startDelivery begins, or takes up again, the delivery of the record that was just taken from the queue.

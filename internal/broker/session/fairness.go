@@ -51,7 +51,7 @@ func (s *Session) enqueueValue(tx *txn.Txn, d *Delivery, r *Result) {
 	value := *d.Message
 	value.Retain = false // See state.Entry.IsReplayedValue.
 	d.Reset(&value, 1)
-	s.enqueue(tx, d, r)
+	r.Storage = s.enqueue(tx, d, &r.Recipient)
 }
 
 // wasOvertaken reports whether the next entry of the queue is a replayed value whose successor may have reached the

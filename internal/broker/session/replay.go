@@ -201,7 +201,7 @@ func (sub *Subscription) deliverReplayed(tx *txn.Txn, m *mqtt.Message, d *Delive
 	case sub.History == nil && s.queue.Waiting() > 0:
 		s.enqueueValue(tx, d, &r)
 	case d.QoS > 0:
-		s.enqueue(tx, d, &r)
+		r.Storage = s.enqueue(tx, d, &r.Recipient)
 	default:
 		s.spendCredit(m)
 		d.ID, d.Duplicate, d.Droppable = 0, false, false

@@ -69,7 +69,7 @@ func (d *Delivery) Reset(m *mqtt.Message, recipients int) {
 
 // SetOptions applies what a recipient has subscribed with: its highest QoS, and Retain As Published.
 func (d *Delivery) SetOptions(subscribed *state.DeliveryOptions) {
-	d.DeliveryOptions, d.Commit = *subscribed, 0
+	d.Prefix, d.Group, d.SubscriptionIDs, d.Commit = subscribed.Prefix, subscribed.Group, subscribed.SubscriptionIDs, 0
 	d.QoS, d.Retain = min(subscribed.QoS, d.Message.QoS), subscribed.Retain && d.Message.Retain
 }
 
@@ -115,6 +115,11 @@ func (d *Delivery) appendMessage(b []byte, forGroup bool) []byte {
 // Result is what became of one copy of a message.
 type Result struct {
 	mqtt.Recipient
+	Storage
+}
+
+// Storage is what a copy means for its publisher's acknowledgement.
+type Storage struct {
 	// Stored is set if the copy was written to the open batch, which its publisher's acknowledgement must wait for.
 	Stored bool
 	// Full is the queue that the copy entered, if that throttles its publishers.

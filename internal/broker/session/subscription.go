@@ -71,14 +71,18 @@ func (s *Session) newSubscription(text string, parsed prefix.Filter, stored stat
 func (sub *Subscription) Shared() bool { return sub.Interest.Group != "" }
 
 // DeliveryOptions are those that the client asked for. An append to their SubscriptionIDs copies them.
-func (sub *Subscription) DeliveryOptions() state.DeliveryOptions {
-	options := state.DeliveryOptions{
-		QoS: sub.Options.QoS(), Retain: sub.Options.RetainAsPublished(), Prefix: sub.Prefix, Group: sub.Interest.Group,
-	}
+func (sub *Subscription) DeliveryOptions() (options state.DeliveryOptions) {
+	sub.FillDeliveryOptions(&options)
+	return options
+}
+
+// FillDeliveryOptions is DeliveryOptions in place. The options must be empty.
+func (sub *Subscription) FillDeliveryOptions(options *state.DeliveryOptions) {
+	options.QoS, options.Retain = sub.Options.QoS(), sub.Options.RetainAsPublished()
+	options.Prefix, options.Group = sub.Prefix, sub.Interest.Group
 	if sub.Identifier != 0 {
 		options.SubscriptionIDs = sub.identifiers[:]
 	}
-	return options
 }
 
 // HasFence reports whether the subscription can miss messages because of where they come from.

@@ -77,9 +77,6 @@ func (tx *Txn) endShared() {
 // NewMessageID returns an id that no other message of any node has.
 func (tx *Txn) NewMessageID() mqtt.MessageID {
 	r := tx.runner
-	if !tx.Shared {
-		return mqtt.MessageID{Run: r.run, N: r.lastID.Add(1)}
-	}
 	if tx.lastID == tx.idLimit {
 		tx.idLimit = r.lastID.Add(idBlock)
 		tx.lastID = tx.idLimit - idBlock

@@ -12,10 +12,23 @@ const MaxLength = 65535
 
 // CheckName says why a topic cannot be published to, or returns nil.
 func CheckName(name string) error {
+	if isPlainName(name) {
+		return nil
+	}
 	if err := CheckNameSyntax(name); err != nil {
 		return err
 	}
 	return CheckCharacters(name)
+}
+
+// isPlainName settles most names in one pass.
+func isPlainName(name string) bool {
+	for i := range len(name) {
+		if c := name[i]; c-' ' > '~'-' ' || c == '+' || c == '#' {
+			return false
+		}
+	}
+	return name != "" && len(name) <= MaxLength
 }
 
 // CheckNameSyntax is CheckName without CheckCharacters, for a name that is stored already, here or on a peer.

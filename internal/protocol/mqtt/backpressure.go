@@ -47,7 +47,7 @@ func (t *throttledClients) stopTimer() {
 }
 
 // acknowledge sends a PUBACK or PUBREC, in order, once all that its result names has passed.
-func (c *client) acknowledge(tx *broker.Txn, ack packet.Ack, result broker.Result) error {
+func (c *client) acknowledge(tx *broker.Txn, ack packet.Ack, result *broker.Result) error {
 	full := result.Full
 	if c.throttledAcks == nil && len(full) == 0 {
 		c.writeAck(result.Commit, ack)

@@ -45,7 +45,8 @@ func (c *client) encodeDelivery(d *broker.Delivery) (dropped mqtt.Cause) {
 		return ""
 	}
 
-	p := packet.Delivery{Prefix: d.Prefix, Topic: m.Topic, Payload: m.Payload, ID: d.ID, QoS: d.QoS, Retain: d.Retain, Dup: d.Duplicate}
+	var p packet.Delivery
+	p.Prefix, p.Topic, p.Payload, p.ID, p.QoS, p.Retain, p.Dup = d.Prefix, m.Topic, m.Payload, d.ID, d.QoS, d.Retain, d.Duplicate
 	if len(p.Prefix)+len(p.Topic) > topic.MaxLength {
 		return mqtt.CauseTooLarge
 	}

@@ -16,7 +16,8 @@ func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, r *reader) er
 		return err
 	}
 	c.lastTopic = p.Topic
-	*m = mqtt.Message{Topic: p.Topic, Payload: p.Payload, Props: p.Props.Carried, QoS: p.QoS, Retain: p.Retain}
+	*m = mqtt.Message{}
+	m.Topic, m.Payload, m.Props, m.QoS, m.Retain = p.Topic, p.Payload, p.Props.Carried, p.QoS, p.Retain
 	if alias := p.Props.TopicAlias; alias != 0 {
 		var refusal *mqtt.Refusal
 		if m.Topic, refusal = c.aliases.resolve(alias, p.Topic); refusal != nil {
@@ -33,7 +34,7 @@ func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, r *reader) er
 	return c.publishAndAcknowledge(tx, m, p.ID)
 }
 
-func (c *client) publish(tx *broker.Txn, m *mqtt.Message) broker.Result {
+func (c *client) publish(tx *broker.Txn, m *mqtt.Message) *broker.Result {
 	result := c.attachment.Publish(tx, m)
 	c.storedInRead = c.storedInRead || result.Commit != 0
 	return result
@@ -46,7 +47,7 @@ func (c *client) publishAndAcknowledge(tx *broker.Txn, m *mqtt.Message, id uint1
 	ack := packet.Ack{Type: packet.TypePuback + packet.Type(m.QoS-1), ID: id}
 	if m.QoS == 2 && s.HasReceived(id) {
 		tx.Report.CountReceived()
-		return c.acknowledge(tx, ack, broker.Result{Commit: tx.Batch.Barrier()}) // The first copy may not be on disk yet.
+		return c.acknowledge(tx, ack, &broker.Result{Commit: tx.Batch.Barrier()}) // The first copy may not be on disk yet.
 	}
 	if c.peer.Version == packet.V5 && s.Unreleased()+c.throttledAcks.pubackCount() >= c.receiveMaximum {
 		return mqtt.Refuse(reason.ReceiveMaximumExceeded, mqtt.CauseProtocol,

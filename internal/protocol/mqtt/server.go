@@ -120,9 +120,16 @@ func NewServer(opt Options) *Server {
 
 // update runs work in the kind of transaction that suits a connection's loop.
 func (s *Server) update(loop int, work func(*broker.Txn)) {
-	if loop == conn.NoLoop {
+	switch {
+	case loop == conn.NoLoop:
 		s.broker.Update(work)
-	} else {
+	case s.broker.Workers() == 1:
+		s.broker.Update(func(tx *broker.Txn) {
+			s.hub.LockAll()
+			defer s.hub.UnlockAll()
+			work(tx)
+		})
+	default:
 		s.broker.UpdateShared(loop, work)
 	}
 }

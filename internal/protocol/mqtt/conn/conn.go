@@ -5,7 +5,7 @@
 // one write. Elsewhere, and for a net.Conn that is no socket, a connection is a stream: it has a goroutine that reads
 // and, while there is output, one that writes. Adding output never waits for the network.
 //
-// Locks are taken in the order Conn.mu, then the Hub's or a loop's. None is held across a read, a write or a Receiver.
+// Locks are taken in the order Conn.mu, then the Hub's or a loop's. None is held across a read, a write or a call to a Receiver.
 package conn
 
 import (
@@ -59,7 +59,8 @@ type transport interface {
 
 // Conn is one client's connection.
 type Conn struct {
-	mu     sync.Mutex
+	mu     *sync.Mutex // ownMu, or with one loop the Hub's
+	ownMu  sync.Mutex
 	output // guarded by mu
 
 	hub       *Hub
@@ -73,6 +74,10 @@ type Conn struct {
 func (h *Hub) New(nc net.Conn, early []byte, receiver Receiver) *Conn {
 	h.open.Add(1)
 	c := &Conn{hub: h, receiver: receiver}
+	c.mu = &c.ownMu
+	if h.opt.Loops == 1 {
+		c.mu = &h.outputMu
+	}
 	c.keepUnread(early)
 	c.transport = h.loops.adopt(c, nc)
 	if c.transport == nil {
@@ -86,8 +91,8 @@ func (c *Conn) Run() { c.transport.run() }
 
 // HasInput reports whether the client has sent something that the server has not got round to.
 func (c *Conn) HasInput() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.Lock()
+	defer c.Unlock()
 	return c.paused.Load() || c.transport.hasInput()
 }
 

@@ -26,6 +26,9 @@ type Hub struct {
 	bytesWritten   atomic.Uint64
 	packetsWritten atomic.Uint64
 
+	outputMu  sync.Mutex // with one loop, the lock of every connection
+	allLocked bool       // see LockAll
+
 	mu      sync.Mutex
 	waiting []*Conn // have output behind a barrier
 	spare   []*Conn // belongs to PassBarriers
@@ -34,6 +37,20 @@ type Hub struct {
 
 // NewHub makes a Hub. Its loops start with the first connection.
 func NewHub(opt Options) *Hub { return &Hub{opt: opt} }
+
+// LockAll is for a Hub with one loop. It locks every connection, so that Conn.Lock costs nothing until UnlockAll: taking
+// a lock for each delivery is a third of the cost of a fan-out. Whoever calls this or Conn.Lock must hold one further
+// lock, which for the MQTT server is the store's.
+func (h *Hub) LockAll() {
+	h.outputMu.Lock()
+	h.allLocked = true
+}
+
+// UnlockAll undoes LockAll.
+func (h *Hub) UnlockAll() {
+	h.allLocked = false
+	h.outputMu.Unlock()
+}
 
 // Written counts the packets that were given to sockets, and the bytes that those have taken.
 func (h *Hub) Written() (packets, bytes uint64) {

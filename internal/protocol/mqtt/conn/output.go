@@ -53,10 +53,18 @@ type chunk struct {
 }
 
 // Lock is for the methods that say so, and may guard state of the caller's that goes with the output.
-func (c *Conn) Lock() { c.mu.Lock() }
+func (c *Conn) Lock() {
+	if !c.hub.allLocked {
+		c.mu.Lock()
+	}
+}
 
 // Unlock undoes Lock.
-func (c *Conn) Unlock() { c.mu.Unlock() }
+func (c *Conn) Unlock() {
+	if !c.hub.allLocked {
+		c.mu.Unlock()
+	}
+}
 
 // Extend adds a packet of size bytes. The caller holds the lock until it has appended them to the result.
 func (c *Conn) Extend(size int) []byte {
