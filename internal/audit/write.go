@@ -5,11 +5,11 @@ package audit
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/waybill-broker/waybill/internal/audit/evidence"
 	"github.com/waybill-broker/waybill/internal/audit/trail"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 // commitBytes is how much is gathered for one sync. On a single core each sync stalls the broker too.
@@ -32,15 +32,15 @@ func (r *Recorder) write() {
 		r.closed = true
 		r.room.Broadcast()
 	}()
-	ticker := time.NewTicker(flushInterval)
-	defer ticker.Stop()
+	tick := clock.NextTick(flushInterval)
 	for r.opt.Store.Err() == nil {
 		select {
 		case <-r.wake:
 			if r.pack(); r.packedBytes >= r.commitSize() {
 				r.commit()
 			}
-		case <-ticker.C:
+		case <-tick:
+			tick = clock.NextTick(flushInterval)
 			r.writeAll(false)
 		case then := <-r.flushes:
 			r.writeAll(true)

@@ -274,13 +274,11 @@ func (b *Broker) Wait(ctx context.Context, result Result) error {
 }
 
 func (b *Broker) runMaintenance(ctx context.Context) {
-	ticker := time.NewTicker(maintenanceInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.NextTick(maintenanceInterval):
 			b.runner.Run(func(tx *Txn) {
 				b.onceIDs.Expire(tx.Batch, tx.Now)
 				b.retained.Sweep(tx.Batch, tx.Now)

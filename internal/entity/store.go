@@ -140,13 +140,11 @@ func (s *Store) Close() {
 }
 
 func (s *Store) runMaintenance() {
-	ticker := time.NewTicker(maintenanceInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-s.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.NextTick(maintenanceInterval):
 			s.opt.Sender.CloseIdle()
 			for _, t := range s.allTenants() {
 				s.deleteExpired(t)

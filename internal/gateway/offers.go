@@ -15,6 +15,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -90,14 +91,12 @@ func roundAt(r *query.Record, now time.Time) int64 {
 }
 
 func (g *Gateway) rotateOffers(ctx context.Context) {
-	ticker := time.NewTicker(rotationInterval)
-	defer ticker.Stop()
 	lastRotation := map[string]time.Time{} // for each group that has a worker online
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.NextTick(rotationInterval):
 		}
 		var groups map[string]workerGroup
 		g.Store.Locked(func() { groups = maps.Clone(g.subscribers.workers) })

@@ -258,13 +258,11 @@ func (m *Mesh) logChanged(l *logstore.Log) {
 }
 
 func (m *Mesh) runTicker() {
-	ticker := time.NewTicker(tickInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-m.ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.NextTick(tickInterval):
 		}
 		m.update(func(batch *store.Batch) {
 			for _, p := range m.allPeers() {

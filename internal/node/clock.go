@@ -47,11 +47,9 @@ func (n *Node) openClock() error {
 func (n *Node) startClock() error {
 	n.saveClock()
 	n.run(func(ctx context.Context) {
-		ticker := time.NewTicker(clockCheckInterval)
-		defer ticker.Stop()
 		for saved := time.Now(); ctx.Err() == nil; {
 			select {
-			case <-ticker.C:
+			case <-clock.NextTick(clockCheckInterval):
 			case <-ctx.Done():
 			}
 			if n.clock.Check() || ctx.Err() != nil || time.Since(saved) >= clockSaveInterval {

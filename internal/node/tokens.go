@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 )
 
@@ -54,12 +55,12 @@ func (n *Node) startVerifier(verifier *token.Verifier) {
 }
 
 func (n *Node) refreshTokenKeys(ctx context.Context) {
-	for tick := time.Tick(keyCheckInterval); ; {
+	for {
 		if verifier := n.auth.Tokens(); verifier != nil {
 			verifier.RefreshIfDue(ctx)
 		}
 		select {
-		case <-tick:
+		case <-clock.NextTick(keyCheckInterval):
 		case <-ctx.Done():
 			return
 		}

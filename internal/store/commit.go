@@ -2,20 +2,22 @@ package store
 
 import (
 	"cmp"
-	"time"
+	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 // commitLoop is the only writer. It returns after the last commit, or the first that fails.
 func (s *Store) commitLoop() {
 	defer close(s.stopped)
-	ticker := time.NewTicker(diskCheckInterval)
-	defer ticker.Stop()
+	tick := clock.NextTick(diskCheckInterval)
 	var callbacks []func()
 	for last := false; !last; {
 		select {
-		case <-ticker.C:
+		case <-tick:
+			tick = clock.NextTick(diskCheckInterval)
 			s.checkDisk()
 			s.recordProgress()
 			continue
@@ -23,6 +25,7 @@ func (s *Store) commitLoop() {
 			return
 		case <-s.wake:
 		}
+		runtime.Gosched() // Writers that are ready to run join this commit. On one core each would otherwise get its own.
 		var batch *pebble.Batch
 		batch, callbacks, last = s.takeBatch(reset(callbacks))
 		if err := s.write(batch); err != nil {

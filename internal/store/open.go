@@ -215,6 +215,8 @@ func pebbleOptions(opt Options, lock *pebble.Lock, logger *pebbleLogger) *pebble
 			},
 		},
 	}
+	// Pebble's default differs only by waking ten times a second, in case more compactions may run at once than before.
+	options.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	scaleLevels(options)
 	if opt.LargeValues {
 		options.Experimental.ValueSeparationPolicy = largeValuePolicy

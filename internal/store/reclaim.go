@@ -6,6 +6,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -38,13 +40,11 @@ func (r *reclaimer) compacted(held, tables int64) {
 // keep in it. It returns when ctx ends, which must come before Close.
 func (s *Store) Reclaim(ctx context.Context, held func() int64) {
 	r := reclaimer{slack: 2 * s.writeBuffer}
-	ticker := time.NewTicker(reclaimInterval)
-	defer ticker.Stop()
 	for s.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.NextTick(reclaimInterval):
 		}
 		tables := s.tableBytes()
 		if tables <= r.slack || !r.due(held(), tables) || !s.hasRoom(r.held+r.unaccounted+2*r.slack) {

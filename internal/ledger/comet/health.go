@@ -12,6 +12,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -126,14 +127,12 @@ func (e *Engine) stallCause(height int64, pruned bool, clockProblem string) stri
 
 // repeat calls f at once, and then at each interval until ctx ends.
 func repeat(ctx context.Context, interval time.Duration, f func()) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	for {
 		f()
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-clock.NextTick(interval):
 		}
 	}
 }

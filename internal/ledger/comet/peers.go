@@ -19,6 +19,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -107,8 +108,8 @@ func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 	var dials sync.WaitGroup
 	defer dials.Wait()
 	links := map[p2p.ID]*link{}
-	repeat(ctx, peerCheckInterval, func() {
-		targets := e.targets()
+	for ctx.Err() == nil {
+		head, targets := e.State.Head(), e.targets()
 		if e.Failure() != nil {
 			targets = nil
 		}
@@ -132,7 +133,16 @@ func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 				})
 			}
 		}
-	})
+		interval, replaced := peerCheckInterval, (<-chan struct{})(nil)
+		if len(targets) == 0 { // A lone node has nothing to do until a block or a seed names a peer.
+			interval, replaced = time.Second, head.Replaced
+		}
+		select {
+		case <-ctx.Done():
+		case <-replaced:
+		case <-clock.NextTick(interval):
+		}
+	}
 }
 
 // dialIsDue notes a link's state, and reports whether it is time to dial.
