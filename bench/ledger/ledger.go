@@ -1,5 +1,5 @@
 // Package ledger measures four validators beside stock CometBFT, one node as its assets grow to a million, how soon a
-// newcomer is in step, the disk that anchors take, and the handover of a pallet.
+// newcomer is in step, the disk that anchors take, the handover of a pallet, and crossings between two networks.
 package ledger
 
 import (
@@ -24,12 +24,12 @@ const (
 
 // Suite is the ledger's section.
 func Suite() rig.Suite {
-	return rig.Suite{Name: "ledger", Loads: []string{"validators", "burst", "million", "newcomer", "anchors", "pallet"}, Run: run}
+	return rig.Suite{Name: "ledger", Loads: []string{"validators", "burst", "million", "newcomer", "anchors", "pallet", "crossing"}, Run: run}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {
 	r.Printf("## Ledger")
-	for i, part := range []func(context.Context, *rig.Rig) error{compare, burst, million, newcomer, anchors, pallet} {
+	for i, part := range []func(context.Context, *rig.Rig) error{compare, burst, million, newcomer, anchors, pallet, crossing} {
 		if !r.Wants(Suite().Loads[i]) {
 			continue
 		}
