@@ -24,12 +24,12 @@ const (
 
 // Suite is the ledger's section.
 func Suite() rig.Suite {
-	return rig.Suite{Name: "ledger", Loads: []string{"validators", "burst", "million", "newcomer", "anchors", "pallet", "crossing"}, Run: run}
+	return rig.Suite{Name: "ledger", Loads: []string{"validators", "burst", "million", "newcomer", "anchors", "pallet", "crossing", "private", "file"}, Run: run}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {
 	r.Printf("## Ledger")
-	for i, part := range []func(context.Context, *rig.Rig) error{compare, burst, million, newcomer, anchors, pallet, crossing} {
+	for i, part := range []func(context.Context, *rig.Rig) error{compare, burst, million, newcomer, anchors, pallet, crossing, privateValues, privateFile} {
 		if !r.Wants(Suite().Loads[i]) {
 			continue
 		}
