@@ -108,3 +108,16 @@ func TestADriversNameStaysOffTheLedgerAndCanBeForgotten(t *testing.T) {
 		expectNoTrace(t, n, dora, phone, eve)
 	}
 }
+
+func TestForgetRemovesAManagedLoginAndNamesThePasswordFile(t *testing.T) {
+	t.Parallel()
+	n, dora := startManaged(t), "d"+rand.Text()
+	assert.Equal(t, n.Do(http.MethodPut, "/v1/users/"+dora, `{"password":"secret"}`, nil) < http.StatusMultipleChoices, true)
+	login := harness.Login{User: dora, Password: "secret"}
+	harness.Dial(t, n.MQTT, login).Close()
+	n.Run("forget", dora).Expect(t, 0, "logins: 1", "audit_names: 1")
+	assert.DeepEqual(t, filesHolding(t, n, dora), nil)
+	_, err := harness.TryDial(t, n.MQTT, login)
+	assert.Equal(t, err != nil, true)
+	n.Run("forget", "root").Expect(t, 0, "passwords has the name")
+}

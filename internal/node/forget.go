@@ -7,8 +7,8 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
+	"sync"
 
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/auth/managed"
@@ -22,14 +22,32 @@ import (
 // maxForgetBytes leaves room for the order in one request to a sibling.
 const maxForgetBytes = 8 << 10
 
-// onForget has forget call a part's eraser. Call it while the part is opened.
-func (n *Node) onForget(erase forget.Eraser) { n.private.erasers = append(n.private.erasers, erase) }
+// onForget has forget call a part's eraser. Call it while the part is opened or started.
+func (n *Node) onForget(erase forget.Eraser) {
+	n.private.erasers.mu.Lock()
+	defer n.private.erasers.mu.Unlock()
+	n.private.erasers.list = append(n.private.erasers.list, erase)
+}
+
+// erasers are those that the parts have registered. An order from the last run may be resumed before all have started.
+type erasers struct {
+	mu   sync.Mutex
+	list []forget.Eraser
+}
+
+func (e *erasers) erase(ctx context.Context, user string, result *forget.Result) (err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, erase := range e.list {
+		err = errors.Join(err, erase(ctx, user, result))
+	}
+	return err
+}
 
 func (n *Node) startForgetting() {
 	// Sessions go first, since the end of a login would publish their wills. The audit trail records all the rest.
-	erasers := slices.Concat(
-		[]forget.Eraser{n.forgetSessions, n.forgetLogin}, n.private.erasers, []forget.Eraser{n.forgetAlias, n.findInFiles, n.forgetRecords})
-	forgetter := forget.New(forget.Options{Store: n.store, Node: n.name, Siblings: n.mesh, Erasers: erasers, Purge: n.purgeOtherStores, Log: n.log})
+	all := []forget.Eraser{n.forgetSessions, n.forgetLogin, n.private.erasers.erase, n.forgetAlias, n.findInFiles, n.forgetRecords}
+	forgetter := forget.New(forget.Options{Store: n.store, Node: n.name, Siblings: n.mesh, Erasers: all, Purge: n.purgeOtherStores, Log: n.log})
 	n.mesh.HandleSiblings(forget.Service, forgetter.Serve)
 	n.run(forgetter.Run)
 	n.web.Handle(call.Route{Pattern: "POST /v1/forget", Access: call.Admin, Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {

@@ -3,6 +3,7 @@ package node
 // This file wires the context broker: the store of entities, and NGSI-v2 in front of it.
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/entity"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
+	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi/wire"
 	"github.com/waybill-broker/waybill/internal/web/call"
@@ -52,6 +54,11 @@ func (n *Node) startNGSI(b *broker.Broker) error {
 				n.log.Warn("ngsi.tenants or ngsi.max_size has changed, and takes effect only after a restart")
 			}
 		}, err
+	})
+	n.onForget(func(ctx context.Context, user string, result *forget.Result) error {
+		deleted, err := server.DeleteOwnedBy(ctx, user)
+		result.Count("ngsi_subscriptions_and_registrations", deleted)
+		return err
 	})
 	n.onStatus(func(s *Status) { s.NGSI = server.Stats().Tenants })
 	n.metrics.MustRegister(metricSource(n.ngsiMetrics))

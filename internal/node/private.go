@@ -12,7 +12,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/private/alias"
-	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
@@ -20,7 +19,7 @@ import (
 type privatePart struct {
 	vault   *private.Vault
 	aliases *alias.Table
-	erasers []forget.Eraser
+	erasers erasers
 }
 
 func checkAliases(cfg *config.Config) error {
