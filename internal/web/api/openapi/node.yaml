@@ -158,6 +158,7 @@ components:
         rules: {type: integer, description: The version of the ledger's rules that is in force}
         rules_since: {type: integer, description: The first height under those rules}
         newest_rules: {type: integer, description: The newest rules that this node can run}
+        links: {type: array, items: {$ref: "#/components/schemas/LinkStatus"}}
         upgrade:
           type: object
           description: The vote for the next rules, if this node or a validator can run them
