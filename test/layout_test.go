@@ -33,7 +33,7 @@ const layers = `
 	internal/private
 	internal/broker internal/mesh internal/ledger internal/audit internal/entity
 	internal/auth
-	internal/store/logstore
+	internal/store/logstore internal/store/replica
 	internal/store
 	internal/siglog
 	internal/mqtt

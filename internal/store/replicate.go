@@ -7,11 +7,12 @@ package store
 // batch durable, so the database itself is synced only a few times a second.
 
 import (
+	"bytes"
 	"cmp"
-	"context"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/batchrepr"
 )
 
 // ErrNotActive is the failure of a store whose replica has stopped serving. Nothing is wrong with the database.
@@ -26,12 +27,6 @@ type Replicator interface {
 	Synced()
 }
 
-// StartReplicating has every later commit replicated. It returns once all earlier ones are written.
-func (s *Store) StartReplicating(r Replicator) error {
-	s.replicator.Store(&r)
-	return s.Sync(context.Background())
-}
-
 // Replicated reports whether the store has a Replicator. Every acknowledgement must then wait for a Barrier, even if
 // nothing was staged for it, because only a commit shows that this replica is still the active one.
 func (s *Store) Replicated() bool { return s.replicator.Load() != nil }
@@ -43,6 +38,23 @@ func (b *Batch) Apply(replicated []byte) error {
 		return err
 	}
 	return b.writes.Apply(&other, nil)
+}
+
+// MarksForPurge reports whether MarkForPurge was called on a batch that a Replicator was given.
+func MarksForPurge(replicated []byte) bool {
+	prefix := purgeNotePrefix()
+	if !bytes.Contains(replicated, prefix[1:]) { // The first byte is too common to search for.
+		return false
+	}
+	for entries := batchrepr.Read(replicated); ; {
+		kind, key, _, more, err := entries.Next()
+		if !more || err != nil {
+			return false
+		}
+		if kind == pebble.InternalKeyKindSet && bytes.HasPrefix(key, prefix) {
+			return true
+		}
+	}
 }
 
 func (s *Store) writeReplicated(r Replicator, batch *pebble.Batch) error {

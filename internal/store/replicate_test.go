@@ -30,7 +30,9 @@ func TestABatchIsNeitherReadNorAcknowledgedBeforeItIsReplicated(t *testing.T) {
 	dir, r := t.TempDir(), &heldReplicator{batches: make(chan []byte), answers: make(chan error)}
 	active, err := Open(dir, Options{})
 	assert.NoError(t, err)
-	assert.NoError(t, active.StartReplicating(r))
+	assert.NoError(t, active.Close())
+	active, err = Open(dir, Options{Replicator: r})
+	assert.NoError(t, err)
 	holds := func(s *Store, key string) bool {
 		_, found, err := s.Get([]byte(key))
 		assert.NoError(t, err)

@@ -1,0 +1,69 @@
+package replica
+
+// This file makes a Store of a database of package store.
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// PebbleStore describes a store that the node opens with these options.
+func PebbleStore(name string, opt store.Options) Store {
+	opt.Standby = true
+	return Store{
+		Name: name,
+		Open: func(path string) (Database, error) {
+			s, err := store.Open(path, opt)
+			if err != nil {
+				return nil, err
+			}
+			if err := s.Purge(context.Background()); err != nil { // The last run may have left some undone.
+				return nil, errors.Join(err, s.Close())
+			}
+			return pebbleDatabase{s}, nil
+		},
+		Fill: func(path string, rows store.Rows) error { return store.Fill(path, opt, rows, nil) },
+	}
+}
+
+// StoreOf returns the store behind the Database of a PebbleStore, for reading.
+func StoreOf(db Database) *store.Store { return db.(pebbleDatabase).Store }
+
+// RowsOf reads all of an open store. Unlike a backup it waits for no commit, which may need the receiver's vote.
+func RowsOf(s *store.Store) store.Rows { return pebbleDatabase{s}.Rows }
+
+type pebbleDatabase struct{ *store.Store }
+
+// Apply purges what a batch has marked before it goes on, because a later batch removes the marks.
+func (d pebbleDatabase) Apply(batches [][]byte) error {
+	for {
+		i := slices.IndexFunc(batches, store.MarksForPurge)
+		if i < 0 {
+			return d.write(batches)
+		}
+		if err := d.write(batches[:i+1]); err != nil {
+			return err
+		}
+		if err := d.Purge(context.Background()); err != nil {
+			return err
+		}
+		batches = batches[i+1:]
+	}
+}
+
+func (d pebbleDatabase) write(batches [][]byte) error {
+	var malformed error
+	err := d.UpdateSync(context.Background(), func(batch *store.Batch) {
+		for i := 0; i < len(batches) && malformed == nil; i++ {
+			malformed = batch.Apply(batches[i])
+		}
+	})
+	return errors.Join(malformed, err)
+}
+
+func (d pebbleDatabase) Rows(visit func(key, value []byte) error) error {
+	return d.Scan(nil, nil, func(key, value []byte) (bool, error) { return true, visit(key, value) })
+}
