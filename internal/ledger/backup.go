@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/comet"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 )
 
 // ErrNotRunning is the error of Snapshot before the ledger has started, or after it failed to.
@@ -97,5 +98,8 @@ func (p Past) PauseSigning(dir string, key ed25519.PrivateKey) error {
 // SetTrust has the stopped node in dir start from a peer's snapshot that passes through a trusted point, if that is ahead
 // of its own ledger. The zero point undoes that.
 func SetTrust(dir string, trust receipt.Trust) error {
+	if err := replica.CheckNotReplica(dir); err != nil && trust != (receipt.Trust{}) {
+		return err
+	}
 	return comet.SetTrust(filepath.Join(dir, DataDir), trust)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
@@ -93,6 +94,9 @@ func unarchive(dir string, genesis op.Genesis) error {
 }
 
 func archive(dir string, old op.Genesis) error {
+	if err := replica.CheckNotReplica(dir); err != nil {
+		return err
+	}
 	place := filepath.Join(dir, ArchiveDir, old.Network)
 	if exists(filepath.Join(place, DataDir)) && exists(filepath.Join(dir, DataDir)) {
 		place += time.Now().UTC().Format("-20060102T150405")

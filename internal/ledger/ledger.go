@@ -21,6 +21,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/ledger/submit"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 )
 
 const (
@@ -46,9 +47,10 @@ type Options struct {
 	KeepEvents   time.Duration // likewise for events; see ReleaseEvents
 	JournalLimit int64         // in bytes; 0 is 256 MiB
 	DiskReserve  int64
-	Memory       int64        // see store.Options
-	Verified     bool         // Verify has just found the state sound
-	Log          *slog.Logger // nil discards
+	Memory       int64           // see store.Options
+	Verified     bool            // Verify has just found the state sound
+	Log          *slog.Logger    // nil discards
+	Tenure       *replica.Tenure // nil on a node without replicas
 
 	hooks comet.TestHooks
 }
@@ -80,7 +82,9 @@ func Open(opt Options) (*Ledger, error) {
 	l := &Ledger{opt: opt}
 	var err error
 	// The store has a cache of its own: every op reads it, and a backlog passing through a shared one would empty that.
-	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{Memory: opt.Memory, DiskReserve: opt.DiskReserve, Verified: opt.Verified, Log: opt.Log}, id.Genesis)
+	l.state, err = state.Open(filepath.Join(dir, stateDir), store.Options{
+		Memory: opt.Memory, DiskReserve: opt.DiskReserve, Verified: opt.Verified, Replicator: opt.replicatorOf(StateStore), Log: opt.Log,
+	}, id.Genesis)
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +99,7 @@ func Open(opt Options) (*Ledger, error) {
 	l.engine = comet.New(comet.Options{
 		Dir: dir, Genesis: id.Genesis, Key: id.Key, Listen: opt.Listen, State: l.state, Observer: &l.results, Log: opt.Log,
 		Release: opt.Release, OpsWait: func() bool { return l.journal.Len() > 0 }, KeepBlocks: opt.KeepBlocks, TestHooks: opt.hooks,
+		Replicator: opt.replicatorOf(BlocksStore),
 	})
 	l.sender = &submit.Sender{Journal: l.journal, State: l.state, Network: l.engine, Node: id.Card.Node, Key: id.Key}
 	l.ctx, l.stop = context.WithCancel(context.Background())

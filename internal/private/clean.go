@@ -118,7 +118,7 @@ func (v *Vault) collectFiles() error {
 	}
 	for name := range unnamed {
 		if !open[name] {
-			err = errors.Join(err, os.Remove(filepath.Join(v.dir, name)))
+			err = errors.Join(err, v.opt.Replicas.Remove(filepath.Join(v.dir, name)))
 		}
 	}
 	durable.SyncDir(v.dir)

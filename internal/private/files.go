@@ -54,7 +54,7 @@ func (v *Vault) Receive(content io.Reader, salt op.Hash) (_ *Upload, err error) 
 	v.mu.Unlock()
 	defer func() {
 		if err != nil {
-			_ = os.Remove(v.path(&u.Item)) // If this fails, the file is collected later.
+			_ = v.opt.Replicas.Remove(v.path(&u.Item)) // If this fails, the file is collected later.
 			u.Release()
 		}
 	}()
@@ -75,6 +75,9 @@ func (v *Vault) Receive(content io.Reader, salt op.Hash) (_ *Upload, err error) 
 		return nil, err
 	}
 	durable.SyncDir(v.dir)
+	if err := v.opt.Replicas.Copy(v.path(&u.Item)); err != nil {
+		return nil, err
+	}
 	u.Digest = op.Hash(digest.Sum(nil))
 	return u, nil
 }
@@ -182,7 +185,7 @@ func (v *Vault) Open(it *Item) (io.ReadCloser, error) {
 // discard removes a damaged file, so that it is wanted again.
 func (v *Vault) discard(it *Item) error {
 	v.opt.Log.Error("a private file is damaged or gone, and will be fetched again from another reader's node", "asset", it.Asset, "name", it.Name)
-	_ = os.Remove(v.path(it)) // It may be gone already.
+	_ = v.opt.Replicas.Remove(v.path(it)) // It may be gone already.
 	v.mu.Lock()
 	v.released = true
 	v.mu.Unlock()

@@ -18,6 +18,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/submit"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 )
 
 // Dir is the directory in a node's own that holds the files, in a directory for each network.
@@ -34,7 +35,8 @@ type Options struct {
 	Store                 *store.Store // the broker's, so that an op and its values are one batch
 	Ledger                *ledger.Ledger
 	Network, Member, Node string
-	Limit                 int64 // the bytes that each other member can make this node store
+	Limit                 int64          // the bytes that each other member can make this node store
+	Replicas              *replica.Files // of Dir; nil on a node without replicas
 	Log                   *slog.Logger
 }
 

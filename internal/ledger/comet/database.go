@@ -52,6 +52,9 @@ func openUnverified(e *Engine) (*database, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the blocks in %s: %w", e.Dir, err)
 	}
+	if e.Replicator != nil {
+		return &database{DB: &replicatedDB{GoLevelDB: db, replicator: e.Replicator}, engine: e}, nil
+	}
 	return &database{DB: db, engine: e}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -25,6 +26,7 @@ import (
 	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
+	"github.com/waybill-broker/waybill/internal/store"
 )
 
 // tickInterval is the least time between two ticks that a node sends for a deadline.
@@ -52,6 +54,8 @@ type Options struct {
 	OpsWait func() bool
 	// KeepBlocks is the age at which blocks are pruned. 0 keeps all.
 	KeepBlocks time.Duration
+	// Replicator takes every write of blocks and of the signer's state. It is nil on a node without replicas.
+	Replicator store.Replicator
 	TestHooks
 }
 
@@ -164,7 +168,7 @@ func (e *Engine) Stop() error {
 
 // Fail records why the ledger cannot go on here. The first cause stands.
 func (e *Engine) Fail(cause error) {
-	if !e.stopped.Load() && e.failure.CompareAndSwap(nil, &cause) {
+	if !e.stopped.Load() && e.failure.CompareAndSwap(nil, &cause) && !errors.Is(cause, store.ErrNotActive) {
 		e.Log.Error("the ledger has stopped on this node; messages go on and ops wait on disk: mend the cause, then restart", "cause", cause)
 	}
 }

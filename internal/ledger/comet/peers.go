@@ -41,6 +41,24 @@ type hints struct {
 	mu    sync.Mutex
 	peers []Peer
 	at    time.Time
+	// serving is where the active replica of a node was last said to be.
+	serving map[p2p.ID]string
+}
+
+// SetServingAddress adds an address to that of a node in the directory.
+func (e *Engine) SetServingAddress(peer Peer) {
+	e.hints.mu.Lock()
+	defer e.hints.mu.Unlock()
+	if e.hints.serving == nil {
+		e.hints.serving = map[p2p.ID]string{}
+	}
+	e.hints.serving[idOf(peer.Key)] = peer.Consensus
+}
+
+// HasLinkTo reports whether the node with this key is connected.
+func (e *Engine) HasLinkTo(key op.PublicKey) bool {
+	sw := e.peers.Load()
+	return sw != nil && sw.Peers().Has(idOf(key))
 }
 
 // AddPeers replaces the hints. They need no trust, because every block is checked.
@@ -64,6 +82,11 @@ func (e *Engine) targets() map[p2p.ID]target {
 	lagging := !e.inConsensus()
 	e.hints.mu.Lock()
 	defer e.hints.mu.Unlock()
+	for id, address := range e.hints.serving {
+		if t, listed := targets[id]; listed {
+			targets[id] = target{t.name, append([]string{address}, t.addresses...)}
+		}
+	}
 	for _, hint := range e.hints.peers {
 		t, listed := targets[idOf(hint.Key)]
 		// A key that has been a validator's and is not listed now has been removed, whatever a seed once said.

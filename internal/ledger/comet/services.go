@@ -56,6 +56,9 @@ func (s *services) openStores(e *Engine, open func(*Engine) (*database, error)) 
 
 func (s *services) start(ctx context.Context, e *Engine) (err error) {
 	cfg, log := newConfig(e.Dir), e.logger()
+	if err := e.checkReplicable(); err != nil {
+		return err
+	}
 	if err := e.syncState(ctx, s); err != nil {
 		return err
 	}
@@ -69,6 +72,10 @@ func (s *services) start(ctx context.Context, e *Engine) (err error) {
 		return err
 	}
 	last, err := s.replay(ctx, e)
+	if err != nil {
+		return err
+	}
+	record, err := s.openVotingRecord(e, last.LastBlockHeight)
 	if err != nil {
 		return err
 	}
@@ -90,7 +97,7 @@ func (s *services) start(ctx context.Context, e *Engine) (err error) {
 	s.blocksync = blocksync.NewReactor(fetch, false, last.Copy(), blockExecutor, s.blocks, signer.GetAddress(), 0, blocksync.NopMetrics())
 	rounds := consensus.NewState(cfg.Consensus, last.Copy(), blockExecutor, s.blocks, s.mempool, offences)
 	rounds.SetLogger(log.With("module", "consensus"))
-	if s.signingGuard, err = loadSigningGuard(e, signer, rounds); err != nil {
+	if s.signingGuard, err = loadSigningGuard(e, signer, record, rounds); err != nil {
 		return err
 	}
 	rounds.SetPrivValidator(s.signingGuard)

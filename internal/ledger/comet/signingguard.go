@@ -58,10 +58,12 @@ func readPauseFile(dir string) (votes []*types.Vote, found bool, err error) {
 	return votes, true, nil
 }
 
-// signingGuard is the signer as consensus sees it. On a node that was not restored it only passes calls on.
+// signingGuard is the signer as consensus sees it. On a node that was not restored and has no replicas, it only passes
+// calls on.
 type signingGuard struct {
 	*privval.FilePV
 	engine  *Engine
+	record  *votingRecord // nil on a node without replicas
 	rounds  *consensus.State
 	earlier []*types.Vote // signed before the restore
 
@@ -74,9 +76,9 @@ type signingGuard struct {
 	received *cstypes.HeightVoteSet
 }
 
-func loadSigningGuard(e *Engine, signer *privval.FilePV, rounds *consensus.State) (*signingGuard, error) {
+func loadSigningGuard(e *Engine, signer *privval.FilePV, record *votingRecord, rounds *consensus.State) (*signingGuard, error) {
 	earlier, paused, err := readPauseFile(e.Dir)
-	g := &signingGuard{FilePV: signer, engine: e, rounds: rounds, earlier: earlier}
+	g := &signingGuard{FilePV: signer, engine: e, record: record, rounds: rounds, earlier: earlier}
 	g.paused.Store(paused)
 	return g, err
 }
@@ -96,7 +98,10 @@ func (g *signingGuard) SignProposal(network string, proposal *cmtproto.Proposal)
 	if g.paused.Load() {
 		return errSigningPaused
 	}
-	return g.FilePV.SignProposal(network, proposal)
+	if err := g.FilePV.SignProposal(network, proposal); err != nil {
+		return err
+	}
+	return g.record.save(&g.LastSignState)
 }
 
 func (g *signingGuard) SignVote(network string, vote *cmtproto.Vote) error {
@@ -116,7 +121,10 @@ func (g *signingGuard) sign(network string, vote *cmtproto.Vote) error {
 	if g.received != nil && g.received.Height() == vote.Height && hasVote(g.received, vote) {
 		return errVotedBefore
 	}
-	return g.FilePV.SignVote(network, vote)
+	if err := g.FilePV.SignVote(network, vote); err != nil {
+		return err
+	}
+	return g.record.save(&g.LastSignState)
 }
 
 // hasVote reports whether the votes of a height hold one from that validator, of that round and type.

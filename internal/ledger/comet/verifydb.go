@@ -30,7 +30,7 @@ const (
 	blockMetaPrefix = "bH:"
 )
 
-func databasePath(dir string) string { return filepath.Join(dir, blocksName+".db") }
+func databasePath(dir string) string { return filepath.Join(dir, BlocksDir) }
 
 // verifyDatabase checks the database in dir, given the height that the ledger's state has applied. It finds none if a
 // crash cut its creation short.

@@ -36,3 +36,6 @@ func Inspect(dir string, genesis op.Genesis) (last *machine.State, err error) {
 	})
 	return last, err
 }
+
+// Database is the store itself, for copying it to another replica of the node.
+func (s *Store) Database() *store.Store { return s.db }
