@@ -107,6 +107,7 @@ func (b *Broker) OpenSession(tx *Txn, spec *SessionSpec) (*Attachment, *mqtt.Ref
 	}
 
 	sizeBefore := tx.Batch.Size()
+	b.endWillGrace(tx, client)
 	if old := b.attached[b.sessions.Get(client.ID)]; old != nil {
 		old.Close(tx, mqtt.Refuse(reason.SessionTakenOver, mqtt.CauseTakeover, "another connection took this client id"))
 	}
@@ -131,7 +132,7 @@ func (b *Broker) OpenSession(tx *Txn, spec *SessionSpec) (*Attachment, *mqtt.Ref
 	if s.Durable() || s.Will != nil && !b.store.DiskLow() {
 		s.Save(tx.Batch)
 	}
-	if tx.Batch.Size() != sizeBefore {
+	if tx.Batch.Size() != sizeBefore || b.store.Replicated() {
 		a.Commit = tx.Batch.Barrier()
 	}
 	return a, nil

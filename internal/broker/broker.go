@@ -73,6 +73,7 @@ type Broker struct {
 	sessions     *session.Set
 	attached     map[*session.Session]*Attachment
 	expiryTimers map[*session.Session]*time.Timer // of offline sessions
+	inWillGrace  map[*session.Session]bool
 	groups       *share.Set
 	index        *index.Index
 	retained     *retain.Set
@@ -86,6 +87,7 @@ type Broker struct {
 type Stored struct {
 	broker     *Broker
 	fromBackup bool
+	willGrace  time.Duration
 }
 
 // Open reads the stored sessions and messages.
@@ -95,7 +97,8 @@ func Open(opt Options) (*Stored, error) {
 		offlinePrincipal: opt.OfflinePrincipal,
 		log:              report.NewRateLimitedLog(cmp.Or(opt.Log, slog.New(slog.DiscardHandler))),
 		attached:         map[*session.Session]*Attachment{}, expiryTimers: map[*session.Session]*time.Timer{},
-		index: index.New(), system: retain.InMemory(maxSystemBytes),
+		inWillGrace: map[*session.Session]bool{},
+		index:       index.New(), system: retain.InMemory(maxSystemBytes),
 	}
 	if b.offlinePrincipal == nil {
 		b.offlinePrincipal = func(client *mqtt.Client, _ *mqtt.Token) *auth.Principal { return &auth.Principal{User: client.User} }
@@ -119,7 +122,7 @@ func Open(opt Options) (*Stored, error) {
 	if err := b.load(); err != nil {
 		return nil, err
 	}
-	return &Stored{broker: b, fromBackup: opt.Restored}, nil
+	return &Stored{broker: b, fromBackup: opt.Restored, willGrace: opt.WillGrace}, nil
 }
 
 func (b *Broker) load() (err error) {
@@ -153,7 +156,7 @@ func (stored *Stored) Start(hooks Hooks) *Broker {
 				b.recorders = append(b.recorders, recorder)
 			}
 		}
-		b.startSessions(tx, stored.fromBackup)
+		b.startSessions(tx, stored.fromBackup, stored.willGrace)
 	})
 	var ctx context.Context
 	ctx, b.stopBackground = context.WithCancel(context.Background())
@@ -163,7 +166,7 @@ func (stored *Stored) Start(hooks Hooks) *Broker {
 }
 
 // startSessions puts the stored sessions to work. Every client counts as having left now, unless it left earlier.
-func (b *Broker) startSessions(tx *Txn, fromBackup bool) {
+func (b *Broker) startSessions(tx *Txn, fromBackup bool, willGrace time.Duration) {
 	for s := range b.sessions.All() {
 		s.SetPrincipal(b.offlinePrincipal(s.Client, s.Token))
 		if fromBackup {
@@ -194,7 +197,9 @@ func (b *Broker) startSessions(tx *Txn, fromBackup bool) {
 			s.Save(tx.Batch)
 		}
 		b.groups.Reassign(tx, s)
-		b.checkDeadlines(tx, s)
+		if !b.beginWillGrace(s, willGrace) {
+			b.checkDeadlines(tx, s)
+		}
 	}
 }
 

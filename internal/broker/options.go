@@ -2,6 +2,7 @@ package broker
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
@@ -29,6 +30,8 @@ type Options struct {
 	MaxBatchBytes int64
 	// Restored says that the store has just come from a backup.
 	Restored bool
+	// WillGrace is how long the stored wills wait after the start, for their clients to come back.
+	WillGrace time.Duration
 }
 
 // Limits bound what clients can make the broker hold. Start from DefaultLimits.

@@ -425,7 +425,7 @@ func (p *publication) record(refusal *mqtt.Refusal) *Result {
 	p.tx.Report.Action(&p.action)
 	result := &p.result
 	result.Commit, result.Full = 0, p.route.Full
-	if p.route.Stored {
+	if p.route.Stored || p.message.QoS > 0 && p.broker.store.Replicated() {
 		result.Commit = p.tx.Batch.Barrier()
 	}
 	return result

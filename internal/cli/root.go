@@ -38,7 +38,7 @@ func addCommands(root *cobra.Command) {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Run a node:", serveCommand(), statusCommand(), passwdCommand(), configCommand(), backupCommand(), restoreCommand(), ngsiCommand())
+	group("Run a node:", serveCommand(), statusCommand(), passwdCommand(), configCommand(), backupCommand(), restoreCommand(), replicaCommand(), ngsiCommand())
 	group("Manage a running node:", userCommand(), roleCommand(), clientCommand(), banCommand(), retainedCommand(), reloadCommand())
 	group("Form a network:", testnetCommand(), initCommand(), networkCommand())
 	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand(), forgetCommand())

@@ -48,7 +48,7 @@ func serveCommand() *cobra.Command {
 		}
 		opt.ReadConfig, opt.Log = load, newLog(cmd.ErrOrStderr(), opt.Config.Log)
 		captureStandardLog(opt.Log)
-		n, err := node.Start(opt)
+		n, err := node.Serve(opt)
 		if err != nil {
 			return err
 		}

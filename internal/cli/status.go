@@ -26,6 +26,10 @@ func statusCommand() *cobra.Command {
 		}
 		t := newTable(cmd.OutOrStdout())
 		brokerRows(t, &status)
+		replicaRows(t, status.Replicas)
+		if status.Standby {
+			return t.flush()
+		}
 		ngsiRows(t, status.NGSI)
 		ledgerRows(t, &status.Ledger)
 		privateRows(t, &status)
@@ -41,6 +45,10 @@ func brokerRows(t *table, s *node.Status) {
 	t.row("version", s.Version)
 	for _, l := range s.Listeners {
 		t.row(l.Kind, l.Address)
+	}
+	if s.Standby {
+		t.row("clients", "none: this replica is a standby")
+		return
 	}
 	t.row("clients", fmt.Sprintf("%d connected, %s, %s", s.Clients, counted(s.Sessions, "session"), counted(s.Subscriptions, "subscription")))
 	t.row("messages", fmt.Sprintf("%d queued, %d retained, %d dropped since the start", s.Queued, s.Retained, s.Dropped))

@@ -124,9 +124,7 @@ func rootCause(err error) error {
 
 func (p *peer) addresses() []string {
 	addresses := []string{p.node.Load().Address}
-	if ports := p.ports.Load(); ports != nil {
-		addresses = append(addresses, *ports...)
-	}
+	addresses = append(addresses, *p.ports.Load()...)
 	return slices.DeleteFunc(slices.Compact(addresses), func(address string) bool { return address == "" })
 }
 

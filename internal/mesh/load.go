@@ -13,6 +13,7 @@ import (
 
 // storedPeer is what the store holds about a peer.
 type storedPeer struct {
+	addresses                       []string
 	state                           peerState
 	outbox, inbox                   []*logstore.Log
 	localInterests, remoteInterests replayedLog
@@ -40,6 +41,9 @@ func (m *Mesh) load(node Node, logs []*logstore.Log) (*storedPeer, error) {
 		s.state, s.stale = peerState{member: node.Member}, logs
 		s.state.renewNonce()
 		return s, nil
+	}
+	if s.addresses, err = m.loadAddresses(node.Name); err != nil {
+		return nil, err
 	}
 	for _, l := range logs {
 		s.sort(l, m.opt)

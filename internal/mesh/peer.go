@@ -135,6 +135,7 @@ func (m *Mesh) newPeer(batch *store.Batch, node Node, s *storedPeer) *peer {
 	}
 	p.ctx, p.cancel = context.WithCancelCause(m.ctx)
 	p.localInterests.Logs, p.localInterests.Name, p.localInterests.stored = m.logs, logName(kindWants, m.opt.Name, node.Name), s.localInterests
+	p.ports.Store(&s.addresses)
 	p.terms.Store(m.termsFor(node.Member))
 	m.peersByRoute[p.route] = p
 	p.setNode(batch, node)
@@ -180,6 +181,7 @@ func (p *peer) drop(batch *store.Batch) {
 	p.localInterests.Drop(batch)
 	p.remoteInterests.drop(batch)
 	batch.Delete(stateKey(p.Name))
+	batch.Delete(addressesKey(p.Name))
 	p.mesh.store.AfterUnlock(func() {
 		p.log.Info("the node has left the directory; what waited for it is dropped", "messages", backlog)
 	})

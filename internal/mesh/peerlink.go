@@ -178,8 +178,7 @@ func (pl *peerLink) dispatch(body aop.Body) error {
 	case *aop.Hello:
 		pl.handleHello()
 	case *aop.Port:
-		ports := reachable(b.Addresses, pl.conn.Remote)
-		pl.peer.ports.Store(&ports)
+		pl.peer.setAddresses(reachable(b.Addresses, pl.conn.Remote))
 	case *aop.Datagram:
 		return pl.receiveDatagram(b.Content)
 	default:

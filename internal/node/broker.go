@@ -21,6 +21,7 @@ func (n *Node) openBroker() (*broker.Stored, error) {
 	logins := n.mqttAuthenticator()
 	return broker.Open(broker.Options{
 		Store: n.store, Limits: n.cfg.Limits.Broker(), Geo: n.settings.geo.Config, Log: n.log, Clock: n.clock, Restored: restored,
+		WillGrace: n.willGrace(),
 		OfflinePrincipal: func(client *mqtt.Client, token *mqtt.Token) *auth.Principal {
 			return logins.SessionPrincipal(client.ID, mqtt.Grant{User: client.User, Token: token}, mqtt.ConnInfo{})
 		},

@@ -36,7 +36,7 @@ func (n *Node) openClock() error {
 	if err != nil {
 		return err
 	}
-	n.clock, err = clock.Open(clock.Options{Saved: saved, LastWrite: n.lastWrite, Log: n.log})
+	n.clock, err = clock.Open(clock.Options{Saved: saved, LastWrite: n.lastWrite, Resume: n.sharedTime(), Log: n.log})
 	if err != nil {
 		return store.Damaged("the node's clock", err)
 	}

@@ -65,7 +65,7 @@ func (n *Node) warnOfUnknownMembers(rules policy.Rules) {
 }
 
 func (n *Node) answerSeed() []byte {
-	answer, _ := json.Marshal(n.ledger.Peers()) // Keys and texts always encode.
+	answer, _ := json.Marshal(append(n.ledger.Peers(), n.replicaHints()...)) // Keys and texts always encode.
 	return answer
 }
 

@@ -16,7 +16,6 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
-	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	mqttconn "github.com/waybill-broker/waybill/internal/protocol/mqtt/conn"
 	"github.com/waybill-broker/waybill/internal/sys/descriptors"
 )
@@ -86,8 +85,11 @@ func (n *Node) cannotListen(key, address string, err error) error {
 	}
 }
 
-func (n *Node) acceptClients(server *mqttserver.Server) {
-	n.web.HandleMQTT(server.Serve)
+// mqttHandler owns each connection that it is given.
+type mqttHandler func(net.Conn, mqtt.ConnInfo)
+
+func (n *Node) acceptClients(serve mqttHandler) {
+	n.web.HandleMQTT(serve)
 	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
 	for _, l := range n.listeners.bound {
 		socket, info := mqttconn.WrapListener(n.guard(l)), l.ConnInfo()
@@ -96,13 +98,17 @@ func (n *Node) acceptClients(server *mqttserver.Server) {
 		}
 		switch l.Kind {
 		case config.MQTT, config.MQTTS:
-			n.run(func(ctx context.Context) { n.accept(ctx, socket, info, server) })
+			n.run(func(ctx context.Context) { n.accept(ctx, socket, info, serve) })
 		case config.WS, config.WSS:
 			n.web.ServeWebSocket(socket, info)
 		case config.HTTP, config.HTTPS:
 			n.web.Serve(socket, info)
 		case config.NGSIv2:
-			n.web.ServeForeign(socket, info, n.ngsi)
+			if n.ngsi == nil { // A standby answers that it is unavailable.
+				n.web.Serve(socket, info)
+			} else {
+				n.web.ServeForeign(socket, info, n.ngsi)
+			}
 		}
 		n.log.Info("listening", "listener", l.Kind, "address", l.address())
 	}
@@ -129,12 +135,12 @@ func (n *Node) guard(l *listener) net.Listener {
 	})
 }
 
-func (n *Node) accept(ctx context.Context, socket net.Listener, info mqtt.ConnInfo, server *mqttserver.Server) {
+func (n *Node) accept(ctx context.Context, socket net.Listener, info mqtt.ConnInfo, serve mqttHandler) {
 	context.AfterFunc(ctx, func() { socket.Close() })
 	for failing := false; ctx.Err() == nil; {
 		conn, err := socket.Accept()
 		if err == nil {
-			n.listeners.serving.Go(func() { n.serveMQTT(ctx, conn, info, server) })
+			n.listeners.serving.Go(func() { n.serveMQTT(ctx, conn, info, serve) })
 		} else if ctx.Err() == nil {
 			if !failing {
 				n.log.Warn("cannot accept connections; if there are too many open files, raise the limit (ulimit -n)", "error", err)
@@ -145,7 +151,7 @@ func (n *Node) accept(ctx context.Context, socket net.Listener, info mqtt.ConnIn
 	}
 }
 
-func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, info mqtt.ConnInfo, server *mqttserver.Server) {
+func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, info mqtt.ConnInfo, serve mqttHandler) {
 	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
 		info.Remote = netip.AddrPortFrom(remote.AddrPort().Addr().Unmap(), remote.AddrPort().Port())
 	}
@@ -153,7 +159,7 @@ func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, info mqtt.ConnInfo,
 		conn.Close()
 		return
 	}
-	server.Serve(conn, info)
+	serve(conn, info)
 }
 
 func (n *Node) handshake(ctx context.Context, conn *tls.Conn, info *mqtt.ConnInfo) bool {

@@ -56,7 +56,7 @@ func (n *Node) openMesh(hooks *broker.Hooks) error {
 	opt := mesh.Options{
 		Store: n.store, Log: n.log, Clock: n.clock,
 		Network: n.identity.Genesis.Network, Name: n.name, Member: n.member, Key: n.identity.Key,
-		Listen: n.cfg.Listen.Mesh, Advertise: n.cfg.Mesh.Advertise, Transport: link.Transport(n.cfg.Mesh.Transport),
+		Listen: n.cfg.Listen.Mesh, Advertise: n.meshAddresses(), Transport: link.Transport(n.cfg.Mesh.Transport),
 		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Listeners: n.redirectListeners(),
 		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
 		Seed: n.answerSeed, HandleRequest: n.audit.answer, Throttle: n.audit.throttle,
@@ -104,6 +104,7 @@ func (n *Node) startMesh(b *broker.Broker) error {
 	n.onStop(n.closeMesh)
 	n.run(n.followDirectory)
 	n.run(n.askSeeds)
+	n.run(n.findPeersReplicas)
 	return nil
 }
 

@@ -14,13 +14,17 @@ import (
 )
 
 func (n *Node) openMetrics() error {
+	n.openProcessMetrics()
+	n.metrics.MustRegister(metricSource(n.brokerMetrics), metricSource(n.syncMetrics))
+	return nil
+}
+
+func (n *Node) openProcessMetrics() {
 	n.metrics = prometheus.NewRegistry()
 	n.metrics.MustRegister(
 		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(
 			collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		metricSource(n.brokerMetrics),
-		metricSource(n.syncMetrics),
 	)
 	n.watchCertificates()
 	handler := promhttp.HandlerFor(n.metrics, promhttp.HandlerOpts{})
@@ -28,7 +32,6 @@ func (n *Node) openMetrics() error {
 		handler.ServeHTTP(w, r)
 		return nil
 	}})
-	return nil
 }
 
 // metricSource is a collector that reads its figures at each scrape.

@@ -23,6 +23,7 @@ import (
 	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/sys/clock"
 	"github.com/waybill-broker/waybill/internal/web"
 )
@@ -67,6 +68,9 @@ type Node struct {
 	private   privatePart
 	restore   *Restore // the last, if there has been one
 
+	group  *replica.Group  // nil on a node without replicas
+	tenure *replica.Tenure // nil also on a standby
+
 	stops     []func() error
 	reloads   []func(*config.Config) (apply func(), err error)
 	reporters []func(*Status)
@@ -79,14 +83,18 @@ type Node struct {
 
 // Start returns a node that serves. It does not wait for peers or a quorum.
 func Start(opt Options) (*Node, error) {
-	n := &Node{
-		cfg: opt.Config, readConfig: opt.ReadConfig, member: opt.Member, name: opt.Name,
-		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
-	}
+	n := newNode(opt)
 	if err := n.start(); err != nil {
 		return nil, errors.Join(err, n.Stop())
 	}
 	return n, nil
+}
+
+func newNode(opt Options) *Node {
+	return &Node{
+		cfg: opt.Config, readConfig: opt.ReadConfig, member: opt.Member, name: opt.Name,
+		log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), failed: make(chan struct{}),
+	}
 }
 
 // start brings the parts up in three phases. A part that is one of the broker's hooks opens before the broker starts,
@@ -94,6 +102,7 @@ func Start(opt Options) (*Node, error) {
 func (n *Node) start() error {
 	if err := runSteps(
 		n.readRestore,
+		n.checkNotReplica,
 		n.readLastWrite, // before a store's lock file is touched
 		n.verifyStores,
 		n.readSettings,
@@ -104,6 +113,7 @@ func (n *Node) start() error {
 		n.openAuth,
 		n.openWeb,
 		n.openMetrics,
+		n.openReplication,
 	); err != nil {
 		return err
 	}
@@ -130,7 +140,8 @@ func (n *Node) start() error {
 			return err
 		}
 	}
-	n.acceptClients(n.mqtt)
+	n.startReplication()
+	n.acceptClients(n.mqtt.Serve)
 	return nil
 }
 
@@ -178,10 +189,14 @@ func (n *Node) Stop() error {
 		errs = append(errs, stop())
 	}
 	n.stops, n.reloads = nil, nil
+	return cmp.Or(n.failureIfAny(), errors.Join(errs...))
+}
+
+func (n *Node) failureIfAny() error {
 	select {
 	case <-n.failed:
 		return n.failure
 	default:
-		return errors.Join(errs...)
+		return nil
 	}
 }

@@ -13,11 +13,13 @@ import (
 	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/private/alias"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 )
 
 // privatePart is what keeps confidential and personal data off the ledger.
 type privatePart struct {
 	vault   *private.Vault
+	files   *replica.Files // nil on a node without replicas
 	aliases *alias.Table
 	erasers erasers
 }
@@ -35,9 +37,12 @@ func checkAliases(cfg *config.Config) error {
 // openPrivate follows the ledger's opening, and comes before the gateway's.
 func (n *Node) openPrivate() (err error) {
 	part := &n.private
+	if n.tenure != nil {
+		part.files = n.tenure.Files(private.Dir)
+	}
 	part.vault, err = private.Open(private.Options{
 		Dir: n.cfg.Dir, Store: n.store, Ledger: n.ledger, Network: n.identity.Genesis.Network, Member: n.member, Node: n.name,
-		Limit: int64(n.cfg.Limits.Private), Log: n.log,
+		Limit: int64(n.cfg.Limits.Private), Replicas: part.files, Log: n.log,
 	})
 	if err != nil {
 		return err

@@ -100,6 +100,7 @@ func needRestart(old, now *config.Config) (keys []string) {
 	kept := now.Audit
 	kept.Disclose = old.Audit.Disclose // A reload applies it.
 	note("audit", reflect.DeepEqual(old.Audit, kept))
+	note("replication", old.Replication == now.Replication)
 	note("log", old.Log == now.Log)
 	return keys
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/entity"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/private"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -32,6 +33,8 @@ type Status struct {
 	NGSI             []entity.TenantStats `json:"ngsi,omitempty"`
 	Private          private.Status       `json:"private"`
 	Restored         *RestoreStatus       `json:"restored,omitempty"`
+	Standby          bool                 `json:"standby,omitempty"` // only the replicas are reported
+	Replicas         []replica.Status     `json:"replicas,omitempty"`
 }
 
 // Drop counts the deliveries that were not made for one cause.
@@ -61,13 +64,18 @@ func (n *Node) Status() Status {
 	for _, c := range stats.Dropped {
 		status.Drops = append(status.Drops, Drop{c.Cause, c.N})
 	}
-	for _, l := range n.listeners.bound {
-		status.Listeners = append(status.Listeners, ListenerStatus{string(l.Kind), l.address()})
-	}
+	status.Listeners = n.listenerStatuses()
 	for _, report := range n.reporters {
 		report(&status)
 	}
 	return status
+}
+
+func (n *Node) listenerStatuses() (list []ListenerStatus) {
+	for _, l := range n.listeners.bound {
+		list = append(list, ListenerStatus{string(l.Kind), l.address()})
+	}
+	return list
 }
 
 func (n *Node) getStatus(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {

@@ -47,7 +47,7 @@ func (n *Node) openBrokerStore() (err error) {
 // openStore opens a store in the node's directory. The node fails if a write to it does.
 func (n *Node) openStore(name string, opt store.Options) (*store.Store, error) {
 	opt.Cache, opt.Memory, opt.DiskReserve, opt.Log = n.cache, int64(n.cfg.Limits.Cache), int64(n.cfg.Limits.DiskReserve), n.log
-	opt.Verified = n.verified[name]
+	opt.Verified, opt.Replicator = n.verified[name], n.replicatorOf(name)
 	s, err := store.Open(filepath.Join(n.cfg.Dir, name), opt)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,10 @@ import (
 // verifyStores checks every store before any is opened for writing. So a directory stays as it is if any part of it is
 // damaged, or is from a later release.
 func (n *Node) verifyStores() (err error) {
+	if n.tenure != nil { // The replica has had them open until now.
+		n.verified = map[string]bool{BrokerStore: true, AuditStore: true, ledger.DataDir: true}
+		return nil
+	}
 	n.verified = map[string]bool{}
 	if n.verified[BrokerStore], err = store.Verify(filepath.Join(n.cfg.Dir, BrokerStore), n.log); err != nil {
 		return err

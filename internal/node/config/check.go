@@ -13,7 +13,7 @@ const maxPacketSize = 268_435_455 + 5
 
 func (c *Config) check() error {
 	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkJWT(), c.checkLimits(), c.checkMesh(), c.checkNGSI(),
-		c.checkBridges(), c.checkWebhooks())
+		c.checkBridges(), c.checkWebhooks(), c.checkReplication())
 }
 
 func (c *Config) checkListeners() error {
@@ -40,6 +40,9 @@ func (c *Config) checkListeners() error {
 	}
 	if c.Listen.Consensus != "" {
 		check("listen.consensus", c.Listen.Consensus)
+	}
+	if c.Replication.Listen != "" {
+		check("replication.listen", c.Replication.Listen)
 	}
 	return errors.Join(errs...)
 }

@@ -30,6 +30,8 @@ type Config struct {
 	Console Console `yaml:"console"`
 	Log     Log     `yaml:"log"`
 
+	Replication Replication `yaml:"replication"`
+
 	Bridges  []Bridge  `yaml:"bridges"`
 	Webhooks []Webhook `yaml:"webhooks"`
 
@@ -154,6 +156,8 @@ func Default(dir string) *Config {
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
 		NGSI:  NGSI{MaxSize: 4 << 30},
 		Log:   Log{Format: "text"},
+
+		Replication: Replication{WillGrace: 10 * time.Second},
 	}
 }
 

@@ -41,8 +41,11 @@ type Reading struct {
 type Options struct {
 	Saved     []byte    // from Save in the last run, or nil
 	LastWrite time.Time // if nothing was saved: the date at which the node's data last changed, or zero
-	Log       *slog.Logger
-	Read      func() Reading // nil asks the machine
+	// Resume, unless it is zero, is the present node time as another replica has told it. The system clock of another
+	// machine may be set differently, so it cannot say how long ago Saved was.
+	Resume time.Time
+	Log    *slog.Logger
+	Read   func() Reading // nil asks the machine
 }
 
 // state is the clock at one reading. It is never changed once it is published.
@@ -87,6 +90,10 @@ func Open(opt Options) (*Clock, error) {
 	}
 	if last.Boot == r.Boot && last.Uptime <= r.Uptime {
 		c.advance(last, r, r.Uptime-last.Uptime, true)
+		return c, nil
+	}
+	if !opt.Resume.IsZero() {
+		c.advance(last, r, max(opt.Resume.Sub(last.Time), 0), true)
 		return c, nil
 	}
 	if opt.Saved != nil {

@@ -160,3 +160,19 @@ func FuzzOpen(f *testing.F) {
 		}
 	})
 }
+
+func TestAnotherReplicaGoesOnFromTheTimeThatItWasTold(t *testing.T) {
+	for _, skew := range []time.Duration{0, day, -day} {
+		synctest.Test(t, func(t *testing.T) {
+			machine := clocktest.New()
+			first := machine.Open(t, nil)
+			saved := first.Save()
+			time.Sleep(time.Minute)
+			machine.SetSkew(skew)
+			machine.Reboot()
+			second, err := clock.Open(clock.Options{Saved: saved, Resume: first.Now(), Read: machine.Read})
+			assert.NoError(t, err)
+			assert.Equal(t, second.Now().Sub(first.Now()), 0)
+		})
+	}
+}

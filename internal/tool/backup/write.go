@@ -25,6 +25,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/logstore"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
@@ -36,7 +37,7 @@ const (
 
 // dataDirs are what a restore replaces in a node's directory.
 func dataDirs() []string {
-	return []string{node.BrokerStore, node.AuditStore, ledger.DataDir, private.Dir}
+	return []string{node.BrokerStore, node.AuditStore, ledger.DataDir, private.Dir, replica.Dir}
 }
 
 func (r *restore) write(ctx context.Context) error {

@@ -96,6 +96,8 @@ components:
             bytes: {type: integer}
             missing: {type: integer, description: How many this member may read that the node lacks}
             problem: {type: string}
+        standby: {type: boolean, description: "This replica serves no clients, and has only the replicas to report"}
+        replicas: {type: array, items: {$ref: "#/components/schemas/Replica"}}
         restored:
           type: object
           description: The last restore of this directory, if there has been one

@@ -37,6 +37,7 @@
  * @property {Ledger} ledger
  * @property {Peer[]} peers
  * @property {Tenant[]} [ngsi]
+ * @property {{address: string, role: 'active' | 'standby' | 'joining', connected: boolean, lag_seconds: number}[]} [replicas]
  *
  * @typedef {object} Tenant
  * @property {string} tenant

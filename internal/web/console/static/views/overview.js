@@ -32,7 +32,7 @@ export function overview({ me }) {
           html('span', {}, key('In', 'accent'), key('Out', 'second'))),
         html('div', { class: 'columns' },
           html('div', { class: 'stack' }, ledgerCard(status.ledger), card('What this network survives', inset(survival(status.ledger)))),
-          html('div', { class: 'stack' }, dropsCard(status, me.auditor), brokerCard(status))));
+          html('div', { class: 'stack' }, replicasCard(status), dropsCard(status, me.auditor), brokerCard(status))));
     },
   };
 }
@@ -60,6 +60,16 @@ function warnings({ disk_low, ledger }) {
     !!ledger.clock && ledger.clock !== ledger.stalled && notice('warn', 'A clock is wrong.', ledger.clock),
     ...ledger.evidence.map(({ member, node, height }) => notice('bad', `${member} / ${node} signed two blocks`, `at height ${height}. Its key is in use twice, or stolen.`)),
   ];
+}
+
+/** @param {Status} status */
+function replicasCard({ replicas }) {
+  return replicas && card('Replicas', table(replicas, [
+    ['Address', ({ address }) => address, 'text'],
+    ['Role', ({ role, connected }) => !connected ? badge('Not connected', 'bad')
+      : role === 'joining' ? badge('Catching up', 'warn') : badge(role === 'active' ? 'Active' : 'Standby', 'good')],
+    ['Lag', ({ lag_seconds }) => `${lag_seconds.toFixed(1)} s`, 'number'],
+  ]));
 }
 
 /** @param {Ledger} ledger */
