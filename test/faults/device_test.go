@@ -36,7 +36,7 @@ type device struct {
 func (d *device) stayConnected(ctx context.Context) {
 	inFlight := state.NewInMemory()
 	for ; ctx.Err() == nil; sleep(ctx, retryPause) {
-		if conn, err := d.site.namespace.Dial(ctx, "tcp", mqttAddress); err == nil {
+		if conn, err := d.site.dial(ctx, "tcp", mqttAddress); err == nil {
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
 			d.converse(ctx, paho.ClientConfig{Conn: packets.NewThreadSafeConn(conn), Session: inFlight, PacketTimeout: lifetime})
 			stop()

@@ -90,8 +90,8 @@ func (f *faults) some(most int) []*site {
 }
 
 func (f *faults) begin(what fault, victims []*site) (end func()) {
-	for _, s := range f.sites {
-		if !s.Running() {
+	for _, s := range f.hosts() {
+		if s != f.spare && !s.Running() {
 			f.t.Fatalf("%s has stopped by itself", s)
 		}
 	}

@@ -55,7 +55,7 @@ func (n *network) examine(s *site) check.Node {
 	ctx, cancel := context.WithTimeout(n.t.Context(), harness.Patience)
 	defer cancel()
 	c, held := s.client(""), check.Node{Name: s.name, Status: s.status().Ledger, Retained: s.retained()}
-	readLog(s.Log(), &held)
+	readLog(s.logs(), &held)
 	for event, err := range c.Watch(ctx, client.WatchOptions{}) {
 		assert.NoError(n.t, err)
 		if held.Events = append(held.Events, event); event.Seq == held.Status.Seq {

@@ -65,7 +65,7 @@ func startLoad(n *network, seed uint64, rate int) *load {
 	}
 	l.awaitInterests()
 	for i := range crates {
-		l.create(n.sites[i], "carrier", fmt.Sprint("crate-", i))
+		l.create(n.sites[i%len(n.sites)], "carrier", fmt.Sprint("crate-", i))
 	}
 	pause := time.Second / time.Duration(rate)
 	for _, s := range n.sites {

@@ -1,6 +1,6 @@
 //go:build interop && linux
 
-// Package faults runs four nodes in network namespaces under mixed load and seeded faults, and has package check judge
+// Package faults runs nodes and replicas in network namespaces under mixed load and seeded faults, and has package check judge
 // what their clients saw. It needs root. See docs/faults.md.
 package faults
 
@@ -40,7 +40,13 @@ func TestInteropPromisesHoldUnderFaults(t *testing.T) {
 	t.Logf("%s of faults", time.Since(began).Round(time.Second))
 	load.stop()
 	report := judge(network, load)
+	expectNoBreach(t, faults, report)
+	if c := report.Counts; min(c.Delivered, c.KeptOut, c.Records, c.RetainedTopics, c.HeightsCompared, c.Receipts) == 0 {
+		t.Errorf("a part of the load never ran: the counts are %+v", c)
+	}
+}
 
+func expectNoBreach(t *testing.T, faults *faults, report check.Report) {
 	for _, kind := range slices.Sorted(maps.Keys(faults.done)) {
 		t.Logf("%4d %s", faults.done[kind], kind)
 	}
@@ -53,8 +59,5 @@ func TestInteropPromisesHoldUnderFaults(t *testing.T) {
 	}
 	if len(breaches) > 0 {
 		t.Errorf("breaches in all: %v", breaches)
-	}
-	if c := report.Counts; min(c.Delivered, c.KeptOut, c.Records, c.RetainedTopics, c.HeightsCompared, c.Receipts) == 0 {
-		t.Errorf("a part of the load never ran: the counts are %+v", c)
 	}
 }

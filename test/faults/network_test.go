@@ -5,9 +5,7 @@ package faults
 // This file sets up the network: its hosts, their config, and the firewalls between them.
 
 import (
-	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
+	"github.com/waybill-broker/waybill/internal/sys/netns"
 	"github.com/waybill-broker/waybill/test/faults/check"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -30,38 +29,64 @@ func around(place check.Place) string { return "circle:" + string(place) + ",500
 
 type network struct {
 	t                *testing.T
-	sites            []*site // four validators, each a member
-	spare            *site   // where a twin runs
+	sites            []*site // validators, each a member
+	spare            *site   // where a twin runs; may be nil
 	genesis          string
 	exports, imports []check.Rule
 	blocks           []block
 }
 
+// settings are what differs between the nodes' configs.
+type settings struct{ transport, routing, area string }
+
 func newNetwork(t *testing.T) *network {
-	hub := newNamespace(t)
+	n, hub := newSites(t, 4)
+	n.spare = newSite(t, hub, len(n.sites)+1)
+	// n1 and n3 link by TCP, n2 and n4 by QUIC, and the other pairs by whichever dials first.
+	for i, own := range []settings{
+		{"tcp", "both", around(berlin)}, {"quic", "subscriptions", around(munich)}, {"tcp", "events", ""}, {"quic", "both", ""},
+	} {
+		n.configure(n.sites[i], own)
+		n.sites[i].start()
+	}
+	n.awaitHealth()
+	return n
+}
+
+// newSites makes the hosts, the keys and the genesis file of a network of validators.
+func newSites(t *testing.T, count int) (n *network, hub *netns.Namespace) {
+	hub = newNamespace(t)
 	assert.NoError(t, hub.IP("link add switch up type bridge"))
-	n := &network{t: t, genesis: filepath.Join(t.TempDir(), "genesis.json")}
+	n = &network{t: t, genesis: filepath.Join(t.TempDir(), "genesis.json")}
 	create := []string{"network", "create"}
-	for i := range 4 {
+	for i := range count {
 		s := newSite(t, hub, i+1)
 		harness.MustRun(t, "init", "--dir", s.Dir, "--member", s.member, "--node", s.name, "--advertise", s.address)
 		n.sites, create = append(n.sites, s), append(create, filepath.Join(s.Dir, "card.json"))
 	}
-	n.spare = newSite(t, hub, len(n.sites)+1)
 	assert.NoError(t, os.WriteFile(n.genesis, []byte(harness.MustRun(t, create...)), 0o600))
 	n.share()
-	// n1 and n3 link by TCP, n2 and n4 by QUIC, and the other pairs by whichever dials first.
-	for i, own := range []struct{ transport, routing, area string }{
-		{"tcp", "both", around(berlin)}, {"quic", "subscriptions", around(munich)}, {"tcp", "events", ""}, {"quic", "both", ""},
-	} {
-		s := n.sites[i]
-		s.WriteFile("waybill.yaml", fmt.Sprintf(config, meshPort, consensusPort, diskReserve, own.area, own.transport, own.routing,
-			n.rulesOf(s, n.exports, false), n.rulesOf(s, n.imports, true)))
-		harness.MustRun(t, "network", "join", "--dir", s.Dir, "--genesis", n.genesis)
-		s.start()
+	return n, hub
+}
+
+func (n *network) configure(s *site, own settings) {
+	s.WriteFile("waybill.yaml", fmt.Sprintf(config, meshPort, consensusPort, diskReserve, own.area, own.transport, own.routing,
+		n.rulesOf(s, n.exports, false), n.rulesOf(s, n.imports, true)))
+	harness.MustRun(n.t, "network", "join", "--dir", s.Dir, "--genesis", n.genesis)
+}
+
+// hosts are all the sites that have a namespace.
+func (n *network) hosts() (hosts []*site) {
+	for _, s := range append(n.without(), n.spare) {
+		switch {
+		case s == nil:
+		case s.replicas != nil:
+			hosts = append(hosts, s.replicas...)
+		default:
+			hosts = append(hosts, s)
+		}
 	}
-	n.awaitHealth()
-	return n
+	return hosts
 }
 
 const config = `listen: {mesh: "0.0.0.0:%d", consensus: "0.0.0.0:%d"}
@@ -146,7 +171,7 @@ func (n *network) impose(blocks []block) (lift func()) {
 
 func (n *network) filter(blocks []block) {
 	n.blocks = blocks
-	for _, s := range append(n.without(), n.spare) {
+	for _, s := range n.hosts() {
 		var rules strings.Builder
 		for _, b := range blocks {
 			if b.to == s {
@@ -189,10 +214,4 @@ func (n *network) awaitHealth() {
 		}
 		return s.Ledger.Quorum && !s.Ledger.CatchingUp && s.Ledger.Peers == len(n.sites)-1 && !s.DiskLow
 	})
-}
-
-func decode[T any](t *testing.T, r io.Reader) (v T) {
-	t.Helper()
-	assert.NoError(t, json.NewDecoder(r).Decode(&v))
-	return v
 }

@@ -5,13 +5,17 @@ package faults
 // This file holds one host: a node with a network namespace and a disk of its own.
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/internal/assert"
@@ -37,6 +41,8 @@ type site struct {
 	address, disk string
 	namespace     *netns.Namespace
 	http          *http.Client
+	// replicas are set if the site stands for a node that has them. It then has no process or host of its own.
+	replicas []*site
 }
 
 func newNamespace(t *testing.T) *netns.Namespace {
@@ -70,8 +76,26 @@ func newSite(t *testing.T, hub *netns.Namespace, number int) *site {
 
 func (s *site) String() string { return s.name }
 
+func (s *site) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if active := s.findActive(ctx); active != nil {
+		return active.namespace.Dial(ctx, network, address)
+	}
+	return nil, ctx.Err()
+}
+
+// logs are those of all its processes.
+func (s *site) logs() (all string) {
+	if s.replicas == nil {
+		return s.Log()
+	}
+	for _, replica := range s.replicas {
+		all += replica.Log()
+	}
+	return all
+}
+
 func (s *site) within(f func()) {
-	assert.NoError(s.t, s.namespace.Do(func() error {
+	assert.NoError(s.t, s.active().namespace.Do(func() error {
 		f()
 		return nil
 	}))
@@ -90,12 +114,26 @@ func (s *site) client(user string) *client.Client { return &client.Client{User: 
 // status ends the test if the node is not there.
 func (s *site) status() node.Status {
 	s.t.Helper()
-	response, err := s.http.Get(client.DefaultURL + "/v1/status")
+	status, err := s.tryStatus()
+	for end := time.Now().Add(harness.Patience); err != nil && s.replicas != nil && time.Now().Before(end); {
+		status, err = s.tryStatus() // The replica may have stopped serving just then.
+	}
 	if err != nil {
 		s.t.Fatalf("%s does not answer: %v", s, err)
 	}
+	return status
+}
+
+func (s *site) tryStatus() (status node.Status, err error) {
+	response, err := (&http.Client{Transport: s.http.Transport, Timeout: harness.Patience}).Get(client.DefaultURL + "/v1/status")
+	if err != nil {
+		return status, err
+	}
 	defer response.Body.Close()
-	return decode[node.Status](s.t, response.Body)
+	if err := json.NewDecoder(response.Body).Decode(&status); err != nil || status.Node == "" || status.Standby {
+		return status, errors.Join(err, errors.New("it does not serve"))
+	}
+	return status, nil
 }
 
 // leaveFree shrinks the disk to what is used and a little more.

@@ -30,6 +30,7 @@ const (
 	Evidence     Promise = "a key that signs twice is named, and no other"
 	Receipts     Promise = "receipts verify"
 	Trails       Promise = "audit trails verify"
+	OneActive    Promise = "two replicas never both acknowledge"
 )
 
 // Violation is one breach.
@@ -57,6 +58,7 @@ type Counts struct {
 	Receipts              int
 	AuditRecords          uint64
 	DoubleSignings        int
+	Probes, Takeovers     int // acknowledged by a replica; changes of the one that acknowledges
 
 	LostInGaps           int // deliveries of messages and records
 	OpsLostInGaps        int
@@ -88,6 +90,7 @@ func Check(h *History) Report {
 	c.checkRetained()
 	c.checkLedger()
 	c.checkProofs()
+	c.checkProbes()
 	return c.Report
 }
 

@@ -128,6 +128,7 @@ func TestEachBrokenPromiseIsFound(t *testing.T) {
 		"a trail is altered":                 {Trails, both(restores(b, 0, 1), func(s *story) { s.Nodes[b].Trail.Failure = "a bad hash" })},
 		"a trail lacks anchored records":     {Trails, lacksRecords},
 		"a trail was never anchored":         {Trails, func(s *story) { s.Nodes[b].Trail.Anchored = 0 }},
+		"two replicas both acknowledge":      {OneActive, probes(31)},
 	} {
 		s := soundStory()
 		c.tamper(s)
@@ -140,22 +141,34 @@ func TestEachBrokenPromiseIsFound(t *testing.T) {
 
 func TestWhatThePromisesAllowPasses(t *testing.T) {
 	for name, change := range map[string]func(*story){
-		"a repeat at QoS 1":                 alsoGets("often"),
-		"the loss of a refused message":     both(gets("first", "third"), func(s *story) { s.message("second").Acked = time.Time{} }),
-		"a loss in the receiver's gap":      missedInGap("a", 22, "first", "third"),
-		"a loss in the sender's gap":        both(gets("first", "third"), restores(a, 5, 15)),
-		"a repeat by a restored receiver":   both(alsoGets("third"), restores(b, 21, 36)),
-		"events again after a restore":      both(watches(1, 2, 2, 3, 4), restores(b, 0, 203)),
-		"either of two concurrent values":   both(retains("old", "old"), func(s *story) { s.message("old").Acked = s.message("new").Acked }),
-		"a value that a restore has undone": both(retains("old", "new"), restores(a, 85, 95)),
-		"a handover":                        commits("b/y", count(1), count(2), offer, accept("b/y")),
-		"a twin that is named":              both(twin, accuses("a")),
-		"a restored node's shorter trail":   both(lacksRecords, restores(b, 0, 1)),
+		"a repeat at QoS 1":                      alsoGets("often"),
+		"the loss of a refused message":          both(gets("first", "third"), func(s *story) { s.message("second").Acked = time.Time{} }),
+		"a loss in the receiver's gap":           missedInGap("a", 22, "first", "third"),
+		"a loss in the sender's gap":             both(gets("first", "third"), restores(a, 5, 15)),
+		"a repeat by a restored receiver":        both(alsoGets("third"), restores(b, 21, 36)),
+		"events again after a restore":           both(watches(1, 2, 2, 3, 4), restores(b, 0, 203)),
+		"either of two concurrent values":        both(retains("old", "old"), func(s *story) { s.message("old").Acked = s.message("new").Acked }),
+		"a value that a restore has undone":      both(retains("old", "new"), restores(a, 85, 95)),
+		"a handover":                             commits("b/y", count(1), count(2), offer, accept("b/y")),
+		"a replica that takes over from another": probes(29),
+		"a twin that is named":                   both(twin, accuses("a")),
+		"a restored node's shorter trail":        both(lacksRecords, restores(b, 0, 1)),
 	} {
 		s := soundStory()
 		change(s)
 		if found := Check(&s.History).Violations; len(found) > 0 {
 			t.Errorf("%s: found %q", name, found)
+		}
+	}
+}
+
+// probes has one replica serve from second 30 on, and another acknowledge a message that was sent at this second. That
+// answer comes late either way, as from a process that was paused.
+func probes(lastSent int) func(*story) {
+	return func(s *story) {
+		s.Probes = []Probe{
+			{Replica: "old", Connected: second(10), Sent: second(lastSent), Acked: second(50)},
+			{Replica: "new", Connected: second(30), Sent: second(40), Acked: second(41)},
 		}
 	}
 }

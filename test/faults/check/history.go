@@ -15,6 +15,7 @@ type History struct {
 	Subscribers      []Subscriber
 	Answers          []op.Event // the events with which nodes answered ops
 	States           []State
+	Probes           []Probe
 	// Twin is the node whose key was run twice. It is the one fact that is taken from the faults.
 	Twin string
 }
@@ -48,6 +49,13 @@ type Delivery struct {
 	Number    uint64    // of a feed's record
 	Event     *op.Event // on the topic of an asset's events
 	Time      time.Time
+}
+
+// Probe is a message that one replica of a node acknowledged.
+type Probe struct {
+	Replica     string
+	Connected   time.Time // when it had accepted the connection, which ends when it stops serving
+	Sent, Acked time.Time
 }
 
 // State is the hash of the ledger that a node showed at a height.
