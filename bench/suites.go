@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/ledger"
 	"github.com/waybill-broker/waybill/bench/mesh"
 	"github.com/waybill-broker/waybill/bench/ngsi"
+	"github.com/waybill-broker/waybill/bench/replica"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
 	"github.com/waybill-broker/waybill/bench/soak"
@@ -25,6 +26,7 @@ func suites() []rig.Suite {
 		fence.Suite(),
 		ledger.Suite(),
 		mesh.Suite(),
+		replica.Suite(),
 		audit.Suite(),
 		ngsi.Suite(),
 		soak.Suite(),

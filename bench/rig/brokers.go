@@ -184,7 +184,9 @@ func (r *Rig) mosquitto(ctx context.Context, listen, moreConfig string) (Broker,
 	})}, nil
 }
 
-func (r *Rig) nats(ctx context.Context) (Broker, error) {
+func natsTitle() string { return "NATS " + natsVersion[1:] }
+
+func (r *Rig) natsProgram(ctx context.Context) (string, error) {
 	bin := filepath.Join(r.cache, "nats-"+natsVersion)
 	program := filepath.Join(bin, "nats-server")
 	if _, err := os.Stat(program); err != nil {
@@ -192,10 +194,18 @@ func (r *Rig) nats(ctx context.Context) (Broker, error) {
 		install := exec.CommandContext(ctx, "go", "install", "github.com/nats-io/nats-server/v2@"+natsVersion)
 		install.Env = append(os.Environ(), "GOBIN="+bin)
 		if err := run(install); err != nil {
-			return Broker{}, err
+			return "", err
 		}
 	}
-	return Broker{Name: NATS, Title: "NATS " + natsVersion[1:], StartWith: r.peer(withConfig(program), anyPort, func(setup Setup) string {
+	return program, nil
+}
+
+func (r *Rig) nats(ctx context.Context) (Broker, error) {
+	program, err := r.natsProgram(ctx)
+	if err != nil {
+		return Broker{}, err
+	}
+	return Broker{Name: NATS, Title: natsTitle(), StartWith: r.peer(withConfig(program), anyPort, func(setup Setup) string {
 		return natsConfig + natsListeners[setup.Transport]
 	})}, nil
 }

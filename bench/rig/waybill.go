@@ -117,14 +117,17 @@ func (n Network) Stop() {
 	}
 }
 
+// basePort begins a block of ports that lies below those of outgoing connections, and differs between invocations.
+func basePort() int {
+	const firstPort, blocks, blockSize = 22000, 40, 250
+	return firstPort + os.Getpid()%blocks*blockSize
+}
+
 // Testnet writes a network into dir with `waybill testnet`, and starts its nodes on cpus.
 // It does not wait for their links or a quorum.
 func (r *Rig) Testnet(ctx context.Context, dir string, nodes, members int, cpus CPUs, sets ...string) (Network, error) {
-	// The ports lie below those that the system gives to outgoing connections, and differ between invocations.
-	const firstPort, blocks, blockSize = 22000, 40, 250
-	basePort := firstPort + os.Getpid()%blocks*blockSize
 	_, err := r.Command(ctx, "testnet", "--dir", dir,
-		"--nodes", strconv.Itoa(nodes), "--members", strconv.Itoa(members), "--base-port", strconv.Itoa(basePort))
+		"--nodes", strconv.Itoa(nodes), "--members", strconv.Itoa(members), "--base-port", strconv.Itoa(basePort()))
 	if err != nil {
 		return nil, err
 	}
