@@ -16,6 +16,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/protocol/dynsec"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/web/adminapi"
 )
 
@@ -73,6 +74,9 @@ func (n *Node) recordCommand(from *mqtt.Client, description string, refused bool
 
 // PutUserWhileStopped adds or changes a managed user in the directory of a node that is not running.
 func PutUserWhileStopped(dir, name string, change adminapi.UserChange) (user adminapi.User, err error) {
+	if err := replica.CheckNotReplica(dir); err != nil {
+		return user, err
+	}
 	st, err := store.Open(filepath.Join(dir, BrokerStore), store.Options{})
 	if err != nil {
 		return user, err
