@@ -12,6 +12,9 @@ import (
 
 // admit checks an authenticated login against the directory, and makes its Grant last only while that would pass.
 func (g *Guard) admit(login mqtt.Login, grant mqtt.Grant) (mqtt.Grant, *mqtt.Refusal) {
+	if refusal := checkReserved(login.ClientID, grant.User); refusal != nil {
+		return mqtt.Grant{}, refusal
+	}
 	login.Password = nil
 	check := func() *mqtt.Refusal {
 		if refusal := g.checkBans(&login, grant); refusal != nil {

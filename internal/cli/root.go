@@ -42,7 +42,7 @@ func addCommands(root *cobra.Command) {
 	group("Manage a running node:", userCommand(), roleCommand(), clientCommand(), banCommand(), retainedCommand(), reloadCommand())
 	group("Form a network:", testnetCommand(), initCommand(), networkCommand())
 	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand(), forgetCommand())
-	group("Try and measure:", demoCommand(), probeCommand(), simCommand())
+	group("Try and measure:", pubCommand(), subCommand(), demoCommand(), probeCommand(), simCommand())
 	root.AddCommand(versionCommand())
 }
 

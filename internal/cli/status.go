@@ -35,6 +35,8 @@ func statusCommand() *cobra.Command {
 		privateRows(t, &status)
 		restoreRows(t, status.Restored)
 		peerRows(t, status.Peers)
+		outboundRows(t, "bridge", status.Bridges)
+		outboundRows(t, "webhook", status.Webhooks)
 		return t.flush()
 	}
 	return cmd

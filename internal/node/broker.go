@@ -23,6 +23,9 @@ func (n *Node) openBroker() (*broker.Stored, error) {
 		Store: n.store, Limits: n.cfg.Limits.Broker(), Geo: n.settings.geo.Config, Log: n.log, Clock: n.clock, Restored: restored,
 		WillGrace: n.willGrace(),
 		OfflinePrincipal: func(client *mqtt.Client, token *mqtt.Token) *auth.Principal {
+			if auth.IsReserved(client.ID) {
+				return n.linkPrincipal(client)
+			}
 			return logins.SessionPrincipal(client.ID, mqtt.Grant{User: client.User, Token: token}, mqtt.ConnInfo{})
 		},
 	})
@@ -34,7 +37,9 @@ func (n *Node) startBroker(stored *broker.Stored, hooks broker.Hooks) *broker.Br
 	control := n.openControl(&hooks)
 	b := stored.Start(hooks)
 	n.broker = b
-	n.mqtt = mqttserver.NewServer(mqttserver.Options{Broker: b, Store: n.store, Auth: n.mqttAuthenticator(), Limits: n.cfg.Limits.MQTT()})
+	n.mqtt = mqttserver.NewServer(mqttserver.Options{
+		Broker: b, Store: n.store, Auth: n.mqttAuthenticator(), Limits: n.cfg.Limits.MQTT(), BrokerID: n.brokerID(),
+	})
 	n.onStop(func() error {
 		b.Close()
 		n.mqtt.Close()

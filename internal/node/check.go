@@ -40,6 +40,7 @@ func settingsOf(cfg *config.Config) (*settings, error) {
 		checkCache(cfg),
 		checkAudit(cfg),
 		checkAliases(cfg),
+		checkOutbound(cfg),
 		rulesErr,
 		tilesErr,
 	)

@@ -134,7 +134,7 @@ func (n *Node) start() error {
 
 	b := n.startBroker(stored, hooks)
 	for _, start := range []func(*broker.Broker) error{
-		n.startUsers, n.startConsole, n.startPrivate, n.startMesh, n.startSys, n.startLedger, n.startNGSI, n.startReclaiming,
+		n.startUsers, n.startConsole, n.startPrivate, n.startMesh, n.startSys, n.startLedger, n.startOutbound, n.startNGSI, n.startReclaiming,
 	} {
 		if err := start(b); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/entity"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/private"
+	"github.com/waybill-broker/waybill/internal/protocol/outbound"
 	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -29,6 +30,8 @@ type Status struct {
 	DiskLow          bool                 `json:"disk_low"`
 	Listeners        []ListenerStatus     `json:"listeners"`
 	Peers            []mesh.PeerStatus    `json:"peers"`
+	Bridges          []outbound.Status    `json:"bridges"`
+	Webhooks         []outbound.Status    `json:"webhooks"`
 	Ledger           op.LedgerStatus      `json:"ledger"`
 	NGSI             []entity.TenantStats `json:"ngsi,omitempty"`
 	Private          private.Status       `json:"private"`

@@ -29,6 +29,9 @@ type Will struct {
 	Props   Properties
 }
 
+// bridgeBit in the protocol level is Mosquitto's, from before MQTT 5 had options for the same.
+const bridgeBit = 0x80
+
 const (
 	connectReserved   = 0x01
 	connectCleanStart = 0x02
@@ -88,7 +91,6 @@ func withoutUnusedFlags(flags byte) byte {
 }
 
 func (c *Connect) decodeVersion(r *reader) {
-	const bridgeBit = 0x80 // Mosquitto's, from before MQTT 5 had options for the same
 	name, level := string(r.binary()), Version(r.byte())
 	if level == V31|bridgeBit || level == V311|bridgeBit {
 		c.Bridge, level = true, level&^bridgeBit
@@ -122,6 +124,7 @@ type Connack struct {
 	Detail            string
 	AssignedClientID  string
 	ServerReference   string
+	Via               string // see ViaProperty
 	ServerKeepAlive   uint16
 	ReceiveMaximum    uint16
 	TopicAliasMaximum uint16
@@ -163,6 +166,9 @@ func (c *Connack) properties() []byte {
 	props = appendShortProperty(props, propServerKeepAlive, c.ServerKeepAlive)
 	props = appendShortProperty(props, propReceiveMaximum, c.ReceiveMaximum)
 	props = appendShortProperty(props, propTopicAliasMaximum, c.TopicAliasMaximum)
+	if c.Via != "" {
+		props = Carried(props).WithUser(ViaProperty, c.Via)
+	}
 	if c.MaximumPacketSize != 0 {
 		props = binary.BigEndian.AppendUint32(append(props, byte(propMaximumPacketSize)), c.MaximumPacketSize)
 	}

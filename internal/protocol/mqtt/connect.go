@@ -28,6 +28,9 @@ func (c *client) handleConnect(tx *broker.Txn, h *handshake) {
 		TopicAliasMaximum: s.limits.TopicAliasMaximum,
 		MaximumPacketSize: uint32(min(s.limits.MaxPacketSize, packet.MaxAnnouncedSize)),
 	}
+	if _, asks := h.Props.Carried.User(packet.ViaProperty); asks {
+		ack.Via = s.brokerID
+	}
 	if s.exceedsKeepAlive(h.KeepAlive) {
 		ack.ServerKeepAlive = s.limits.MaxKeepAlive
 	}

@@ -49,6 +49,8 @@ type Options struct {
 	Store  *store.Store  // the broker's
 	Auth   Authenticator // nil takes every user name as claimed, and allows everything
 	Limits Limits
+	// BrokerID names this node to the bridges that ask for it. See packet.ViaProperty.
+	BrokerID string
 }
 
 // Limits bound what MQTT connections can make the node hold. Start from DefaultLimits.
@@ -89,6 +91,8 @@ type Server struct {
 	limits Limits
 	hub    *conn.Hub
 
+	brokerID string
+
 	readers   []*reader // by Txn.Slot
 	throttled throttledClients
 
@@ -105,7 +109,7 @@ type Server struct {
 
 // NewServer makes a server for a running broker.
 func NewServer(opt Options) *Server {
-	s := &Server{broker: opt.Broker, store: opt.Store, auth: opt.Auth, limits: opt.Limits}
+	s := &Server{broker: opt.Broker, store: opt.Store, auth: opt.Auth, limits: opt.Limits, brokerID: opt.BrokerID}
 	if s.auth == nil {
 		s.auth = allowAll{}
 	}

@@ -87,6 +87,8 @@ components:
         drops: {type: array, items: {type: object, properties: {cause: {type: string}, count: {type: integer}}}}
         disk_low: {type: boolean}
         listeners: {type: array, items: {type: object, properties: {kind: {type: string}, address: {type: string}}}}
+        bridges: {type: array, items: {$ref: "#/components/schemas/OutboundStatus"}}
+        webhooks: {type: array, items: {$ref: "#/components/schemas/OutboundStatus"}}
         ledger: {$ref: "#/components/schemas/LedgerStatus"}
         ngsi: {type: array, description: The tenants of the context broker, items: {$ref: "#/components/schemas/Tenant"}}
         private:

@@ -1,0 +1,87 @@
+package bridge
+
+// This file finds the messages that the remote broker will never take. Before MQTT 5 a broker cannot refuse a message:
+// it closes the connection, or never answers. A failing network looks the same, so a message is given up only after it
+// has been alone on several connections that had worked until it was sent.
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+	"github.com/waybill-broker/waybill/internal/protocol/mqttclient"
+)
+
+const (
+	// maxStrikes is how many connections in a row a message must end.
+	maxStrikes = 5
+	// answerTimeout is how long a broker that answers pings may leave every message unanswered.
+	answerTimeout = 30 * time.Second
+)
+
+var errUnanswered = errors.New("the remote broker answers pings but not messages; if it lacks QoS 2, set max_qos: 1")
+
+// mayBeCausedByMessage reports whether a connection has ended as it would after a message that the broker does not take.
+func mayBeCausedByMessage(err error) bool {
+	if refusal := new(mqttclient.Refusal); errors.As(err, &refusal) {
+		return !isTemporary(refusal.Reason)
+	}
+	return mqttclient.ClosedByBroker(err) || errors.Is(err, errUnanswered)
+}
+
+// isTemporary reports whether a broker that gives this reason may take the same message later.
+func isTemporary(code reason.Code) bool {
+	const messageRateTooHigh, serverMoved, maximumConnectTime = 0x96, 0x9D, 0xA0
+	return slices.Contains([]reason.Code{
+		reason.Success, reason.ServerUnavailable, reason.ServerBusy, reason.ServerShuttingDown, reason.KeepAliveTimeout,
+		reason.SessionTakenOver, reason.PacketIDInUse, reason.ReceiveMaximumExceeded, messageRateTooHigh, reason.QuotaExceeded,
+		reason.AdministrativeAction, reason.UseAnotherServer, serverMoved, reason.ConnectionRateExceeded, maximumConnectTime,
+	}, code)
+}
+
+// suspects lasts through a bridge's connections. The mutex of the present connection guards it.
+type suspects struct {
+	remaining int            // the next so many messages are sent one at a time
+	message   mqtt.MessageID // the last that was alone when a connection ended
+	strikes   int            // how often in a row that has happened to it
+	// noQoS2 is set once a message has struck out at QoS 2, which some cloud brokers lack. It is tried at QoS 1 next.
+	noQoS2, noQoS2Proved bool
+}
+
+// connectionEnded takes the messages that the broker had not answered when it closed the connection or fell silent.
+// It reports whether one of them has a new strike.
+func (s *suspects) connectionEnded(unanswered []flight) (struck bool) {
+	if s.remaining == 0 || len(unanswered) != 1 {
+		for _, f := range unanswered {
+			if f.duplicate { // These have failed twice. Once is an ordinary outage.
+				s.remaining = len(unanswered)
+			}
+		}
+		return false
+	}
+	f := unanswered[0]
+	if f.message != s.message {
+		s.message, s.strikes = f.message, 0
+	}
+	if s.strikes++; s.strikes == maxStrikes && f.qos == 2 {
+		s.strikes, s.noQoS2 = 1, true
+	}
+	return true
+}
+
+// giveUp reports whether a message has struck out, and then forgets it.
+func (s *suspects) giveUp(id mqtt.MessageID) bool {
+	if s.strikes < maxStrikes || id != s.message {
+		return false
+	}
+	s.strikes, s.noQoS2 = 0, s.noQoS2Proved
+	s.remaining = max(0, s.remaining-1)
+	return true
+}
+
+// answered is for each message that the broker has answered.
+func (s *suspects) answered() {
+	s.remaining, s.strikes, s.noQoS2Proved = max(0, s.remaining-1), 0, s.noQoS2
+}
