@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-broker/waybill/bench/ledger"
 	"github.com/waybill-broker/waybill/bench/mesh"
 	"github.com/waybill-broker/waybill/bench/ngsi"
+	"github.com/waybill-broker/waybill/bench/outbound"
 	"github.com/waybill-broker/waybill/bench/replica"
 	"github.com/waybill-broker/waybill/bench/rig"
 	"github.com/waybill-broker/waybill/bench/scale"
@@ -27,6 +28,7 @@ func suites() []rig.Suite {
 		ledger.Suite(),
 		mesh.Suite(),
 		replica.Suite(),
+		outbound.Suite(),
 		audit.Suite(),
 		ngsi.Suite(),
 		soak.Suite(),
