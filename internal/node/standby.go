@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
+	"github.com/waybill-broker/waybill/internal/protocol/outbound"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/replica"
@@ -126,6 +127,7 @@ func refuseStandby(http.ResponseWriter, *http.Request, *call.Caller) error {
 func (n *Node) getStandbyStatus(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {
 	return call.JSON(w, http.StatusOK, Status{
 		Node: n.name, Member: n.member, Version: Version(), Listeners: n.listenerStatuses(), Standby: true, Replicas: n.group.Replicas(),
+		Bridges: []outbound.Status{}, Webhooks: []outbound.Status{},
 		Drops: []Drop{}, Peers: []mesh.PeerStatus{}, Ledger: op.LedgerStatus{Network: n.identity.Genesis.Network, Evidence: []op.Evidence{}},
 	})
 }
