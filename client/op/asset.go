@@ -117,4 +117,6 @@ type Cause struct {
 	Asset string `json:"asset"`
 	Op    Name   `json:"op"`
 	Seq   uint64 `json:"seq"`
+	// Network is the destination, if that event is an Export.
+	Network string `json:"network,omitempty"`
 }

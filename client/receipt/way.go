@@ -3,6 +3,7 @@ package receipt
 // One receipt for an asset's whole way through several networks.
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -59,16 +60,28 @@ func verifyAmong(r *Receipt, networks []op.Genesis, trust Trust) (*Proven, error
 	return Verify(r, networks[max(0, i)], trust) // That names both networks if they differ.
 }
 
-// isNumber reports whether the import names the export, and is the asset's nth.
+// isNumber reports whether the import and the export name each other, and the crossing is the asset's nth.
 func (c *Crossing) isNumber(n int) bool {
 	out, in := c.Export.Event, c.Import.Event
 	var arrival op.Arrival
 	if out == nil || in == nil || in.Op != op.Import || json.Unmarshal(in.Body, &arrival) != nil {
 		return false
 	}
-	var cause op.Cause
-	isExport := out.Op == op.Export || out.Op == op.Carried && json.Unmarshal(out.Body, &cause) == nil && cause.Op == op.Export
-	return isExport && arrival.Crossings == uint64(n) && arrival.Network == c.From && arrival.Asset == out.Asset && arrival.Version == out.Version
+	namesExport := arrival.Network == c.From && arrival.Asset == out.Asset && arrival.Version == out.Version
+	return namesExport && exportsTo(out, c.To) && arrival.Crossings == uint64(n)
+}
+
+// exportsTo reports whether an event exports its asset to a network, by itself or in a container.
+func exportsTo(e *op.Event, network string) bool {
+	if e.Op == op.Carried {
+		var cause op.Cause
+		return json.Unmarshal(e.Body, &cause) == nil && cause.Op == op.Export && cause.Network == network
+	}
+	var body struct {
+		Network   string `json:"network"`
+		ToNetwork string `json:"to_network"` // in a signed op
+	}
+	return e.Op == op.Export && json.Unmarshal(e.Body, &body) == nil && cmp.Or(body.ToNetwork, body.Network) == network
 }
 
 // continues reports whether what is proven in a network is of the asset that the way has brought there.

@@ -78,7 +78,11 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 	}
 	r.recordPrivate(&step, h.asset, after, &event)
 	r.emit(event, h, after)
-	r.emitContents(&step, op.Cause{Asset: q.Asset, Op: q.Op.Op, Seq: step.Seq})
+	cause := op.Cause{Asset: q.Asset, Op: q.Op.Op, Seq: step.Seq}
+	if cause.Op == op.Export {
+		cause.Network = q.Op.Network
+	}
+	r.emitContents(&step, cause)
 	r.sendFor(&step)
 	return step.Seq, nil
 }

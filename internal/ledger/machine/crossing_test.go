@@ -205,6 +205,7 @@ func TestASignedExportNamesItsDestination(t *testing.T) {
 	verdicts := a.do("n2", a.entryOf("jws:m1/u:u:1h", op.Export, "p", `{"op_id":"1","network":"b","to":"m1"}`))
 	a.record()
 	assert.Equal(t, verdicts[0].Detail, "")
+	assert.Contains(t, string(read(a.chain, func(v state.View) (query.Record, error) { return query.Asset(v, "p") }).Event), `network":"b"`)
 	b.relay(a)
 	assert.Equal(t, b.asset("p@a").Arriving(), true)
 }
@@ -344,6 +345,58 @@ func TestALinkNeedsVotesAndFreshHeaders(t *testing.T) {
 	a.link(b)
 	a.relay(b)
 	a.expect("", "n1", op.Update, "p", "")
+}
+
+func TestNothingCrossesALinkWithTheWrongGenesisFileUntilItIsReplaced(t *testing.T) {
+	a, b := newNetwork(t, "a"), newNetwork(t, "b")
+	altered := a.genesis
+	altered.Time++
+	wrong := op.Vote{Link: assert.Must(receipt.ProposeLink(altered, receipt.Trust{}))}
+	right := op.Vote{Link: assert.Must(receipt.ProposeLink(a.genesis, receipt.Trust{}))}
+	a.link(b)
+	b.carry(wrong)
+	a.expect("", "n1", op.Create, "p", "")
+	a.expect("", "n1", op.Export, "p", toB)
+	assert.Equal(t, b.submit(a, b.fetch(a)[0]), op.BadProof)
+	b.expect(op.NotFound, "n1", op.Accept, "p@a", "")
+	b.pass(time.Hour)
+	a.relay(b)
+	assert.Equal(t, a.lastResult("p").Code, op.Expired)
+
+	// An open export keeps the link from being replaced.
+	b.expect("", "n1", op.Create, "q", "")
+	b.expect("", "n1", op.Export, "q", `{"network":"a","to":"m1","expires":"1h"}`)
+	b.carry(op.Vote{Unlink: "a"})
+	b.expect(op.Exists, "n1", machine.CastVote, "", textOf(right))
+	b.carry(wrong)
+	a.pass(3 * time.Hour)
+	b.pass(2 * time.Hour)
+	absence := b.fetch(a)[0]
+	absence.Packets = nil
+	assert.Equal(t, b.submit(a, absence), "")
+	assert.Equal(t, b.lastResult("q").Code, op.Expired)
+
+	b.expect(op.Exists, "n1", machine.CastVote, "", textOf(right))
+	b.carry(op.Vote{Unlink: "a"})
+	b.carry(right)
+	assert.Equal(t, len(read(b.chain, func(v state.View) ([]byte, error) { return v.Get(row.OutboxKey(altered.Hash(), 1)), nil })), 0)
+	b.relay(a)
+	assert.Equal(t, isLive(b.asset("p@a")), false)
+	a.send("p", b, "p@a")
+	b.send("q", a, "q@b")
+
+	b.carry(op.Vote{Unlink: "a"})
+	b.expect(op.Exists, "n1", machine.CastVote, "", textOf(wrong))
+}
+
+func TestAnExportsEventsNameItsDestination(t *testing.T) {
+	a, _ := linkedPair(t)
+	a.expect("", "n1", op.Create, "p", "")
+	a.expect("", "n1", op.Create, "c", "")
+	a.expect("", "n1", op.Pack, "p", `{"assets":["c"]}`)
+	a.expect("", "n1", op.Export, "p", toB)
+	assert.Equal(t, a.lastResult("p").Network, "b")
+	assert.Equal(t, a.lastResult("c").Network, "b")
 }
 
 func TestASnapshotCarriesOpenCrossings(t *testing.T) {

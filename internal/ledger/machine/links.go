@@ -84,8 +84,10 @@ func (r *run) checkLinkVote(vote op.Vote) (done bool, _ *op.Refusal) {
 		return false, op.Refuse(op.Invalid, "link needs a network's name, the hash of its genesis file and a trusted point: use waybill network link")
 	case network == r.genesis.Network || proposal.Genesis == s.Genesis:
 		return false, op.Refuse(op.Invalid, "that is this network: give the genesis file of the other one")
-	case slices.ContainsFunc(s.Links, func(o op.Link) bool { return (o.Network == network) != (o.Genesis == proposal.Genesis) }):
-		return false, op.Refuse(op.Exists, "the name %s or that genesis file belongs to another link: check the genesis file", network)
+	case slices.ContainsFunc(s.Links, func(o op.Link) bool { return o.Network != network && o.Genesis == proposal.Genesis }):
+		return false, op.Refuse(op.Exists, "that genesis file belongs to another link: check the genesis file")
+	case l != nil && l.Genesis != proposal.Genesis && !isReplaceable(l):
+		return false, op.Refuse(op.Exists, "%s was linked with another genesis file: check the file, or unlink first if no packet has crossed and no export is open", network)
 	case l == nil && len(s.Links) >= op.MaxLinks:
 		return false, op.Refuse(op.TooLarge, "a network links at most %d others", op.MaxLinks)
 	case l != nil && l.Conflict != 0 && proposal.Height == 0:
@@ -95,11 +97,31 @@ func (r *run) checkLinkVote(vote op.Vote) (done bool, _ *op.Refusal) {
 	}
 }
 
-// activateLink keeps the packets of a link that existed, so that the crossings that were open are still settled.
+// isReplaceable reports whether a vote may give a link another genesis file.
+func isReplaceable(l *op.Link) bool {
+	return l.State == op.LinkUnlinked && l.Received == 0 && l.Acknowledged == 0 && l.Outgoing == 0
+}
+
+// removeLink forgets a replaceable link. Its packets are all of exports that have failed.
+func (r *run) removeLink(l op.Link) {
+	for n := range l.Sent {
+		r.w.Delete(row.OutboxKey(l.Genesis, n+1))
+		r.work += r.rules.costs.op
+	}
+	r.State.Links = slices.DeleteFunc(slices.Clone(r.State.Links), func(o op.Link) bool { return o.Network == l.Network })
+}
+
+// activateLink keeps the packets of a link that existed with the same genesis file, so that its open crossings are still settled.
 func (r *run) activateLink(p op.LinkProposal) {
+	if old := r.State.Link(p.Network); old != nil && old.Genesis != p.Genesis {
+		r.removeLink(*old)
+	}
 	isNew := r.State.Link(p.Network) == nil
 	if isNew {
-		r.State.Links = append(slices.Clip(r.State.Links), op.Link{Network: p.Network, Genesis: p.Genesis})
+		r.State.Links = append(slices.Clip(r.State.Links), op.Link{
+			Network: p.Network, Genesis: p.Genesis,
+			SentChain: link.ChainStart(r.State.Genesis, p.Genesis), ReceivedChain: link.ChainStart(p.Genesis, r.State.Genesis),
+		})
 	}
 	l := r.editLink(p.Network)
 	l.State, l.Conflict, l.Expires = op.LinkActive, 0, r.State.Time.Add(op.Duration(op.TrustingPeriod))

@@ -45,6 +45,13 @@ type Packet struct {
 	Body     []byte
 }
 
+// ChainStart is the hash chain before the first packet. It binds every packet to the genesis hashes of both networks, which
+// no header shows. A network that has linked the wrong genesis file would store its answers where the sender never looks,
+// so it must not be able to take a packet.
+func ChainStart(sender, receiver op.Hash) op.Hash {
+	return canon.Digest("waybill/link/1", sender[:], receiver[:])
+}
+
 // Chain adds a packet to a hash chain.
 func Chain(before op.Hash, packet []byte) op.Hash {
 	return canon.Digest("waybill/packet/1", before[:], packet)

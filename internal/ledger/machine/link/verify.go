@@ -94,7 +94,7 @@ func newPackets(l *op.Link, self op.Hash, p *receipt.LinkProof) ([][]byte, *op.R
 	}
 	key := row.OutboxKey(self, l.Received+uint64(len(packets)))
 	if !p.PacketPath.ProvesRow(key, row.OutboxValue(chain, packets[len(packets)-1]), p.Commitment.Tree) {
-		return nil, op.Refuse(op.BadProof, "the packets are not those that %s addressed to this network", l.Network)
+		return nil, op.Refuse(op.BadProof, "the packets are not those that %s addressed to this network: they were altered, or the wrong genesis file was linked", l.Network)
 	}
 	return packets, nil
 }

@@ -262,7 +262,7 @@ components:
         previous_holder: {type: string, description: Only if the event changed the holder}
         signature: {$ref: "#/components/schemas/SignedOp", description: Only if the actor signed the op under rules 2 or later}
         key: {type: string, description: The actor's public key for that signature}
-        body: {type: object, description: "The op's body. For packed, unpacked and carried, the asset, op and seq of the container's event."}
+        body: {type: object, description: "The op's body. For packed, unpacked and carried, the asset, op and seq of the container's event, and the network of an export."}
         private: {$ref: "#/components/schemas/PrivateEntries"}
         files: {$ref: "#/components/schemas/PrivateEntries"}
         aliases: {$ref: "#/components/schemas/Aliases"}
