@@ -48,7 +48,7 @@ func (r *Recorder) KeepAnchored(ctx context.Context, ledger Ledger, interval fun
 			continue
 		}
 		began = time.Now()
-		if !r.news.Load() {
+		if !r.needsAnchor.Load() {
 			continue
 		}
 		if err := r.anchor(ctx, ledger); err != nil && ctx.Err() == nil {
@@ -58,10 +58,10 @@ func (r *Recorder) KeepAnchored(ctx context.Context, ledger Ledger, interval fun
 }
 
 func (r *Recorder) anchor(ctx context.Context, ledger Ledger) (err error) {
-	news := r.news.Swap(false)
+	needed := r.needsAnchor.Swap(false)
 	defer func() {
-		if err != nil && news {
-			r.news.Store(true)
+		if err != nil && needed {
+			r.needsAnchor.Store(true)
 		}
 	}()
 	if err := r.Flush(ctx); err != nil {
@@ -148,7 +148,8 @@ func (x *export) epoch(ctx context.Context, log *logstore.Log, first bool) error
 			if err := x.anchors(at, func(a *op.Anchored) { newest = a }); err != nil {
 				return err
 			}
-			if first = false; newest != nil {
+			first = false
+			if newest != nil {
 				x.Anchor(newest)
 			}
 		}

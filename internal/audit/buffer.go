@@ -49,7 +49,8 @@ func (r *Recorder) NewBuffer() mqtt.ActionBuffer {
 func (b *buffer) Begin() { b.transaction.Store(b.recorder.buffers.lastTransaction.Add(1)) }
 
 func (b *buffer) Observe(a *mqtt.Action) {
-	switch r := b.recorder; {
+	r := b.recorder
+	switch {
 	case a.Kind == mqtt.Progress:
 		b.progress.Add(a)
 	case a.Conn == nil && !r.needsEvidence(a):
@@ -103,7 +104,7 @@ func (r *Recorder) addRuns(runs *trail.Runs) {
 	for runs.MoveTo(r.open) {
 		r.rotateFull()
 	}
-	if !r.news.Load() {
-		r.news.Store(true)
+	if !r.needsAnchor.Load() {
+		r.needsAnchor.Store(true)
 	}
 }

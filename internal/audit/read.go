@@ -92,7 +92,8 @@ func (r *Recorder) walk(ctx context.Context, within span, segment uint64, wanted
 			if s.first() > within.last || segment != 0 && s.segment != segment {
 				return false, nil
 			}
-			if within.after = s.last; wanted(s) {
+			within.after = s.last
+			if wanted(s) {
 				found = append(found, *s)
 			}
 			more = len(found) == summariesAtOnce
@@ -204,7 +205,7 @@ func (r *Recorder) entry(s *summary) (*siglog.Entry, error) {
 	return &entries[0], nil
 }
 
-// recentBlocks are the last few that were unpacked. A query reads each again as it looks for news of its recipients.
+// recentBlocks are the last few that were unpacked. A query reads each again as it looks for progress of its recipients.
 type recentBlocks struct {
 	mu     sync.Mutex
 	blocks [2]*trail.Block

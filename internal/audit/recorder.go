@@ -65,18 +65,18 @@ type Recorder struct {
 	log   *logstore.Log
 	link  string // the last hash of the epoch before that of log, if there was one
 
-	mu      sync.Mutex // taken after the broker's lock, and held for no I/O
-	open    *trail.Builder
-	waiting []*trail.Builder
-	spare   []*trail.Builder
-	flood   flood
-	room    sync.Cond
-	closed  bool
-	behind  atomic.Bool
-	news    atomic.Bool // there are records that deserve an anchor
-	exports atomic.Int32
-	size    atomic.Uint64
-	recent  recentBlocks
+	mu          sync.Mutex // taken after the broker's lock, and held for no I/O
+	open        *trail.Builder
+	waiting     []*trail.Builder
+	spare       []*trail.Builder
+	refusals    refusalLimiter
+	room        sync.Cond
+	closed      bool
+	behind      atomic.Bool
+	needsAnchor atomic.Bool // an action has been recorded since the last anchor
+	exports     atomic.Int32
+	size        atomic.Uint64
+	recent      recentBlocks
 
 	evidence  atomic.Pointer[[]string] // the filters of the topics whose payloads get a salted digest, or nil
 	startGaps startGaps
@@ -139,8 +139,9 @@ func (r *Recorder) begin(restored bool) error {
 		return err
 	}
 	r.index = indexWriter{last: last}
-	r.news.Store(used && string(state) != stateAnchored)
-	if since := last.latest.Time().Format(time.RFC3339Nano); restored {
+	r.needsAnchor.Store(used && string(state) != stateAnchored)
+	since := last.latest.Time().Format(time.RFC3339Nano)
+	if restored {
 		r.note(trail.Restored, 0, "the node was restored from a backup: records after "+since+" are missing")
 	} else if string(state) == stateRunning {
 		r.note(trail.Crashed, 0, "the node did not stop cleanly: records after "+since+" may be missing")
@@ -178,12 +179,12 @@ func (r *Recorder) openEpoch(batch *store.Batch) *logstore.Log {
 func (r *Recorder) Observe(a *mqtt.Action) {
 	r.mu.Lock()
 	if a.Refused && a.Conn != nil {
-		r.addStranger(a)
+		r.addRefusal(a)
 	} else {
 		r.add(a)
 	}
-	if a.Kind != trail.KindNote && !r.news.Load() {
-		r.news.Store(true)
+	if a.Kind != trail.KindNote && !r.needsAnchor.Load() {
+		r.needsAnchor.Store(true)
 	}
 	r.mu.Unlock()
 }
@@ -298,7 +299,7 @@ func (r *Recorder) Close() error {
 		return fmt.Errorf("the audit trail: %w", err)
 	}
 	state := stateAnchored
-	if r.news.Load() {
+	if r.needsAnchor.Load() {
 		state = stateUnanchored
 	}
 	return r.opt.Store.UpdateSync(context.Background(), func(batch *store.Batch) { batch.Set(key(keyState), []byte(state)) })

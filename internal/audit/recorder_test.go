@@ -82,8 +82,8 @@ func TestFloodOfRefusedLoginsIsCountedAndPushesNothingOut(t *testing.T) {
 	r.publish(nil, "precious")
 	long := strings.Repeat("x", 60_000)
 	for i := range flood {
-		door := &mqtt.ConnInfo{Remote: netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), uint16(i))}
-		r.see(mqtt.Action{Kind: mqtt.Connect, Refused: true, Cause: mqtt.CauseUnauthenticated, Conn: door, Client: &mqtt.Client{ID: fmt.Sprint(i), User: long}})
+		source := &mqtt.ConnInfo{Remote: netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), uint16(i))}
+		r.see(mqtt.Action{Kind: mqtt.Connect, Refused: true, Cause: mqtt.CauseUnauthenticated, Conn: source, Client: &mqtt.Client{ID: fmt.Sprint(i), User: long}})
 		r.clock.Add(1)
 	}
 	r.flush()
@@ -93,7 +93,7 @@ func TestFloodOfRefusedLoginsIsCountedAndPushesNothingOut(t *testing.T) {
 	for _, row := range rows {
 		counted += row.Count
 	}
-	if counted != flood || len(r.records(query.Filter{Topic: "precious"})) != 1 || r.Size() > strangerBurst {
+	if counted != flood || len(r.records(query.Filter{Topic: "precious"})) != 1 || r.Size() > refusalBurstBytes {
 		t.Errorf("%d refusals are counted in %d bytes", counted, r.Size())
 	}
 }

@@ -79,7 +79,8 @@ func (r *Recorder) retain() (err error) {
 		if s.last == newest.last || !old && newest.total-s.total+s.cost <= limit {
 			return false, nil
 		}
-		if through = *s; !old {
+		through = *s
+		if !old {
 			early += s.count
 		}
 		return true, nil
@@ -168,7 +169,8 @@ func (r *Recorder) sweep(segment, keys uint64) error {
 		if lastNumber(k) < segment {
 			stale = append(stale, bytes.Clone(k))
 		}
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			r.retainer.sweepFrom = bytes.Clone(k)
 		}
 		return left > 0, nil

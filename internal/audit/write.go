@@ -36,7 +36,8 @@ func (r *Recorder) write() {
 	for r.opt.Store.Err() == nil {
 		select {
 		case <-r.wake:
-			if r.pack(); r.packedBytes >= r.commitSize() {
+			r.pack()
+			if r.packedBytes >= r.commitSize() {
 				r.commit()
 			}
 		case <-tick:
@@ -54,12 +55,12 @@ func (r *Recorder) write() {
 	}
 }
 
-// writeAll also writes the block that is not full. Unless urgent, a flood's counts wait for their interval.
+// writeAll also writes the block that is not full. Unless urgent, counted refusals wait for their interval.
 func (r *Recorder) writeAll(urgent bool) {
 	date, now := r.now(), r.nodeTime()
 	r.mu.Lock()
-	if urgent || now >= r.flood.due {
-		r.addFolded(date, now)
+	if urgent || now >= r.refusals.due {
+		r.addAggregates(date, now)
 	}
 	if r.open.Len() > 0 {
 		r.rotate()

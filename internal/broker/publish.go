@@ -112,7 +112,7 @@ func (p *publication) publish() *Result {
 	if refusal == nil {
 		refusal = p.authorize()
 	}
-	if refusal == nil && tx.Shared && !p.changesOnlySessions() {
+	if refusal == nil && tx.Shared && !p.canStayShared() {
 		refusal = p.upgrade()
 	}
 	switch {
@@ -144,7 +144,7 @@ func (p *publication) dispatch() *mqtt.Refusal {
 		return refusal
 	}
 	if handler := p.broker.handlerOf(m.Topic); handler != nil {
-		return p.giveTo(handler)
+		return p.passToHandler(handler)
 	}
 	if m.Stamp != 0 && !m.Supersedes(p.broker.retained.Lookup(m.Topic)) { // Only a late will has a stamp here.
 		p.action.Cause = mqtt.CauseSuperseded
@@ -224,9 +224,9 @@ func (p *publication) authorize() *mqtt.Refusal {
 	return nil
 }
 
-// changesOnlySessions reports whether the rest of the way is open to a shared transaction. Retained values, $ topics,
+// canStayShared reports whether a shared transaction can take the remaining steps. Retained values, $ topics,
 // $once ids, locations and shared subscriptions are changed with the store's lock held alone.
-func (p *publication) changesOnlySessions() bool {
+func (p *publication) canStayShared() bool {
 	b, m := p.broker, p.message
 	return !m.Retain && !topic.Reserved(m.Topic) && p.onceID == "" && !b.geo.MayMove(m) && !b.store.DiskLow()
 }
@@ -268,8 +268,8 @@ func (p *publication) locate() (refusal *mqtt.Refusal) {
 	return refusal
 }
 
-// giveTo hands the message to the handler of its topic, which takes the place of all the steps up to record.
-func (p *publication) giveTo(handler Handler) *mqtt.Refusal {
+// passToHandler gives the message to the handler of its topic, which takes the place of all the steps up to record.
+func (p *publication) passToHandler(handler Handler) *mqtt.Refusal {
 	m, deadline := p.message, p.message.Expires
 	m.Expires = p.broker.runner.ExportDeadline(deadline)
 	full, refusal := handler.Publish(p.tx.Batch, p.who, m, p.tx.Now)

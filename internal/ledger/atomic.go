@@ -13,7 +13,7 @@ import (
 // DoAtomic is Do for ops on assets that must all take effect, or none. If one is refused, the others have the code
 // op.Aborted. Its error is an *op.Refusal if the batch as a whole cannot be taken.
 func (l *Ledger) DoAtomic(ctx context.Context, ops ...Prepared) ([]Outcome, error) {
-	batch := Prepared{Op: machine.Atomic, capped: true}
+	batch := Prepared{Op: machine.Atomic, countsAgainstCap: true}
 	entries := make([][]byte, len(ops))
 	for i, p := range ops {
 		entries[i], batch.item.RetryKey = p.item.Entry, append(batch.item.RetryKey, p.item.RetryKey...)

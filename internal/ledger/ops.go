@@ -1,6 +1,6 @@
 package ledger
 
-// Ops in.
+// This file checks ops, and writes them to the journal.
 
 import (
 	"cmp"
@@ -46,9 +46,9 @@ type Prepared struct {
 	// Stage, if it is set, adds to the batch in which the op enters the journal, under the store's lock.
 	Stage func(*store.Batch, Ticket)
 
-	item   submit.Item
-	capped bool
-	rules  int // if it is a vote on the rules, the version
+	item             submit.Item
+	countsAgainstCap bool // of a member's daily bytes
+	rules            int  // if it is a vote on the rules, the version
 }
 
 // Prepare checks all of an op that needs no stored state, and resolves its location. It does no I/O.
@@ -95,7 +95,7 @@ func (l *Ledger) Prepare(r Request) (Prepared, *op.Refusal) {
 			return p, refusal
 		}
 	}
-	p.capped = q.Capped()
+	p.countsAgainstCap = q.Capped()
 	p.item = submit.Item{Reply: r.Reply, Entry: entry.Append(make([]byte, 0, 64+len(r.Subject)+len(r.Body)))}
 	if p.OpID != "" {
 		p.item.RetryKey = row.RetryKey(p.Actor, p.OpID)
@@ -121,7 +121,7 @@ func (l *Ledger) locate(location []byte) (*op.Location, *op.Refusal) {
 // ledger has taken it. A refusal stages nothing.
 func (l *Ledger) Submit(batch *store.Batch, p Prepared) (Ticket, *op.Refusal) {
 	member, dailyBytes := l.opt.Identity.Card.Member, l.opt.Identity.Genesis.DailyBytes
-	if p.capped && l.state.Head().UsedBy(member, op.TimeOf(time.Now())) >= dailyBytes {
+	if p.countsAgainstCap && l.state.Head().UsedBy(member, op.TimeOf(time.Now())) >= dailyBytes {
 		return Ticket{}, machine.OverCap(member, dailyBytes)
 	}
 	ticket, refusal := l.journal.Add(batch, p.item)
@@ -140,21 +140,22 @@ func (l *Ledger) Do(ctx context.Context, ops ...Prepared) ([]Outcome, error) {
 	if len(ops) == 1 && ops[0].rules != 0 {
 		return l.voteForRules(ctx, ops[0])
 	}
-	w := &waiter{outcomes: make([]Outcome, len(ops)), places: map[Ticket]int{}, done: make(chan struct{})}
+	w := &waiter{outcomes: make([]Outcome, len(ops)), pending: map[Ticket]int{}, done: make(chan struct{})}
 	l.opt.Journal.Throttle()
 	err := l.opt.Journal.UpdateSync(context.WithoutCancel(ctx), func(batch *store.Batch) {
 		for i, p := range ops {
 			ticket, refusal := l.Submit(batch, p)
-			if w.outcomes[i] = (Outcome{Ticket: ticket, OpID: p.OpID, Waiting: refusal == nil}); refusal != nil {
+			w.outcomes[i] = Outcome{Ticket: ticket, OpID: p.OpID, Waiting: refusal == nil}
+			if refusal != nil {
 				w.outcomes[i].Code, w.outcomes[i].Detail = refusal.Code, refusal.Detail
 			} else {
-				w.places[ticket] = i
+				w.pending[ticket] = i
 			}
 		}
-		l.results.await(w)
+		l.results.addWaiter(w)
 	})
 	if err != nil {
-		l.results.abandon(w)
+		l.results.removeWaiter(w)
 		return nil, err
 	}
 	select {
@@ -165,7 +166,7 @@ func (l *Ledger) Do(ctx context.Context, ops ...Prepared) ([]Outcome, error) {
 	case <-l.ctx.Done():
 		err = context.Canceled
 	}
-	if l.results.abandon(w) == 0 {
+	if l.results.removeWaiter(w) == 0 {
 		err = nil
 	}
 	return w.outcomes, err
@@ -180,7 +181,7 @@ func (l *Ledger) Anchor(ctx context.Context, anchor op.Anchor) error {
 	return l.do(ctx, machine.AnchorLog, body)
 }
 
-// do commits an op of the node's own.
+// do commits an op that the node itself makes.
 func (l *Ledger) do(ctx context.Context, name op.Name, body []byte) error {
 	p, refusal := l.Prepare(Request{Op: name, Body: body, Admin: true})
 	if refusal != nil {

@@ -72,7 +72,8 @@ func (r *relayer) run(ctx context.Context) {
 		} else {
 			pause = firstRelayPause
 		}
-		if r.report(err); committed {
+		r.report(err)
+		if committed {
 			continue
 		}
 		turn++ // A node that has nothing new may be behind, or be hiding it.
@@ -91,7 +92,8 @@ func (r *relayer) report(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.problem
-	if r.problem = ""; err != nil {
+	r.problem = ""
+	if err != nil {
 		r.problem = fmt.Sprintf("%.500v", err)
 	}
 	switch {
@@ -110,7 +112,8 @@ func (r *relayer) count(refusal *op.Refusal) error {
 		r.relayed++
 		return nil
 	}
-	if r.refused[refusal.Code]++; refusal.Code == op.ReplayedProof {
+	r.refused[refusal.Code]++
+	if refusal.Code == op.ReplayedProof {
 		return nil
 	}
 	return refusal
@@ -163,7 +166,8 @@ func (r *relayer) request(v state.View) client.ProofRequest {
 		return request
 	}
 	overdue, next := query.Overdue(v, l, max(r.received, l.Acknowledged), max(r.time, l.Time))
-	if request.Since = next; len(overdue) > 0 {
+	request.Since = next
+	if len(overdue) > 0 {
 		request.Wait = 0
 	}
 	return request

@@ -1,6 +1,7 @@
 package ledger
 
-// Results out: to callers of Do, and by cursor to whoever gave a reply address.
+// This file returns the outcomes of this node's ops: to the callers of Do, and through Results for the ops that have a
+// reply address.
 
 import (
 	"bytes"
@@ -68,7 +69,7 @@ func outcomeOf(r row.Reader, ticket Ticket, v row.Verdict) Outcome {
 // waiter is a call of Do. The lock of results guards it.
 type waiter struct {
 	outcomes []Outcome
-	places   map[Ticket]int // of the outcomes that are yet to come
+	pending  map[Ticket]int // the indexes of the outcomes that are yet to come
 	done     chan struct{}
 }
 
@@ -82,28 +83,28 @@ type results struct {
 	released Ticket
 }
 
-func (r *results) await(w *waiter) {
+func (r *results) addWaiter(w *waiter) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for ticket := range w.places {
+	for ticket := range w.pending {
 		r.waiters[ticket] = w
 	}
-	if len(w.places) == 0 {
+	if len(w.pending) == 0 {
 		close(w.done)
 	}
 }
 
-// abandon ends a wait, and says how many outcomes were yet to come.
-func (r *results) abandon(w *waiter) int {
+// removeWaiter ends a wait, and returns how many outcomes were yet to come.
+func (r *results) removeWaiter(w *waiter) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for ticket := range w.places {
+	for ticket := range w.pending {
 		delete(r.waiters, ticket)
 	}
-	return len(w.places)
+	return len(w.pending)
 }
 
-func (r *results) own(b *state.Batch) (own []machine.Taken) {
+func (r *results) takenFromThisNode(b *state.Batch) (own []machine.Taken) {
 	for _, taken := range b.Taken {
 		if taken.Node == r.ledger.opt.Identity.Card.Node {
 			own = append(own, taken)
@@ -121,7 +122,7 @@ func (r *results) Applied(b *state.Batch) error {
 		r.mu.Unlock()
 		r.kept = 0
 	}
-	for _, taken := range r.own(b) {
+	for _, taken := range r.takenFromThisNode(b) {
 		first := Ticket{Epoch: taken.Epoch, N: taken.First}
 		err := r.ledger.journal.Read(first, first.N+uint64(len(taken.Verdicts)), func(t Ticket, item submit.Item) bool {
 			if len(item.Reply) > 0 {
@@ -137,9 +138,9 @@ func (r *results) Applied(b *state.Batch) error {
 	return nil
 }
 
-// Committed answers those who wait.
+// Committed gives the waiting calls of Do their outcomes.
 func (r *results) Committed(b *state.Batch) {
-	for _, taken := range r.own(b) {
+	for _, taken := range r.takenFromThisNode(b) {
 		if taken.Short {
 			r.ledger.sender.Resend()
 		}
@@ -165,9 +166,10 @@ func (r *results) answer(b *state.Batch, ticket Ticket, verdict row.Verdict, bat
 	if r.waiters[ticket] == nil {
 		return
 	}
-	w.outcomes[w.places[ticket]] = outcome
+	w.outcomes[w.pending[ticket]] = outcome
 	delete(r.waiters, ticket)
-	if delete(w.places, ticket); len(w.places) == 0 {
+	delete(w.pending, ticket)
+	if len(w.pending) == 0 {
 		close(w.done)
 	}
 }

@@ -65,9 +65,9 @@ func (q *datagramQueue) push(s *aop.Session, synced uint64) (frames [][]byte) {
 	return frames
 }
 
-// sendLive queues an envelope that must not be sent before the commit after is on disk. It reports whether there was
+// queueInDatagram queues an envelope that must not be sent before the commit after is on disk. It reports whether there was
 // room.
-func (pl *peerLink) sendLive(envelope []byte, after uint64) bool {
+func (pl *peerLink) queueInDatagram(envelope []byte, after uint64) bool {
 	pl.mu.Lock()
 	defer pl.mu.Unlock()
 	q := &pl.datagrams

@@ -17,7 +17,7 @@ const (
 	causeRemoved  mqtt.Cause = "peer_removed" // see peer.drop
 )
 
-// forwarding is the message being processed, and scratch space.
+// forwarding is the state of one message from Admit to Stage. The broker gives the mesh one message at a time.
 type forwarding struct {
 	allowed  func(*route.Peer) bool
 	message  *mqtt.Message
@@ -123,7 +123,7 @@ func (p *peer) forward(batch *store.Batch, envelope outbox.Envelope, lateWill bo
 			after = batch.Number() // Otherwise a crash could leave the peer with a value that we never had.
 		}
 		f.envelope = (&outbox.Envelope{Message: m, Groups: envelope.Groups}).Append(f.envelope[:0])
-		queued := p.established.sendLive(f.envelope, after)
+		queued := p.established.queueInDatagram(f.envelope, after)
 		if !m.Retain {
 			if !queued {
 				p.countDropped(mqtt.CauseQueueFull, 1)

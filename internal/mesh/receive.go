@@ -16,8 +16,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
-// errLiveQoS keeps a peer from filling sessions' queues by a way that a low disk does not stop.
-var errLiveQoS = errors.New("it sent a message above QoS 0 outside its outbox")
+// errDatagramQoS keeps a peer from filling sessions' queues through datagrams, which are taken even when the disk is low.
+var errDatagramQoS = errors.New("it sent a message above QoS 0 outside its outbox")
 
 var errTooManyFences = fmt.Errorf("an oversized frame: its fences hold over %d bytes", outbox.MaxFenceBytes)
 
@@ -47,12 +47,12 @@ type frameDecoder struct {
 
 // process decodes length-prefixed envelopes, and then runs stage under the store's lock. If the rules have changed in
 // between, it decodes them again first.
-func (d *frameDecoder) process(envelopes []byte, live bool, stage func(*store.Batch)) {
+func (d *frameDecoder) process(envelopes []byte, inDatagram bool, stage func(*store.Batch)) {
 	for staged := false; !staged; {
 		if terms := d.peer.terms.Load(); terms != d.terms {
 			d.terms, d.remoteTopic = terms, ""
 		}
-		d.err = d.decode(envelopes, live)
+		d.err = d.decode(envelopes, inDatagram)
 		d.peer.mesh.update(func(batch *store.Batch) {
 			staged = d.terms == d.peer.terms.Load()
 			if staged {
@@ -69,7 +69,7 @@ func (d *frameDecoder) process(envelopes []byte, live bool, stage func(*store.Ba
 
 // decode fills d.messages, up to the first envelope that cannot be read. A message that may not enter is refused by
 // itself, since the rules may have changed while it was on its way, and its fence is not parsed.
-func (d *frameDecoder) decode(envelopes []byte, live bool) error {
+func (d *frameDecoder) decode(envelopes []byte, inDatagram bool) error {
 	var m mqtt.Message
 	fenceBytes := 0
 	for r := record.NewReader(envelopes); r.Len() > 0; {
@@ -82,8 +82,8 @@ func (d *frameDecoder) decode(envelopes []byte, live bool) error {
 		if err != nil {
 			return err
 		}
-		if live && m.QoS > 0 {
-			return errLiveQoS
+		if inDatagram && m.QoS > 0 {
+			return errDatagramQoS
 		}
 		remoteTopic := m.Topic
 		refusal := d.admit(&m)
@@ -102,13 +102,13 @@ func (d *frameDecoder) decode(envelopes []byte, live bool) error {
 }
 
 // deliver passes the decoded messages to the broker, and returns the error at which decoding stopped.
-func (d *frameDecoder) deliver(batch *store.Batch, live bool) error {
+func (d *frameDecoder) deliver(batch *store.Batch, inDatagram bool) error {
 	p, mesh := d.peer, d.peer.mesh
 	var count uint64
 	for i := range d.messages {
 		in := &d.messages[i]
 		m := &in.message
-		if !live || !m.Retain { // A live copy of a retained message is counted with the one in the outbox.
+		if !inDatagram || !m.Retain { // A retained message in a datagram is counted with its copy in the outbox.
 			count++
 		}
 		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, in.groups
@@ -119,7 +119,7 @@ func (d *frameDecoder) deliver(batch *store.Batch, live bool) error {
 		if len(in.groups) == 0 {
 			mesh.router.Received(p.route, in.remoteTopic, m)
 		}
-		if !mesh.isSupersededWill(m) && (!m.Retain || mesh.acceptsRetained(m, in.isValue, live)) {
+		if !mesh.isSupersededWill(m) && (!m.Retain || mesh.acceptsRetained(m, in.isValue, inDatagram)) {
 			mesh.broker.Inject(batch, m)
 		}
 	}

@@ -50,7 +50,7 @@ func (m *Mesh) stamp(message *mqtt.Message, replaced uint64) {
 
 // acceptsRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
 // to be kept.
-func (m *Mesh) acceptsRetained(message *mqtt.Message, isValue, live bool) bool {
+func (m *Mesh) acceptsRetained(message *mqtt.Message, isValue, inDatagram bool) bool {
 	message.Stamp = max(message.Stamp, 1)
 	m.clock.observe(message.Stamp, now())
 	current := m.broker.Retained(message.Topic)
@@ -59,7 +59,7 @@ func (m *Mesh) acceptsRetained(message *mqtt.Message, isValue, live bool) bool {
 		// Ordinary subscribers are not sent the deletion of a value that never arrived here.
 		message.Audience.SharedOnly = len(message.Payload) == 0 && (current == nil || len(current.Payload) == 0)
 		return message.Supersedes(current)
-	case live: // Its copy in the outbox may have overtaken it, and otherwise waits there until the disk has room.
+	case inDatagram: // Its copy in the outbox may have overtaken it, and otherwise waits there until the disk has room.
 		return !m.store.DiskLow() && (message.Supersedes(current) || current.Origin != message.Origin)
 	}
 	return true

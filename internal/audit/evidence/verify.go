@@ -204,7 +204,8 @@ func (v *verifier) takeAnchor(content []byte) error {
 	r := record.NewReader(content)
 	copy(a.Before[:], r.Take(sha256.Size))
 	a.Epoch, a.Seq = r.Uint64(), r.Uint64()
-	if copy(a.Hash[:], r.Take(sha256.Size)); r.End() != nil {
+	copy(a.Hash[:], r.Take(sha256.Size))
+	if r.End() != nil {
 		return ErrMalformed
 	}
 	trimmed := a.Compare(v.start) <= 0
@@ -213,7 +214,8 @@ func (v *verifier) takeAnchor(content []byte) error {
 	}
 	here := a.Epoch == v.id.Epoch && a.Seq == v.head.Seq
 	v.earlier = v.earlier || trimmed
-	switch v.anchor, v.matched = &a, here && !trimmed; {
+	v.anchor, v.matched = &a, here && !trimmed
+	switch {
 	case here && a.Hash != op.Hash(v.head.Hash):
 		return fmt.Errorf("%w: a record after %d, up to %d, has been changed, removed or moved",
 			ErrRewritten, max(v.report.AnchoredTo, v.report.Trimmed), v.head.Records)

@@ -101,7 +101,8 @@ func (t *tracer) result(sender name) {
 			is("wb:Delivery"), text("wb:outcome", to.Outcome), number("wb:qos", uint64(to.QoS)))
 		if to.Client != "" {
 			client := t.client(to.Node, to.Client, to.User)
-			if about = append(about, link("wb:recipient", client)); to.Sent {
+			about = append(about, link("wb:recipient", client))
+			if to.Sent {
 				reached = append(reached, client)
 			}
 		}
@@ -112,7 +113,8 @@ func (t *tracer) result(sender name) {
 	for i, hop := range r.Hops {
 		id, peer := t.activity+name(fmt.Sprint(":hop", i+1)), t.node(hop.Node)
 		t.describe(id, append(given(text("wb:reason", hop.Reason)), is("wb:Hop"), text("wb:outcome", hop.Outcome), link("wb:node", peer))...)
-		if outputs = append(outputs, link("wb:hop", id)); hop.Outcome == trail.Forwarded {
+		outputs = append(outputs, link("wb:hop", id))
+		if hop.Outcome == trail.Forwarded {
 			reached = append(reached, peer)
 		}
 	}

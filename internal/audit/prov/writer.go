@@ -89,7 +89,8 @@ func NewWriter(out io.Writer, format Format, network string) *Writer {
 	var context []string
 	for _, p := range prefixes() {
 		w.namespaces[p[0]] = p[1]
-		if context = append(context, quote(p[0])+":"+quote(p[1])); format == Turtle {
+		context = append(context, quote(p[0])+":"+quote(p[1]))
+		if format == Turtle {
 			w.write("@prefix ", p[0], ": <", p[1], "> .\n")
 		}
 	}

@@ -34,7 +34,7 @@ func (f *Filter) scope() Scope {
 		s.Terms = []trail.Term{trail.ClientTerm(f.Client)}
 	case f.Recipient != "":
 		s.Terms = []trail.Term{trail.RecipientTerm(f.Recipient)}
-		// A shared message names its recipient only in later news, so the blocks of every group must be read.
+		// A shared message names its recipient only in later progress records, so the blocks of every group must be read.
 		s.Terms = append(s.Terms, trail.GroupTerm())
 	case f.User != "":
 		s.Terms = []trail.Term{trail.UserTerm(f.User)}
@@ -50,7 +50,8 @@ func (f *Filter) scope() Scope {
 
 // within returns the offsets in a run of the records that may pass.
 func (f *Filter) within(run *trail.Run) (from, to uint64) {
-	if to = run.Len; f.After >= run.Seq {
+	to = run.Len
+	if f.After >= run.Seq {
 		from = min(to, f.After-run.Seq+1)
 	}
 	if !f.Message.IsZero() {

@@ -35,7 +35,8 @@ func Newest(ctx context.Context, source Source, f Filter) iter.Seq2[*trail.Recor
 					return
 				}
 			}
-			if window.Through = window.After; weight < maxBatch/4 {
+			window.Through = window.After
+			if weight < maxBatch/4 {
 				width *= 4
 			}
 		}

@@ -110,7 +110,8 @@ func (p *Policy) judge(r *trail.Record, memberOf func(string) string) *Breach {
 			if allows(rule) {
 				continue
 			}
-			if broken = true; !slices.Contains(breach.Rules, rule.Name) {
+			broken = true
+			if !slices.Contains(breach.Rules, rule.Name) {
 				breach.Rules = append(breach.Rules, rule.Name)
 			}
 		}

@@ -14,7 +14,7 @@ const indexThreshold = 16
 // HandedOver is the reason for a member of a shared subscription whose unacknowledged message went to another.
 const HandedOver mqtt.Cause = "handed_over"
 
-// pending is a record that awaits news. One piece of news costs the same however many recipients the record has.
+// pending is a record that awaits progress. One progress record costs the same however many recipients the record has.
 type pending struct {
 	*trail.Record
 	unsettled int
@@ -69,22 +69,22 @@ func (p *pending) setOutcome(at int, outcome trail.Outcome, reason mqtt.Cause) {
 	}
 }
 
-// advance reports whether the record awaited this news.
-func (p *pending) advance(news trail.Recipient) bool {
+// advance reports whether the record awaited this progress.
+func (p *pending) advance(progress trail.Recipient) bool {
 	// An acknowledgement names no group, and is for a copy that was sent.
-	answer := news.Outcome == trail.Acknowledged || news.Reason == mqtt.CauseRejected
-	at := p.find(cmp.Or(news.Client, news.Group), func(to *trail.Recipient) bool {
-		return to.Client == news.Client && to.User == news.User && (answer && to.Sent || !answer && to.Group == news.Group)
+	answer := progress.Outcome == trail.Acknowledged || progress.Reason == mqtt.CauseRejected
+	at := p.find(cmp.Or(progress.Client, progress.Group), func(to *trail.Recipient) bool {
+		return to.Client == progress.Client && to.User == progress.User && (answer && to.Sent || !answer && to.Group == progress.Group)
 	})
 	if at >= 0 {
-		p.Recipients[at].Sent = p.Recipients[at].Sent || news.Sent
-		p.setOutcome(at, news.Outcome, news.Reason)
+		p.Recipients[at].Sent = p.Recipients[at].Sent || progress.Sent
+		p.setOutcome(at, progress.Outcome, progress.Reason)
 		return true
 	}
-	if news.Group == "" {
+	if progress.Group == "" {
 		return false
 	}
-	at = p.find(news.Group, func(to *trail.Recipient) bool { return to.Group == news.Group })
+	at = p.find(progress.Group, func(to *trail.Recipient) bool { return to.Group == progress.Group })
 	if at < 0 {
 		return false
 	}
@@ -93,8 +93,8 @@ func (p *pending) advance(news trail.Recipient) bool {
 		at, p.Recipients = len(p.Recipients), append(p.Recipients, trail.Recipient{})
 		p.unsettled++
 	}
-	p.Recipients[at] = news // It has left the group's queue.
-	p.setOutcome(at, news.Outcome, news.Reason)
+	p.Recipients[at] = progress // It has left the group's queue.
+	p.setOutcome(at, progress.Outcome, progress.Reason)
 	p.index(at)
 	return true
 }

@@ -53,7 +53,8 @@ func Records(ctx context.Context, source Source, f Filter) iter.Seq2[*trail.Reco
 				return
 			}
 			batch = append(batch, r)
-			if weight += 1 + len(r.Recipients); weight >= limit && !flush() {
+			weight += 1 + len(r.Recipients)
+			if weight >= limit && !flush() {
 				return
 			}
 		}
@@ -61,7 +62,7 @@ func Records(ctx context.Context, source Source, f Filter) iter.Seq2[*trail.Reco
 	}
 }
 
-// AsWritten is Records with each record as it was when it was written. News of a recipient is a record of its own.
+// AsWritten is Records with each record as it was when it was written. The progress of a recipient is a record of its own.
 func AsWritten(ctx context.Context, source Source, f Filter) iter.Seq2[*trail.Record, error] {
 	if len(f.Actions) == 0 {
 		f.Actions = trail.Actions()

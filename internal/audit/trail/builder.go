@@ -306,7 +306,8 @@ func (b *Builder) findAudience(recipients []mqtt.Recipient, hops []mqtt.Hop) aud
 	for i := range recipients {
 		r := &recipients[i]
 		out = append(binary.AppendUvarint(out, b.findClient(r.Client)), byte(r.Outcome), r.QoS)
-		if out = record.AppendBytes(record.AppendBytes(out, r.Group), r.Cause); r.Group != "" {
+		out = record.AppendBytes(record.AppendBytes(out, r.Group), r.Cause)
+		if r.Group != "" {
 			b.note(GroupTerm())
 		}
 	}

@@ -119,7 +119,8 @@ func (t *tables) leafAudiences(clients [][]byte) (audiences []leafAudience, ok b
 		for n := r.Uvarint(); n > 0 && r.Err() == nil; n-- {
 			client := *pick(r, clients)
 			named, size = append(named, client...), size+len(client)
-			if _, _, _, _ = r.Byte(), r.Byte(), r.Bytes(), r.Bytes(); size > maxNamedBytes {
+			_, _, _, _ = r.Byte(), r.Byte(), r.Bytes(), r.Bytes()
+			if size > maxNamedBytes {
 				r.Fail()
 			}
 		}

@@ -34,8 +34,8 @@ const (
 
 	// MaxPeople bounds the table. A further name is recorded as it is, and cannot be forgotten.
 	MaxPeople = 1 << 20
-	// maxPeopleForStrangers is the size from which a refused login adds no name, so that guessing cannot fill the table.
-	maxPeopleForStrangers = 1 << 16
+	// maxPeopleForRefusedLogins is the size from which a refused login adds no name, so that guessing cannot fill the table.
+	maxPeopleForRefusedLogins = 1 << 16
 	// maxRecentClients bounds the client ids that are recognised in topics and details.
 	maxRecentClients = 1 << 18
 
@@ -168,11 +168,11 @@ func (ps *People) hide(t *tables) []*Person {
 	if len(ps.clients) > maxRecentClients {
 		clear(ps.clients)
 	}
-	strangers := map[uint64]bool{}
-	if len(ps.byName) >= maxPeopleForStrangers {
+	refusedClients := map[uint64]bool{}
+	if len(ps.byName) >= maxPeopleForRefusedLogins {
 		eachShape(t.shapes, func(s *encodedShape) {
 			if s.flags&flagRefused != 0 && len(s.listener) > 0 {
-				strangers[s.client] = true
+				refusedClients[s.client] = true
 			}
 		})
 	}
@@ -180,8 +180,8 @@ func (ps *People) hide(t *tables) []*Person {
 	var field []byte
 	readAll(t.clients, func(r *record.Reader) {
 		id, user, limit := r.Bytes(), r.Bytes(), MaxPeople
-		if strangers[uint64(len(owners))] {
-			limit = maxPeopleForStrangers
+		if refusedClients[uint64(len(owners))] {
+			limit = maxPeopleForRefusedLogins
 		}
 		p := ps.use(user, limit)
 		owners = append(owners, p)
@@ -331,7 +331,7 @@ func (ps *People) reveal(text []byte) (revealed string, ok bool) {
 			out = append(out, p.crypt(encrypted[:ivSize], encrypted[ivSize:])...)
 		case len(encrypted) == 0:
 			out = hex.AppendEncode(append(out, Forgotten...), owner[:6])
-		default: // Two clients of one person stay apart, so that news of a delivery finds its recipient.
+		default: // Two clients of one person stay apart, so that the progress of a delivery finds its recipient.
 			out = hex.AppendEncode(append(hex.AppendEncode(append(out, Forgotten...), owner[:6]), '-'), encrypted[:4])
 		}
 	})

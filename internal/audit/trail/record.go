@@ -17,7 +17,7 @@ const (
 	Unsubscribe Action = "unsubscribe"
 	Publish     Action = "publish"
 	Will        Action = "will"
-	Delivery    Action = "delivery"    // news of an earlier message; lists fold it into that message's recipients
+	Delivery    Action = "delivery"    // progress of an earlier message; lists fold it into that message's recipients
 	Replay      Action = "replay"      // a retained or stored message going to a new subscription
 	SessionEnd  Action = "session_end" // Count messages were lost with a session or a group
 	Forward     Action = "forward"     // an earlier message going to a peer or dropped on its way; or Count dropped
@@ -121,7 +121,7 @@ type Recipient struct {
 	Sent bool `json:"sent"`
 }
 
-// Settled reports whether no more news can come.
+// Settled reports whether no more progress can be recorded.
 func (r *Recipient) Settled() bool { return r.Outcome != Queued && (r.Outcome != Sent || r.QoS == 0) }
 
 // Hop is a peer that a message was forwarded to, or kept from.

@@ -166,7 +166,8 @@ func (s *Set) Sweep(batch *store.Batch, now mqtt.Millis) {
 	from, left := s.swept, sweepItems
 	s.swept = ""
 	s.tree.AscendGreaterOrEqual(item{topic: from}, func(it item) bool {
-		if left--; left < 0 {
+		left--
+		if left < 0 {
 			s.swept = it.topic
 			return false
 		}

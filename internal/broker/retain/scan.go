@@ -18,7 +18,8 @@ func (s *Set) Scan(filter, from string, now mqtt.Millis, left *int, visit func(*
 	for seek, ok := max(from, literalStart(filter)), true; ok && !more; {
 		ok = false
 		s.tree.AscendGreaterOrEqual(item{topic: seek}, func(it item) bool {
-			if *left--; *left < 0 {
+			*left--
+			if *left < 0 {
 				next, more = it.topic, true
 				return false
 			}

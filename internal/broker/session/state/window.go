@@ -81,7 +81,8 @@ func (w *Window) Take(qos byte) (slot *Slot, id uint16, again bool) {
 	}
 	slot = &w.slots[w.start+w.taken]
 	id = uint16((w.first+uint64(w.taken))%packetIDs + 1)
-	if w.taken++; slot.Step != Done {
+	w.taken++
+	if slot.Step != Done {
 		w.open++
 	}
 	return slot, id, again
@@ -123,7 +124,8 @@ func (w *Window) Advance() (records int, bytes int64) {
 	}
 	w.first += uint64(records)
 	w.taken -= records
-	if w.start += records; w.start == len(w.slots) {
+	w.start += records
+	if w.start == len(w.slots) {
 		w.slots, w.start = w.slots[:0], 0
 	}
 	return records, bytes

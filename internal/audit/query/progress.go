@@ -11,7 +11,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
-// maxEndTerms is how many terms a search for news has before it reads the end of every session instead.
+// maxEndTerms is how many terms a search for progress has before it reads the end of every session instead.
 const maxEndTerms = 1024
 
 // awaited are the records that have a recipient who is not settled.
@@ -64,8 +64,8 @@ func (open awaited) hear(run *trail.Run) {
 	case trail.Delivery:
 		for i := range run.Len {
 			id := mqtt.MessageID{Run: run.ID.Run, N: run.ID.N + i}
-			for _, news := range run.Audience.Recipients {
-				open.advance(id, run.Seq+i, news)
+			for _, progress := range run.Audience.Recipients {
+				open.advance(id, run.Seq+i, progress)
 			}
 		}
 	case trail.SessionEnd:
@@ -81,10 +81,10 @@ func (open awaited) hear(run *trail.Run) {
 	}
 }
 
-// advance gives news, which is record seq, to the first earlier record of the message that awaits it.
-func (open awaited) advance(id mqtt.MessageID, seq uint64, news trail.Recipient) {
+// advance gives progress, which is record seq, to the first earlier record of the message that awaits it.
+func (open awaited) advance(id mqtt.MessageID, seq uint64, progress trail.Recipient) {
 	for _, r := range open[id] {
-		if r.Seq < seq && r.advance(news) {
+		if r.Seq < seq && r.advance(progress) {
 			open.tidy(id)
 			return
 		}
