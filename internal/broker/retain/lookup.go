@@ -4,13 +4,26 @@ package retain
 
 import "github.com/waybill-broker/waybill/internal/mqtt"
 
-// Lookup returns the topic's value or remembered deletion, or nil. It is on loan until the next call.
+// Lookup returns the topic's value or remembered deletion, or nil. It is on loan until the next call, so the
+// caller needs the store's lock to itself.
 func (s *Set) Lookup(topic string) *mqtt.Message {
 	it, found := s.tree.Get(item{topic: topic})
 	if !found {
 		return nil
 	}
 	return s.lend(&it)
+}
+
+// Holds reports whether Lookup would return the message with this id. It changes nothing, so a shared transaction may
+// call it.
+func (s *Set) Holds(topic string, id mqtt.MessageID) bool {
+	it, found := s.tree.Get(item{topic: topic})
+	if !found {
+		return false
+	}
+	m := mqtt.Message{Topic: it.topic}
+	_ = m.Decode(it.encoded) // Open has checked it, or Put has written it.
+	return m.ID == id
 }
 
 // ScanAll is Scan for all that Lookup shows.
