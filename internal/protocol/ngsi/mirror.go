@@ -48,7 +48,12 @@ type mirrored struct {
 func (m *mirror) Ready() bool             { return len(m.inbox) < mirrorWindow }
 func (m *mirror) Close(why *mqtt.Refusal) { m.closed <- why }
 
+// Deliver keeps the end of the inbox for a full window of deliveries above QoS 0. The session may send those although
+// the mirror is not Ready, and would not send a dropped one again.
 func (m *mirror) Deliver(d *broker.Delivery) mqtt.Cause {
+	if d.QoS == 0 && len(m.inbox) >= cap(m.inbox)-mirrorWindow {
+		return mqtt.CauseQueueFull
+	}
 	select {
 	case m.inbox <- mirrored{d.ID, d.Message.Topic, bytes.Clone(d.Message.Payload)}:
 		return ""
