@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/submit"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/replica"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 const (
@@ -51,6 +52,9 @@ type Options struct {
 	Verified     bool            // Verify has just found the state sound
 	Log          *slog.Logger    // nil discards
 	Tenure       *replica.Tenure // nil on a node without replicas
+
+	// Clock gives the age of what is pruned. nil is the system clock.
+	Clock *clock.Clock
 
 	hooks comet.TestHooks
 }
@@ -98,7 +102,7 @@ func Open(opt Options) (*Ledger, error) {
 	l.results = results{ledger: l, waiters: map[Ticket]*waiter{}}
 	l.engine = comet.New(comet.Options{
 		Dir: dir, Genesis: id.Genesis, Key: id.Key, Listen: opt.Listen, State: l.state, Observer: &l.results, Log: opt.Log,
-		Release: opt.Release, OpsWait: func() bool { return l.journal.Len() > 0 }, KeepBlocks: opt.KeepBlocks, TestHooks: opt.hooks,
+		Release: opt.Release, OpsWait: func() bool { return l.journal.Len() > 0 }, KeepBlocks: opt.KeepBlocks, Clock: opt.Clock, TestHooks: opt.hooks,
 		Replicator: opt.replicatorOf(BlocksStore),
 	})
 	l.sender = &submit.Sender{Journal: l.journal, State: l.state, Network: l.engine, Node: id.Card.Node, Key: id.Key}

@@ -45,7 +45,7 @@ func (l *Ledger) pruneOldEvents() error {
 	if err := l.opt.Journal.Sync(l.ctx); err != nil {
 		return err
 	}
-	before := op.TimeOf(time.Now().Add(-l.opt.KeepEvents))
+	before := op.TimeOf(l.opt.Clock.StableDate().Add(-l.opt.KeepEvents))
 	for l.ctx.Err() == nil {
 		if pruned, err := l.state.Prune(before, released); pruned == 0 || err != nil {
 			return err

@@ -33,7 +33,7 @@ func (n *Node) openLedger(hooks *broker.Hooks) (err error) {
 	n.ledger, err = ledger.Open(ledger.Options{
 		Dir: n.cfg.Dir, Identity: n.identity, Journal: n.store, Listen: n.cfg.Listen.Consensus, Verified: n.verified[ledger.DataDir],
 		DiskReserve: int64(n.cfg.Limits.DiskReserve), Memory: ledgerCaches * int64(n.cfg.Limits.Cache), Log: n.log,
-		KeepBlocks: n.cfg.Ledger.KeepBlocks, KeepEvents: n.cfg.Ledger.KeepEvents, Release: Version(),
+		KeepBlocks: n.cfg.Ledger.KeepBlocks, KeepEvents: n.cfg.Ledger.KeepEvents, Clock: n.clock, Release: Version(),
 		Tenure: n.tenure,
 		Locate: func(value []byte) (op.Location, error) { return query.Locate(n.settings.geo.Atlas, value) },
 	})

@@ -27,6 +27,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/sys/clock"
 )
 
 // tickInterval is the least time between two ticks that a node sends for a deadline.
@@ -54,6 +55,8 @@ type Options struct {
 	OpsWait func() bool
 	// KeepBlocks is the age at which blocks are pruned. 0 keeps all.
 	KeepBlocks time.Duration
+	// Clock gives that age. nil is the system clock.
+	Clock *clock.Clock
 	// Replicator takes every write of blocks and of the signer's state. It is nil on a node without replicas.
 	Replicator store.Replicator
 	TestHooks
@@ -61,7 +64,7 @@ type Options struct {
 
 // TestHooks let a test stand in for the world outside. The zero value changes nothing.
 type TestHooks struct {
-	Now          func() time.Time // the clock that proposals and the age of blocks are checked against
+	Now          func() time.Time // the clock that proposals are checked against
 	StallTimeout time.Duration    // how long a block may be overdue before the ledger counts as stalled
 	LookupHost   func(ctx context.Context, host string) ([]string, error)
 	// Propose, if set, has the last word on this node's proposals. It lets a test play a proposer that lies.

@@ -29,7 +29,7 @@ func (e *Engine) pruneBlocks(ctx context.Context, s *services) {
 		// Without snapshots, a newcomer has no way in but to replay every block.
 		for more := e.State.Head().HashesAllState(); more && ctx.Err() == nil && e.Failure() == nil; {
 			err := catchPanic(func() (err error) {
-				more, err = e.pruneStep(s, e.Now().Add(-e.KeepBlocks))
+				more, err = e.pruneStep(s, e.Clock.StableDate().Add(-e.KeepBlocks))
 				return err
 			})
 			if err != nil {
