@@ -28,7 +28,10 @@ func (pl *peerLink) runApplier() error {
 			return nil
 		case <-pl.maintenanceDue:
 			pl.requestRemoteLogs()
-			pl.mesh.update(pl.syncRetained)
+			pl.mesh.update(func(batch *store.Batch) {
+				pl.syncRetained(batch)
+				pl.relayRetained(batch)
+			})
 		case body := <-pl.applyQueue:
 			if err := pl.applyFrame(body); err != nil {
 				return classifyError(err)
@@ -210,6 +213,7 @@ func (pl *peerLink) applyOutbox(batch *store.Batch, body aop.Body) (err error) {
 
 func (p *peer) recordGap(batch *store.Batch, missed uint64) {
 	p.missed.Add(missed)
+	p.dropFragments(batch)
 	p.state.renewNonce()
 	p.save(batch)
 	p.mesh.scheduleWantsUpdate(batch)

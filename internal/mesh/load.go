@@ -17,6 +17,7 @@ type storedPeer struct {
 	state                           peerState
 	outbox, inbox                   []*logstore.Log
 	localInterests, remoteInterests replayedLog
+	partialParcel                   []byte
 	stale                           []*logstore.Log // of no further use
 }
 
@@ -43,6 +44,9 @@ func (m *Mesh) load(node Node, logs []*logstore.Log) (*storedPeer, error) {
 		return s, nil
 	}
 	if s.addresses, err = m.loadAddresses(node.Name); err != nil {
+		return nil, err
+	}
+	if s.partialParcel, err = m.loadFragments(node.Name); err != nil {
 		return nil, err
 	}
 	for _, l := range logs {

@@ -136,6 +136,6 @@ func (p *peer) currentWants() map[wantlog.Want]bool {
 		}
 	}
 	digest := sha256.Sum256(token)
-	wants[wantlog.Want{Kind: wantlog.Token, Text: string(digest[:16])}] = true
+	wants[wantlog.Want{Kind: wantlog.Token, Text: string(append(digest[:tokenDigestBytes], p.mesh.features()))}] = true
 	return wants
 }

@@ -75,12 +75,14 @@ type Options struct {
 	Advertise []string // further addresses at which peers can reach Listen
 	Transport link.Transport
 
-	Rules       policy.Rules // checked
-	Mode        route.Mode
-	Area        route.Area
-	Listeners   []route.Listener // where clients that are redirected here can connect
-	OutboxLimit int64            // bytes queued for each peer
-	FeedLimit   int64            // bytes stored of each feed
+	Rules     policy.Rules // checked
+	Mode      route.Mode
+	Area      route.Area
+	Listeners []route.Listener // where clients that are redirected here can connect
+	// MemberSessions tells the other nodes of the member that sessions move to and from this one.
+	MemberSessions bool
+	OutboxLimit    int64 // bytes queued for each peer
+	FeedLimit      int64 // bytes stored of each feed
 
 	// HandleRequest, if set, responds to a peer's Request. It runs on a goroutine of its own.
 	HandleRequest func(ctx context.Context, from Node, request []byte) ([]byte, error)
@@ -123,6 +125,8 @@ type Mesh struct {
 	wantsDue     bool
 	clock        hybridClock
 	forwarding   forwarding
+	futureValues futureValues
+	handleParcel func(*store.Batch, Node, []byte)
 }
 
 // Open reads what is stored, and binds the listener.
@@ -132,6 +136,7 @@ func Open(opt Options) (*Mesh, error) {
 		peersByRoute: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{}, services: map[string]Handler{},
 	}
 	m.peers.Store(&map[string]*peer{})
+	m.futureValues = futureValues{arrived: map[string]uint64{}, start: mqtt.StampAt(now())}
 	m.forwarding.allowed = m.mayForward
 	m.router = route.New(route.Config{
 		Member: opt.Member, Mode: opt.Mode, Area: opt.Area, Listeners: opt.Listeners, Announce: m.announce,

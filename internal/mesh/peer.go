@@ -60,7 +60,10 @@ type peer struct {
 	inbox           outbox.Inbox
 	localInterests  localInterests
 	remoteInterests remoteInterests
-	retainedCursor  string                // the topic at which the scan of retained messages continues
+	retainedCursor  string // the topic at which the scan of retained messages continues
+	relay           relayState
+	unlinkedTicks   int
+	partialParcel   []byte                // the fragments that have come of the next parcel
 	droppedByCause  map[mqtt.Cause]uint64 // messages for the peer, since the last tick
 }
 
@@ -129,7 +132,7 @@ func (m *Mesh) newPeer(batch *store.Batch, node Node, s *storedPeer) *peer {
 	abandoned := s.dropStale(batch, m.opt.Name)
 	p := &peer{
 		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
-		state: s.state, droppedByCause: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
+		state: s.state, partialParcel: s.partialParcel, droppedByCause: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
 		outbox: outbox.Open(batch, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, m.nodeTime()),
 		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox},
 	}
@@ -158,6 +161,7 @@ func (p *peer) setNode(batch *store.Batch, node Node) {
 
 func (p *peer) start(batch *store.Batch) {
 	p.resumeWantLog(batch)
+	p.startRelay()
 	p.spawn(p.maintainLink)
 }
 
@@ -178,6 +182,7 @@ func (p *peer) drop(batch *store.Batch) {
 	delete(p.mesh.peersByRoute, p.route)
 	p.outbox.Drop(batch)
 	p.inbox.Drop(batch)
+	p.dropFragments(batch)
 	p.localInterests.Drop(batch)
 	p.remoteInterests.drop(batch)
 	batch.Delete(stateKey(p.Name))
@@ -197,6 +202,7 @@ func (p *peer) countDropped(cause mqtt.Cause, messages uint64) {
 
 func (p *peer) tick(batch *store.Batch) {
 	p.outbox.Trim(batch)
+	p.tickRelay()
 	if p.localInterests.NeedsCompaction() {
 		p.beginWantLog(batch)
 	}

@@ -193,7 +193,7 @@ func (pl *peerLink) dispatch(body aop.Body) error {
 func (pl *peerLink) handleHello() {
 	p := pl.peer
 	pl.mesh.store.Locked(func() {
-		p.established, p.route.Linked = pl, true
+		p.established, p.route.Linked, p.unlinkedTicks = pl, true, 0
 		pl.mesh.feeds.AddPeer(&pl.feeds)
 	})
 	pl.mesh.feeds.UpdateOffers(&pl.feeds)
@@ -222,7 +222,7 @@ func (pl *peerLink) acknowledge(want *aop.Want) error {
 	case l == p.outbox.Oldest():
 		pl.mesh.update(func(batch *store.Batch) {
 			p.outbox.Acknowledge(batch, l, seal)
-			if !p.state.retainedSynced {
+			if !p.state.retainedSynced || len(p.relay.sending) > 0 {
 				pl.maintenanceDue.notify()
 			}
 		})

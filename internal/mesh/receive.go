@@ -29,8 +29,9 @@ type inbound struct {
 	message     mqtt.Message // under its topic here, unless it is refused
 	remoteTopic string
 	groups      []string
-	isValue     bool          // see outbox.Envelope
-	refusal     *mqtt.Refusal // why it may not enter, or nil
+	isValue     bool             // see outbox.Envelope
+	refusal     *mqtt.Refusal    // why it may not enter, or nil
+	fragment    *outbox.Fragment // if it is set, there is no message
 }
 
 // frameDecoder decodes and checks the messages of one frame without the store's lock, so that a peer's input does not
@@ -76,9 +77,14 @@ func (d *frameDecoder) decode(envelopes []byte, inDatagram bool) error {
 		if len(d.messages) == maxRecords {
 			return errTooManyRecords
 		}
+		encoded := r.Bytes()
+		if fragment := outbox.DecodeFragment(encoded); fragment != nil && !live {
+			d.messages = append(d.messages, inbound{fragment: fragment})
+			continue
+		}
 		m.Topic = d.remoteTopic // An equal topic is then not allocated again.
 		envelope := outbox.Envelope{Message: &m}
-		fence, err := envelope.DecodeWithoutFence(r.Bytes())
+		fence, err := envelope.DecodeWithoutFence(encoded)
 		if err != nil {
 			return err
 		}
@@ -96,7 +102,7 @@ func (d *frameDecoder) decode(envelopes []byte, inDatagram bool) error {
 				return err
 			}
 		}
-		d.messages = append(d.messages, inbound{m, remoteTopic, envelope.Groups, envelope.Value, refusal})
+		d.messages = append(d.messages, inbound{m, remoteTopic, envelope.Groups, envelope.Value, refusal, nil})
 	}
 	return nil
 }
@@ -111,15 +117,37 @@ func (d *frameDecoder) deliver(batch *store.Batch, inDatagram bool) error {
 		if !inDatagram || !m.Retain { // A retained message in a datagram is counted with its copy in the outbox.
 			count++
 		}
-		m.Origin, m.Audience.OnlyGroups, m.Audience.Groups = p.origin, true, in.groups
+		if in.fragment != nil {
+			if err := p.receiveFragment(batch, in.fragment); err != nil {
+				return err
+			}
+			continue
+		}
+		relayed := in.isValue && m.Retain && m.Origin != "" && p.isSibling()
+		if !relayed {
+			m.Origin = p.origin
+		}
+		m.Audience.OnlyGroups, m.Audience.Groups = true, in.groups
 		if in.refusal != nil {
 			mesh.broker.RefuseInjection(batch, m, in.refusal)
 			continue
 		}
-		if len(in.groups) == 0 {
+		if len(in.groups) == 0 && !relayed {
 			mesh.router.Received(p.route, in.remoteTopic, m)
 		}
-		if !mesh.isSupersededWill(m) && (!m.Retain || mesh.acceptsRetained(m, in.isValue, inDatagram)) {
+		var accepted bool
+		switch {
+		case relayed:
+			accepted = mesh.acceptsRelayed(m)
+		case m.Retain:
+			accepted = mesh.acceptsRetained(m, in.isValue, inDatagram)
+		default:
+			accepted = !mesh.isSupersededWill(m)
+		}
+		if accepted && m.Retain {
+			mesh.noteValue(p, m)
+		}
+		if accepted {
 			mesh.broker.Inject(batch, m)
 		}
 	}

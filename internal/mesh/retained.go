@@ -4,7 +4,6 @@ package mesh
 
 import (
 	"crypto/sha256"
-	"math"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mesh/outbox"
@@ -18,6 +17,8 @@ const (
 	maxAhead = time.Minute
 	// scanBytes is the backlog at which a scan of the retained messages waits for the peer.
 	scanBytes = 1 << 20
+	// maxStamp is thousands of years ahead. No clock gives a stamp beyond it, and it leaves room for later ones.
+	maxStamp = 1 << 63
 )
 
 // hybridClock is a hybrid logical clock: the last stamp that was given or seen.
@@ -29,8 +30,31 @@ func (c *hybridClock) next(now mqtt.Millis) uint64 {
 }
 
 func (c *hybridClock) observe(stamp uint64, now mqtt.Millis) {
-	if stamp <= mqtt.StampAt(now.Add(maxAhead)) {
+	if !isFuture(stamp, now) {
 		*c = max(*c, hybridClock(stamp))
+	}
+}
+
+func isFuture(stamp uint64, now mqtt.Millis) bool { return stamp > mqtt.StampAt(now.Add(maxAhead)) }
+
+// futureValues keeps a stamp from the future from pinning its topic. Such a value counts as published when it arrived,
+// against any value whose own stamp is plausible.
+type futureValues struct {
+	arrived map[string]uint64 // by topic, as a stamp
+	start   uint64            // stands in for the values of earlier runs
+}
+
+// yields reports whether a topic's value has a stamp from the future, and arrived before a message was published.
+func (f *futureValues) yields(current, message *mqtt.Message, now mqtt.Millis) bool {
+	return current != nil && isFuture(current.Stamp, now) && !isFuture(message.Stamp, now) && message.Stamp >= max(f.start, f.arrived[message.Topic])
+}
+
+// note follows a message that becomes its topic's value.
+func (f *futureValues) note(message *mqtt.Message, now mqtt.Millis) {
+	if isFuture(message.Stamp, now) {
+		f.arrived[message.Topic] = mqtt.StampAt(now)
+	} else {
+		delete(f.arrived, message.Topic)
 	}
 }
 
@@ -43,17 +67,26 @@ func (m *Mesh) stamp(message *mqtt.Message, replaced uint64) {
 		return
 	}
 	message.Stamp = m.clock.next(mqtt.MillisOf(m.opt.Clock.StableDate()))
-	if !alone {
-		message.Stamp = max(message.Stamp, min(replaced, math.MaxUint64-2)+2)
+	if !alone && replaced < maxStamp {
+		message.Stamp = max(message.Stamp, replaced+2)
 	}
+	m.futureValues.note(message, now())
 }
 
 // acceptsRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
 // to be kept.
 func (m *Mesh) acceptsRetained(message *mqtt.Message, isValue, inDatagram bool) bool {
+	date := now()
 	message.Stamp = max(message.Stamp, 1)
-	m.clock.observe(message.Stamp, now())
+	if message.Stamp >= maxStamp {
+		message.Stamp = m.clock.next(date)
+	}
+	m.clock.observe(message.Stamp, date)
 	current := m.broker.Retained(message.Topic)
+	message.Replaces = m.futureValues.yields(current, message, date)
+	if message.Supersedes(current) {
+		m.futureValues.note(message, date)
+	}
 	switch {
 	case isValue:
 		// Ordinary subscribers are not sent the deletion of a value that never arrived here.
@@ -95,18 +128,31 @@ func (p *peer) restartRetainedSync(batch *store.Batch) {
 // syncRetained puts the next few retained values and deletions of our own clients in the outbox, if the peer needs
 // them.
 func (pl *peerLink) syncRetained(batch *store.Batch) {
+	p := pl.peer
+	if p.state.retainedSynced {
+		return
+	}
+	if pl.scanRetained(batch, &p.retainedCursor, func(m *mqtt.Message) bool { return m.Origin == "" }) {
+		p.state.retainedSynced = true
+		p.save(batch)
+	}
+}
+
+// scanRetained puts the next few chosen values that the peer may have in its outbox, as far as that has room. It
+// advances the cursor, and reports whether the scan has reached the last topic.
+func (pl *peerLink) scanRetained(batch *store.Batch, cursor *string, chosen func(*mqtt.Message) bool) (done bool) {
 	p, f := pl.peer, &pl.mesh.forwarding
 	hasRoom := func() bool { return p.outbox.Backpressure.Used() < min(scanBytes, p.outbox.Backpressure.Limit/2) }
-	if p.state.retainedSynced || p.remoteInterests.log == nil || !hasRoom() || pl.mesh.store.DiskLow() {
-		return
+	if p.remoteInterests.log == nil || !hasRoom() || pl.mesh.store.DiskLow() {
+		return false
 	}
 	terms, at, report := p.terms.Load(), pl.mesh.nodeTime(), p.auditFunc("")
 	var more bool
-	p.retainedCursor, more = pl.mesh.broker.ScanRetained(p.retainedCursor, func(m *mqtt.Message) bool {
+	*cursor, more = pl.mesh.broker.ScanRetained(*cursor, func(m *mqtt.Message) bool {
 		if !hasRoom() {
 			return false
 		}
-		if m.Origin == "" && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && outbox.Size(m) <= outbox.MaxMessage {
+		if chosen(m) && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && outbox.Size(m) <= outbox.MaxMessage {
 			f.envelope = (&outbox.Envelope{Message: m, Value: true}).Append(f.envelope[:0])
 			p.outbox.Put(batch, f.envelope, at)
 			report(m)
@@ -115,8 +161,8 @@ func (pl *peerLink) syncRetained(batch *store.Batch) {
 	})
 	if more {
 		pl.maintenanceDue.notify()
-		return
+		return false
 	}
-	p.state.retainedSynced, p.retainedCursor = true, ""
-	p.save(batch)
+	*cursor = ""
+	return true
 }

@@ -180,8 +180,10 @@ func removeForbidden(envelopes []byte, terms *policy.Terms) (kept []byte, forbid
 		start := len(envelopes) - r.Len()
 		rec := r.Bytes()
 		_, err := envelope.DecodeWithoutFence(rec)
-		if err == nil && (envelope.Message.Topic == passed || terms.Sends(envelope.Message.Topic)) {
-			passed = envelope.Message.Topic
+		if outbox.DecodeFragment(rec) != nil || err == nil && (envelope.Message.Topic == passed || terms.Sends(envelope.Message.Topic)) {
+			if err == nil {
+				passed = envelope.Message.Topic
+			}
 			if len(forbidden) > 0 {
 				kept = record.AppendBytes(kept, rec)
 			}

@@ -60,7 +60,7 @@ func (p *peer) status() PeerStatus {
 		s.BytesSent, s.BytesReceived = s.BytesSent+sent, s.BytesReceived+received
 	}
 	// Until its want-log has come, we do not know what the peer is to be sent.
-	s.Connected = p.established != nil && p.remoteInterests.log != nil
+	s.Connected = p.linked()
 	if s.Connected {
 		s.Transport = string(p.established.conn.Transport)
 	} else if lastError := p.lastError.Load(); lastError != nil {

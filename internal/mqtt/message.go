@@ -76,6 +76,7 @@ type Message struct {
 
 	From     *Client // the publisher, if it is a client of this node
 	Audience Audience
+	Replaces bool // it supersedes its topic's value, whose Stamp is not to be believed
 }
 
 // Audience narrows which of the matching subscriptions get a message. The zero value is all of them.
@@ -120,7 +121,7 @@ func StampAt(t Millis) uint64 { return uint64(max(t, 0)) << 16 }
 // Supersedes reports whether m is a later value of a retained topic than old, which may be nil.
 // The ids settle equal stamps, so that every node decides alike.
 func (m *Message) Supersedes(old *Message) bool {
-	return old == nil || cmp.Or(cmp.Compare(m.Stamp, old.Stamp), cmp.Compare(m.ID.Run, old.ID.Run), cmp.Compare(m.ID.N, old.ID.N)) > 0
+	return old == nil || m.Replaces || cmp.Or(cmp.Compare(m.Stamp, old.Stamp), cmp.Compare(m.ID.Run, old.ID.Run), cmp.Compare(m.ID.N, old.ID.N)) > 0
 }
 
 // Clone returns a copy that shares no bytes with m.

@@ -71,17 +71,40 @@ func (fs *Feeds) unreplayed(interest *mqtt.Interest, c cursor) []history {
 	var missed []history
 	for name, f := range fs.feeds {
 		at, end := c[name], f.delivered
-		if end.seq > 0 && topic.Matches(filter, name) && (at.epoch < end.epoch || at.next <= end.record) {
+		if end.seq > 0 && topic.Matches(filter, name) && (at.epoch < end.epoch || at.epoch == end.epoch && at.next <= end.record) {
 			missed = append(missed, history{name, fs.origin(f), f.epochs, end})
 		}
 	}
 	return missed
 }
 
-// CaughtUp reports whether a replay has reached all that was delivered.
+// Position returns the cursor after all that was delivered, from which another node can go on.
+func (fs *Feeds) Position(interest *mqtt.Interest) []byte {
+	c := cursor{}
+	for _, h := range fs.unreplayed(interest, nil) {
+		c[h.topic] = bookmark{h.end.epoch, h.end.record + 1}
+	}
+	return c.encode()
+}
+
+// isAhead reports whether a cursor, which then comes from another node, is past what this node has of some feed.
+func (fs *Feeds) isAhead(c cursor) bool {
+	for name, at := range c {
+		var end position
+		if f := fs.feeds[name]; f != nil {
+			end = f.delivered
+		}
+		if at.epoch > end.epoch || at.epoch == end.epoch && at.next > end.record+1 {
+			return true
+		}
+	}
+	return false
+}
+
+// CaughtUp reports whether a replay has reached all that was delivered, and no more.
 func (fs *Feeds) CaughtUp(interest *mqtt.Interest, encoded []byte) bool {
 	c, err := decodeCursor(encoded)
-	return err == nil && len(fs.unreplayed(interest, c)) == 0
+	return err == nil && len(fs.unreplayed(interest, c)) == 0 && !fs.isAhead(c)
 }
 
 // Replay returns about maxBytes of the records after a cursor. It runs without the lock.

@@ -91,6 +91,14 @@ func (t *Terms) Accepts(name string) (prefix string, ok bool) {
 	return t.imports[first].prefix, true
 }
 
+// Imported reports whether a topic of this node is one under which the member's messages can enter.
+func (t *Terms) Imported(name string) bool {
+	return slices.ContainsFunc(t.RemoteFilters(name), func(remote string) bool {
+		prefix, ok := t.Accepts(remote)
+		return ok && prefix+remote == name
+	})
+}
+
 // RemoteFilters turns a filter of this node into the filters to ask the member for: in its names, and cut to what we import.
 func (t *Terms) RemoteFilters(filter string) []string {
 	var remote []string
