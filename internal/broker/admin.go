@@ -70,7 +70,7 @@ func (b *Broker) Sessions(prefix, after string, limit int) (list []SessionInfo) 
 	var ids []string
 	b.store.Locked(func() {
 		for s := range b.sessions.All() {
-			if id := s.Client.ID; id > after && strings.HasPrefix(id, prefix) {
+			if id := s.Client.ID; id > after && strings.HasPrefix(id, prefix) && !isRemainder(s) {
 				ids = append(ids, id)
 			}
 		}
@@ -168,7 +168,7 @@ func (b *Broker) reauthorize(isAffected func(user string) bool) {
 				revoked = append(revoked, a)
 			}
 			if a == nil || who == nil {
-				who = b.offlinePrincipal(s.Client, s.Token)
+				who = b.storedPrincipal(s)
 			}
 			b.setPrincipal(s, who)
 		}

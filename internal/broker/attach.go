@@ -57,6 +57,8 @@ type SessionSpec struct {
 	ChecksText bool
 	// Redirectable is set if the client can be told to use another node.
 	Redirectable bool
+	// Roams is set if the session moves between nodes with its client. See Broker.Claim.
+	Roams bool
 }
 
 // Attachment is one client's use of its session, from Attach until Detach or Close. After that its methods do nothing.
@@ -78,6 +80,8 @@ type Attachment struct {
 
 	checksText   bool
 	redirectable bool
+	roams        bool
+	cleanStart   bool
 	moved        bool // since it was last considered for a redirect
 	detached     bool
 }
@@ -119,7 +123,7 @@ func (b *Broker) OpenSession(tx *Txn, spec *SessionSpec) (*Attachment, *mqtt.Ref
 	a := &Attachment{
 		Resumed: s != nil, broker: b, conn: spec.Conn, protocol: spec.Protocol, reauthorize: spec.Reauthorize,
 		maxInflight: min(cmp.Or(spec.MaxInflight, MaxInflight), MaxInflight), firstPlace: place, checksText: spec.ChecksText,
-		redirectable: spec.Redirectable,
+		redirectable: spec.Redirectable, roams: spec.Roams, cleanStart: spec.CleanStart,
 	}
 	if a.Resumed {
 		b.stopExpiryTimer(s) // A will that still waits is not sent [MQTT-3.1.3-9].
@@ -151,6 +155,9 @@ func (a *Attachment) Start(tx *Txn, sink Sink) {
 	if place := a.firstPlace; place != nil {
 		a.firstPlace = nil
 		b.geo.Move(tx, s, place)
+	}
+	if a.roams {
+		b.hooks.Roamer.Attached(tx, s, a.cleanStart)
 	}
 }
 
@@ -189,7 +196,7 @@ func (b *Broker) admitSession(tx *Txn, client *mqtt.Client, spec *SessionSpec) (
 	if refusal == nil && spec.Location != nil {
 		place, refusal = b.geo.ParsePlace(*spec.Location, geopolicy.FromClient, reason.ImplementationError)
 	}
-	if refusal == nil && spec.Redirectable && spec.Expiry == 0 && !oldIsPersistent {
+	if refusal == nil && spec.Redirectable && (spec.Expiry == 0 && !oldIsPersistent || b.mayFollow(spec.Roams)) {
 		refusal = b.redirect(&spec.Conn, place)
 	}
 	return place, refusal

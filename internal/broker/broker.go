@@ -35,7 +35,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/broker/share"
 	"github.com/waybill-broker/waybill/internal/broker/txn"
-	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -148,6 +147,9 @@ func (stored *Stored) Start(hooks Hooks) *Broker {
 	b := stored.broker
 	b.runner.Run(func(tx *Txn) {
 		b.hooks = hooks
+		if hooks.Roamer != nil {
+			hooks.Roamer.SetBroker(b)
+		}
 		for _, observer := range hooks.Observers {
 			for _, reporter := range b.runner.Reporters() {
 				reporter.AddObserver(observer)
@@ -168,7 +170,7 @@ func (stored *Stored) Start(hooks Hooks) *Broker {
 // startSessions puts the stored sessions to work. Every client counts as having left now, unless it left earlier.
 func (b *Broker) startSessions(tx *Txn, fromBackup bool, willGrace time.Duration) {
 	for s := range b.sessions.All() {
-		s.SetPrincipal(b.offlinePrincipal(s.Client, s.Token))
+		s.SetPrincipal(b.storedPrincipal(s))
 		if fromBackup {
 			// The client has long since released these identifiers, and a new message under one would seem a repeat.
 			s.ForgetReceived(tx)
@@ -181,13 +183,11 @@ func (b *Broker) startSessions(tx *Txn, fromBackup bool, willGrace time.Duration
 	for s := range b.sessions.All() {
 		b.stampWill(s, s.Left) // Before any will is published, and before any peer is heard.
 		for sub := range s.Subscriptions() {
-			sub.History = b.handlerOf(sub.Interest.Filter)
-			if refusal := b.geo.FenceSubscription(sub, geopolicy.FromStore); refusal != nil {
-				sub.Interest.Fence = geo.Nowhere() // It gets nothing, rather than everything.
-				tx.Report.Warn("a stored subscription gets no messages until its fence can be read again",
-					&mqtt.Action{Client: s.Client, Topic: sub.Interest.Filter, Cause: refusal.Cause, Detail: refusal.Detail})
-			}
+			b.resolveSubscription(tx, sub)
 			b.activate(tx, sub)
+		}
+		if b.hooks.Roamer != nil {
+			b.hooks.Roamer.Restored(tx, s)
 		}
 	}
 	b.groups.DeleteEmpty(tx)

@@ -60,6 +60,7 @@ func (a *Attachment) detach(tx *Txn, cause mqtt.Cause, detail string) {
 		s.Save(tx.Batch)
 	}
 	if !stopping {
+		b.sessionChanged(tx, s)
 		b.checkDeadlines(tx, s)
 	}
 }
@@ -84,6 +85,7 @@ func (b *Broker) checkDeadlines(tx *Txn, s *session.Session) {
 		} else {
 			b.publishWill(tx, s)
 			s.Save(tx.Batch)
+			b.sessionChanged(tx, s)
 		}
 	}
 	s.SweepIfDue(tx)
@@ -115,4 +117,5 @@ func (b *Broker) endSession(tx *Txn, s *session.Session, why string) {
 	b.publishWill(tx, s)
 	b.geo.Forget(tx, s)
 	s.Delete(tx, why)
+	b.sessionChanged(tx, s)
 }

@@ -20,6 +20,7 @@ type Hooks struct {
 	LocationWatchers     []LocationWatcher
 	Redirectors          []Redirector
 	Observers            []Observer
+	Roamer               Roamer             // nil if sessions never move
 	Handlers             map[string]Handler // by first level, such as "$asset"
 }
 

@@ -69,15 +69,15 @@ func (b *Broker) offerRetainedAround(tx *Txn, s *session.Session, from *geo.Plac
 }
 
 // RedirectIfMoved closes the attachment if its client has moved to where another node serves (MQTT 5, section 4.11).
-// Call it between requests. Only a client with no session to lose is redirected, and only once it has released its
-// QoS 2 messages, since it would otherwise send the next node a message that has been delivered.
+// Call it between requests. Only a client that loses no session by it is redirected. If its session ends, that waits
+// until it has released its QoS 2 messages, since it would otherwise send the next node a message that has been delivered.
 func (a *Attachment) RedirectIfMoved(tx *Txn) {
 	s := a.session
 	if !a.moved || !a.stillAttached(tx) || s.Expiry == 0 && s.Unreleased() > 0 {
 		return
 	}
 	a.moved = false
-	if !a.redirectable || s.Expiry > 0 {
+	if !a.redirectable || s.Expiry > 0 && !a.broker.mayFollow(a.roams) {
 		return
 	}
 	if redirection := a.broker.redirect(&a.conn, s.Place); redirection != nil {

@@ -39,7 +39,7 @@ func (b *Broker) Places() (places Places) {
 	}
 	b.runner.Run(func(tx *Txn) {
 		for s := range b.sessions.All() {
-			if s.Place != nil && hasRoom() {
+			if s.Place != nil && !isRemainder(s) && hasRoom() {
 				places.Clients = append(places.Clients, ClientPlace{s.Client.ID, "", s.Online(), s.Place})
 			}
 			for device, place := range b.geo.Devices(s, tx.Now) {
@@ -62,7 +62,7 @@ func (b *Broker) Places() (places Places) {
 				if !hasRoom() {
 					return
 				}
-				if sub.Interest.Fence != nil {
+				if sub.Interest.Fence != nil && !isRemainder(s) {
 					places.Subscriptions = append(places.Subscriptions, NamedFence{s.Client.ID, sub.Interest.Fence})
 				}
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/broker/once"
 	"github.com/waybill-broker/waybill/internal/broker/prefix"
 	"github.com/waybill-broker/waybill/internal/broker/session"
+	"github.com/waybill-broker/waybill/internal/broker/share"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
@@ -256,6 +257,9 @@ func (p *publication) dispatchOnce() *mqtt.Refusal {
 	refusal := p.dispatch()
 	if refusal == nil {
 		b.onceIDs.Add(p.tx.Batch, digest, p.tx.Now)
+		if b.Roams() {
+			b.hooks.Roamer.OnceUsed(p.tx.Batch, digest)
+		}
 	}
 	return refusal
 }
@@ -372,7 +376,7 @@ func (p *publication) deliver() {
 	p.tx.Work += (1 + d.Recipients) * (recordBytes + m.Size())
 	for i := range p.matches.Targets {
 		t := &p.matches.Targets[i]
-		if !audience.HasClient(t.Session.Client) {
+		if !audience.HasClient(t.Session.Client) || !t.Session.Collects(m) {
 			continue
 		}
 		d.SetOptions(&t.DeliveryOptions)
@@ -387,9 +391,7 @@ func (p *publication) deliver() {
 	for i, g := range p.matches.Groups {
 		elsewhere := i < len(p.route.Groups) && p.route.Groups[i].Elsewhere
 		if !elsewhere && audience.HasGroup(g.Name) {
-			to, result := p.addRecipient(), g.Deliver(p.tx, d)
-			*to = result.Recipient
-			p.noteOutcome(to, result.Storage)
+			p.deliverToGroup(g)
 		}
 	}
 	if len(p.action.Recipients) == 0 && !p.route.ReachedPeer() {
@@ -398,6 +400,21 @@ func (p *publication) deliver() {
 			p.action.Cause = mqtt.CauseFence
 		}
 	}
+}
+
+// deliverToGroup gives the message to a member of a group, unless another node has it too and does that.
+func (p *publication) deliverToGroup(g *share.Group) {
+	audience, takes := &p.message.Audience, true
+	turn := audience.Turn
+	if topic.Reserved(p.message.Topic) && p.broker.Roams() {
+		takes, audience.Turn = p.broker.hooks.Roamer.TakesForGroup(p.tx, g.Name, p.message)
+	}
+	if takes {
+		to, result := p.addRecipient(), g.Deliver(p.tx, &p.delivery)
+		*to = result.Recipient
+		p.noteOutcome(to, result.Storage)
+	}
+	audience.Turn = turn
 }
 
 func (p *publication) addRecipient() *mqtt.Recipient {

@@ -52,6 +52,8 @@ func (a *Attachment) Subscribe(tx *Txn, spec SubscriptionSpec) Result {
 	b.activate(tx, sub)
 	if old != nil {
 		b.deactivate(tx, old)
+	} else if b.hooks.Roamer != nil {
+		b.hooks.Roamer.FilterAdded(tx, sub)
 	}
 	tx.Report.Action(&action)
 	if place != nil {

@@ -42,6 +42,11 @@ func (h handler) Subscribe(interest *mqtt.Interest) ([]byte, *mqtt.Refusal) {
 	return nil, nil
 }
 
+// Position is where a subscription goes on when its session moves to another node.
+func (h handler) Position(*mqtt.Interest) []byte {
+	return replayCursor{network: h.network, seq: h.relayed.seq}.encode()
+}
+
 // CaughtUp is also false for a replay that is ahead of the relay. Otherwise its subscription would receive live events
 // from before its start.
 func (h handler) CaughtUp(_ *mqtt.Interest, encoded []byte) bool {

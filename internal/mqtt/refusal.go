@@ -24,9 +24,10 @@ const (
 	CauseRepeat          Cause = "repeat"
 	CauseExpired         Cause = "expired"
 	CauseQueueFull       Cause = "queue_full"
-	CauseOffline         Cause = "offline"    // QoS 0 is not kept for a client that is away
-	CauseRejected        Cause = "rejected"   // the subscriber answered with a failure code
-	CauseSuperseded      Cause = "superseded" // a will or a replayed value whose topic has a later value
+	CauseOffline         Cause = "offline"     // QoS 0 is not kept for a client that is away
+	CauseRejected        Cause = "rejected"    // the subscriber answered with a failure code
+	CauseSuperseded      Cause = "superseded"  // a will or a replayed value whose topic has a later value
+	CauseUnconfirmed     Cause = "unconfirmed" // it was in flight at QoS 2 when its client had to start afresh on another node
 	CauseSessionEnded    Cause = "session_ended"
 )
 

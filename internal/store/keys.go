@@ -21,6 +21,7 @@ const (
 	LedgerJournal Prefix = 'j' // ledger: ops that wait for a block
 	Gateway       Prefix = 'w' // gateway: the relay's cursor
 	Mesh          Prefix = 'm' // mesh
+	Roaming       Prefix = 'v' // roaming: the sessions, wills and groups of the member's other nodes
 	SignedLogs    Prefix = 'l' // logstore
 	Entities      Prefix = 'e' // entity: context entities, their subscriptions and queued notifications
 	Private       Prefix = 'p' // private: values, and the names of files

@@ -31,6 +31,8 @@ func (s *Session) DeliverAs(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storag
 		if r.Outcome == mqtt.Sent && (len(s.replays) > 0 || s.queue.Waiting() > 0) {
 			s.earnCredit(d.Message)
 		}
+	case s.held != nil:
+		s.hold(tx, d, &r)
 	case !s.queue.Backpressure.Admits(tx.Now):
 		r.Cause = mqtt.CauseQueueFull
 	case s.queue.WouldWrite() && s.set.BatchFull(tx.Batch):

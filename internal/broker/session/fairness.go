@@ -36,6 +36,9 @@ func (r *queuedReplays) add(q *queue.Queue, m *mqtt.Message) {
 // queue, and the next portion when that one has been sent.
 func (s *Session) mayReplay(tx *txn.Txn) bool {
 	q := s.queue
+	if s.held != nil {
+		return false
+	}
 	if q.Waiting() == 0 {
 		return s.HasRoom()
 	}

@@ -32,6 +32,10 @@ type Session struct {
 	queue       *queue.Queue
 	window      state.Window
 	maxInflight int
+	held        *queue.Queue // nil unless new messages wait for older ones from another node
+
+	// Gate is nil unless the session is moving between nodes.
+	Gate Gate
 
 	// Header is written to the store by Save.
 	state.Header
@@ -147,6 +151,10 @@ func (s *Session) Delete(tx *txn.Txn, why string) {
 		if slot.Step == state.Done || slot.Step == state.AwaitPubcomp {
 			lost--
 		}
+	}
+	if s.held != nil {
+		lost += s.held.Len()
+		s.held.Delete(tx.Queues)
 	}
 	tx.Report.Discard(&mqtt.Action{Client: s.Client, Detail: why}, lost)
 	s.queue.Delete(tx.Queues)

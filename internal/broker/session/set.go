@@ -116,6 +116,11 @@ func (set *Set) loadSession(clientID string, value []byte, now mqtt.Millis) erro
 	}
 	s := set.add(header, q)
 	s.saved, s.queuedReplays.overtaken = true, q.Tail()
+	if header.Held != 0 {
+		if s.held, _, err = set.Queues.Restore(queue.ID(header.Held), now); err != nil {
+			return err
+		}
+	}
 	if steps == nil {
 		return nil
 	}

@@ -23,18 +23,8 @@ func (c *client) handleConnect(tx *broker.Txn, h *handshake) {
 	s.readers[tx.Slot].packets++
 	s.readers[tx.Slot].bytes += uint64(h.size)
 
-	ack := packet.Connack{
-		ReceiveMaximum:    s.limits.ReceiveMaximum,
-		TopicAliasMaximum: s.limits.TopicAliasMaximum,
-		MaximumPacketSize: uint32(min(s.limits.MaxPacketSize, packet.MaxAnnouncedSize)),
-	}
-	if _, asks := h.Props.Carried.User(packet.ViaProperty); asks {
-		ack.Via = s.brokerID
-	}
-	if s.exceedsKeepAlive(h.KeepAlive) {
-		ack.ServerKeepAlive = s.limits.MaxKeepAlive
-	}
-	identity, refusal := c.checkConnect(h, &ack)
+	ack := s.newConnack(h)
+	identity, refusal := c.checkConnect(h, ack)
 	if refusal != nil {
 		s.broker.RefuseSession(tx, identity, &h.info, refusal)
 	} else {
@@ -51,6 +41,21 @@ func (c *client) handleConnect(tx *broker.Txn, h *handshake) {
 	c.aliases.maxIn, c.aliases.maxOut = ack.TopicAliasMaximum, min(s.limits.TopicAliasMaximum, h.Props.TopicAliasMaximum)
 	c.startKeepAlive(tx, cmp.Or(ack.ServerKeepAlive, h.KeepAlive))
 	c.attachment.Start(tx, c)
+}
+
+func (s *Server) newConnack(h *handshake) *packet.Connack {
+	ack := &packet.Connack{
+		ReceiveMaximum:    s.limits.ReceiveMaximum,
+		TopicAliasMaximum: s.limits.TopicAliasMaximum,
+		MaximumPacketSize: uint32(min(s.limits.MaxPacketSize, packet.MaxAnnouncedSize)),
+	}
+	if _, asks := h.Props.Carried.User(packet.ViaProperty); asks {
+		ack.Via = s.brokerID
+	}
+	if s.exceedsKeepAlive(h.KeepAlive) {
+		ack.ServerKeepAlive = s.limits.MaxKeepAlive
+	}
+	return ack
 }
 
 func (s *Server) exceedsKeepAlive(seconds uint16) bool {
@@ -101,7 +106,7 @@ func (s *Server) sessionSpec(h *handshake, identity mqtt.Client) *broker.Session
 		},
 		Conn: h.info, Protocol: h.Version.String(), ChecksText: true,
 		CleanStart: h.CleanStart, Expiry: h.Props.SessionExpiry, MaxInflight: int(h.Props.ReceiveMaximum),
-		Redirectable: h.Version == packet.V5,
+		Redirectable: h.Version == packet.V5, Roams: s.broker.Roams(),
 	}
 	if h.Version != packet.V5 && !h.CleanStart {
 		spec.Expiry = broker.NeverExpires

@@ -52,10 +52,25 @@ func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 	if h.refusal == nil {
 		h.grant, h.refusal = s.auth.Login(s.ctx, mqtt.Login{Conn: info, ClientID: h.ClientID, User: h.User, Password: h.Password})
 	}
+	endClaim := s.claimSession(h)
 	c := &client{server: s, peer: h.Peer(), isBridge: h.Bridge}
 	c.conn = s.hub.New(nc, h.rest, c)
 	s.broker.Update(func(tx *broker.Txn) { c.handleConnect(tx, h) })
+	endClaim()
 	c.conn.Run()
+}
+
+// claimSession brings the client's session from another node, if sessions move and the CONNECT is otherwise good.
+func (s *Server) claimSession(h *handshake) (done func()) {
+	if !s.broker.Roams() || h.ClientID == "" {
+		return func() {}
+	}
+	identity, refusal := (&client{server: s, peer: h.Peer()}).checkConnect(h, s.newConnack(h))
+	if refusal != nil {
+		return func() {}
+	}
+	done, h.refusal = s.broker.Claim(s.ctx, s.sessionSpec(h, identity))
+	return done
 }
 
 // countConnection reports whether a new connection is read at all, and whether its CONNECT must then be refused.

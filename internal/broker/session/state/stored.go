@@ -15,7 +15,7 @@ const NeverExpires = 0xFFFFFFFF
 // Header is a session without its subscriptions and messages. Numbers are uvarints.
 //
 //	flags  client-id(bytes)  user(bytes)  queue  expiry  left  [will: delay  ttl  message(bytes)]  [located  place(bytes)]
-//	[token: count, then each role(bytes)]
+//	[token: count, then each role(bytes)]  [held  roaming(bytes)]
 type Header struct {
 	Client *mqtt.Client
 	Queue  uint64      // its durable queue; 0 if only the will outlives the process
@@ -27,6 +27,9 @@ type Header struct {
 	Located mqtt.Millis // when the client last gave that
 
 	Token *mqtt.Token // if the client last logged in with one
+
+	Held    uint64 // the queue of the messages that wait for older ones from another node, or 0
+	Roaming []byte // belongs to the broker's Roamer
 }
 
 // Will is a message that waits for its client to go.
@@ -42,6 +45,7 @@ const (
 	headerWillTTL
 	headerPlace
 	headerToken
+	headerRoaming
 	headerFlagsEnd
 )
 
@@ -60,6 +64,9 @@ func (h *Header) Append(b []byte) []byte {
 	if h.Token != nil {
 		flags |= headerToken
 	}
+	if h.Held != 0 || len(h.Roaming) > 0 {
+		flags |= headerRoaming
+	}
 	b = record.AppendBytes(record.AppendBytes(binary.AppendUvarint(b, flags), h.Client.ID), h.Client.User)
 	b = binary.AppendUvarint(b, h.Queue)
 	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(h.Expiry)), uint64(h.Left))
@@ -75,6 +82,9 @@ func (h *Header) Append(b []byte) []byte {
 		for _, role := range h.Token.Roles {
 			b = record.AppendBytes(b, role)
 		}
+	}
+	if flags&headerRoaming != 0 {
+		b = record.AppendBytes(binary.AppendUvarint(b, h.Held), h.Roaming)
 	}
 	return b
 }
@@ -102,6 +112,9 @@ func (h *Header) Decode(b []byte) error {
 		for n := r.Uvarint(); n > 0 && r.Err() == nil; n-- {
 			h.Token.Roles = append(h.Token.Roles, r.Text())
 		}
+	}
+	if flags&headerRoaming != 0 {
+		h.Held, h.Roaming = r.Uvarint(), append([]byte(nil), r.Bytes()...)
 	}
 	if flags >= headerFlagsEnd {
 		r.Fail()
