@@ -30,7 +30,7 @@ const layers = `
 	internal/web
 	internal/protocol
 	internal/gateway
-	internal/private
+	internal/private internal/roaming
 	internal/broker internal/mesh internal/ledger internal/audit internal/entity
 	internal/auth
 	internal/store/logstore internal/store/replica

@@ -59,7 +59,8 @@ func (n *Node) openMesh(hooks *broker.Hooks) error {
 		Listen: n.cfg.Listen.Mesh, Advertise: n.meshAddresses(), Transport: link.Transport(n.cfg.Mesh.Transport),
 		Rules: n.settings.rules, Mode: mode, Area: n.settings.geo.area, Listeners: n.redirectListeners(),
 		OutboxLimit: int64(n.cfg.Limits.Outbox), FeedLimit: int64(n.cfg.Limits.Feed),
-		Seed: n.answerSeed, HandleRequest: n.audit.answer, Throttle: n.audit.throttle,
+		MemberSessions: n.memberSessions(),
+		Seed:           n.answerSeed, HandleRequest: n.audit.answer, Throttle: n.audit.throttle,
 	}
 	if n.audit.recorder != nil {
 		opt.Observer = n.audit.recorder
@@ -102,6 +103,7 @@ func (n *Node) openMesh(hooks *broker.Hooks) error {
 func (n *Node) startMesh(b *broker.Broker) error {
 	n.mesh.Start(b)
 	n.onStop(n.closeMesh)
+	n.run(n.roaming.Run)
 	n.run(n.followDirectory)
 	n.run(n.askSeeds)
 	n.run(n.findPeersReplicas)

@@ -22,6 +22,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 	mqttserver "github.com/waybill-broker/waybill/internal/protocol/mqtt"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi"
+	"github.com/waybill-broker/waybill/internal/roaming"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/sys/clock"
@@ -59,6 +60,7 @@ type Node struct {
 	mesh      *mesh.Mesh
 	mqtt      *mqttserver.Server
 	ledger    *ledger.Ledger
+	roaming   *roaming.Roaming
 	gateway   *gateway.Gateway
 	ngsi      *ngsi.Server
 	web       *web.Server
@@ -123,7 +125,7 @@ func (n *Node) start() error {
 	}
 
 	hooks := broker.Hooks{Handlers: map[string]broker.Handler{}}
-	for _, open := range []func(*broker.Hooks) error{n.openLedger, n.openAudit, n.openMesh, n.openRedirect} {
+	for _, open := range []func(*broker.Hooks) error{n.openLedger, n.openAudit, n.openMesh, n.openRoaming, n.openRedirect} {
 		if err := open(&hooks); err != nil {
 			return err
 		}

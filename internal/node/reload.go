@@ -94,6 +94,7 @@ func needRestart(old, now *config.Config) (keys []string) {
 	note("auth.managed_users", old.Auth.ManagedUsers == now.Auth.ManagedUsers) // Only $CONTROL waits for the restart.
 	note("limits", old.Limits == now.Limits)
 	note("geo", reflect.DeepEqual(old.Geo, now.Geo))
+	note("mesh.sessions", old.Mesh.Sessions == now.Mesh.Sessions)
 	note("mesh.routing", old.Mesh.Routing == now.Mesh.Routing)
 	note("mesh.transport", old.Mesh.Transport == now.Mesh.Transport)
 	note("mesh.advertise", reflect.DeepEqual(old.Mesh.Advertise, now.Mesh.Advertise))

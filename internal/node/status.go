@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/internal/private"
 	"github.com/waybill-broker/waybill/internal/protocol/outbound"
+	"github.com/waybill-broker/waybill/internal/roaming"
 	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
@@ -35,6 +36,7 @@ type Status struct {
 	Ledger           op.LedgerStatus      `json:"ledger"`
 	NGSI             []entity.TenantStats `json:"ngsi,omitempty"`
 	Private          private.Status       `json:"private"`
+	Roaming          *roaming.Status      `json:"roaming,omitempty"` // with mesh.sessions: member
 	Restored         *RestoreStatus       `json:"restored,omitempty"`
 	Standby          bool                 `json:"standby,omitempty"` // only the replicas are reported
 	Replicas         []replica.Status     `json:"replicas,omitempty"`

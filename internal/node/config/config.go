@@ -152,7 +152,7 @@ func Default(dir string) *Config {
 			Cache:             store.DefaultMemory,
 		},
 		Auth:  Auth{JWT: defaultJWT()},
-		Mesh:  Mesh{Routing: "auto", Transport: "tcp"},
+		Mesh:  Mesh{Routing: "auto", Sessions: "node", Transport: "tcp"},
 		Audit: Audit{Enabled: true, MaxSize: 2 << 30, MaxAge: 720 * time.Hour},
 		NGSI:  NGSI{MaxSize: 4 << 30},
 		Log:   Log{Format: "text"},

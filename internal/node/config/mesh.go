@@ -5,6 +5,7 @@ import "errors"
 // Mesh says how this node links to others, and what crosses between members.
 type Mesh struct {
 	Routing   string   `yaml:"routing" oneof:"events subscriptions both auto"`
+	Sessions  string   `yaml:"sessions" oneof:"node member"`
 	Transport string   `yaml:"transport" oneof:"tcp quic"`
 	Advertise []string `yaml:"advertise"` // further addresses at which peers can reach listen.mesh
 	Export    []Export `yaml:"export"`

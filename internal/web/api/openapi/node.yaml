@@ -100,6 +100,17 @@ components:
             problem: {type: string}
         standby: {type: boolean, description: "This replica serves no clients, and has only the replicas to report"}
         replicas: {type: array, items: {$ref: "#/components/schemas/Replica"}}
+        roaming:
+          type: object
+          description: The sessions that move between the member's nodes, if mesh.sessions is member
+          required: [moved_in, moved_out, started_afresh, wills_published, leaving, elsewhere]
+          properties:
+            moved_in: {type: integer}
+            moved_out: {type: integer}
+            started_afresh: {type: integer, description: Clients whose session was on a node that could not be reached}
+            wills_published: {type: integer, description: Wills published for a silent node}
+            leaving: {type: integer, description: Sessions that have moved away and for which messages are still held or collected}
+            elsewhere: {type: integer, description: Sessions known to be on the other nodes}
         restored:
           type: object
           description: The last restore of this directory, if there has been one

@@ -53,6 +53,7 @@ const causes = new Map([
   ['offline', 'The subscriber was away, and QoS 0 is not kept.'],
   ['rejected', 'The subscriber answered with a failure code.'],
   ['superseded', 'Its topic had a later value.'],
+  ['unconfirmed', 'It was in flight when its subscriber had to start afresh on another node.'],
   ['session_ended', 'The subscriber’s session ended while it waited.'],
 ]);
 
