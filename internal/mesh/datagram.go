@@ -87,9 +87,9 @@ func (pl *peerLink) queueInDatagram(envelope []byte, after uint64) bool {
 	return true
 }
 
-// removeForbiddenLive removes from the queued datagrams the messages that new terms forbid, and returns their
+// removeForbiddenFromDatagrams removes from the queued datagrams the messages that new terms forbid, and returns their
 // envelopes.
-func (pl *peerLink) removeForbiddenLive(terms *policy.Terms) (all [][]byte) {
+func (pl *peerLink) removeForbiddenFromDatagrams(terms *policy.Terms) (all [][]byte) {
 	pl.mu.Lock()
 	defer pl.mu.Unlock()
 	for i, d := range pl.datagrams.queue {

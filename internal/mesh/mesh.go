@@ -224,7 +224,7 @@ func (m *Mesh) SetRules(rules policy.Rules) {
 			p.terms.Store(m.termsFor(p.Member))
 			p.checkRetainedSync(batch)
 			if p.established != nil {
-				p.dropForbidden(p.established.removeForbiddenLive(p.terms.Load()))
+				p.dropForbidden(p.established.removeForbiddenFromDatagrams(p.terms.Load()))
 			}
 		}
 		m.router.RefreshFilters()

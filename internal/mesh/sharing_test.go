@@ -68,7 +68,7 @@ func TestWithholdKeepsTheRestInOrder(t *testing.T) {
 	c := &peerLink{}
 	c.datagrams.add(append([]byte{datagramMessages}, list("a/1", "b", "a/2", "b", "a/2")...), 0)
 	want := append([]byte{datagramMessages}, list("a/1", "a/2", "a/2")...)
-	forbidden := len(c.removeForbiddenLive(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2")))
+	forbidden := len(c.removeForbiddenFromDatagrams(policy.Rules{Export: sharing("a/#")}.Terms("m1", "m2")))
 	if forbidden != 2 || !bytes.Equal(c.datagrams.queue[0].content, want) || c.datagrams.bytes != datagramOverhead+len(want) {
 		t.Fatalf("%d withheld, leaving %+v", forbidden, c.datagrams)
 	}
