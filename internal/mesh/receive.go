@@ -78,7 +78,7 @@ func (d *frameDecoder) decode(envelopes []byte, inDatagram bool) error {
 			return errTooManyRecords
 		}
 		encoded := r.Bytes()
-		if fragment := outbox.DecodeFragment(encoded); fragment != nil && !live {
+		if fragment := outbox.DecodeFragment(encoded); fragment != nil && !inDatagram {
 			d.messages = append(d.messages, inbound{fragment: fragment})
 			continue
 		}

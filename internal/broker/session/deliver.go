@@ -32,7 +32,7 @@ func (s *Session) DeliverAs(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storag
 			s.earnCredit(d.Message)
 		}
 	case s.held != nil:
-		s.hold(tx, d, &r)
+		storage = s.hold(tx, d, r)
 	case !s.queue.Backpressure.Admits(tx.Now):
 		r.Cause = mqtt.CauseQueueFull
 	case s.queue.WouldWrite() && s.set.BatchFull(tx.Batch):

@@ -111,15 +111,16 @@ func (s *Session) ImportDeliveries(tx *txn.Txn, moving *state.Moving) {
 // Holding reports whether new messages are held back.
 func (s *Session) Holding() bool { return s.held != nil }
 
-func (s *Session) hold(tx *txn.Txn, d *Delivery, r *Result) {
+func (s *Session) hold(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storage Storage) {
 	if !s.held.Backpressure.Admits(tx.Now) || s.set.BatchFull(tx.Batch) {
 		r.Cause = mqtt.CauseQueueFull
-		return
+		return storage
 	}
-	r.Outcome, r.Stored = mqtt.Queued, s.held.Push(tx.Queues, d.Record(s.set.Queues), true, tx.Now)
+	r.Outcome, storage.Stored = mqtt.Queued, s.held.Push(tx.Queues, d.Record(s.set.Queues), true, tx.Now)
 	if s.held.Backpressure.Throttles(tx.Now) {
-		r.Full = &s.held.Backpressure
+		storage.Full = &s.held.Backpressure
 	}
+	return storage
 }
 
 // ReleaseHeld moves the next of the messages that were held back to the queue. If there are more, it calls again when
@@ -153,7 +154,7 @@ func (s *Session) AddEntry(tx *txn.Txn, e *state.Entry) {
 		var d Delivery
 		d.Reset(m, 1)
 		d.DeliveryOptions = e.DeliveryOptions
-		s.enqueue(tx, &d, &r)
+		s.enqueue(tx, &d, &r.Recipient)
 	}
 	tx.Report.Progress(m, r.Recipient)
 }
