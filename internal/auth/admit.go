@@ -16,11 +16,16 @@ func (g *Guard) admit(login mqtt.Login, grant mqtt.Grant) (mqtt.Grant, *mqtt.Ref
 		return mqtt.Grant{}, refusal
 	}
 	login.Password = nil
+	authorities := g.policyOn(login.Conn).settings.ClientCAs
 	check := func() *mqtt.Refusal {
+		policy := g.policyOn(login.Conn)
+		if cert := login.Conn.Certificate; cert != nil && !policy.stillTrusts(cert, authorities) {
+			return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "the client's certificate is revoked, or its authority is not trusted")
+		}
 		if refusal := g.checkBans(&login, grant); refusal != nil {
 			return refusal
 		}
-		return g.checkManagedUser(login.ClientID, grant.User)
+		return g.checkManagedUser(policy, login.ClientID, grant.User)
 	}
 	if refusal := check(); refusal != nil {
 		return mqtt.Grant{}, refusal
@@ -48,8 +53,8 @@ func (g *Guard) checkBans(login *mqtt.Login, grant mqtt.Grant) *mqtt.Refusal {
 }
 
 // checkManagedUser holds for every way in which the name was proved.
-func (g *Guard) checkManagedUser(clientID, name string) *mqtt.Refusal {
-	switch user := g.managedUser(g.policy.Load(), name); {
+func (g *Guard) checkManagedUser(policy *Policy, clientID, name string) *mqtt.Refusal {
+	switch user := g.managedUser(policy, name); {
 	case user == nil:
 		return nil
 	case user.Disabled:

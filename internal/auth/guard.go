@@ -66,13 +66,12 @@ func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.
 // authenticate goes by the first that a client has of a certificate, a session of the console, a token and a password.
 // Failing all, it accepts the client unverified if anonymous clients are allowed.
 func (g *Guard) authenticate(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	policy, conn, user := g.policy.Load(), login.Conn, login.User
-	if commonName := certificateUser(conn); commonName != "" {
-		roots := policy.settings.ClientCAs
-		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policy.Load().stillTrusts(conn.Certificate, roots) }}, nil
+	policy, conn, user := g.policyOn(login.Conn), login.Conn, login.User
+	if commonName := policy.certificateUser(conn); commonName != "" {
+		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policyOn(conn).certificateUser(conn) != "" }}, nil
 	}
 	switch session := conn.Session; {
-	case session != nil && len(login.Password) == 0 && (user == "" || user == session.User) && session.Valid():
+	case session != nil && !policy.ownPasswords && len(login.Password) == 0 && (user == "" || user == session.User) && session.Valid():
 		return *session, nil
 	case policy.presentsToken(login):
 		return g.loginWithToken(ctx, policy.settings.Tokens, login.Password)
@@ -80,7 +79,7 @@ func (g *Guard) authenticate(ctx context.Context, login mqtt.Login) (mqtt.Grant,
 		return g.loginWithPassword(ctx, policy, login)
 	}
 	valid := func() bool {
-		current := g.policy.Load()
+		current := g.policyOn(conn)
 		return current.AllowsAnonymous(conn) && (user == "" || !current.VerifiesNames())
 	}
 	if !valid() {
@@ -112,9 +111,9 @@ func (g *Guard) loginWithPassword(ctx context.Context, policy *Policy, login mqt
 		return mqtt.Grant{}, mqtt.Refuse(reason.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "the user name or password is wrong")
 	}
 	g.throttle.recordSuccess(attempt)
-	encodedHash := account.encodedHash
+	encodedHash, conn := account.encodedHash, login.Conn
 	return mqtt.Grant{User: user, Valid: func() bool {
-		current := g.accountOf(g.policy.Load(), user)
+		current := g.accountOf(g.policyOn(conn), user)
 		return current != nil && current.encodedHash == encodedHash
 	}}, nil
 }

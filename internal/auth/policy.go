@@ -27,6 +27,11 @@ type Settings struct {
 	ClientCAs      *x509.CertPool // the authorities whose client certificates the TLS listeners accept
 	ManagedUsers   bool
 	Tokens         *token.Verifier // nil if no tokens are accepted
+
+	Revoked Revocations
+	// CertificateOnlyAdmits is set if a client with a certificate must log in as if it had none.
+	CertificateOnlyAdmits bool
+	Listeners             map[string]ListenerSettings // by mqtt.ConnInfo.ListenerID
 }
 
 // Policy holds the settings and the parsed files. It is immutable, and a reload replaces it.
@@ -34,6 +39,11 @@ type Policy struct {
 	settings  Settings
 	passwords *passwordFile // nil without a file
 	acl       *ACL          // nil without a file
+
+	listeners    map[string]*Policy
+	ownPasswords bool // This is the policy of a listener with its own password file.
+	// listenerHasPasswords is set if any listener of the node has a password file of its own.
+	listenerHasPasswords bool
 }
 
 // Load reads the files that the settings name. If both are bad, the error describes both.
@@ -47,6 +57,9 @@ func Load(settings Settings) (*Policy, error) {
 		p.acl, aclErr = readACL(settings.ACLFile)
 	}
 	if err := errors.Join(passwordErr, aclErr); err != nil {
+		return nil, err
+	}
+	if err := p.loadListeners(); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -80,13 +93,14 @@ func (p *Policy) Rules() []Rule {
 
 // AllowsAnonymous reports whether a client on conn needs neither a password nor a certificate.
 func (p *Policy) AllowsAnonymous(conn mqtt.ConnInfo) bool {
+	p = p.on(conn)
 	switch {
 	case conn.AllowAnonymous != nil:
 		return *conn.AllowAnonymous
 	case p.settings.AllowAnonymous != nil:
 		return *p.settings.AllowAnonymous
 	default:
-		return conn.Loopback && !p.VerifiesNames()
+		return conn.Loopback && p.isTrial()
 	}
 }
 
@@ -105,6 +119,9 @@ func (p *Policy) Tokens() *token.Verifier { return p.settings.Tokens }
 
 // stillTrusts reports whether this policy accepts a certificate that was verified against the earlier authorities.
 func (p *Policy) stillTrusts(cert *x509.Certificate, earlier *x509.CertPool) bool {
+	if p.settings.Revoked.Has(cert) {
+		return false
+	}
 	roots := p.settings.ClientCAs
 	if roots == nil || roots.Equal(earlier) {
 		return roots != nil
@@ -113,9 +130,9 @@ func (p *Policy) stillTrusts(cert *x509.Certificate, earlier *x509.CertPool) boo
 	return err == nil
 }
 
-// certificateUser returns the common name of the client's certificate, or "" if it has none.
-func certificateUser(conn mqtt.ConnInfo) string {
-	if conn.Certificate == nil {
+// certificateUser returns the common name of the client's certificate, or "" if it has none that logs it in.
+func (p *Policy) certificateUser(conn mqtt.ConnInfo) string {
+	if conn.Certificate == nil || p.settings.CertificateOnlyAdmits {
 		return ""
 	}
 	return conn.Certificate.Subject.CommonName

@@ -59,7 +59,7 @@ func (p *Principal) CanWrite(topic string) bool { return p.Rights == nil || p.Ri
 // Principal describes, under the present policy, a client whose login over conn was accepted. It does not wait.
 // local is true if the client is known to be on this machine.
 func (g *Guard) Principal(clientID string, grant mqtt.Grant, conn mqtt.ConnInfo, local bool) *Principal {
-	policy, client, token := g.policy.Load(), &mqtt.Client{ID: clientID, User: grant.User}, grant.Token
+	policy, client, token := g.policyOn(conn), &mqtt.Client{ID: clientID, User: grant.User}, grant.Token
 	who := &Principal{User: client.User, Method: policy.methodOf(client.User, token, conn), Token: token, Expires: grant.Expires}
 	var roleNames []string
 	if policy.settings.ManagedUsers {
@@ -78,7 +78,7 @@ func (p *Policy) methodOf(user string, token *mqtt.Token, conn mqtt.ConnInfo) Me
 	switch {
 	case user == "":
 		return MethodAnonymous
-	case certificateUser(conn) != "":
+	case p.certificateUser(conn) != "":
 		return MethodCertificate
 	case token != nil && p.settings.Tokens != nil:
 		return MethodToken
@@ -96,7 +96,7 @@ func (p *Policy) rolesOf(who *Principal, roleNames []string, local bool) Roles {
 		return who.Method.verified() && (slices.Contains(users, who.User) || slices.Contains(roleNames, role))
 	}
 	return Roles{
-		Admin:   has(managed.AdminRole, p.settings.Admins) || local && !p.VerifiesNames(),
+		Admin:   has(managed.AdminRole, p.settings.Admins) || local && p.isTrial(),
 		Auditor: has(managed.AuditorRole, p.settings.Auditors),
 	}
 }

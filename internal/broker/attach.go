@@ -133,6 +133,7 @@ func (b *Broker) OpenSession(tx *Txn, spec *SessionSpec) (*Attachment, *mqtt.Ref
 	}
 	a.session = s
 	s.Expiry, s.Left, s.Will, s.Token = spec.Expiry, 0, spec.Will, spec.Principal.Token
+	s.Listener = spec.Conn.ListenerID
 	if s.Durable() || s.Will != nil && !b.store.DiskLow() {
 		s.Save(tx.Batch)
 	}

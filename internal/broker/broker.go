@@ -56,7 +56,7 @@ type Broker struct {
 	clock            *clock.Clock
 	limits           Limits
 	maxBatchBytes    int64
-	offlinePrincipal func(*mqtt.Client, *mqtt.Token) *auth.Principal
+	offlinePrincipal func(*mqtt.Client, *mqtt.Token, string) *auth.Principal
 	hooks            Hooks
 	runner           *txn.Runner
 	log              *report.RateLimitedLog
@@ -100,7 +100,9 @@ func Open(opt Options) (*Stored, error) {
 		index:       index.New(), system: retain.InMemory(maxSystemBytes),
 	}
 	if b.offlinePrincipal == nil {
-		b.offlinePrincipal = func(client *mqtt.Client, _ *mqtt.Token) *auth.Principal { return &auth.Principal{User: client.User} }
+		b.offlinePrincipal = func(client *mqtt.Client, _ *mqtt.Token, _ string) *auth.Principal {
+			return &auth.Principal{User: client.User}
+		}
 	}
 	queues, err := queue.Open(b.store, b.limits.SessionQueue)
 	if err != nil {

@@ -3,6 +3,7 @@ package broker
 // This file parts a client from its session, and follows the session from then on: its will, its expiry and its end.
 
 import (
+	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker/session"
@@ -75,6 +76,11 @@ func (b *Broker) closeDamaged(s *session.Session, err error) {
 func (b *Broker) checkDeadlines(tx *Txn, s *session.Session) {
 	b.stopExpiryTimer(s)
 	next := s.Left + 1000*mqtt.Millis(s.Expiry)
+	// The sessions of the node's own bridges and webhooks wait for as long as their other ends are away.
+	capped := b.limits.SessionExpiry > 0 && !strings.HasPrefix(s.Client.ID, "$bridge/") && !strings.HasPrefix(s.Client.ID, "$webhook/")
+	if capped {
+		next = min(next, s.Left+mqtt.Millis(b.limits.SessionExpiry.Milliseconds()))
+	}
 	if next <= tx.Now || s.Expiry == 0 {
 		b.endSession(tx, s, "the session expired")
 		return
@@ -89,7 +95,7 @@ func (b *Broker) checkDeadlines(tx *Txn, s *session.Session) {
 		}
 	}
 	s.SweepIfDue(tx)
-	if s.Will == nil && s.Expiry == NeverExpires {
+	if s.Will == nil && s.Expiry == NeverExpires && !capped {
 		return
 	}
 	b.expiryTimers[s] = b.runner.RunAfter(time.Duration(next-tx.Now)*time.Millisecond, func(tx *Txn) {

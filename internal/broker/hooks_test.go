@@ -44,7 +44,7 @@ func ban(word string) (*banning, func(*rig)) {
 	b.word.Store(word)
 	return b, func(r *rig) {
 		r.mqtt.Auth = b
-		r.options.OfflinePrincipal = func(client *mqtt.Client, _ *mqtt.Token) *auth.Principal {
+		r.options.OfflinePrincipal = func(client *mqtt.Client, _ *mqtt.Token, _ string) *auth.Principal {
 			return b.SessionPrincipal(client.ID, mqtt.Grant{User: client.User}, mqtt.ConnInfo{})
 		}
 	}

@@ -87,7 +87,7 @@ func (b *Broker) confineResponse(client *mqtt.Client, m *mqtt.Message) (allowed 
 			m.Place = s.Place
 		}
 	} else {
-		allowed = b.offlinePrincipal(client, nil).CanWrite(m.Topic)
+		allowed = b.offlinePrincipal(client, nil, "").CanWrite(m.Topic)
 	}
 	fence, refusal := b.geo.PublishFence(client.User, m)
 	if !allowed || refusal != nil {

@@ -22,8 +22,8 @@ type Options struct {
 	Log    *slog.Logger // nil discards
 	Clock  *clock.Clock // nil is the system clock
 	// OfflinePrincipal gives the present rights of a client that is not connected. It is called under the store's lock.
-	// The token is that of the session's last login, or nil. If the function is nil, everything is allowed.
-	OfflinePrincipal func(*mqtt.Client, *mqtt.Token) *auth.Principal
+	// The token and the listener's id are those of the session's last login. If the function is nil, everything is allowed.
+	OfflinePrincipal func(client *mqtt.Client, token *mqtt.Token, listenerID string) *auth.Principal
 	// Workers is how many goroutines may call UpdateShared. 0 is one for each core.
 	Workers int
 	// MaxBatchBytes is how much may wait for the disk before messages are refused. 0 is the default.
@@ -42,6 +42,8 @@ type Limits struct {
 	Subscriptions     int   // subscriptions of one session
 	SubscriptionBytes int64 // memory of all subscriptions
 	RepeatIDs         int   // $once ids that are remembered
+
+	SessionExpiry time.Duration // how long a session outlives its connection at most; 0 is no cap
 }
 
 // DefaultLimits are set above what real sites bring.

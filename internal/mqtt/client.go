@@ -31,6 +31,10 @@ type ConnInfo struct {
 	Remote         netip.AddrPort    // where the client is
 	Certificate    *x509.Certificate // the client's, if it showed one that was verified
 	Session        *Grant            // the console's login, if the request carried its cookie
+
+	ListenerID     string // names a listener that has its own TLS settings, logins, ACL or limit; otherwise ""
+	MountPoint     string // what the listener puts before each of its clients' topics
+	MaxConnections int    // the listener's own limit; 0 is none
 }
 
 // Login is a client's claim to be a user.

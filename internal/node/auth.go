@@ -1,7 +1,6 @@
 package node
 
 import (
-	"crypto/tls"
 	"errors"
 	"slices"
 
@@ -10,13 +9,20 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
-func readPolicy(cfg *config.Config, secure *tls.Config) (*auth.Policy, error) {
+func readPolicy(cfg *config.Config, secure tlsByListener) (*auth.Policy, error) {
 	settings := auth.Settings{
 		PasswordFile: cfg.Path(cfg.Auth.PasswordFile), ACLFile: cfg.Path(cfg.Auth.ACLFile),
 		AllowAnonymous: cfg.Auth.AllowAnonymous, Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors, ManagedUsers: cfg.Auth.ManagedUsers,
 	}
-	if secure != nil {
-		settings.ClientCAs = secure.ClientCAs
+	shared := secure[""].clients
+	settings.ClientCAs, settings.Revoked, settings.CertificateOnlyAdmits = shared.ClientCAs, shared.Revoked, shared.CertificateOnlyAdmits
+	settings.Listeners = map[string]auth.ListenerSettings{}
+	for _, l := range cfg.Listen.Clients() {
+		if id := l.ID(); id != "" {
+			own := secure[id].clients
+			own.PasswordFile, own.ACLFile = cfg.Path(l.PasswordFile), cfg.Path(l.ACLFile)
+			settings.Listeners[id] = own
+		}
 	}
 	var tokenErr error
 	settings.Tokens, tokenErr = readTokenSettings(cfg)
@@ -31,14 +37,15 @@ func (n *Node) openAuth() (err error) {
 	n.startVerifier(n.settings.policy.Tokens())
 	n.auth = auth.NewGuard(n.member, n.settings.policy, n.users)
 	n.run(n.refreshTokenKeys)
-	n.listeners.tls.Store(n.settings.tls)
+	n.listeners.tls.Store(&n.settings.tls)
 	n.warnIfOpen(n.cfg)
 	n.onReload(n.reloadAuth)
 	return nil
 }
 
 func (n *Node) warnIfOpen(cfg *config.Config) {
-	if !cfg.Auth.VerifiesNames() {
+	hasPasswords := func(l config.ClientListener) bool { return l.PasswordFile != "" }
+	if !cfg.Auth.VerifiesNames() && !slices.ContainsFunc(cfg.Listen.Clients(), hasPasswords) {
 		n.log.Warn("there is no password file: wherever anonymous clients may connect, a user name is taken as claimed, " +
 			"and loopback clients are admins; that is for trying it out, so set auth.password_file before real use")
 	}
@@ -55,15 +62,17 @@ func (n *Node) warnIfOpen(cfg *config.Config) {
 }
 
 func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
-	s, err := settingsOf(cfg)
+	running := *cfg
+	running.Listen = n.cfg.Listen // Listeners change only at a restart, but their files are read again.
+	s, err := settingsOf(&running)
 	if err != nil {
 		return nil, err
 	}
-	if s.tls == nil && slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return l.Kind.TLS() }) {
+	if slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return l.Kind.TLS() && s.tls[l.ID()].config == nil }) {
 		return nil, errors.New("TLS listeners are open, so tls.cert and tls.key must stay: restart to close them")
 	}
 	return func() {
-		n.listeners.tls.Store(s.tls)
+		n.listeners.tls.Store(&s.tls)
 		n.startVerifier(s.policy.Tokens())
 		n.auth.Apply(s.policy)
 		n.broker.Reauthorize()

@@ -22,11 +22,11 @@ func (n *Node) openBroker() (*broker.Stored, error) {
 	return broker.Open(broker.Options{
 		Store: n.store, Limits: n.cfg.Limits.Broker(), Geo: n.settings.geo.Config, Log: n.log, Clock: n.clock, Restored: restored,
 		WillGrace: n.willGrace(),
-		OfflinePrincipal: func(client *mqtt.Client, token *mqtt.Token) *auth.Principal {
+		OfflinePrincipal: func(client *mqtt.Client, token *mqtt.Token, listenerID string) *auth.Principal {
 			if auth.IsReserved(client.ID) {
 				return n.linkPrincipal(client)
 			}
-			return logins.SessionPrincipal(client.ID, mqtt.Grant{User: client.User, Token: token}, mqtt.ConnInfo{})
+			return logins.SessionPrincipal(client.ID, mqtt.Grant{User: client.User, Token: token}, mqtt.ConnInfo{ListenerID: listenerID})
 		},
 	})
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"crypto/tls"
 	"errors"
 
 	"github.com/waybill-broker/waybill/internal/auth"
@@ -12,7 +11,7 @@ import (
 
 // settings is what a config comes to once its files are read and its texts parsed.
 type settings struct {
-	tls    *tls.Config // nil without a certificate
+	tls    tlsByListener
 	policy *auth.Policy
 	geo    geoSettings
 	rules  policy.Rules

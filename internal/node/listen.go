@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -18,6 +19,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 	mqttconn "github.com/waybill-broker/waybill/internal/protocol/mqtt/conn"
 	"github.com/waybill-broker/waybill/internal/sys/descriptors"
+	"github.com/waybill-broker/waybill/internal/sys/netlayer"
 )
 
 // acceptPause lets connections close when the process is out of file descriptors.
@@ -25,7 +27,7 @@ const acceptPause = 250 * time.Millisecond
 
 type listeners struct {
 	bound   []*listener
-	tls     atomic.Pointer[tls.Config]
+	tls     atomic.Pointer[tlsByListener]
 	serving sync.WaitGroup // connections that have a goroutine
 }
 
@@ -46,6 +48,9 @@ func (n *Node) Address(kind config.Kind) string {
 
 // address keeps the host as it was written: Go would show 0.0.0.0 as [::].
 func (l *listener) address() string {
+	if _, isUnix := l.UnixPath(); isUnix {
+		return l.Address
+	}
 	host, _, _ := net.SplitHostPort(l.Address)
 	boundHost, port, _ := net.SplitHostPort(l.socket.Addr().String())
 	if host == "" {
@@ -63,7 +68,7 @@ func (n *Node) bindListeners() error {
 		return nil
 	})
 	for _, wanted := range n.cfg.Listen.Clients() {
-		socket, err := net.Listen("tcp", wanted.Address)
+		socket, err := n.bind(wanted.Listener)
 		if err != nil {
 			return n.cannotListen(wanted.Key, wanted.Address, err)
 		}
@@ -72,12 +77,21 @@ func (n *Node) bindListeners() error {
 	return nil
 }
 
+func (n *Node) bind(l config.Listener) (net.Listener, error) {
+	if path, isUnix := l.UnixPath(); isUnix {
+		return netlayer.ListenUnix(n.cfg.Path(path))
+	}
+	return net.Listen("tcp"+l.IPVersion, l.Address)
+}
+
 // cannotListen explains why the address under a key could not be bound.
 func (n *Node) cannotListen(key, address string, err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return n.cfg.Errorf(key, "%s is already in use: stop the program that has it, or give this listener another port, "+
 			"in %s or with --set", address, config.FileName)
+	case strings.HasPrefix(address, "unix:"):
+		return n.cfg.Errorf(key, "%w: choose a short path, in a directory that this user may write", err)
 	case errors.Is(err, os.ErrPermission):
 		return n.cfg.Errorf(key, "this user may not listen on %s: choose a port above 1023", address)
 	default:
@@ -90,11 +104,15 @@ type mqttHandler func(net.Conn, mqtt.ConnInfo)
 
 func (n *Node) acceptClients(serve mqttHandler) {
 	n.web.HandleMQTT(serve)
-	secure := &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return n.listeners.tls.Load(), nil }}
 	for _, l := range n.listeners.bound {
 		socket, info := mqttconn.WrapListener(n.guard(l)), l.ConnInfo()
-		if l.Kind.TLS() {
-			socket = tls.NewListener(socket, secure)
+		if len(l.ProxyProtocol) > 0 {
+			socket = netlayer.BehindProxies(socket, l.proxies(), n.cfg.Limits.ConnectTimeout)
+		}
+		if l.Kind.TLS() && l.Kind != config.MQTTS { // serveMQTT adds TLS itself.
+			socket = tls.NewListener(socket, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+				return n.tlsOf(info).config, nil
+			}})
 		}
 		switch l.Kind {
 		case config.MQTT, config.MQTTS:
@@ -116,6 +134,16 @@ func (n *Node) acceptClients(serve mqttHandler) {
 		n.web.Close()
 		return nil
 	})
+}
+
+func (n *Node) tlsOf(info mqtt.ConnInfo) serverTLS { return (*n.listeners.tls.Load())[info.ListenerID] }
+
+func (l *listener) proxies() (prefixes []netip.Prefix) {
+	for _, network := range l.ProxyProtocol {
+		prefix, _ := network.Prefix() // The config has been checked.
+		prefixes = append(prefixes, prefix)
+	}
+	return prefixes
 }
 
 // guard turns clients away before the process runs out of file descriptors, and says so once a minute.
@@ -152,14 +180,23 @@ func (n *Node) accept(ctx context.Context, socket net.Listener, info mqtt.ConnIn
 }
 
 func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, info mqtt.ConnInfo, serve mqttHandler) {
-	if remote, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	address := conn.RemoteAddr() // This waits for a proxy's header.
+	stop()
+	if remote, ok := address.(*net.TCPAddr); ok {
 		info.Remote = netip.AddrPortFrom(remote.AddrPort().Addr().Unmap(), remote.AddrPort().Port())
 	}
-	if secured, ok := conn.(*tls.Conn); ok && !n.handshake(ctx, secured, &info) {
-		conn.Close()
+	if info.Listener != string(config.MQTTS) {
+		serve(conn, info)
 		return
 	}
-	serve(conn, info)
+	settings := n.tlsOf(info)
+	secured := tls.Server(netlayer.SplitHandshake(conn, settings.maxRecordSize), settings.config)
+	if !n.handshake(ctx, secured, &info) {
+		secured.Close()
+		return
+	}
+	serve(netlayer.LimitRecords(secured, settings.maxRecordSize), info)
 }
 
 func (n *Node) handshake(ctx context.Context, conn *tls.Conn, info *mqtt.ConnInfo) bool {

@@ -8,6 +8,9 @@ import (
 // redirectListeners are the listeners to which this member's other nodes may redirect clients.
 func (n *Node) redirectListeners() (listeners []route.Listener) {
 	for _, l := range n.listeners.bound {
+		if _, isUnix := l.UnixPath(); isUnix || l.MountPoint != "" || len(l.ProxyProtocol) > 0 {
+			continue // A client of another node could not use it as it used its own.
+		}
 		listeners = append(listeners, route.Listener{Kind: string(l.Kind), Address: l.address()})
 	}
 	return listeners

@@ -24,5 +24,11 @@ func ExposedSecrets(cfg *config.Config) []string {
 	for _, w := range cfg.Webhooks {
 		warnings = append(warnings, textfile.Exposure(cfg.Path(w.SecretFile), textfile.Others), textfile.Exposure(cfg.Path(w.TLS.Key), textfile.Others))
 	}
+	for _, l := range cfg.Listen.Clients() {
+		warnings = append(warnings, textfile.Exposure(cfg.Path(l.PasswordFile), textfile.Others))
+		if l.TLS != nil {
+			warnings = append(warnings, textfile.Exposure(cfg.Path(l.TLS.Key), textfile.Others))
+		}
+	}
 	return slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" })
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"math/big"
 	"net"
 	"testing"
 	"time"
@@ -49,6 +50,20 @@ func issue(t testing.TB, name string, by *Certificate) *Certificate {
 	pair, err := tls.X509KeyPair(certPEM, keyPEM)
 	assert.NoError(t, err)
 	return &Certificate{string(certPEM), string(keyPEM), pair, t}
+}
+
+// Revoke makes this authority's revocation list, in PEM form.
+func (c *Certificate) Revoke(revoked ...*Certificate) string {
+	list := &x509.RevocationList{Number: big.NewInt(1), ThisUpdate: time.Now(), NextUpdate: time.Now().Add(time.Hour)}
+	for _, cert := range revoked {
+		entry := x509.RevocationListEntry{SerialNumber: cert.pair.Leaf.SerialNumber, RevocationTime: time.Now()}
+		list.RevokedCertificateEntries = append(list.RevokedCertificateEntries, entry)
+	}
+	issuer := *c.pair.Leaf
+	issuer.KeyUsage = x509.KeyUsageCRLSign
+	der, err := x509.CreateRevocationList(rand.Reader, list, &issuer, c.pair.PrivateKey.(*ecdsa.PrivateKey))
+	assert.NoError(c.t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "X509 CRL", Bytes: der}))
 }
 
 // Trusted is the config of a client that trusts this authority, and shows a certificate if one is given.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+
+	"github.com/waybill-broker/waybill/internal/broker"
 )
 
 // maxPacketSize is the most that MQTT's Remaining Length can say, with the fixed header.
@@ -18,9 +20,12 @@ func (c *Config) check() error {
 
 func (c *Config) checkListeners() error {
 	var errs []error
-	keyByAddress := map[string]string{}
+	keyByAddress, unixKeys := map[string]string{}, map[string]bool{}
 	check := func(key, address string) bool {
 		err := checkAddress(address)
+		if unixKeys[key] {
+			err = nil
+		}
 		if err != nil {
 			errs = append(errs, c.Errorf(key, "%w", err))
 		} else if other, ok := keyByAddress[address]; ok && !strings.HasSuffix(address, ":0") {
@@ -30,6 +35,8 @@ func (c *Config) checkListeners() error {
 		return err == nil
 	}
 	for _, l := range c.Listen.Clients() {
+		_, unixKeys[l.Key] = l.UnixPath()
+		errs = append(errs, c.checkListenerSettings(l))
 		if check(l.Key, l.Address) && !l.Loopback() && !c.hasLoginPolicy(l) {
 			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and nothing says who may connect: "+
 				"set auth.password_file, auth.managed_users or auth.jwt or, to let anyone in, auth.allow_anonymous: true", l.Address))
@@ -53,19 +60,7 @@ func (c *Config) hasLoginPolicy(l ClientListener) bool {
 	if anonymous == nil {
 		anonymous = c.Auth.AllowAnonymous
 	}
-	return c.Auth.VerifiesNames() || l.Kind.TLS() && c.TLS.ClientCA != "" || anonymous != nil && *anonymous
-}
-
-func (c *Config) checkTLS() error {
-	if c.TLS.RequireClientCert && c.TLS.ClientCA == "" {
-		return c.Errorf("tls.require_client_cert", "this needs tls.client_ca, the authority that signs clients' certificates")
-	}
-	for _, l := range c.Listen.Clients() {
-		if l.Kind.TLS() && (c.TLS.Cert == "" || c.TLS.Key == "") {
-			return c.Errorf(l.Key, "a TLS listener needs a certificate: set tls.cert and tls.key")
-		}
-	}
-	return nil
+	return c.Auth.VerifiesNames() || l.PasswordFile != "" || l.Kind.TLS() && c.TLSOf(l.Listener).ClientCA != "" || anonymous != nil && *anonymous
 }
 
 func (c *Config) checkOrigins() error {
@@ -98,6 +93,9 @@ func (c *Config) checkLimits() error {
 	positive("subscription_bytes", int64(l.SubscriptionBytes))
 	positive("repeat_ids", int64(l.RepeatIDs))
 	positive("connect_timeout", int64(l.ConnectTimeout))
+	if l.MaxInflight < 1 || l.MaxInflight > broker.MaxInflight {
+		errs = append(errs, c.Errorf("limits.max_inflight", "this must be from 1 to %d", broker.MaxInflight))
+	}
 	if l.MaxPacketSize < 64 || l.MaxPacketSize > maxPacketSize {
 		errs = append(errs, c.Errorf("limits.max_packet_size", "this must be from 64 bytes to 256MiB, the most that MQTT allows"))
 	}

@@ -58,14 +58,6 @@ type Listen struct {
 	Consensus string    `yaml:"consensus"`
 }
 
-// TLS serves the mqtts, wss and https listeners. Its paths go through Config.Path.
-type TLS struct {
-	Cert              string `yaml:"cert"`
-	Key               string `yaml:"key"`
-	ClientCA          string `yaml:"client_ca"`
-	RequireClientCert bool   `yaml:"require_client_cert"`
-}
-
 // Auth says who may connect and what they may do. Its paths go through Config.Path.
 type Auth struct {
 	AllowAnonymous *bool    `yaml:"allow_anonymous"`
@@ -83,6 +75,8 @@ type Limits struct {
 	MaxPacketSize     Size          `yaml:"max_packet_size"`
 	MaxKeepAlive      uint16        `yaml:"max_keepalive"`
 	ReceiveMaximum    uint16        `yaml:"receive_maximum"`
+	MaxInflight       uint16        `yaml:"max_inflight"`
+	SessionExpiry     time.Duration `yaml:"session_expiry"`
 	TopicAliasMaximum uint16        `yaml:"topic_alias_maximum"`
 	SessionQueue      Size          `yaml:"session_queue"`
 	Retained          Size          `yaml:"retained"`
@@ -136,6 +130,7 @@ func Default(dir string) *Config {
 			MaxPacketSize:     Size(mqttLimits.MaxPacketSize),
 			MaxKeepAlive:      mqttLimits.MaxKeepAlive,
 			ReceiveMaximum:    mqttLimits.ReceiveMaximum,
+			MaxInflight:       broker.MaxInflight,
 			TopicAliasMaximum: mqttLimits.TopicAliasMaximum,
 			SessionQueue:      Size(limits.SessionQueue),
 			Retained:          Size(limits.Retained),
@@ -166,6 +161,7 @@ func (l Limits) Broker() broker.Limits {
 	return broker.Limits{
 		SessionQueue: int64(l.SessionQueue), Retained: int64(l.Retained), Sessions: l.Sessions,
 		Subscriptions: l.Subscriptions, SubscriptionBytes: int64(l.SubscriptionBytes), RepeatIDs: l.RepeatIDs,
+		SessionExpiry: l.SessionExpiry,
 	}
 }
 
@@ -174,6 +170,7 @@ func (l Limits) MQTT() mqttserver.Limits {
 	return mqttserver.Limits{
 		MaxPacketSize: int(l.MaxPacketSize), MaxKeepAlive: l.MaxKeepAlive, ReceiveMaximum: l.ReceiveMaximum,
 		TopicAliasMaximum: l.TopicAliasMaximum, Connections: l.Connections, ConnectTimeout: l.ConnectTimeout,
+		MaxInflight: l.MaxInflight,
 	}
 }
 

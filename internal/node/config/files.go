@@ -16,7 +16,14 @@ func (f Fence) File() (path string, named bool) {
 
 // Files returns the paths that the config names, as they are written.
 func (c *Config) Files() []string {
-	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.ClientCA, c.Auth.PasswordFile, c.Auth.ACLFile, c.Auth.JWT.KeyFile, c.Auth.JWT.ClientSecretFile}
+	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.CRL, c.Auth.PasswordFile, c.Auth.ACLFile, c.Auth.JWT.KeyFile, c.Auth.JWT.ClientSecretFile}
+	paths = append(paths, c.filesAt(c.TLS.ClientCA)...)
+	for _, l := range c.Listen.Clients() {
+		paths = append(paths, l.PasswordFile, l.ACLFile)
+		if l.TLS != nil {
+			paths = append(append(paths, l.TLS.Cert, l.TLS.Key, l.TLS.CRL), c.filesAt(l.TLS.ClientCA)...)
+		}
+	}
 	for _, b := range c.Bridges {
 		paths = append(append(paths, b.PasswordFile, b.TLS.Cert, b.TLS.Key), c.filesAt(b.TLS.CA)...)
 	}

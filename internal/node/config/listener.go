@@ -9,12 +9,34 @@ import (
 	"strings"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
 // Listener is one address on which clients connect.
 type Listener struct {
 	Address        string `yaml:"address"`
 	AllowAnonymous *bool  `yaml:"allow_anonymous"` // nil follows auth.allow_anonymous
+
+	IPVersion     string    `yaml:"ip_version" oneof:"4 6"` // without it, a wildcard address takes both
+	ProxyProtocol []Network `yaml:"proxy_protocol"`         // the proxies, which must send a PROXY header
+	TLS           *TLS      `yaml:"tls"`                    // see Config.TLSOf
+
+	// These are for listeners that serve only MQTT. The paths go through Config.Path.
+	PasswordFile   string `yaml:"password_file"` // replaces the node's password file, managed users and tokens
+	ACLFile        string `yaml:"acl_file"`
+	MountPoint     string `yaml:"mount_point"`
+	MaxConnections uint32 `yaml:"max_connections"`
+}
+
+// Network is a range of IP addresses, written as 10.0.0.0/8 or as one address.
+type Network string
+
+// Prefix parses the range.
+func (n Network) Prefix() (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(string(n)); err == nil {
+		return addr.Prefix(addr.BitLen())
+	}
+	return netip.ParsePrefix(string(n))
 }
 
 // Listeners is written as an address, a Listener, or a list of those.
@@ -47,8 +69,27 @@ type ClientListener struct {
 
 // ConnInfo is what the listener knows of every connection.
 func (l ClientListener) ConnInfo() mqtt.ConnInfo {
-	return mqtt.ConnInfo{Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous}
+	return mqtt.ConnInfo{
+		Listener: string(l.Kind), Loopback: l.Loopback(), AllowAnonymous: l.AllowAnonymous,
+		ListenerID: l.ID(), MountPoint: l.MountPoint, MaxConnections: int(l.MaxConnections),
+	}
 }
+
+// ID names a listener that has settings of its own, and is "" for any other. Sessions store it, so it is the address,
+// which stays the same when listeners are added or reordered.
+func (l ClientListener) ID() string {
+	switch {
+	case l.TLS == nil && l.PasswordFile == "" && l.ACLFile == "" && l.MaxConnections == 0:
+		return ""
+	case strings.HasSuffix(l.Address, ":0"): // Several may have this address.
+		return l.Key
+	default:
+		return l.Address
+	}
+}
+
+// UnixPath returns the path of an address that is written as unix:PATH.
+func (l Listener) UnixPath() (path string, isUnix bool) { return strings.CutPrefix(l.Address, "unix:") }
 
 // Clients lists the client listeners of every kind.
 func (l *Listen) Clients() []ClientListener {
@@ -73,10 +114,48 @@ func (l *Listen) Clients() []ClientListener {
 }
 
 // Loopback reports whether only this machine can reach the listener. Of host names, only localhost counts.
+// A proxy brings clients from anywhere.
 func (l Listener) Loopback() bool {
+	if len(l.ProxyProtocol) > 0 {
+		return false
+	}
+	if _, isUnix := l.UnixPath(); isUnix {
+		return true
+	}
 	host, _, _ := net.SplitHostPort(l.Address)
 	ip, err := netip.ParseAddr(host)
 	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func (c *Config) checkListenerSettings(l ClientListener) error {
+	var errs []error
+	refuseIf := func(wrong bool, name, problem string) {
+		if wrong {
+			errs = append(errs, c.Errorf(l.Key+"."+name, "%s", problem))
+		}
+	}
+	const onlyMQTT = "this is only for mqtt, mqtts, ws and wss listeners"
+	servesHTTP := l.Kind != MQTT && l.Kind != MQTTS && l.Kind != WS && l.Kind != WSS
+	path, isUnix := l.UnixPath()
+	refuseIf(servesHTTP && isUnix, "address", onlyMQTT)
+	refuseIf(servesHTTP && l.PasswordFile != "", "password_file", onlyMQTT)
+	refuseIf(servesHTTP && l.ACLFile != "", "acl_file", onlyMQTT)
+	refuseIf(servesHTTP && l.MountPoint != "", "mount_point", onlyMQTT)
+	refuseIf(servesHTTP && l.MaxConnections != 0, "max_connections", onlyMQTT)
+	refuseIf(isUnix && path == "", "address", "this needs a path, as in unix:/run/waybill/mqtt.sock")
+	refuseIf(isUnix && len(l.ProxyProtocol) > 0, "proxy_protocol", "proxies are known by their IP addresses: give this listener a TCP address")
+	refuseIf(l.TLS != nil && !l.Kind.TLS(), "tls", "this listener is not encrypted: move it to listen.mqtts, wss or https")
+	refuseIf(l.MountPoint != "" && !IsMountPoint(l.MountPoint), "mount_point", "write it as site/a/, with a slash at the end, no wildcard, and no $ in front")
+	for _, network := range l.ProxyProtocol {
+		_, err := network.Prefix()
+		refuseIf(err != nil, "proxy_protocol", fmt.Sprintf("%q is not a proxy's address: write it as 10.0.0.7 or 10.0.0.0/24", network))
+	}
+	return errors.Join(errs...)
+}
+
+// IsMountPoint reports whether a text can stand before every topic and filter.
+func IsMountPoint(text string) bool {
+	return topic.CheckName(text) == nil && strings.HasSuffix(text, "/") && !strings.HasPrefix(text, "$")
 }
 
 func checkAddress(address string) error {

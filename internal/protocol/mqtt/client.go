@@ -29,6 +29,8 @@ type client struct {
 	conn       *conn.Conn
 	attachment *broker.Attachment // nil if the CONNECT was refused
 	peer       packet.Peer
+	listenerID string
+	mount      mountPoint
 
 	receiveMaximum int // ours, as its CONNACK stated it
 	aliases        topicAliases

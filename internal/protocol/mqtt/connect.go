@@ -108,6 +108,9 @@ func (s *Server) sessionSpec(h *handshake, identity mqtt.Client) *broker.Session
 		CleanStart: h.CleanStart, Expiry: h.Props.SessionExpiry, MaxInflight: int(h.Props.ReceiveMaximum),
 		Redirectable: h.Version == packet.V5, Roams: s.broker.Roams(),
 	}
+	if limit := int(s.limits.MaxInflight); limit > 0 {
+		spec.MaxInflight = min(cmp.Or(spec.MaxInflight, limit), limit)
+	}
 	if h.Version != packet.V5 && !h.CleanStart {
 		spec.Expiry = broker.NeverExpires
 	}
@@ -116,8 +119,10 @@ func (s *Server) sessionSpec(h *handshake, identity mqtt.Client) *broker.Session
 	}
 	if w := h.Will; w != nil {
 		spec.Will = &broker.Will{
-			Message: mqtt.Message{Topic: w.Topic, Payload: bytes.Clone(w.Payload), Props: w.Props.Carried, QoS: w.QoS, Retain: w.Retain},
-			Delay:   w.Props.WillDelay, TTL: w.Props.MessageExpiry, HasTTL: w.Props.HasMessageExpiry(),
+			Message: mqtt.Message{
+				Topic: mountPoint(info.MountPoint).topic(w.Topic), Payload: bytes.Clone(w.Payload), Props: w.Props.Carried, QoS: w.QoS, Retain: w.Retain,
+			},
+			Delay: w.Props.WillDelay, TTL: w.Props.MessageExpiry, HasTTL: w.Props.HasMessageExpiry(),
 		}
 	}
 	return spec
@@ -168,7 +173,7 @@ func (c *client) Close(why *mqtt.Refusal) {
 // ConnectionEnded follows the end of the connection, whichever side ended it.
 func (c *client) ConnectionEnded() {
 	c.server.broker.Update(func(tx *broker.Txn) {
-		c.server.connections--
+		c.server.uncountConnection(c.listenerID)
 		if !c.closed {
 			c.closeAfterOutput()
 			c.attachment.Detach(tx, mqtt.CauseConnectionLost)

@@ -47,6 +47,12 @@ func (c *client) encodeDelivery(d *broker.Delivery) (dropped mqtt.Cause) {
 
 	var p packet.Delivery
 	p.Prefix, p.Topic, p.Payload, p.ID, p.QoS, p.Retain, p.Dup = d.Prefix, m.Topic, m.Payload, d.ID, d.QoS, d.Retain, d.Duplicate
+	if c.mount != "" {
+		var inside bool
+		if p.Topic, inside = c.mount.strip(p.Topic); !inside {
+			return mqtt.CauseForbidden
+		}
+	}
 	if len(p.Prefix)+len(p.Topic) > topic.MaxLength {
 		return mqtt.CauseTooLarge
 	}
@@ -73,7 +79,7 @@ func (c *client) encodeDelivery(d *broker.Delivery) (dropped mqtt.Cause) {
 // QoS 0, with no flag, prefix, identifier or alias. There is one for MQTT 5, and one for the versions before it.
 func (c *client) cacheFor(d *broker.Delivery) *[]byte {
 	if d.Recipients == 1 || d.QoS > 0 || d.Retain || d.Prefix != "" || len(d.SubscriptionIDs) > 0 ||
-		c.aliases.maxOut > 0 || len(d.Message.Payload) >= sharedPayloadBytes {
+		c.mount != "" || c.aliases.maxOut > 0 || len(d.Message.Payload) >= sharedPayloadBytes {
 		return nil
 	}
 	return &d.Encoded[c.peer.Version/packet.V5]

@@ -42,7 +42,7 @@ func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 	h, ok := s.readConnect(nc)
 	if !ok { // A port scan or a health check.
 		_ = nc.Close()
-		s.store.Locked(func() { s.connections-- })
+		s.store.Locked(func() { s.uncountConnection(info.ListenerID) })
 		return
 	}
 	h.info = info
@@ -53,7 +53,7 @@ func (s *Server) Serve(nc net.Conn, info mqtt.ConnInfo) {
 		h.grant, h.refusal = s.auth.Login(s.ctx, mqtt.Login{Conn: info, ClientID: h.ClientID, User: h.User, Password: h.Password})
 	}
 	endClaim := s.claimSession(h)
-	c := &client{server: s, peer: h.Peer(), isBridge: h.Bridge}
+	c := &client{server: s, peer: h.Peer(), isBridge: h.Bridge, listenerID: info.ListenerID, mount: mountPoint(info.MountPoint)}
 	c.conn = s.hub.New(nc, h.rest, c)
 	s.broker.Update(func(tx *broker.Txn) { c.handleConnect(tx, h) })
 	endClaim()
@@ -81,17 +81,30 @@ func (s *Server) countConnection(info *mqtt.ConnInfo) (accepted bool, overLimit 
 			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
 				"this node has its %d connections; raise limits.connections", s.limits.Connections)
 		}
+		excess := s.connections - s.limits.Connections
+		if own := s.byListener[info.ListenerID] - info.MaxConnections; info.MaxConnections > 0 && own >= 0 {
+			excess = max(excess, own)
+			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
+				"this listener has its %d connections; raise its max_connections", info.MaxConnections)
+		}
 		switch {
 		case s.closed:
-		case s.connections-s.limits.Connections >= answeredOverLimit:
+		case excess >= answeredOverLimit:
 			s.broker.RefuseSession(tx, mqtt.Client{}, info, overLimit)
 		default:
 			accepted = true
 			s.connections++
+			s.byListener[info.ListenerID]++
 			s.serving.Add(1)
 		}
 	})
 	return accepted, overLimit
+}
+
+// uncountConnection needs the store's lock.
+func (s *Server) uncountConnection(listenerID string) {
+	s.connections--
+	s.byListener[listenerID]--
 }
 
 // readConnect reads and decodes the first packet. ok is false if the client went away without finishing one.

@@ -7,6 +7,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
+	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
 func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, r *reader) error {
@@ -22,6 +23,11 @@ func (c *client) handlePublish(tx *broker.Txn, frame packet.Frame, r *reader) er
 		var refusal *mqtt.Refusal
 		if m.Topic, refusal = c.aliases.resolve(alias, p.Topic); refusal != nil {
 			return refusal
+		}
+	}
+	if c.mount != "" {
+		if m.Topic = c.mount.topic(m.Topic); len(m.Topic) > topic.MaxLength {
+			return mqtt.Refuse(reason.TopicNameInvalid, mqtt.CauseInvalid, "with the listener's mount point, the topic is over %d bytes", topic.MaxLength)
 		}
 	}
 	if p.Props.HasMessageExpiry() {

@@ -58,6 +58,7 @@ type Limits struct {
 	MaxPacketSize     int           // bytes in one packet from a client
 	MaxKeepAlive      uint16        // seconds; 0 is no cap
 	ReceiveMaximum    uint16        // unacknowledged QoS 1 and 2 messages from one MQTT 5 client
+	MaxInflight       uint16        // unacknowledged deliveries to one client; 0 is broker.MaxInflight
 	TopicAliasMaximum uint16        // aliases in each direction of a connection
 	Connections       int           // open connections, logged in or not
 	ConnectTimeout    time.Duration // from accepting a connection to the end of its CONNECT
@@ -104,12 +105,13 @@ type Server struct {
 
 	closed      bool
 	connections int
-	sockets     uint64 // see Stats
+	byListener  map[string]int // connections, by ConnInfo.ListenerID
+	sockets     uint64         // see Stats
 }
 
 // NewServer makes a server for a running broker.
 func NewServer(opt Options) *Server {
-	s := &Server{broker: opt.Broker, store: opt.Store, auth: opt.Auth, limits: opt.Limits, brokerID: opt.BrokerID}
+	s := &Server{broker: opt.Broker, store: opt.Store, auth: opt.Auth, limits: opt.Limits, brokerID: opt.BrokerID, byListener: map[string]int{}}
 	if s.auth == nil {
 		s.auth = allowAll{}
 	}

@@ -24,6 +24,7 @@ func (c *client) handleSubscribe(tx *broker.Txn, frame packet.Frame) error {
 	tx.Upgrade()
 	var commit uint64
 	for i, filter := range p.Filters {
+		filter.Text = c.mount.filter(filter.Text)
 		if frame.Type() == packet.TypeUnsubscribe {
 			result, found := c.attachment.Unsubscribe(tx, filter.Text)
 			commit = max(commit, result.Commit)

@@ -15,7 +15,7 @@ const NeverExpires = 0xFFFFFFFF
 // Header is a session without its subscriptions and messages. Numbers are uvarints.
 //
 //	flags  client-id(bytes)  user(bytes)  queue  expiry  left  [will: delay  ttl  message(bytes)]  [located  place(bytes)]
-//	[token: count, then each role(bytes)]  [held  roaming(bytes)]
+//	[token: count, then each role(bytes)]  [held  roaming(bytes)]  [listener(bytes)]
 type Header struct {
 	Client *mqtt.Client
 	Queue  uint64      // its durable queue; 0 if only the will outlives the process
@@ -27,6 +27,8 @@ type Header struct {
 	Located mqtt.Millis // when the client last gave that
 
 	Token *mqtt.Token // if the client last logged in with one
+	// Listener is the ConnInfo.ListenerID of its last connection, whose ACL holds while the client is away.
+	Listener string
 
 	Held    uint64 // the queue of the messages that wait for older ones from another node, or 0
 	Roaming []byte // belongs to the broker's Roamer
@@ -46,6 +48,7 @@ const (
 	headerPlace
 	headerToken
 	headerRoaming
+	headerListener
 	headerFlagsEnd
 )
 
@@ -67,6 +70,9 @@ func (h *Header) Append(b []byte) []byte {
 	if h.Held != 0 || len(h.Roaming) > 0 {
 		flags |= headerRoaming
 	}
+	if h.Listener != "" {
+		flags |= headerListener
+	}
 	b = record.AppendBytes(record.AppendBytes(binary.AppendUvarint(b, flags), h.Client.ID), h.Client.User)
 	b = binary.AppendUvarint(b, h.Queue)
 	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(h.Expiry)), uint64(h.Left))
@@ -85,6 +91,9 @@ func (h *Header) Append(b []byte) []byte {
 	}
 	if flags&headerRoaming != 0 {
 		b = record.AppendBytes(binary.AppendUvarint(b, h.Held), h.Roaming)
+	}
+	if h.Listener != "" {
+		b = record.AppendBytes(b, h.Listener)
 	}
 	return b
 }
@@ -115,6 +124,9 @@ func (h *Header) Decode(b []byte) error {
 	}
 	if flags&headerRoaming != 0 {
 		h.Held, h.Roaming = r.Uvarint(), append([]byte(nil), r.Bytes()...)
+	}
+	if flags&headerListener != 0 {
+		h.Listener = r.Text()
 	}
 	if flags >= headerFlagsEnd {
 		r.Fail()

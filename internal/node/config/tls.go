@@ -1,0 +1,66 @@
+package config
+
+import "errors"
+
+// The bounds of TLS.MaxRecordSize, which are those of RFC 6066's maximum fragment length and of TLS itself.
+const (
+	minRecordSize = 512
+	maxRecordSize = 16 << 10
+)
+
+// TLS serves the mqtts, wss and https listeners. Its paths go through Config.Path.
+type TLS struct {
+	Cert              string `yaml:"cert"`
+	Key               string `yaml:"key"`
+	ClientCA          string `yaml:"client_ca"` // a PEM file, or a directory of them
+	RequireClientCert bool   `yaml:"require_client_cert"`
+	CRL               string `yaml:"crl"`
+	// UserFrom is "password" if a certificate only admits its client, which must then log in as if it had none.
+	UserFrom      string `yaml:"user_from" oneof:"certificate password"`
+	MinVersion    string `yaml:"min_version" oneof:"1.2 1.3"`
+	LegacyCiphers bool   `yaml:"legacy_ciphers"`
+	MaxRecordSize Size   `yaml:"max_record_size"` // on mqtts listeners; 0 is the most that TLS allows
+}
+
+// TLSOf returns the settings that hold for a listener. Its own replace the node's whole, except that the node's
+// certificate serves if they name none.
+func (c *Config) TLSOf(l Listener) TLS {
+	if l.TLS == nil {
+		return c.TLS
+	}
+	own := *l.TLS
+	if own.Cert == "" && own.Key == "" {
+		own.Cert, own.Key = c.TLS.Cert, c.TLS.Key
+	}
+	return own
+}
+
+// AuthorityFiles returns the files that hold the authorities of client certificates.
+func (c *Config) AuthorityFiles(settings TLS) []string { return c.filesAt(settings.ClientCA) }
+
+func (c *Config) checkTLS() error {
+	errs := []error{c.checkTLSSection("tls", c.TLS)}
+	for _, l := range c.Listen.Clients() {
+		settings := c.TLSOf(l.Listener)
+		if l.TLS != nil {
+			errs = append(errs, c.checkTLSSection(l.Key+".tls", settings))
+		}
+		if l.Kind.TLS() && (settings.Cert == "" || settings.Key == "") {
+			errs = append(errs, c.Errorf(l.Key, "a TLS listener needs a certificate: set tls.cert and tls.key"))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Config) checkTLSSection(key string, settings TLS) error {
+	const needsAuthority = "this needs tls.client_ca, the authority that signs clients' certificates"
+	switch size := settings.MaxRecordSize; {
+	case settings.RequireClientCert && settings.ClientCA == "":
+		return c.Errorf(key+".require_client_cert", needsAuthority)
+	case settings.CRL != "" && settings.ClientCA == "":
+		return c.Errorf(key+".crl", needsAuthority)
+	case size != 0 && (size < minRecordSize || size > maxRecordSize):
+		return c.Errorf(key+".max_record_size", "this must be from 512 bytes to 16KiB")
+	}
+	return nil
+}
