@@ -171,7 +171,7 @@ func TestAMosquittoSiteMovesIn(t *testing.T) {
 
 	site.WriteFile("mosquitto.conf", text+"max_keepalive 60\nconnection cloud\n")
 	harness.Run(t, "config", "import", conf, "--dir", dir).Expect(t, 1, "--force")
-	harness.Run(t, "config", "import", conf, "--dir", dir, "--force").Expect(t, 1, "mosquitto.conf:6: connection")
+	harness.Run(t, "config", "import", conf, "--dir", dir, "--force").Expect(t, 1, "mosquitto.conf:6: connection", "left out")
 	if written, _ := os.ReadFile(filepath.Join(dir, "waybill.yaml")); !strings.Contains(string(written), "max_keepalive: 60") {
 		t.Errorf("the config is\n%s", written)
 	}

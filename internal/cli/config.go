@@ -114,6 +114,8 @@ type importedConfig struct {
 	*mosqconf.Result
 	ACLRules []string `json:"acl_rules"`
 	Problems []string `json:"problems"` // what would stop the node from starting
+
+	Data *importedData `json:"data,omitempty"` // with --data
 }
 
 func configImportCommand() *cobra.Command {
@@ -127,6 +129,7 @@ func configImportCommand() *cobra.Command {
 	}
 	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
 	force := cmd.Flags().Bool("force", false, "replace the MQTT listeners, logins and limits of the config that is there, and keep its other keys")
+	withData := cmd.Flags().Bool("data", false, "also load mosquitto.db and the dynamic security file; stop Mosquitto and the node first")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := mosqconf.Import(args[0])
 		if err != nil {
@@ -136,8 +139,21 @@ func configImportCommand() *cobra.Command {
 		if err := imported.mergeExisting(*force); err != nil {
 			return err
 		}
+		if *withData {
+			imported.Data, err = importData(*dir, result)
+		} else {
+			result.WithoutData()
+		}
+		if err != nil {
+			return err
+		}
 		if err := os.MkdirAll(*dir, 0o700); err != nil {
 			return err
+		}
+		for name, secret := range result.Secrets {
+			if err := textfile.Replace(filepath.Join(*dir, name), string(secret)); err != nil {
+				return err
+			}
 		}
 		if err := textfile.Replace(imported.File, result.YAML); err != nil {
 			return err
@@ -207,6 +223,7 @@ func (c *importedConfig) print(w io.Writer) {
 		return lines
 	}
 	fmt.Fprintln(w, "Wrote", harmless(c.File))
+	section("Loaded:", c.Data.lines())
 	section("Kept from the config that was there:", c.Kept)
 	section("Not needed:", notes(c.Unneeded))
 	section("Good to know:", c.Advice)

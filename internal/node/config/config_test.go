@@ -60,7 +60,7 @@ func expect(t *testing.T, text string, sets []string, change func(*Config)) {
 }
 
 func asSample(c *Config) {
-	c.Listen.MQTT, c.Listen.HTTP = Listeners{{Address: "127.0.0.1:1883"}, {"0.0.0.0:1884", new(true)}}, nil
+	c.Listen.MQTT, c.Listen.HTTP = Listeners{{Address: "127.0.0.1:1883"}, {Address: "0.0.0.0:1884", AllowAnonymous: new(true)}}, nil
 	c.Auth.Admins, c.Auth.Auditors = []string{"007", "ada"}, []string{"bob"}
 	c.Limits.MaxPacketSize, c.Limits.ConnectTimeout = 3<<19, 3*time.Second
 	c.Geo.Area = `{"type":"Polygon","coordinates":[[[1.50,2],[3,4]]]}`

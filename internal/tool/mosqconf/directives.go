@@ -3,7 +3,8 @@ package mosqconf
 // This file sorts the directives of Mosquitto 2.0 and 2.1, and handles those that apply to the whole broker.
 
 import (
-	"slices"
+	"cmp"
+	"path/filepath"
 	"strings"
 )
 
@@ -49,46 +50,37 @@ func (im *importer) applySecurity(scope *fileScope, d directive) bool {
 	return true
 }
 
-func (im *importer) applyBridge(d directive) bool {
-	names := []string{"address", "addresses", "topic", "cleansession", "clientid", "username", "password", "keepalive_interval",
-		"idle_timeout", "restart_timeout", "round_robin", "start_type", "threshold", "try_private"}
-	hasPrefix := func(prefix string) bool { return strings.HasPrefix(d.name, prefix) }
-	switch {
-	case d.name == "connection":
-		im.reportLost(d, "Waybill makes no bridges: link nodes by the mesh, or keep a Mosquitto that bridges to this node")
-	case slices.Contains(names, d.name) || slices.ContainsFunc([]string{"bridge_", "remote_", "local_", "notification"}, hasPrefix):
-		im.reportLost(d, "it belongs to a bridge")
-	default:
-		return false
-	}
-	return true
-}
-
 // applyGeneral handles the directives that have no bearing on who may connect or on which topics they may use.
 func (im *importer) applyGeneral(d directive) bool {
 	switch d.name {
 	case "persistence", "retained_persistence":
+		im.persistence["persistence"] = d
 		im.reportUnneeded(d, "sessions and retained messages are always on disk")
-		if d.isTrue() {
-			im.advise("Mosquitto's database is not read: clients must subscribe again, and retained messages be published again.")
-		}
 	case "persistence_location", "persistence_file", "autosave_interval", "autosave_on_changes":
+		im.persistence[d.name] = d
 		im.reportUnneeded(d, "data is in the node's directory, and is synced before it is acknowledged")
 	case "log_dest", "log_type", "log_timestamp", "log_timestamp_format", "log_facility", "connection_messages", "websockets_log_level":
 		im.reportUnneeded(d, "the log goes to standard error; see log.level and log.format")
 	case "pid_file", "set_tcp_nodelay", "websockets_headers_size", "packet_buffer_size", "store_clean_interval", "retry_interval", "dhparamfile":
 		im.reportUnneeded(d, "there is nothing to set")
 	case "user":
-		im.reportLost(d, "Waybill stays the user that starts it: name the user in the service's unit")
+		im.reportUnneeded(d, "Waybill stays the user that starts it: name the user in the service's unit")
 	case "max_queued_messages":
-		im.reportLost(d, "queues are bounded in bytes, on disk: limits.session_queue is 1 GiB unless it is set")
+		const reason = "queues are bounded in bytes, on disk: limits.session_queue is 1 GiB unless it is set"
+		if d.word() == "0" {
+			im.reportUnneeded(d, reason)
+		} else {
+			im.reportLost(d, reason)
+		}
 	case "websockets_origin":
-		im.reportLost(d, "pages of other sites are refused: list those that may connect in auth.allowed_origins")
+		im.out.Auth.AllowedOrigins = append(im.out.Auth.AllowedOrigins, d.word())
 	case "psk_file":
 		im.reportLost(d, "Waybill has no pre-shared keys: use passwords or client certificates")
-	case "auto_id_prefix", "listener_auto_id_prefix", "http_dir", "max_inflight_bytes", "max_topic_alias_broker", "memory_limit",
-		"persistent_client_expiration", "retain_expiry_interval", "packet_max_auth", "packet_max_connect", "packet_max_simple", "packet_max_sub":
+	case "auto_id_prefix", "listener_auto_id_prefix", "http_dir", "max_topic_alias_broker",
+		"packet_max_auth", "packet_max_connect", "packet_max_simple", "packet_max_sub":
 		im.reportLost(d, "Waybill has no such setting")
+	case "max_inflight_bytes", "memory_limit", "retain_expiry_interval":
+		im.reportFixed(d, "0")
 	case "retain_available", "allow_zero_length_clientid":
 		im.reportFixed(d, "true")
 	case "allow_duplicate_messages", "queue_qos0_messages", "upgrade_outgoing_qos", "check_retain_source", "enable_control_api",
@@ -102,6 +94,17 @@ func (im *importer) applyGeneral(d directive) bool {
 		return false
 	}
 	return true
+}
+
+func (im *importer) findDatabase() {
+	if !im.persistence["persistence"].isTrue() {
+		return
+	}
+	file := cmp.Or(strings.Trim(im.persistence["persistence_file"].value, `"`), "mosquitto.db")
+	if location := im.path(im.persistence["persistence_location"]); location != "" {
+		file = filepath.Join(location, file)
+	}
+	im.Database = im.path(directive{value: file})
 }
 
 // reportFixed reports a directive for which Waybill has one behavior, the one that value describes.

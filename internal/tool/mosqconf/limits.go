@@ -4,8 +4,14 @@ package mosqconf
 
 import (
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/waybill-broker/waybill/internal/broker"
 )
 
 const (
@@ -30,6 +36,11 @@ func (im *importer) applyLimit(d directive) bool {
 		im.setLimit(d, limit{key: "max_packet_size", ifZero: maxPacketSize, add: headerAllowance, maximum: maxPacketSize})
 	case "max_inflight_messages":
 		im.setLimit(d, limit{key: "receive_maximum", ifZero: math.MaxUint16, maximum: math.MaxUint16})
+		if n, ok := im.limits["receive_maximum"]; ok { // Mosquitto's one number holds in both directions.
+			im.limits["max_inflight"] = min(n, broker.MaxInflight)
+		}
+	case "persistent_client_expiration":
+		im.setSessionExpiry(d)
 	case "max_keepalive":
 		im.setLimit(d, limit{key: "max_keepalive", maximum: math.MaxUint16})
 	case "max_topic_alias":
@@ -60,7 +71,7 @@ func (im *importer) setLimit(d directive, to limit) {
 	if to.key == "max_packet_size" { // Two directives set it, and both hold.
 		im.lowerLimit(to.key, n)
 	} else {
-		im.out.Limits[to.key] = n
+		im.limits[to.key] = n
 	}
 }
 
@@ -71,39 +82,51 @@ func (im *importer) setCount(d directive, key string) {
 	case err != nil:
 		im.reportNotANumber(d)
 	case n > 0:
-		im.out.Limits[key] = n
+		im.limits[key] = n
 	default:
 		im.reportUnneeded(d, "limits."+key+" keeps its default")
 	}
 }
 
 func (im *importer) lowerLimit(key string, n int64) {
-	if earlier, ok := im.out.Limits[key]; !ok || n < earlier {
-		im.out.Limits[key] = n
+	if earlier, ok := im.limits[key]; !ok || n < earlier {
+		im.limits[key] = n
 	}
 }
 
-// convertMaxConnections adds up the listeners' limits.
-func (im *importer) convertMaxConnections(listeners []*listener) {
-	var sum int64
-	var limited []directive
-	for _, l := range listeners {
-		d := l.settings["max_connections"]
-		n, err := strconv.ParseInt(d.word(), 10, 32)
-		if err != nil && d.given() {
-			im.reportNotANumber(d)
-		} else if n > 0 {
-			sum += n
-			limited = append(limited, d)
-		}
-	}
-	if sum > 0 && len(limited) == len(listeners) {
-		im.lowerLimit("connections", sum)
+// setSessionExpiry reads a number of hours, days, weeks, months or years.
+func (im *importer) setSessionExpiry(d directive) {
+	hoursIn := map[string]uint64{"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24, "y": 365 * 24}
+	word := d.word()
+	last := max(0, len(word)-1)
+	n, err := strconv.ParseUint(word[:last], 10, 32)
+	if err != nil || hoursIn[word[last:]] == 0 {
+		im.reportLost(d, fmt.Sprintf("%q is not a number followed by h, d, w, m or y", d.value))
 		return
 	}
-	for _, d := range limited {
-		im.reportLost(d, "limits.connections counts all listeners together, and another one has no limit")
+	im.sessionExpiry = fmt.Sprint(min(n*hoursIn[word[last:]], 100*hoursIn["y"]), "h")
+}
+
+func (im *importer) convertLimits() {
+	for _, key := range slices.Sorted(maps.Keys(im.limits)) {
+		im.out.Limits = append(im.out.Limits, yaml.MapItem{Key: key, Value: im.limits[key]})
 	}
+	if im.sessionExpiry != "" {
+		im.out.Limits = append(im.out.Limits, yaml.MapItem{Key: "session_expiry", Value: im.sessionExpiry})
+	}
+}
+
+// maxConnections returns a listener's own limit, or 0 if it has none.
+func (im *importer) maxConnections(l *listener) int64 {
+	d := l.settings["max_connections"]
+	n, err := strconv.ParseInt(d.word(), 10, 32)
+	if err != nil {
+		if d.given() {
+			im.reportNotANumber(d)
+		}
+		return 0
+	}
+	return max(n, 0)
 }
 
 func (im *importer) reportNotANumber(d directive) {

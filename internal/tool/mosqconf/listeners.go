@@ -28,6 +28,7 @@ func (s settings) sorted() []directive {
 type listener struct {
 	origin     directive // the line that declares it
 	host, port string
+	socketPath string // if it is a Unix socket
 	settings   settings
 	plugins    []*plugin
 
@@ -36,6 +37,7 @@ type listener struct {
 	anonymous   bool
 	accessFiles settings // the password_file and acl_file that apply, from a directive or from a plugin
 	excluded    bool     // It is left out of the result.
+	out         listenerSection
 }
 
 func newListener(origin directive, host, port string) *listener {
@@ -104,7 +106,7 @@ func (im *importer) allListeners() []*listener {
 	case im.defaultListener.origin.given():
 		return slices.Insert(im.listeners, 0, im.defaultListener)
 	case len(im.listeners) == 0:
-		im.defaultListener.host = "127.0.0.1" // Mosquitto 2 then serves this machine only.
+		im.defaultListener.host = "localhost" // Mosquitto 2 then serves this machine only.
 		return []*listener{im.defaultListener}
 	}
 	for _, d := range im.defaultListener.settings.sorted() {
@@ -123,23 +125,13 @@ func (im *importer) convertListeners() {
 		im.checkTLS(l)
 	}
 	im.reportUnusedPlugins()
-	im.convertClientCA(all)
+	im.convertDynamicSecurity(all)
 	im.convertAccessFiles(all)
 
 	kept := included(all)
-	im.convertServerCertificate(kept)
-	im.convertMaxConnections(kept)
+	im.convertTLS(kept)
 	for _, l := range kept {
-		im.out.Listen[l.kind] = append(im.out.Listen[l.kind], listenerSection{
-			Address:        net.JoinHostPort(cmp.Or(strings.Trim(l.host, "[]"), "0.0.0.0"), l.port),
-			AllowAnonymous: l.anonymous,
-		})
-		if l.host == "0.0.0.0" {
-			im.advise("In Waybill, a listener on 0.0.0.0 accepts IPv6 clients too. Give it one of the machine's IPv4 addresses to avoid that.")
-		}
-		if l.kind == config.WS || l.kind == config.WSS {
-			im.advise("A page in a browser can use WebSocket only if its site is in auth.allowed_origins.")
-		}
+		im.writeListener(l)
 	}
 	if len(kept) < len(all) {
 		im.advise("A listener is left out if it would be more open than in Mosquitto. To accept that, remove the line that is named " +
@@ -147,9 +139,61 @@ func (im *importer) convertListeners() {
 	}
 }
 
+// hasIPv6Loopback reports whether this machine can bind [::1]. Mosquitto goes on without it, and a node would not.
+var hasIPv6Loopback = func() bool {
+	addresses, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(addresses, func(a net.Addr) bool { return a.String() == "::1/128" })
+}
+
+// addresses returns what Mosquitto binds for a listener, and the one IP version that a wildcard is limited to, if any.
+func (l *listener) addresses() (addresses []string, ipVersion string) {
+	ipVersion = strings.TrimPrefix(l.settings["socket_domain"].word(), "ipv")
+	hosts := []string{strings.Trim(l.host, "[]")}
+	switch host := hosts[0]; {
+	case l.socketPath != "":
+		return []string{"unix:" + l.socketPath}, ""
+	case host == "localhost" && ipVersion == "":
+		hosts = []string{"127.0.0.1"}
+		if hasIPv6Loopback() {
+			hosts = append(hosts, "::1")
+		}
+	case host == "::", host == "" && ipVersion == "6":
+		hosts[0], ipVersion = "::", "6"
+	case host == "0.0.0.0":
+		ipVersion = "4"
+	case host == "":
+		hosts[0] = "0.0.0.0"
+	}
+	for _, host := range hosts {
+		addresses = append(addresses, net.JoinHostPort(host, l.port))
+	}
+	return addresses, ipVersion
+}
+
+func (im *importer) writeListener(l *listener) {
+	section := l.out
+	section.AllowAnonymous, section.MountPoint, section.MaxConnections = l.anonymous, l.settings["mount_point"].value, im.maxConnections(l)
+	if l.settings["enable_proxy_protocol"].given() {
+		section.ProxyProtocol = []string{"0.0.0.0/0", "::/0"}
+		im.advise("As in Mosquitto, a PROXY header is believed from any address. List only your proxies in proxy_protocol.")
+	}
+	addresses, ipVersion := l.addresses()
+	for _, address := range addresses {
+		section.Address, section.IPVersion = address, ipVersion
+		im.out.Listen[l.kind] = append(im.out.Listen[l.kind], section)
+	}
+	if l.kind == config.WS || l.kind == config.WSS {
+		im.advise("A WebSocket client that sends an Origin must be listed in auth.allowed_origins. That is a page's site and, behind a " +
+			"proxy such as nginx, the public address that Paho Python connects to, as in https://mqtt.example.com:443. \"*\" allows all, as Mosquitto 2.0 does.")
+	}
+}
+
 func (im *importer) resolveKind(l *listener) {
-	if port, err := strconv.ParseUint(l.port, 10, 16); err != nil || port == 0 {
-		im.exclude(l, l.origin, "a listener needs a TCP port from 1 to 65535, and Unix sockets are not served")
+	switch port, err := strconv.ParseUint(l.port, 10, 16); {
+	case err != nil || port == 0 && l.host == "":
+		im.exclude(l, l.origin, "a listener needs a TCP port from 1 to 65535, or 0 and the path of a Unix socket")
+	case port == 0:
+		l.socketPath = im.path(directive{value: l.host})
 	}
 	l.kind = config.MQTT
 	switch protocol := l.settings["protocol"]; protocol.word() {

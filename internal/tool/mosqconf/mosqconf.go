@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
@@ -32,6 +33,14 @@ type Result struct {
 	Advice   []string `json:"advice"`
 	Kept     []string `json:"kept"` // the keys that MergeExisting took from the node's earlier config
 
+	// Secrets are the files that the config names and that must be written beside it, by their names.
+	Secrets map[string][]byte `json:"-"`
+	// Database and SecurityFile are the paths of mosquitto.db and of the dynamic security file, or "" if there is none.
+	Database     string `json:"-"`
+	SecurityFile string `json:"-"`
+	// BridgeSessions gives the session here that takes over the queue of each bridge, by its local client id in Mosquitto.
+	BridgeSessions map[string]mqtt.Client `json:"-"`
+
 	replacedKeys []string // the keys of an earlier config that are dropped even if YAML does not set them
 }
 
@@ -44,15 +53,23 @@ type Note struct {
 
 // output is the part of Waybill's config that has a counterpart in Mosquitto's.
 type output struct {
-	Listen map[config.Kind][]listenerSection `yaml:"listen"`
-	TLS    tlsSection                        `yaml:"tls,omitempty"`
-	Auth   authSection                       `yaml:"auth,omitzero"`
-	Limits map[string]int64                  `yaml:"limits,omitempty"`
+	Listen  map[config.Kind][]listenerSection `yaml:"listen"`
+	TLS     tlsSection                        `yaml:"tls,omitempty"`
+	Auth    authSection                       `yaml:"auth,omitzero"`
+	Limits  yaml.MapSlice                     `yaml:"limits,omitempty"`
+	Bridges []bridgeSection                   `yaml:"bridges,omitempty"`
 }
 
 type listenerSection struct {
-	Address        string `yaml:"address"`
-	AllowAnonymous bool   `yaml:"allow_anonymous"`
+	Address        string     `yaml:"address"`
+	AllowAnonymous bool       `yaml:"allow_anonymous"`
+	IPVersion      string     `yaml:"ip_version,omitempty"`
+	ProxyProtocol  []string   `yaml:"proxy_protocol,omitempty"`
+	PasswordFile   string     `yaml:"password_file,omitempty"`
+	ACLFile        string     `yaml:"acl_file,omitempty"`
+	MountPoint     string     `yaml:"mount_point,omitempty"`
+	MaxConnections int64      `yaml:"max_connections,omitempty"`
+	TLS            tlsSection `yaml:"tls,omitempty"`
 }
 
 type tlsSection struct {
@@ -60,12 +77,17 @@ type tlsSection struct {
 	Key               string `yaml:"key,omitempty"`
 	ClientCA          string `yaml:"client_ca,omitempty"`
 	RequireClientCert bool   `yaml:"require_client_cert,omitempty"`
+	CRL               string `yaml:"crl,omitempty"`
+	UserFrom          string `yaml:"user_from,omitempty"`
+	MinVersion        string `yaml:"min_version,omitempty"`
 }
 
 type authSection struct {
-	AllowAnonymous *bool  `yaml:"allow_anonymous,omitzero"`
-	PasswordFile   string `yaml:"password_file,omitempty"`
-	ACLFile        string `yaml:"acl_file,omitempty"`
+	AllowAnonymous *bool    `yaml:"allow_anonymous,omitzero"`
+	PasswordFile   string   `yaml:"password_file,omitempty"`
+	ACLFile        string   `yaml:"acl_file,omitempty"`
+	ManagedUsers   bool     `yaml:"managed_users,omitempty"`
+	AllowedOrigins []string `yaml:"allowed_origins,omitempty"`
 }
 
 type importer struct {
@@ -73,6 +95,11 @@ type importer struct {
 	dir      string // of the main file
 	out      output
 	reported map[Note]bool
+
+	limits        map[string]int64
+	sessionExpiry string
+	persistence   settings
+	bridges       []*bridge
 
 	perListener     bool
 	global          settings  // allow_anonymous, password_file and acl_file, unless they are per listener
@@ -94,7 +121,9 @@ func Import(path string) (*Result, error) {
 	im := &importer{
 		Result:          Result{Lost: []Note{}, Unneeded: []Note{}, Advice: []string{}, Kept: []string{}},
 		dir:             filepath.Dir(absolute),
-		out:             output{Listen: map[config.Kind][]listenerSection{config.MQTT: {}}, Limits: map[string]int64{}},
+		out:             output{Listen: map[config.Kind][]listenerSection{config.MQTT: {}}},
+		limits:          map[string]int64{},
+		persistence:     settings{},
 		reported:        map[Note]bool{},
 		global:          settings{},
 		defaultListener: newListener(directive{}, "", "1883"),
@@ -104,12 +133,15 @@ func Import(path string) (*Result, error) {
 		return nil, err
 	}
 	im.convertListeners()
-	if im.out.Limits["max_packet_size"] == 0 {
+	im.convertBridges()
+	im.convertLimits()
+	im.findDatabase()
+	if im.limits["max_packet_size"] == 0 {
 		im.advise("Packets over 2 MiB are refused: raise limits.max_packet_size if clients send larger ones.")
 	}
 	im.replacedKeys = []string{"listen.mqtts", "listen.ws", "listen.wss", "auth.allow_anonymous", "auth.password_file", "auth.acl_file"}
 	if im.out.TLS != (tlsSection{}) { // Otherwise the earlier settings can only serve listen.https, which is kept.
-		im.replacedKeys = append(im.replacedKeys, "tls.cert", "tls.key", "tls.client_ca", "tls.require_client_cert")
+		im.replacedKeys = append(im.replacedKeys, "tls.cert", "tls.key", "tls.client_ca", "tls.require_client_cert", "tls.crl", "tls.user_from")
 	}
 	text, err := yaml.MarshalWithOptions(im.out, yaml.IndentSequence(true))
 	im.YAML = header + string(text)
@@ -124,6 +156,16 @@ func (r *Result) MergeExisting(name, text string) error {
 		r.YAML, r.Kept = header+merged, kept
 	}
 	return err
+}
+
+// WithoutData reports what is lost if Database and SecurityFile are not loaded.
+func (r *Result) WithoutData() {
+	if r.Database != "" {
+		r.Advice = append(r.Advice, "To carry over retained messages, sessions and queues, stop Mosquitto and import again with --data.")
+	}
+	if r.SecurityFile != "" {
+		r.Lost = append(r.Lost, Note{r.SecurityFile, "plugin", "its users, groups and roles are read only with --data"})
+	}
 }
 
 // exclude leaves a listener out because of a directive.

@@ -13,6 +13,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
+// The results must not depend on the machine that runs the tests.
+func init() { hasIPv6Loopback = func() bool { return false } }
+
 // convert imports a main file, and the files of conf.d, which are given as a name and a text in turn.
 func convert(t *testing.T, main string, included ...string) (*Result, *config.Config) {
 	t.Helper()
@@ -81,7 +84,7 @@ func TestAWholeSite(t *testing.T) {
 	if cfg.TLS != want || cfg.Auth.PasswordFile != cfg.Path("my passwords") || cfg.Auth.ACLFile != cfg.Path("acl") {
 		t.Errorf("%+v %+v", cfg.TLS, cfg.Auth)
 	}
-	if l := cfg.Limits; l.MaxPacketSize != 1_004_096 || l.ReceiveMaximum != 65535 || l.MaxKeepAlive != 120 || l.Connections != 60 {
+	if l := cfg.Limits; l.MaxPacketSize != 1_004_096 || l.ReceiveMaximum != 65535 || l.MaxKeepAlive != 120 || l.MaxInflight != 1024 || cfg.Listen.MQTTS[0].MaxConnections != 20 {
 		t.Errorf("%+v", l)
 	}
 	if len(result.Lost) != 0 || len(result.Unneeded) != 2 {
@@ -94,19 +97,19 @@ func TestEachLossIsNamedAndNothingOpensUp(t *testing.T) {
 		{"", "mqtt 127.0.0.1:1883 true", ""},
 		{"password_file p", "mqtt 127.0.0.1:1883 false", ""},
 		{"port 1884\nallow_anonymous true\nlistener 1885", "mqtt 0.0.0.0:1884 true, mqtt 0.0.0.0:1885 true", ""},
-		{"connection up\naddress h:1883\nremote_password hunter2\ntopic # both", "mqtt 127.0.0.1:1883 true", "connection address remote_password topic"},
+		{"connection up\naddress h:1883\nbridge_psk hunter2\ntopic # both", "mqtt 127.0.0.1:1883 true", "bridge_psk"},
 		{"max_qos 1\nmax_queued_messages 5\nretain_available true", "mqtt 127.0.0.1:1883 true", "max_qos max_queued_messages"},
-		{"allow_anonymous true\nlistener 8883\npsk_hint h\nlistener 0 /run/m.sock", "", "psk_hint listener"},
+		{"allow_anonymous true\nlistener 8883\npsk_hint h\nlistener 0 /run/m.sock", "mqtt unix:/run/m.sock true", "psk_hint"},
 		{"max_keepalive soon", "mqtt 127.0.0.1:1883 true", "max_keepalive"},
 		{"allow_anonymous yes", "mqtt 127.0.0.1:1883 false", "allow_anonymous"},
 		{
 			"per_listener_settings true\nlistener 1\nallow_anonymous true\nlistener 2\npassword_file a\nlistener 3\npassword_file b",
-			"mqtt 0.0.0.0:1 true, mqtt 0.0.0.0:2 false", "listener password_file",
+			"mqtt 0.0.0.0:1 true, mqtt 0.0.0.0:2 false, mqtt 0.0.0.0:3 false", "",
 		},
 		{"per_listener_settings true\nlistener 1\nlistener 2\npassword_file a", "mqtt 0.0.0.0:2 false", "listener"},
 		{
 			"per_listener_settings true\nlistener 1\nallow_anonymous true\nacl_file a\nlistener 2\nallow_anonymous true\nacl_file b",
-			"mqtt 0.0.0.0:1 true", "acl_file",
+			"mqtt 0.0.0.0:1 true, mqtt 0.0.0.0:2 true", "",
 		},
 		{"per_listener_settings true\nlistener 1\nport 2\nallow_anonymous true", "", "allow_anonymous allow_anonymous"},
 	} {
@@ -117,9 +120,9 @@ func TestEachLossIsNamedAndNothingOpensUp(t *testing.T) {
 func TestARestrictionThatWaybillLacksLeavesItsListenerOut(t *testing.T) {
 	const start = "allow_anonymous true\nlistener 1\nlistener 2\ncertfile c\nkeyfile k\n"
 	for _, line := range []string{
-		"mount_point a/", "bind_interface eth0", "psk_hint h", "socket_domain ipv4", "accept_protocol_versions 4, 5",
-		"use_username_as_clientid true", "use_username_as_clientid yes", "enable_proxy_protocol 2", "proxy_protocol_v2_require_tls true",
-		"tls_version tlsv1.3", "ciphers HIGH", "ciphers_tls1.3 TLS_AES_256_GCM_SHA384", "tls_engine e", "tls_keyform engine",
+		"mount_point a", "bind_interface eth0", "psk_hint h", "socket_domain ipx", "accept_protocol_versions 4, 5",
+		"use_username_as_clientid true", "use_username_as_clientid yes", "proxy_protocol_v2_require_tls true",
+		"tls_version tlsv2", "ciphers HIGH", "ciphers_tls1.3 TLS_AES_256_GCM_SHA384", "tls_engine e", "tls_keyform engine",
 		"tls_engine_kpass_sha1 hunter2", "require_certificate true", "require_certificate yes", "protocol http_api", "frobnicate 1",
 	} {
 		expectImport(t, "mqtt 0.0.0.0:1 true", strings.Fields(line)[0], start+line)
@@ -153,18 +156,23 @@ func TestClientCertificates(t *testing.T) {
 	)
 	for _, c := range []struct{ conf, listeners, lost string }{
 		{"allow_anonymous true\nlistener 1" + identity, "mqtts 0.0.0.0:1 false", ""},
-		{"allow_anonymous true\nlistener 1" + required, "mqtts 0.0.0.0:1 true", "require_certificate"},
-		{"listener 1" + required, "", "require_certificate"},
-		{"password_file p\nlistener 1" + required, "", "require_certificate"},
-		{"password_file p\nacl_file a\nallow_anonymous true\nlistener 1" + required, "", "require_certificate"},
-		{"allow_anonymous true\nlistener 1" + required + "use_subject_as_username true", "", "require_certificate use_subject_as_username"},
-		{"listener 1" + identity + "crlfile revoked", "", "crlfile"},
-		{"listener 1" + identity + "listener 2" + identity + "cafile other", "mqtts 0.0.0.0:1 false", "cafile"},
-		{"password_file p\nlistener 1" + secure + "listener 2" + identity, "mqtts 0.0.0.0:2 false", "listener"},
+		{"allow_anonymous true\nlistener 1" + required, "mqtts 0.0.0.0:1 true", ""},
+		{"listener 1" + required, "mqtts 0.0.0.0:1 false", ""},
+		{"password_file p\nlistener 1" + required, "mqtts 0.0.0.0:1 false", ""},
+		{"password_file p\nacl_file a\nallow_anonymous true\nlistener 1" + required, "mqtts 0.0.0.0:1 true", ""},
+		{"allow_anonymous true\nlistener 1" + required + "use_subject_as_username true", "", "use_subject_as_username"},
+		{"listener 1" + identity + "crlfile revoked", "mqtts 0.0.0.0:1 false", ""},
+		{"listener 1" + identity + "listener 2" + identity + "cafile other", "mqtts 0.0.0.0:1 false, mqtts 0.0.0.0:2 false", ""},
+		{"password_file p\nlistener 1" + secure + "listener 2" + identity, "mqtts 0.0.0.0:1 false, mqtts 0.0.0.0:2 false", ""},
 		{"per_listener_settings true\nlistener 1" + identity + "listener 2\npassword_file p", "mqtt 0.0.0.0:2 false, mqtts 0.0.0.0:1 false", ""},
 	} {
 		cfg := expectImport(t, c.listeners, c.lost, c.conf)
-		assert.Equal(t, cfg.TLS.RequireClientCert, c.listeners != "")
+		if secure := cfg.Listen.MQTTS; len(secure) > 0 {
+			last := cfg.TLSOf(secure[len(secure)-1])
+			assert.Equal(t, last.RequireClientCert, true)
+			assert.Equal(t, last.UserFrom == "password", !strings.Contains(c.conf, identity))
+			assert.Equal(t, last.CRL != "", strings.Contains(c.conf, "crlfile"))
+		}
 	}
 }
 
@@ -225,7 +233,7 @@ mesh: {local: ["private/#"]}`))
 	assert.Equal(t, strings.Join(result.Kept, " "), "listen.https listen.mesh tls.cert tls.key auth.admins limits.retained mesh.local")
 	merged, err := config.Parse(cfg.Dir, config.FileName, result.YAML, nil)
 	assert.NoError(t, err)
-	assert.DeepEqual(t, merged.Auth, config.Auth{PasswordFile: cfg.Path("new"), Admins: []string{"ada"}})
+	assert.DeepEqual(t, merged.Auth, config.Auth{PasswordFile: cfg.Path("new"), Admins: []string{"ada"}, JWT: cfg.Auth.JWT})
 	assert.DeepEqual(t, merged.Listen.MQTT, cfg.Listen.MQTT)
 	assert.Equal(t, merged.Limits.MaxKeepAlive, 5)
 }

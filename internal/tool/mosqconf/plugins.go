@@ -1,7 +1,7 @@
 package mosqconf
 
 // This file converts plugins. Mosquitto 2.1 has its password file and its ACL file as plugins, and these are carried
-// over. Any other plugin may refuse clients or topics, so the listeners that use one are left out.
+// over, as is dynamic security. Any other plugin may refuse clients or topics, so the listeners that use one are left out.
 
 import (
 	"path"
@@ -80,6 +80,12 @@ func (im *importer) convertPlugin(l *listener, p *plugin) {
 			return
 		}
 		im.setAccessFile(l, kind, p.options[kind])
+	case "mosquitto_dynamic_security":
+		if !p.options["config_file"].given() {
+			im.exclude(l, p.origin, "this plugin needs plugin_opt_config_file")
+			return
+		}
+		im.setAccessFile(l, securityFile, p.options["config_file"])
 	case "mosquitto_persist_sqlite", "mosquitto_sparkplug_aware": // These refuse nobody.
 		im.reportLost(p.origin, "Waybill loads no plugins")
 	default:

@@ -1,12 +1,12 @@
 package mosqconf
 
-// This file converts TLS settings. Mosquitto has them for each listener, where Waybill has one set for the node.
+// This file converts TLS settings.
 
-import "slices"
+import "cmp"
 
 func (l *listener) requiresCertificate() bool { return !l.settings["require_certificate"].isFalse() }
 
-// identifiesByCertificate reports whether the certificate's common name is the user, as it always is in Waybill.
+// identifiesByCertificate reports whether the certificate's common name is the user.
 func (l *listener) identifiesByCertificate() bool {
 	return l.requiresCertificate() && l.settings["use_identity_as_username"].isTrue()
 }
@@ -28,14 +28,14 @@ func (im *importer) checkTLS(l *listener) {
 				im.reportLost(d, "Waybill accepts TLS 1.2 and 1.3 only")
 				continue
 			}
-			applies = l.kind.TLS() && d.word() != "tlsv1.2"
-		case "crlfile":
-			applies = l.requiresCertificate()
+			applies = l.kind.TLS() && d.word() != "tlsv1.2" && d.word() != "tlsv1.3"
+			if l.kind.TLS() && !applies {
+				continue
+			}
 		case "use_subject_as_username":
 			applies = l.requiresCertificate() && !l.identifiesByCertificate() && !d.isFalse()
-		case "capath":
+		case "capath", "crlfile":
 			if l.requiresCertificate() {
-				im.reportLost(d, "authorities are read from one file, tls.client_ca: add these to it")
 				continue
 			}
 		default:
@@ -50,58 +50,44 @@ func (im *importer) checkTLS(l *listener) {
 }
 
 func (im *importer) checkClientCertificates(l *listener) {
-	const certificateIsLogin = "in Waybill a certificate's common name is the user, and no password is asked for besides"
-	d := l.settings["require_certificate"]
-	passwordsGiveRights := l.accessFiles["password_file"].given() && l.accessFiles["acl_file"].given()
+	file, directory := im.path(l.settings["cafile"]), im.path(l.settings["capath"])
 	switch {
-	case !l.kind.TLS() || im.path(l.settings["cafile"]) == "":
-		im.exclude(l, d, "it needs certfile, keyfile and cafile")
-	case l.identifiesByCertificate():
+	case !l.kind.TLS() || file == "" && directory == "":
+		im.exclude(l, l.settings["require_certificate"], "it needs certfile, keyfile, and cafile or capath")
+	case file != "" && directory != "":
+		im.reportLost(l.settings["capath"], "tls.client_ca names one file or one directory: add these authorities to "+file)
+	}
+	if l.identifiesByCertificate() {
 		l.anonymous = false // Mosquitto refuses a certificate that has no common name.
-	case !l.anonymous || passwordsGiveRights:
-		im.exclude(l, d, certificateIsLogin)
-	default:
-		im.reportLost(d, certificateIsLogin)
 	}
 }
 
-// convertClientCA takes the authority of the first listener that requires certificates. Its certificates then log in on
-// every TLS listener, so those that did not trust it are left out.
-func (im *importer) convertClientCA(all []*listener) {
-	secure := withTLS(included(all))
-	first := slices.IndexFunc(secure, (*listener).requiresCertificate)
-	if first < 0 {
-		return
+// convertTLS makes the settings of the first TLS listener the node's. A listener with other settings keeps its own.
+func (im *importer) convertTLS(kept []*listener) {
+	for _, l := range kept {
+		if !l.kind.TLS() {
+			continue
+		}
+		own := im.tlsOf(l)
+		im.out.TLS = cmp.Or(im.out.TLS, own)
+		if own != im.out.TLS {
+			l.out.TLS = own
+		}
+		im.advise("Old devices that have only RSA key exchange, such as AES128-SHA256, need tls.legacy_ciphers: true.")
 	}
-	authority := im.path(secure[first].settings["cafile"])
-	im.out.TLS.ClientCA, im.out.TLS.RequireClientCert = authority, true
-	for _, l := range secure {
-		if !l.requiresCertificate() {
-			im.exclude(l, l.origin, "all TLS listeners share their settings, and another one logs clients in by certificate")
-		} else if d := l.settings["cafile"]; im.path(d) != authority {
-			im.exclude(l, d, "all listeners share one authority, "+authority)
+}
+
+func (im *importer) tlsOf(l *listener) tlsSection {
+	section := tlsSection{Cert: im.path(l.settings["certfile"]), Key: im.path(l.settings["keyfile"])}
+	if l.settings["tls_version"].word() == "tlsv1.3" {
+		section.MinVersion = "1.3"
+	}
+	if l.requiresCertificate() {
+		section.ClientCA = cmp.Or(im.path(l.settings["cafile"]), im.path(l.settings["capath"]))
+		section.RequireClientCert, section.CRL = true, im.path(l.settings["crlfile"])
+		if !l.identifiesByCertificate() {
+			section.UserFrom = "password"
 		}
 	}
-}
-
-// convertServerCertificate takes the certificate and key of the first TLS listener, and reports any others.
-func (im *importer) convertServerCertificate(kept []*listener) {
-	secure := withTLS(kept)
-	if len(secure) == 0 {
-		im.out.TLS = tlsSection{}
-		return
-	}
-	first := secure[0].settings
-	im.out.TLS.Cert, im.out.TLS.Key = im.path(first["certfile"]), im.path(first["keyfile"])
-	for _, l := range secure[1:] {
-		for _, name := range []string{"certfile", "keyfile"} {
-			if d := l.settings[name]; d.given() && im.path(d) != im.path(first[name]) {
-				im.reportLost(d, "all listeners share one, "+im.path(first[name]))
-			}
-		}
-	}
-}
-
-func withTLS(listeners []*listener) []*listener {
-	return slices.DeleteFunc(slices.Clone(listeners), func(l *listener) bool { return !l.kind.TLS() })
+	return section
 }
