@@ -100,7 +100,7 @@ func TestSetOverridesOneKey(t *testing.T) {
 		"geo.zones.dock=circle:1,2,3", "geo.maps.hall.level=2", "mesh.local=#",
 	}, func(c *Config) {
 		asSample(c)
-		c.Listen.MQTT, c.Listen.HTTP = nil, Listeners{{"[::1]:0", new(false)}}
+		c.Listen.MQTT, c.Listen.HTTP = nil, Listeners{{Address: "[::1]:0", AllowAnonymous: new(false)}}
 		c.Auth.Admins, c.Mesh.Routing, c.Mesh.Local = []string{"eve"}, "events", []string{"#"}
 		c.Geo.Zones = map[string]Fence{"dock": "circle:1,2,3"}
 		c.Geo.Maps["hall"] = Map{"1,2", 12.5, 2}
@@ -150,7 +150,7 @@ func TestEveryLimitOfTheBrokerHasAKey(t *testing.T) {
 	var sets []string
 	for _, key := range Keys() {
 		if strings.HasPrefix(key, "limits.") {
-			sets = append(sets, key+"=777"+map[string]string{"limits.connect_timeout": "s"}[key])
+			sets = append(sets, key+"=777"+map[string]string{"limits.connect_timeout": "s", "limits.session_expiry": "s"}[key])
 		}
 	}
 	c, err := load(t, "", sets...)
