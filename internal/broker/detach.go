@@ -3,9 +3,9 @@ package broker
 // This file parts a client from its session, and follows the session from then on: its will, its expiry and its end.
 
 import (
-	"strings"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
@@ -77,7 +77,7 @@ func (b *Broker) checkDeadlines(tx *Txn, s *session.Session) {
 	b.stopExpiryTimer(s)
 	next := s.Left + 1000*mqtt.Millis(s.Expiry)
 	// The sessions of the node's own bridges and webhooks wait for as long as their other ends are away.
-	capped := b.limits.SessionExpiry > 0 && !strings.HasPrefix(s.Client.ID, "$bridge/") && !strings.HasPrefix(s.Client.ID, "$webhook/")
+	capped := b.limits.SessionExpiry > 0 && !auth.IsReserved(s.Client.ID)
 	if capped {
 		next = min(next, s.Left+mqtt.Millis(b.limits.SessionExpiry.Milliseconds()))
 	}
