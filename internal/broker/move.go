@@ -33,7 +33,7 @@ func isRemainder(s *session.Session) bool { return strings.Contains(s.Client.ID,
 
 // storedPrincipal gives the present rights of a session whose client is not connected.
 func (b *Broker) storedPrincipal(s *session.Session) *auth.Principal {
-	return b.offlinePrincipal(&mqtt.Client{ID: ClientIDOf(s), User: s.Client.User}, s.Token)
+	return b.offlinePrincipal(&mqtt.Client{ID: ClientIDOf(s), User: s.Client.User}, s.Token, s.Listener)
 }
 
 // ExportSession calls done with all of an offline, durable session but its will and the messages that wait. That may be
@@ -44,7 +44,7 @@ func (b *Broker) ExportSession(tx *Txn, s *session.Session, done func(tx *Txn, e
 			done(tx, nil, err)
 			return
 		}
-		moving.Header = state.Header{Client: s.Client, Expiry: s.Expiry, Token: s.Token}
+		moving.Header = state.Header{Client: s.Client, Expiry: s.Expiry, Token: s.Token, Listener: s.Listener}
 		for sub := range s.Subscriptions() {
 			moving.Subscriptions = append(moving.Subscriptions, sub.Exported())
 		}
@@ -62,13 +62,13 @@ func (b *Broker) ImportSession(tx *Txn, spec *SessionSpec, exported []byte) (*se
 	}
 	header, who := &moving.Header, spec.Principal
 	if who == nil {
-		who = b.offlinePrincipal(header.Client, header.Token)
+		who = b.offlinePrincipal(header.Client, header.Token, header.Listener)
 	}
 	if header.Client.ID != spec.ClientID || header.Client.User != who.User || header.Expiry == 0 {
 		return nil, errors.New("it is not the persistent session of this client and user")
 	}
 	s := b.sessions.New(spec.ClientID, who, true)
-	s.Expiry, s.Left, s.Token = header.Expiry, tx.Now, header.Token
+	s.Expiry, s.Left, s.Token, s.Listener = header.Expiry, tx.Now, header.Token, header.Listener
 	s.ImportDeliveries(tx, &moving)
 	s.Save(tx.Batch)
 	b.geo.Import(tx, s, &moving)

@@ -92,7 +92,7 @@ func (b *Broker) DropWill(tx *Txn, s *session.Session) {
 
 // ExportWill encodes a session's will, with all that is needed to publish it in the session's absence.
 func ExportWill(s *session.Session) []byte {
-	return (&state.Header{Client: s.Client, Will: s.Will, Place: s.Place, Token: s.Token}).Append(nil)
+	return (&state.Header{Client: s.Client, Will: s.Will, Place: s.Place, Token: s.Token, Listener: s.Listener}).Append(nil)
 }
 
 // PublishExportedWill publishes such a will as a late one, under this node's ACL.
@@ -107,7 +107,9 @@ func (b *Broker) PublishExportedWill(tx *Txn, exported []byte) error {
 	if absent.Will.HasTTL {
 		m.Expires = tx.After(absent.Will.TTL)
 	}
-	b.publish(tx, mqtt.Will, publisher{who: b.offlinePrincipal(absent.Client, absent.Token), source: geopolicy.FromStore}, m)
+	p := b.beginPublication(tx, mqtt.Will, m)
+	p.who, p.source = b.offlinePrincipal(absent.Client, absent.Token, absent.Listener), geopolicy.FromStore
+	p.publish()
 	return nil
 }
 

@@ -173,7 +173,8 @@ func (s *Session) Salvage(tx *txn.Txn, step state.Step, e *state.Entry) bool {
 func (s *Session) MoveQueuesTo(tx *txn.Txn, clientID string) *Session {
 	s.queue.Rewind()
 	heir := s.set.add(state.Header{
-		Client: &mqtt.Client{ID: clientID, User: s.Client.User}, Expiry: state.NeverExpires, Left: tx.Now, Token: s.Token, Held: s.Held,
+		Client: &mqtt.Client{ID: clientID, User: s.Client.User}, Expiry: state.NeverExpires, Left: tx.Now, Held: s.Held,
+		Token: s.Token, Listener: s.Listener,
 	}, s.queue)
 	heir.window, heir.held = s.window, s.held
 	heir.SetPrincipal(s.principal)
