@@ -161,7 +161,7 @@ func TestBansHoldForMQTTAndHTTP(t *testing.T) {
 	n.Run("ban", "add", "user", "eve", "--for", "2s").Expect(t, 0)
 	assert.Eventually(t, "the end of the ban", func() bool { return eveByHTTP.send("GET", "/v1/status", "").status == 200 })
 	n.Run("ban", "list", "--json").Expect(t, 0, `{"items":[],"next":null}`)
-	assert.Contains(t, adminTrail(n), "root done POST /v1/bans: address 127.0.0.0/8", "root done DELETE /v1/bans: client a/b")
+	assert.Contains(t, adminTrail(n), "root done POST /v1/bans: address 127.0.0.0/8", `root done DELETE /v1/bans: client "a/b"`)
 }
 
 func TestAnOperatorKicksPurgesEndsAndDeletesRetained(t *testing.T) {

@@ -54,6 +54,39 @@ func TestAForgottenPersonLeavesAPseudonymAndATrailThatVerifies(t *testing.T) {
 	assert.NoError(t, err)
 }
 
+func TestAUserWhoNeverLoggedInIsForgottenInDetails(t *testing.T) {
+	for _, c := range []struct {
+		user   string
+		action mqtt.Action
+	}{
+		{"Dora", mqtt.Action{Kind: trail.KindAdmin, Detail: `dynsec createClient user "Dora" role "driver"`}},
+		{"Dora", mqtt.Action{Kind: trail.KindAdmin, Detail: `dynsec modifyGroup group "g" user "eve" user "Dora"`, Refused: true}},
+		{`Dora "D/E" Ek`, mqtt.Action{Kind: trail.KindAdmin, Detail: `dynsec createClient user "Dora \"D/E\" Ek"`}},
+		{"Dora", mqtt.Action{Kind: trail.KindAdmin, Detail: "PUT /v1/users/Dora", Refused: true}},
+		{"Dora/Ek", mqtt.Action{Kind: trail.KindAdmin, Detail: `PUT /v1/users/Dora/Ek: password, client id "phone 7"`}},
+		{"Dora", mqtt.Action{Kind: trail.KindAdmin, Detail: `PUT /v1/users/Dora: roles ["a" "b"], client id ""`}},
+		{"Dora Ek", mqtt.Action{Kind: trail.KindAdmin, Detail: `POST /v1/bans: user "Dora Ek" until 2030-01-05T08:00:00Z`}},
+		{"Dora Ek", mqtt.Action{Kind: mqtt.Disconnect, Detail: "an admin has banned the user Dora Ek until 2030-01-05T08:00:00Z"}},
+	} {
+		t.Run(c.action.Detail, func(t *testing.T) {
+			r, ledger := newRig(t), newLedger()
+			c.action.Client, c.action.Conn = &mqtt.Client{User: "root"}, &mqtt.ConnInfo{Listener: "http"}
+			r.see(c.action)
+			assert.Equal(t, r.records(query.Filter{Actions: trail.Actions(), User: "root"})[0].Detail, c.action.Detail)
+			assert.NoError(t, r.anchor(t.Context(), ledger))
+
+			found, err := r.Forget(t.Context(), c.user)
+			assert.NoError(t, err)
+			assert.Equal(t, found, Found{Erased: true})
+			left := r.dump() + r.reopened().dump()
+			assert.NotContains(t, left, "Dora")
+			assert.NotContains(t, left, "phone")
+			_, err = verify(r.export(ledger))
+			assert.NoError(t, err)
+		})
+	}
+}
+
 func TestPeopleAreTrimmedWithTheirRecords(t *testing.T) {
 	r := newRig(t, func(o *Options) { o.MaxAge = time.Hour })
 	r.publish(&mqtt.Client{ID: "a", User: "gone"}, "t")

@@ -34,7 +34,7 @@ const (
 
 	// MaxPeople bounds the table. A further name is recorded as it is, and cannot be forgotten.
 	MaxPeople = 1 << 20
-	// maxPeopleForRefusedLogins is the size from which a refused login adds no name, so that guessing cannot fill the table.
+	// maxPeopleForRefusedLogins is the size from which a refused login or call adds no name, so that guessing cannot fill the table.
 	maxPeopleForRefusedLogins = 1 << 16
 	// maxRecentClients bounds the client ids that are recognised in topics and details.
 	maxRecentClients = 1 << 18
@@ -194,7 +194,7 @@ func (ps *People) hide(t *tables) []*Person {
 	eachShape(t.shapes, func(s *encodedShape) {
 		ps.introduce(s)
 		shapes = record.AppendBytes(append(shapes, s.head...), s.cause)
-		field = ps.appendDetail(field[:0], s.detail)
+		field = ps.appendDetail(field[:0], s)
 		shapes = record.AppendBytes(shapes, field)
 		field = ps.appendTopic(field[:0], s.topic)
 		shapes = record.AppendBytes(record.AppendBytes(record.AppendBytes(shapes, field), s.origin), s.listener)
@@ -208,23 +208,20 @@ func (ps *People) hide(t *tables) []*Person {
 	return ps.named
 }
 
-// introduce adds a user who may never have logged in, and whom a topic or the path of an admin's call names.
-func (ps *People) introduce(s *encodedShape) {
+// peopleLimit is the size of the table from which a record adds no name.
+func peopleLimit(s *encodedShape) int {
 	if s.flags&flagRefused != 0 {
-		return
+		return maxPeopleForRefusedLogins
 	}
+	return MaxPeople
+}
+
+// introduce adds a user who may never have logged in, and whose inbox a topic names.
+func (ps *People) introduce(s *encodedShape) {
 	if inbox, found := bytes.CutPrefix(s.topic, []byte("$inbox/")); found {
 		if _, user, _ := bytes.Cut(inbox, []byte("/")); !bytes.ContainsAny(user, "/+#*") {
-			ps.use(user, MaxPeople)
+			ps.use(user, peopleLimit(s))
 		}
-	}
-	if len(s.detail) == 0 {
-		return
-	}
-	for _, call := range [...]struct{ before, after string }{{" /v1/actors/", ": "}, {" /v1/users/", ": "}, {" /v1/bans: user ", " until "}} {
-		_, rest, _ := bytes.Cut(s.detail, []byte(call.before))
-		user, _, _ := bytes.Cut(rest, []byte(call.after))
-		ps.use(user, MaxPeople)
 	}
 }
 
@@ -260,11 +257,6 @@ func (ps *People) appendTopic(b, topic []byte) []byte {
 		return appendPlain(b, topic)
 	}
 	return ps.appendParts(b, topic, "/")
-}
-
-// appendDetail looks for names between quotes, slashes and colons, where they may hold spaces, and then among the words.
-func (ps *People) appendDetail(b, detail []byte) []byte {
-	return ps.appendParts(b, detail, `/"`, ":", " ',;()")
 }
 
 // appendParts appends the token of a text, or else splits it at the first set of separators and tries each part.

@@ -1,6 +1,7 @@
 package adminapi
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -28,7 +29,7 @@ func (a *API) addBan(w http.ResponseWriter, r *http.Request, caller *call.Caller
 	if err := ban.Normalize(); err != nil {
 		return err
 	}
-	caller.Action = ban.Subject()
+	caller.Action = describeBan(ban)
 	if !ban.Until.IsZero() {
 		ban.Until = ban.Until.UTC()
 		caller.Action += " until " + ban.Until.Format(time.RFC3339)
@@ -55,7 +56,7 @@ func (a *API) removeBan(w http.ResponseWriter, r *http.Request, caller *call.Cal
 	if err := subject.Normalize(); err != nil {
 		return err
 	}
-	caller.Action = subject.Subject()
+	caller.Action = describeBan(subject)
 	return writeNoContent(w, a.Directory.Update(func(tx *managed.Tx) error {
 		if a.Directory.Ban(subject) == nil {
 			return call.Refuse("not_found", "the %s is not banned", subject.Subject())
@@ -63,4 +64,16 @@ func (a *API) removeBan(w http.ResponseWriter, r *http.Request, caller *call.Cal
 		tx.DeleteBan(subject)
 		return nil
 	}))
+}
+
+// describeBan is for the audit trail, which finds a name by its quotes so that it can be forgotten.
+func describeBan(ban managed.Ban) string {
+	switch {
+	case ban.Client != "":
+		return fmt.Sprintf("client %q", ban.Client)
+	case ban.User != "":
+		return fmt.Sprintf("user %q", ban.User)
+	default:
+		return ban.Subject()
+	}
 }
