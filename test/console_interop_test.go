@@ -119,3 +119,20 @@ func TestInteropConsoleKeepsMarkupAsTextAndRecovers(t *testing.T) {
 	b.open(n.URL + "/#/assets/missing")
 	b.sees("Not found")
 }
+
+func TestInteropConsoleShowsContentsAndPrivateValues(t *testing.T) {
+	t.Parallel()
+	n := harness.New(t).Start()
+	n.Run("asset", "create", "carton").Expect(t, 0)
+	n.Run("asset", "create", "pallet", "--private", `price="<b>dear</b>"`, "--readers", "local").Expect(t, 0)
+	n.Run("asset", "pack", "pallet", "--assets", "carton").Expect(t, 0)
+
+	b := newBrowser(t, strings.TrimPrefix(n.URL, "http://"))
+	b.open(n.URL + "/#/assets/carton")
+	b.sees("Packed in", "Packed into pallet")
+	b.follow("pallet")
+	b.sees("Contents", "Packed with carton", "<b>dear</b>")
+	n.Run("asset", "erase", "pallet", "--private", "price").Expect(t, 0)
+	b.sees("Erased price")
+	assert.NotContains(t, b.text(), "dear")
+}

@@ -111,8 +111,23 @@
  * @property {{network: string, to?: string[], expires: string}} [export]
  * @property {{network: string, asset: string, holder: string}} [origin]
  * @property {string} [moved_to]
+ * @property {string} [parent]
+ * @property {number} [contains]
+ * @property {Record<string, Private>} [private]
+ * @property {Record<string, Private>} [files]
+ * @property {Record<string, string>} [aliases] actors by alias
  *
- * @typedef {{version: number, time: string, op: string, actor: string, body: {message?: unknown, network?: string, holder?: string, code?: string}}} AssetEvent
+ * @typedef {{readers?: string[], value?: unknown, missing?: boolean, erased?: boolean, size?: number}} Private
+ *
+ * @typedef {object} AssetEvent
+ * @property {number} version
+ * @property {string} time
+ * @property {string} op
+ * @property {string} actor
+ * @property {{message?: unknown, network?: string, holder?: string, code?: string, asset?: string, assets?: string[]}} body
+ * @property {Record<string, Private>} [private]
+ * @property {Record<string, Private>} [files]
+ * @property {Record<string, string>} [aliases]
  */
 
 /**

@@ -2,22 +2,22 @@
 
 import { address, assetPath, get, Problem, withQuery } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
-import { count, cut } from '../lib/format.js';
+import { bytes, count, cut, plural } from '../lib/format.js';
 import { modelDiagram } from '../lib/modeldiagram.js';
-import { badge, card, code, facts, heading, inset, link, soft, time } from '../lib/parts.js';
+import { badge, card, code, facts, heading, inset, link, soft, table, time } from '../lib/parts.js';
 import { stateBadge, waitsFor } from './assets.js';
 
-/** @import { Asset, AssetEvent, List, Network, ViewMaker } from '../lib/types.js' */
+/** @import { Asset, AssetEvent, List, Network, Private, ViewMaker } from '../lib/types.js' */
 /** @typedef {{event: AssetEvent, after: Asset, before?: Asset}} Step */
 
-const pageSize = 50; // events
+const pageSize = 50; // events, or packed assets
 
 /** @type {ViewMaker} */
 export function asset({ subject: id, query }) {
   const top = html('div', {}, heading(id, html('a', { href: link('assets') }, 'All assets'))), body = html('div', { class: 'columns lopsided' });
-  /** @type {Map<number, Promise<Asset>>} a past version never changes */
+  /** @type {Map<number, Promise<Asset>>} only an erase changes a past version */
   const versions = new Map();
-  let shownSeq = -1, shownVersion = 0;
+  let shownSeq = -1, shownVersion = 0, shownJSON = '', awaitsPrivate = false;
 
   /** @param {number} version */
   function asOf(version) {
@@ -30,9 +30,10 @@ export function asset({ subject: id, query }) {
   /**
    * @param {number} last a version
    * @param {boolean} pruned the node lacks its oldest events
+   * @param {number} newest the asset's present version
    * @returns {Promise<Step[]>}
    */
-  async function history(last, pruned) {
+  async function history(last, pruned, newest) {
     const first = Math.max(1, last - pageSize + 1);
     const [since, until] = (await Promise.all([!pruned && asOf(first), unlessPruned(asOf(last))])).map((asset) => (asset ? asset.updated : undefined));
     /** @type {AssetEvent[]} */
@@ -44,31 +45,40 @@ export function asset({ subject: id, query }) {
       events.push(...page.items.filter(({ version }) => version >= first && version <= last));
       after = page.next;
     }
+    // An erase may also be among new events that are not on this page.
+    const added = events.filter(({ version }) => version > shownVersion);
+    if (shownVersion && (added.length < newest - shownVersion || added.some(({ op }) => op === 'erase'))) versions.clear();
     return Promise.all(events.map(async (event) =>
       ({ event, after: await asOf(event.version), before: event.version > 1 ? await unlessPruned(asOf(event.version - 1)) : undefined })));
   }
 
   return {
     parts: [top, body],
-    async refresh({ ledger }) {
-      if (ledger.seq === shownSeq) return;
+    async refresh({ ledger, member }) {
+      if (ledger.seq === shownSeq && !awaitsPrivate) return;
       /** @type {Asset} */
       const now = await get(assetPath(id));
-      if (now.version !== shownVersion) {
-        show(top, heading(id, [now.type && `${now.type} · `, `${now.closed ? 'last held' : 'held'} by ${now.holder} `, stateBadge(now)],
+      const json = JSON.stringify(now);
+      if (json !== shownJSON) {
+        show(top, heading(id, [now.type && `${now.type} · `, `${now.closed ? 'last held' : 'held'} by ${actorName(now.holder, now)} `, stateBadge(now)],
           html('a', { class: 'button primary', ...receipt(id) }, 'Download receipt')));
-        const steps = await history(Math.min(Number(query.until) || now.version, now.version), Boolean(ledger.pruned_to));
+        const steps = await history(Math.min(Number(query.until) || now.version, now.version), Boolean(ledger.pruned_to), now.version);
+        /** @type {List<Asset> | undefined} */
+        const packed = now.contains ? await get('v1/assets', { parent: id, limit: pageSize }) : undefined;
         /** @type {Network} */
         const { models } = await get('v1/network');
         const model = now.model ? models.find(({ type }) => type === now.type) : undefined;
         const passed = steps.map(({ after }) => after.state).filter((state, i, all) => state !== all[i - 1]);
         show(body, timeline(now, steps), html('div', { class: 'stack' },
           summary(now),
+          packed && contents(now, packed.items),
+          privateData(now, member),
           model?.initial && card('Process', inset(modelDiagram(model, now.state, passed)),
             model.revision !== now.model && soft(`Revision ${model.revision}; this asset follows ${now.model}`)),
           card('Data', inset(html('pre', { tabindex: 0 }, JSON.stringify(now.data, null, 2))))));
       }
-      [shownSeq, shownVersion] = [ledger.seq, now.version];
+      [shownSeq, shownVersion, shownJSON] = [ledger.seq, now.version, json];
+      awaitsPrivate = [now.private, now.files].some((set) => Object.values(set ?? {}).some(({ missing }) => missing));
     },
   };
 }
@@ -85,7 +95,9 @@ function receipt(id, version) {
 function summary(now) {
   const { location: at } = now;
   return card('Now', facts({
-    Holder: now.holder,
+    Holder: actorName(now.holder, now),
+    'Packed in': now.parent && assetLink(now.parent),
+    Contains: now.contains && plural(now.contains, 'asset'),
     'Waits for': waitsFor(now),
     'Came from': now.origin && `${now.origin.network}, where ${now.origin.holder} held it as ${now.origin.asset}`,
     'Moved to': now.moved_to,
@@ -95,6 +107,54 @@ function summary(now) {
     Created: time(now.created),
     Proof: [code('waybill verify RECEIPT --genesis '), html('a', { href: address('v1/network/genesis').href, download: 'genesis.json' }, code('genesis.json'))],
   }));
+}
+
+/** @param {string} id */
+const assetLink = (id) => html('a', { href: link('assets', id) }, id);
+
+/**
+ * An actor, with the user behind it if it is an alias that this node can resolve.
+ * @param {string} actor
+ * @param {Asset | AssetEvent} source
+ */
+function actorName(actor, { aliases = {} }) {
+  return Object.hasOwn(aliases, actor) ? `${aliases[actor]} (${actor})` : actor;
+}
+
+/**
+ * @param {Asset} now
+ * @param {Asset[]} items the first of those inside it that the user may read
+ */
+function contents({ contains = 0 }, items) {
+  return card('Contents', inset(items.flatMap(({ asset }, i) => [i > 0 && ', ', assetLink(asset)])),
+    items.length < contains && soft(`${count(items.length)} of ${count(contains)}`));
+}
+
+/**
+ * @param {Asset} now
+ * @param {string} member whose node this is
+ */
+function privateData(now, member) {
+  const rows = [
+    ...Object.entries(now.private ?? {}).map(([name, entry]) => ({ name, entry, isFile: false })),
+    ...Object.entries(now.files ?? {}).map(([name, entry]) => ({ name, entry, isFile: true })),
+  ];
+
+  /** @param {{name: string, entry: Private, isFile: boolean}} row */
+  function content({ name, entry, isFile }) {
+    if (entry.erased) return badge('erased');
+    if (entry.missing) return badge('not fetched yet', 'warn');
+    if (entry.value !== undefined) return cut(JSON.stringify(entry.value), 1000);
+    if (!isFile || !entry.readers?.includes(member)) return soft('Not shared with you');
+    const { href } = address(`${assetPath(now.asset)}/files/${encodeURIComponent(name)}`);
+    return html('a', { href, download: name }, `Download (${bytes(entry.size ?? 0)})`);
+  }
+
+  return rows.length > 0 && card('Private values and files', table(rows, [
+    ['Name', ({ name }) => name, 'text'],
+    ['Content', content, 'text'],
+    ['Readers', ({ entry }) => entry.readers?.join(', '), 'text'],
+  ]));
 }
 
 /**
@@ -109,9 +169,9 @@ function timeline(now, steps) {
     const tone = event.op.endsWith('_expired') || event.op === 'export_failed' ? 'warn' : newState ? 'accent' : newHolder ? 'second' : 'plain';
     const note = event.body.message === undefined ? '' : cut(JSON.stringify(event.body.message), 200);
     return html('li', { class: tone },
-      html('div', {}, describe(step), ' ', newState && badge(after.state, 'accent'), ' ', newHolder && badge(`held by ${after.holder}`, 'second')),
+      html('div', {}, describe(step), ' ', newState && badge(after.state, 'accent'), ' ', newHolder && badge(`held by ${actorName(after.holder, after)}`, 'second')),
       html('small', {}, time(event.time)),
-      html('small', {}, [event.actor.includes('/') ? event.actor : 'the ledger', note].filter(Boolean).join(' · ')),
+      html('small', {}, [event.actor.includes('/') ? actorName(event.actor, event) : 'the ledger', note].filter(Boolean).join(' · ')),
       html('small', {}, html('a', { ...receipt(now.asset, event.version), title: 'Download the receipt of this event' }, `v${event.version}`)));
   });
   return card('Timeline', [
@@ -137,6 +197,12 @@ function describe({ event, before, after }) {
     case 'import': return `Arrived from the network ${event.body.network}${after.offer ? `, offered to ${after.offer.to.join(', ')}` : ''}`;
     case 'moved': return `Accepted by ${event.body.holder} in the network ${event.body.network}`;
     case 'export_failed': return `Not taken by the network ${event.body.network}: ${event.body.code}`;
+    case 'pack': return `Packed with ${listOf(event.body.assets) || 'assets'}`;
+    case 'unpack': return `Unpacked ${listOf(event.body.assets) || 'its contents'}`;
+    case 'packed': return `Packed into ${event.body.asset}`;
+    case 'unpacked': return `Taken out of ${event.body.asset}`;
+    case 'carried': return `Carried along with ${event.body.asset || 'its container'}`;
+    case 'erase': return `Erased ${listOf([...Object.keys(event.private ?? {}), ...Object.keys(event.files ?? {})])}`;
     case 'close': return 'Closed';
     case 'lease_expired': return `The lease of ${before?.holder} ran out, so it is on offer again`;
     case 'offer_expired': return 'Nobody accepted in time';
@@ -144,6 +210,9 @@ function describe({ event, before, after }) {
     default: return event.op;
   }
 }
+
+/** @param {string[]} [names] */
+const listOf = (names = []) => cut(names.join(', '), 200);
 
 /**
  * @template T
