@@ -215,7 +215,7 @@ func TestAuditIsForAuditorsAndHoldsNoSecret(t *testing.T) {
 	}
 	n.Stop()
 	files := readUnpacked(t, filepath.Join(n.Dir, "audit"))
-	for secret, want := range map[string]bool{"/v1/clients/c": true, password: false, wrong: false, payload: false} {
+	for secret, want := range map[string]bool{"DELETE /v1/clients/": true, "/v1/clients/c": false, password: false, wrong: false, payload: false} {
 		if bytes.Contains(files, []byte(secret)) != want {
 			t.Errorf("%q in the trail's files: %v", secret, !want)
 		}
