@@ -162,7 +162,7 @@ func TestProxiesAndUnixSockets(t *testing.T) {
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "socket") // A socket's path has at most about 100 bytes.
 	assert.NoError(t, err)
-	t.Cleanup(func() { os.RemoveAll(dir) })
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	n, path := harness.New(t).Set("auth.allow_anonymous=true"), filepath.Join(dir, "mqtt")
 	proxied, direct := startListeners(n, "mqtt",
 		`[{address: "$A", proxy_protocol: 127.0.0.0/8}, {address: "$B", proxy_protocol: 192.0.2.1}, "unix:`+path+`"]`)

@@ -155,7 +155,7 @@ func TestAWebhookLosesNothingWhenEitherEndIsKilled(t *testing.T) {
 			n.Kill()
 			n.Start()
 		case 500:
-			receiver.Config.Close()
+			_ = receiver.Config.Close()
 			awaitProblem(t, n, "erp", "refused")
 			receiver.start(receiver.Listener.Addr().String())
 		case 700: // A start with the wrong config keeps the backlog.

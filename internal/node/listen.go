@@ -193,7 +193,7 @@ func (n *Node) serveMQTT(ctx context.Context, conn net.Conn, info mqtt.ConnInfo,
 	settings := n.tlsOf(info)
 	secured := tls.Server(netlayer.SplitHandshake(conn, settings.maxRecordSize), settings.config)
 	if !n.handshake(ctx, secured, &info) {
-		secured.Close()
+		_ = secured.Close()
 		return
 	}
 	serve(netlayer.LimitRecords(secured, settings.maxRecordSize), info)

@@ -138,7 +138,7 @@ func fill(content io.Reader, buffer []byte) (n int, end bool, err error) {
 		more, err = content.Read(buffer[n:])
 		n += more
 	}
-	if err == io.EOF { //nolint:errorlint // A Reader returns io.EOF itself at the end.
+	if err == io.EOF { // A Reader returns io.EOF itself at the end.
 		return n, true, nil
 	}
 	return n, false, err

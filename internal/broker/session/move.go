@@ -31,7 +31,7 @@ func (s *Session) Collects(m *mqtt.Message) bool { return s.Gate == nil || s.Gat
 func (set *Set) AppendEntry(b []byte, e *state.Entry) []byte {
 	m := e.Message
 	m.Expires = set.Runner.ExportDeadline(m.Expires)
-	return m.Append(e.DeliveryOptions.Append(b))
+	return m.Append(e.Append(b))
 }
 
 // DecodeEntry reads what AppendEntry wrote.
@@ -102,7 +102,7 @@ func (s *Session) ImportDeliveries(tx *txn.Txn, moving *state.Moving) {
 		if s.set.DecodeEntry(&entry, delivery.Entry) != nil {
 			entry = state.Entry{} // Its slot needs a record, of any content.
 		}
-		s.queue.Push(tx.Queues, queue.Record{Data: entry.Message.Append(entry.DeliveryOptions.Append(nil))}, true, tx.Now)
+		s.queue.Push(tx.Queues, queue.Record{Data: entry.Message.Append(entry.Append(nil))}, true, tx.Now)
 	}
 	s.held = s.set.Queues.New(true)
 	s.Held = uint64(s.held.ID())

@@ -89,7 +89,7 @@ func (d *Delivery) sharedEncoding() []byte {
 
 // Record returns the delivery as a queue of the set stores it. The next call overwrites its Data.
 func (d *Delivery) Record(queues *queue.Set) queue.Record {
-	d.record = d.DeliveryOptions.Append(d.record[:0])
+	d.record = d.Append(d.record[:0])
 	if size := d.Message.Size(); d.Recipients < 2 || size < minBodyBytes || size*d.Recipients < minSavedBytes {
 		d.record = d.appendMessage(d.record, d.Group != "")
 		return queue.Record{Data: d.record}

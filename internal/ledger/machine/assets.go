@@ -80,7 +80,7 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 	r.emit(event, h, after)
 	cause := op.Cause{Asset: q.Asset, Op: q.Op.Op, Seq: step.Seq}
 	if cause.Op == op.Export {
-		cause.Network = q.Op.Network
+		cause.Network = q.Network
 	}
 	r.emitContents(&step, cause)
 	r.sendFor(&step)

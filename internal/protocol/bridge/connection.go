@@ -81,7 +81,7 @@ func (c *connection) run(ctx context.Context) error {
 		running.Go(func() { abort(c.write(working)) })
 	}
 	<-working.Done()
-	_ = c.Conn.Close()
+	_ = c.Close()
 	running.Wait()
 
 	cause := mqtt.CauseConnectionLost

@@ -44,7 +44,7 @@ func TestWhatAStopCountsAs(t *testing.T) {
 				second, err := clock.Open(clock.Options{Saved: saved, Read: machine.Read, Log: slog.New(slog.NewTextHandler(&log, nil))})
 				assert.NoError(t, err)
 				assert.Equal(t, second.Now().Sub(before), c.counted)
-				assert.Equal(t, second.Date(second.Now()).Sub(time.Now()), c.skew)
+				assert.Equal(t, time.Until(second.Date(second.Now())), c.skew)
 				assert.Contains(t, log.String(), c.logged)
 				assert.Equal(t, log.Len() == 0, c.logged == "")
 
@@ -65,11 +65,11 @@ func TestNodeTimeIgnoresJumpsWhileRunning(t *testing.T) {
 		for _, skew := range []time.Duration{year, -20 * year, time.Minute, 0} {
 			machine.SetSkew(skew)
 			time.Sleep(time.Second)
-			assert.Equal(t, c.Now().Sub(time.Now()), 0)
+			assert.Equal(t, time.Until(c.Now()), 0)
 			assert.Equal(t, c.Check(), true)
 			assert.Equal(t, c.Check(), false)
-			assert.Equal(t, c.Now().Sub(time.Now()), 0)
-			assert.Equal(t, c.StableDate().Sub(time.Now()), 0)
+			assert.Equal(t, time.Until(c.Now()), 0)
+			assert.Equal(t, time.Until(c.StableDate()), 0)
 		}
 	})
 }
@@ -113,7 +113,7 @@ func TestDeadlinesCrossBetweenNodesAfterAJump(t *testing.T) {
 			c.Check()
 			assert.Equal(t, c.ExportDeadline(soon).Sub(soon), skew)
 			assert.Equal(t, c.ImportDeadline(soon).Sub(soon), -skew)
-			assert.Equal(t, c.StableDate().Sub(time.Now()), skew)
+			assert.Equal(t, time.Until(c.StableDate()), skew)
 		})
 	}
 }

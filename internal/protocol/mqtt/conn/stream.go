@@ -89,7 +89,7 @@ func (s *stream) write() {
 func (s *stream) abort() {
 	if !s.aborted {
 		s.aborted = true
-		go s.nc.Close() //nolint:errcheck // The reader sees the end. Closing a TLS connection can wait.
+		go s.nc.Close() // The reader sees the end. Closing a TLS connection can wait.
 	}
 }
 

@@ -60,6 +60,11 @@ func frame(op ws.OpCode, last bool, payload string) []byte {
 	return ws.MustCompileFrame(ws.MaskFrameWith(ws.NewFrame(op, last, []byte(payload)), [4]byte{1, 2, 3, 4}))
 }
 
+func nextFrame(from *bytes.Buffer) ws.Frame {
+	header := assert.Must(ws.ReadHeader(from))
+	return ws.Frame{Header: header, Payload: from.Next(int(header.Length))}
+}
+
 func TestFramesMayBeCutAnywhere(t *testing.T) {
 	medium, long := strings.Repeat("medium ", 30), strings.Repeat("long ", 14_000)
 	input := bytes.Join([][]byte{
@@ -70,10 +75,10 @@ func TestFramesMayBeCutAnywhere(t *testing.T) {
 		payload, answers, err := play(input, step)
 		assert.Equal(t, payload == "one"+medium+long, true)
 		assert.Equal(t, errors.Is(err, io.EOF), true)
-		pong := assert.Must(ws.ReadFrame(answers))
+		pong := nextFrame(answers)
 		assert.Equal(t, pong.Header.OpCode, ws.OpPong)
 		assert.Equal(t, string(pong.Payload), "are you there")
-		assert.Equal(t, assert.Must(ws.ReadFrame(answers)).Header.OpCode, ws.OpClose)
+		assert.Equal(t, nextFrame(answers).Header.OpCode, ws.OpClose)
 	}
 }
 
@@ -91,7 +96,7 @@ func TestABadFrameClosesWithItsCode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			payload, answers, _ := play(append(frame(ws.OpBinary, true, "before"), c.input...), 4096)
 			assert.Equal(t, payload, "before")
-			code, _ := ws.ParseCloseFrameData(assert.Must(ws.ReadFrame(answers)).Payload)
+			code, _ := ws.ParseCloseFrameData(nextFrame(answers).Payload)
 			assert.Equal(t, code, c.code)
 		})
 	}
