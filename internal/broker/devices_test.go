@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,6 +116,7 @@ func TestDevicesLastAsLongAsTheirSession(t *testing.T) {
 func TestDevicesFollowTheRulesOfEachStart(t *testing.T) {
 	r := newRig(t, withOwnTracks)
 	r.connect("phone", persistent).publish(ann, fixParis, 1)
+	r.options.Geo.Rules.Sources = slices.Clone(r.options.Geo.Rules.Sources) // The running broker still reads the old ones.
 	r.options.Geo.Rules.Sources[0].Device = "owntracks/+"
 	r.cutPower()
 	phone := r.connect("phone", persistent)
