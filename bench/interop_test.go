@@ -15,8 +15,8 @@ import (
 func TestInteropEveryLoadRunsOnMosquitto(t *testing.T) {
 	var out, log strings.Builder
 	cmd := command()
-	// Ten thousand idle connections take minutes over TLS and WebSocket, and other loads show that those work.
-	loads := slices.DeleteFunc(broker.Suite().Loads, func(name string) bool { return strings.HasPrefix(name, "idle-") })
+	// It takes minutes to connect the clients of these, and other loads show that TLS and WebSocket work.
+	loads := slices.DeleteFunc(broker.Suite().Loads, func(name string) bool { return strings.HasPrefix(name, "idle-") || name == "fanin-ws" })
 	cmd.SetArgs(strings.Fields("broker --brokers mosquitto --cores 1 --runs 1 --duration 300ms --loads " + strings.Join(loads, ",")))
 	cmd.SetOut(&out)
 	cmd.SetErr(&log)

@@ -92,6 +92,9 @@ func compare(ctx context.Context, r *rig.Rig, row row, brokers []rig.Broker, pla
 
 // runOnce gives the load a fresh broker.
 func runOnce(ctx context.Context, r *rig.Rig, row row, broker rig.Broker, place rig.Placement) outcome {
+	if row.manyWebSockets && broker.Name == rig.Mosquitto {
+		return outcome{err: errors.New("it accepts only a few WebSocket clients a second")}
+	}
 	dir, err := r.Dir()
 	if err != nil {
 		return outcome{err: err}

@@ -38,6 +38,8 @@ type row struct {
 	beatNATS bool
 	// flashMQTarget is the least rate, times FlashMQ's. 0 is none.
 	flashMQTarget float64
+	// manyWebSockets leaves out Mosquitto, which would take minutes to accept them.
+	manyWebSockets bool
 }
 
 func rows() []row {
@@ -47,7 +49,7 @@ func rows() []row {
 		{name: "fleet", title: "1,000 devices over TLS to 1 persistent session, 1 KiB, QoS 1", spec: fleet, setup: overTLS, flashMQTarget: 1},
 		{name: "fleet-slow", title: "The same with each sync 5 ms slower", spec: fleet, setup: slowDisk},
 		{name: "fanin", title: "1,000 devices to 1, QoS 1", spec: manyToOne, target: 1, flashMQTarget: 1},
-		{name: "fanin-ws", title: "The same over WebSocket", spec: manyToOne, setup: overWebSocket, flashMQTarget: 1},
+		{name: "fanin-ws", title: "The same over WebSocket", spec: manyToOne, setup: overWebSocket, manyWebSockets: true, flashMQTarget: 1},
 		{name: "command", title: "1 to 1,000 persistent sessions, 1 KiB, QoS 1, one at a time", spec: command, flashMQTarget: 1},
 		{name: "large", title: "4 pairs, 64 KiB, QoS 0", spec: largePairs, flashMQTarget: 1},
 		{name: "pairs0", title: "10 pairs, QoS 0", spec: pairsAt(0, false), target: 10, beatNATS: true, flashMQTarget: 2},
@@ -61,7 +63,7 @@ func rows() []row {
 		{name: "delay", title: "One message at a time, p50", unit: nanoseconds, spec: oneAtATime, target: 1.3},
 		{name: "idle", title: "Memory per idle connection", unit: bytes, spec: idle, target: 5000},
 		{name: "idle-tls", title: "The same over TLS", unit: bytes, spec: idle, setup: overTLS, target: 16000},
-		{name: "idle-ws", title: "The same over WebSocket", unit: bytes, spec: idle, setup: overWebSocket, target: 7000},
+		{name: "idle-ws", title: "The same over WebSocket", unit: bytes, spec: idle, setup: overWebSocket, manyWebSockets: true, target: 7000},
 	}
 }
 
