@@ -1,5 +1,7 @@
 // Calls the node's HTTP API, with the login that the browser gave for this page.
 
+import { parseJSON } from './json.js';
+
 /** A call that the node refused. Any other error means that it did not answer. */
 export class Problem extends Error {
   /**
@@ -48,7 +50,7 @@ export async function get(path, query = {}) {
   let response, body;
   try {
     response = await fetch(address(withQuery(path, query)), { signal: AbortSignal.timeout(patience) });
-    body = await response.json();
+    body = parseJSON(await response.text());
   } catch {
     throw new Outage();
   }

@@ -3,6 +3,7 @@
 import { address, assetPath, get, Problem, withQuery } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { bytes, count, cut, plural } from '../lib/format.js';
+import { exactJSON } from '../lib/json.js';
 import { modelDiagram } from '../lib/modeldiagram.js';
 import { badge, card, code, facts, heading, inset, link, soft, table, time } from '../lib/parts.js';
 import { stateBadge, waitsFor } from './assets.js';
@@ -75,7 +76,7 @@ export function asset({ subject: id, query }) {
           privateData(now, member),
           model?.initial && card('Process', inset(modelDiagram(model, now.state, passed)),
             model.revision !== now.model && soft(`Revision ${model.revision}; this asset follows ${now.model}`)),
-          card('Data', inset(html('pre', { tabindex: 0 }, JSON.stringify(now.data, null, 2))))));
+          card('Data', inset(html('pre', { tabindex: 0 }, exactJSON(now, 'data', 2))))));
       }
       [shownSeq, shownVersion, shownJSON] = [ledger.seq, now.version, json];
       awaitsPrivate = [now.private, now.files].some((set) => Object.values(set ?? {}).some(({ missing }) => missing));
@@ -144,7 +145,7 @@ function privateData(now, member) {
   function content({ name, entry, isFile }) {
     if (entry.erased) return badge('erased');
     if (entry.missing) return badge('not fetched yet', 'warn');
-    if (entry.value !== undefined) return cut(JSON.stringify(entry.value), 1000);
+    if (entry.value !== undefined) return cut(exactJSON(entry, 'value'), 1000);
     if (!isFile || !entry.readers?.includes(member)) return soft('Not shared with you');
     const { href } = address(`${assetPath(now.asset)}/files/${encodeURIComponent(name)}`);
     return html('a', { href, download: name }, `Download (${bytes(entry.size ?? 0)})`);
@@ -167,7 +168,7 @@ function timeline(now, steps) {
     const { event, before, after } = step;
     const newState = after.state !== (before?.state ?? ''), newHolder = after.holder !== before?.holder;
     const tone = event.op.endsWith('_expired') || event.op === 'export_failed' ? 'warn' : newState ? 'accent' : newHolder ? 'second' : 'plain';
-    const note = event.body.message === undefined ? '' : cut(JSON.stringify(event.body.message), 200);
+    const note = event.body.message === undefined ? '' : cut(exactJSON(event.body, 'message'), 200);
     return html('li', { class: tone },
       html('div', {}, describe(step), ' ', newState && badge(after.state, 'accent'), ' ', newHolder && badge(`held by ${actorName(after.holder, after)}`, 'second')),
       html('small', {}, time(event.time)),

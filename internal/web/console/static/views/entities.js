@@ -3,6 +3,7 @@
 import { get } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { count, cut } from '../lib/format.js';
+import { exactJSON } from '../lib/json.js';
 import { card, code, empty, field, heading, input, inset, link, pager, search, soft, table } from '../lib/parts.js';
 
 /** @import { Tenant, ViewMaker } from '../lib/types.js' */
@@ -58,7 +59,7 @@ function entityTable(items, tenant) {
   function attributes(entity) {
     const all = attributesOf(entity);
     return [
-      ...all.slice(0, most).map(([name, { value }]) => html('div', {}, soft(`${cut(name, 60)} `), code(cut(JSON.stringify(value), 160)))),
+      ...all.slice(0, most).map(([name, attribute]) => html('div', {}, soft(`${cut(name, 60)} `), code(cut(exactJSON(attribute, 'value'), 160)))),
       all.length > most && html('a', { href: entityLink(tenant, entity) }, `and ${count(all.length - most)} more`),
     ];
   }
