@@ -1,6 +1,8 @@
 // Package cli is the command line: flags and printing only, a file for each command.
 package cli
 
+//go:generate go test -run TestReferencePagesAreCurrent -update
+
 import (
 	"context"
 	"errors"
@@ -55,8 +57,8 @@ func Main() int {
 	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
-// Run runs one command line and returns its exit status.
-func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+// rootCommand returns the tree of all commands, connected to the given streams.
+func rootCommand(stdin io.Reader, stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "waybill",
 		Short:         "An MQTT broker for partners who share no operator",
@@ -67,11 +69,17 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
 	addCommands(root)
-	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the process's own.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	addCompletion(root)
+	return root
+}
+
+// Run runs one command line and returns its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand(stdin, stdout, stderr)
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the process's own.
 	started := false
 	prepare(root, &started)
 

@@ -1,4 +1,4 @@
-# Waybill's config. /usr/share/doc/waybill/reference.md lists every key. Paths are relative to /var/lib/waybill.
+# Waybill's config. /usr/share/doc/waybill/configuration.md lists every key. Paths are relative to /var/lib/waybill.
 #
 # Check it:  sudo -u waybill waybill config check --dir /var/lib/waybill
 # Apply it:  systemctl reload waybill, for passwords, ACLs, certificates and sharing rules; otherwise restart

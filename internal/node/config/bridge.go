@@ -16,55 +16,88 @@ import (
 // Bridge is a connection that this node makes to another MQTT broker. Its paths go through Config.Path.
 // A zero or nil field has the default that its comment names.
 type Bridge struct {
-	Name        string   `yaml:"name"`
-	URL         []string `yaml:"url"`          // tried in order
-	RoundRobin  bool     `yaml:"round_robin"`  // stay with a later URL, and do not return to the first when that is back
-	BindAddress string   `yaml:"bind_address"` // the source IP address; any
+	// A unique name.
+	Name string `yaml:"name"`
+	// `mqtt://`, `mqtts://`, `ws://` or `wss://` URLs, tried in order.
+	URL []string `yaml:"url"`
+	// Stay with a later URL when the first is back.
+	RoundRobin bool `yaml:"round_robin"`
+	// The source IP address.
+	BindAddress string `yaml:"bind_address"`
 
-	Protocol     string        `yaml:"protocol" oneof:"3.1 3.1.1 5"` // 3.1.1
-	ClientID     string        `yaml:"client_id"`                    // at the remote broker; made from Name and the node's key
-	User         string        `yaml:"user"`
-	PasswordFile string        `yaml:"password_file"` // holds the password alone
-	TLS          ClientTLS     `yaml:"tls"`
-	CleanStart   bool          `yaml:"clean_start"` // the remote broker keeps nothing while the bridge is down
-	KeepAlive    time.Duration `yaml:"keepalive"`   // 60s
-	RetryMin     time.Duration `yaml:"retry_min"`   // 1s
-	RetryMax     time.Duration `yaml:"retry_max"`   // 30s
+	// The MQTT version. Default: 3.1.1.
+	Protocol string `yaml:"protocol" oneof:"3.1 3.1.1 5"`
+	// The client id at the remote broker. Default: the name and a hash of the node's key.
+	ClientID string `yaml:"client_id"`
+	// The remote user name.
+	User string `yaml:"user"`
+	// A file with only the password.
+	PasswordFile string `yaml:"password_file"`
+	// The TLS settings for encrypted URLs.
+	TLS ClientTLS `yaml:"tls"`
+	// The remote broker keeps nothing while the bridge is down.
+	CleanStart bool `yaml:"clean_start"`
+	// The MQTT keep-alive. Default: 60s.
+	KeepAlive time.Duration `yaml:"keepalive"`
+	// The first delay before reconnecting. Default: 1s.
+	RetryMin time.Duration `yaml:"retry_min"`
+	// The longest such delay. Default: 30s.
+	RetryMax time.Duration `yaml:"retry_max"`
 
-	Topics    []BridgeTopic `yaml:"topics"`
-	LocalUser string        `yaml:"local_user"` // whose rights it has here; without one, it may use all of its Topics
+	// What crosses the bridge.
+	Topics []BridgeTopic `yaml:"topics"`
+	// The user whose permissions it has here. Default: all its topics.
+	LocalUser string `yaml:"local_user"`
 
-	State      string `yaml:"state" oneof:"local both off"` // which brokers are told whether it is up; local
-	StateTopic string `yaml:"state_topic"`                  // $SYS/broker/connection/CLIENT_ID/state
+	// Which brokers are told whether it is up. Default: local.
+	State string `yaml:"state" oneof:"local both off"`
+	// Where that state is retained. Default: `$SYS/broker/connection/CLIENT_ID/state`.
+	StateTopic string `yaml:"state_topic"`
 
-	// These are for remote brokers that take less than MQTT allows.
-	BridgeBit     *bool   `yaml:"bridge_bit"`      // true
-	Retain        *bool   `yaml:"retain"`          // true; false clears the flag on what goes out
-	MaxQoS        *uint8  `yaml:"max_qos"`         // 2
-	MaxRate       float64 `yaml:"max_rate"`        // messages a second; no limit
-	MaxInflight   uint16  `yaml:"max_inflight"`    // 1024
-	MaxPacketSize Size    `yaml:"max_packet_size"` // no limit
+	// Before MQTT 5, identify as a bridge. Default: true.
+	BridgeBit *bool `yaml:"bridge_bit"`
+	// Send the retain flag. Default: true.
+	Retain *bool `yaml:"retain"`
+	// The highest QoS, both ways. Default: 2.
+	MaxQoS *uint8 `yaml:"max_qos"`
+	// Outgoing messages a second. Default: unlimited.
+	MaxRate float64 `yaml:"max_rate"`
+	// Unacknowledged outgoing messages. Default: 1024.
+	MaxInflight uint16 `yaml:"max_inflight"`
+	// The largest outgoing packet. Default: unlimited.
+	MaxPacketSize Size `yaml:"max_packet_size"`
 }
 
 // BridgeTopic is a set of topics that cross a bridge. They match LocalPrefix+Filter here, and RemotePrefix+Filter there.
 type BridgeTopic struct {
-	Filter       string `yaml:"filter"`
-	Direction    string `yaml:"direction" oneof:"out in both"` // out
-	QoS          *uint8 `yaml:"qos"`                           // 1
-	LocalPrefix  string `yaml:"local_prefix"`
+	// A topic filter.
+	Filter string `yaml:"filter"`
+	// Which way messages travel. Default: out.
+	Direction string `yaml:"direction" oneof:"out in both"`
+	// The QoS with which they cross. Default: 1.
+	QoS *uint8 `yaml:"qos"`
+	// The prefix of those topics on this node.
+	LocalPrefix string `yaml:"local_prefix"`
+	// Their prefix on the remote broker.
 	RemotePrefix string `yaml:"remote_prefix"`
 }
 
 // ClientTLS is for a connection that this node makes. Its paths go through Config.Path.
 type ClientTLS struct {
-	CA         string   `yaml:"ca"` // a PEM file, or a directory of them; without it, the system's authorities
-	Cert       string   `yaml:"cert"`
-	Key        string   `yaml:"key"`
-	ALPN       []string `yaml:"alpn"`
-	ServerName string   `yaml:"server_name"` // the name that the certificate must have, if that is not the URL's host
-	// SkipNameCheck accepts a certificate for any name, as long as the authority has signed it.
-	SkipNameCheck bool   `yaml:"skip_name_check"`
-	MinVersion    string `yaml:"min_version" oneof:"1.2 1.3"`
+	// The trusted authorities: a file or a directory. Default: the system's.
+	CA string `yaml:"ca"`
+	// A client certificate.
+	Cert string `yaml:"cert"`
+	// Its private key.
+	Key string `yaml:"key"`
+	// ALPN protocol names.
+	ALPN []string `yaml:"alpn"`
+	// The name to verify. Default: the URL's host.
+	ServerName string `yaml:"server_name"`
+	// Accept any name that the authority has signed.
+	SkipNameCheck bool `yaml:"skip_name_check"`
+	// The oldest TLS version that is accepted. Default: 1.2.
+	MinVersion string `yaml:"min_version" oneof:"1.2 1.3"`
 }
 
 func (t *ClientTLS) isSet() bool {

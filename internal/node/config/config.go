@@ -1,6 +1,7 @@
 // Package config reads a node's waybill.yaml and the --set flags that override it.
 //
-// A key is a field with a yaml tag. Adding one takes the field, a default in Default, and a row in the manual.
+// A key is a field with a yaml tag. The field's comment is the key's description in docs/configuration.md, which
+// "go generate ./internal/cli" writes. Its default is in Default, unless the comment says what the zero value stands for.
 package config
 
 import (
@@ -18,21 +19,35 @@ const FileName = "waybill.yaml"
 
 // Config is every setting of a node.
 type Config struct {
-	Listen  Listen  `yaml:"listen"`
-	TLS     TLS     `yaml:"tls"`
-	Auth    Auth    `yaml:"auth"`
-	Limits  Limits  `yaml:"limits"`
-	Geo     Geo     `yaml:"geo"`
-	Mesh    Mesh    `yaml:"mesh"`
-	Ledger  Ledger  `yaml:"ledger"`
-	Audit   Audit   `yaml:"audit"`
-	NGSI    NGSI    `yaml:"ngsi"`
+	// The addresses on which the node listens. "" turns one off, and port 0 picks a free port.
+	Listen Listen `yaml:"listen"`
+	// The settings of the mqtts, wss and https listeners. Files are in PEM.
+	TLS TLS `yaml:"tls"`
+	// Authentication and access control.
+	Auth Auth `yaml:"auth"`
+	// Limits on clients, memory and disk.
+	Limits Limits `yaml:"limits"`
+	// Locations and geofences. A fence may also be written as `file:PATH`.
+	Geo Geo `yaml:"geo"`
+	// The connections between nodes, and what members share.
+	Mesh Mesh `yaml:"mesh"`
+	// The ledger of assets.
+	Ledger Ledger `yaml:"ledger"`
+	// The audit trail.
+	Audit Audit `yaml:"audit"`
+	// The NGSI-v2 context broker.
+	NGSI NGSI `yaml:"ngsi"`
+	// The web console.
 	Console Console `yaml:"console"`
-	Log     Log     `yaml:"log"`
+	// The log, on standard error.
+	Log Log `yaml:"log"`
 
+	// Failover between the replicas of one node.
 	Replication Replication `yaml:"replication"`
 
-	Bridges  []Bridge  `yaml:"bridges"`
+	// Connections to other MQTT brokers.
+	Bridges []Bridge `yaml:"bridges"`
+	// URLs to which messages are posted.
 	Webhooks []Webhook `yaml:"webhooks"`
 
 	Dir       string            // the node's directory
@@ -41,80 +56,128 @@ type Config struct {
 
 // Console names the tile server for the console's map. Without one, the console makes no request to any other host.
 type Console struct {
-	Tiles       string `yaml:"tiles"`
+	// The URL of a map tile server.
+	Tiles string `yaml:"tiles"`
+	// The credit for those tiles.
 	Attribution string `yaml:"attribution"`
 }
 
 // Listen holds the addresses. An empty one is off.
 type Listen struct {
-	MQTT      Listeners `yaml:"mqtt"`
-	MQTTS     Listeners `yaml:"mqtts"`
-	WS        Listeners `yaml:"ws"`
-	WSS       Listeners `yaml:"wss"`
-	HTTP      Listeners `yaml:"http"`
-	HTTPS     Listeners `yaml:"https"`
-	NGSI      Listeners `yaml:"ngsi"`
-	Mesh      string    `yaml:"mesh"`
-	Consensus string    `yaml:"consensus"`
+	// MQTT over TCP or a Unix socket.
+	MQTT Listeners `yaml:"mqtt"`
+	// MQTT over TLS, usually on port 8883.
+	MQTTS Listeners `yaml:"mqtts"`
+	// MQTT over WebSocket, on any path.
+	WS Listeners `yaml:"ws"`
+	// The same over TLS.
+	WSS Listeners `yaml:"wss"`
+	// The HTTP API, the console, and MQTT over WebSocket.
+	HTTP Listeners `yaml:"http"`
+	// The same over TLS.
+	HTTPS Listeners `yaml:"https"`
+	// NGSI-v2 over plain HTTP, usually on port 1026.
+	NGSI Listeners `yaml:"ngsi"`
+	// Connections from other nodes, over TCP and UDP.
+	Mesh string `yaml:"mesh"`
+	// The ledger's consensus.
+	Consensus string `yaml:"consensus"`
 }
 
 // Auth says who may connect and what they may do. Its paths go through Config.Path.
 type Auth struct {
-	AllowAnonymous *bool    `yaml:"allow_anonymous"`
-	PasswordFile   string   `yaml:"password_file"`
-	ACLFile        string   `yaml:"acl_file"`
-	Admins         []string `yaml:"admins"`
-	Auditors       []string `yaml:"auditors"`
+	// Unset, only loopback clients may be anonymous, while there are no passwords, managed users or tokens.
+	AllowAnonymous *bool `yaml:"allow_anonymous"`
+	// Passwords in Mosquitto's format.
+	PasswordFile string `yaml:"password_file"`
+	// Topic permissions in Mosquitto's format.
+	ACLFile string `yaml:"acl_file"`
+	// Users who may administer the node, vote and audit.
+	Admins []string `yaml:"admins"`
+	// Users who may read the audit trail.
+	Auditors []string `yaml:"auditors"`
+	// Sites whose pages may call the node (CORS); "*" is all.
 	AllowedOrigins []string `yaml:"allowed_origins"`
-	ManagedUsers   bool     `yaml:"managed_users"`
-	JWT            JWT      `yaml:"jwt"`
+	// Keep users and roles in the node, and serve Mosquitto's dynamic security API.
+	ManagedUsers bool `yaml:"managed_users"`
+	// Logins with JSON Web Tokens.
+	JWT JWT `yaml:"jwt"`
 }
 
 // Limits are those of the broker, those of the MQTT server, those of the mesh, and those of the stores.
 type Limits struct {
-	MaxPacketSize     Size          `yaml:"max_packet_size"`
-	MaxKeepAlive      uint16        `yaml:"max_keepalive"`
-	ReceiveMaximum    uint16        `yaml:"receive_maximum"`
-	MaxInflight       uint16        `yaml:"max_inflight"`
-	SessionExpiry     time.Duration `yaml:"session_expiry"`
-	TopicAliasMaximum uint16        `yaml:"topic_alias_maximum"`
-	SessionQueue      Size          `yaml:"session_queue"`
-	Retained          Size          `yaml:"retained"`
-	Outbox            Size          `yaml:"outbox"`
-	Feed              Size          `yaml:"feed"`
-	Private           Size          `yaml:"private"`
-	Connections       int           `yaml:"connections"`
-	Sessions          int           `yaml:"sessions"`
-	Subscriptions     int           `yaml:"subscriptions"`
-	SubscriptionBytes Size          `yaml:"subscription_bytes"`
-	RepeatIDs         int           `yaml:"repeat_ids"`
-	ConnectTimeout    time.Duration `yaml:"connect_timeout"`
-	DiskReserve       Size          `yaml:"disk_reserve"`
-	Cache             Size          `yaml:"cache"`
+	// The largest packet from a client, up to 256MiB.
+	MaxPacketSize Size `yaml:"max_packet_size"`
+	// The longest keep-alive, in seconds. Default: unlimited.
+	MaxKeepAlive uint16 `yaml:"max_keepalive"`
+	// Unacknowledged messages from one MQTT 5 client.
+	ReceiveMaximum uint16 `yaml:"receive_maximum"`
+	// Unacknowledged deliveries to one client, up to 1024.
+	MaxInflight uint16 `yaml:"max_inflight"`
+	// The longest that a disconnected session is kept. Default: unlimited.
+	SessionExpiry time.Duration `yaml:"session_expiry"`
+	// Topic aliases in each direction of a connection.
+	TopicAliasMaximum uint16 `yaml:"topic_alias_maximum"`
+	// The queue of one session or shared subscription. A full one causes backpressure.
+	SessionQueue Size `yaml:"session_queue"`
+	// All retained messages.
+	Retained Size `yaml:"retained"`
+	// The queue for one peer.
+	Outbox Size `yaml:"outbox"`
+	// The stored records of one feed.
+	Feed Size `yaml:"feed"`
+	// The private values and files stored for each other member.
+	Private Size `yaml:"private"`
+	// Open MQTT connections.
+	Connections int `yaml:"connections"`
+	// Sessions, connected or not.
+	Sessions int `yaml:"sessions"`
+	// The subscriptions of one session.
+	Subscriptions int `yaml:"subscriptions"`
+	// The memory of all subscriptions.
+	SubscriptionBytes Size `yaml:"subscription_bytes"`
+	// The ids that `$once` remembers.
+	RepeatIDs int `yaml:"repeat_ids"`
+	// The time for a TLS handshake, HTTP headers or CONNECT.
+	ConnectTimeout time.Duration `yaml:"connect_timeout"`
+	// With less free space, new durable work is refused; 0 turns this off.
+	DiskReserve Size `yaml:"disk_reserve"`
+	// The memory of the broker's and audit trail's stores, from 2MiB. The ledger takes twice this in addition.
+	Cache Size `yaml:"cache"`
 }
 
 // Ledger bounds the history that this node keeps. An age of 0 keeps all.
 type Ledger struct {
+	// The age at which blocks are pruned. Default: never.
 	KeepBlocks time.Duration `yaml:"keep_blocks"`
+	// The same for events and assets' past versions.
 	KeepEvents time.Duration `yaml:"keep_events"`
-	Aliases    []string      `yaml:"aliases"` // the users who act under an alias, or "*"
+	// Users who act under a pseudonym; "*" is all.
+	Aliases []string `yaml:"aliases"`
 }
 
 // Audit bounds the audit trail.
 type Audit struct {
-	Enabled  bool          `yaml:"enabled"`
-	MaxSize  Size          `yaml:"max_size"`
-	MaxAge   time.Duration `yaml:"max_age"`
-	Disclose []string      `yaml:"disclose"`
-	Evidence []string      `yaml:"evidence"` // filters of the topics whose payloads get a salted digest
-	// AnchorInterval is the time between anchors in the ledger, while there are new records. 0 leaves it to the node.
+	// If false, nothing is recorded.
+	Enabled bool `yaml:"enabled"`
+	// Beyond this, the oldest records are deleted; 0 is unlimited.
+	MaxSize Size `yaml:"max_size"`
+	// The same for their age.
+	MaxAge time.Duration `yaml:"max_age"`
+	// Members who may learn who received their messages here; "*" is all.
+	Disclose []string `yaml:"disclose"`
+	// Topic filters whose payloads a receipt can prove.
+	Evidence []string `yaml:"evidence"`
+	// How often the trail's hash goes into the ledger. Default: 1m, or 1h in a network of one node.
 	AnchorInterval time.Duration `yaml:"anchor_interval"`
 }
 
 // Log configures the log, which goes to standard error.
 type Log struct {
-	Level  slog.Level `yaml:"level"`
-	Format string     `yaml:"format" oneof:"text json"`
+	// `debug`, `info` (the default), `warn` or `error`.
+	Level slog.Level `yaml:"level"`
+	// The format of each line.
+	Format string `yaml:"format" oneof:"text json"`
 }
 
 // Default returns the config of a node in dir that has no file.

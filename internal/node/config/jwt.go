@@ -7,17 +7,25 @@ import (
 
 // JWT says which tokens log a client in. Its paths go through Config.Path.
 type JWT struct {
-	Issuer     string `yaml:"issuer"`
-	JWKSURL    string `yaml:"jwks_url"`
-	KeyFile    string `yaml:"key_file"`
-	Audience   string `yaml:"audience"`
-	UserClaim  string `yaml:"user_claim"`
+	// The required `iss`. OpenID Connect discovery finds the keys there, unless they are given.
+	Issuer string `yaml:"issuer"`
+	// The URL of the keys.
+	JWKSURL string `yaml:"jwks_url"`
+	// A file with the keys.
+	KeyFile string `yaml:"key_file"`
+	// The required `aud`. Default: `client_id`, or else any.
+	Audience string `yaml:"audience"`
+	// The claim with the user name.
+	UserClaim string `yaml:"user_claim"`
+	// The claim with the roles, such as `realm_access.roles`.
 	RolesClaim string `yaml:"roles_claim"`
 
-	// These are for the console's single sign-on.
-	ClientID         string   `yaml:"client_id"`
-	ClientSecretFile string   `yaml:"client_secret_file"`
-	Scopes           []string `yaml:"scopes"`
+	// Turns on single sign-on for the console.
+	ClientID string `yaml:"client_id"`
+	// The secret of a confidential client.
+	ClientSecretFile string `yaml:"client_secret_file"`
+	// What single sign-on requests besides `openid`.
+	Scopes []string `yaml:"scopes"`
 }
 
 func defaultJWT() JWT {

@@ -14,17 +14,25 @@ import (
 
 // Listener is one address on which clients connect.
 type Listener struct {
-	Address        string `yaml:"address"`
-	AllowAnonymous *bool  `yaml:"allow_anonymous"` // nil follows auth.allow_anonymous
+	// `HOST:PORT` or `unix:PATH`. A listener may be written as just its address.
+	Address string `yaml:"address"`
+	// Overrides `auth.allow_anonymous`.
+	AllowAnonymous *bool `yaml:"allow_anonymous"`
 
-	IPVersion     string    `yaml:"ip_version" oneof:"4 6"` // without it, a wildcard address takes both
-	ProxyProtocol []Network `yaml:"proxy_protocol"`         // the proxies, which must send a PROXY header
-	TLS           *TLS      `yaml:"tls"`                    // see Config.TLSOf
+	// Unset, a wildcard address accepts both.
+	IPVersion string `yaml:"ip_version" oneof:"4 6"`
+	// The addresses or ranges of proxies, which must send a PROXY header.
+	ProxyProtocol []Network `yaml:"proxy_protocol"`
+	// Replaces the node's TLS settings; the certificate may be left out.
+	TLS *TLS `yaml:"tls"`
 
-	// These are for listeners that serve only MQTT. The paths go through Config.Path.
-	PasswordFile   string `yaml:"password_file"` // replaces the node's password file, managed users and tokens
-	ACLFile        string `yaml:"acl_file"`
-	MountPoint     string `yaml:"mount_point"`
+	// Replaces the node's passwords, managed users and tokens. MQTT only.
+	PasswordFile string `yaml:"password_file"`
+	// Replaces `auth.acl_file`. MQTT only.
+	ACLFile string `yaml:"acl_file"`
+	// A prefix for its clients' topics. MQTT only.
+	MountPoint string `yaml:"mount_point"`
+	// The most open connections. MQTT only.
 	MaxConnections uint32 `yaml:"max_connections"`
 }
 

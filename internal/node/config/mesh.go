@@ -4,26 +4,38 @@ import "errors"
 
 // Mesh says how this node links to others, and what crosses between members.
 type Mesh struct {
-	Routing   string   `yaml:"routing" oneof:"events subscriptions both auto"`
-	Sessions  string   `yaml:"sessions" oneof:"node member"`
-	Transport string   `yaml:"transport" oneof:"tcp quic"`
-	Advertise []string `yaml:"advertise"` // further addresses at which peers can reach listen.mesh
-	Export    []Export `yaml:"export"`
-	Import    []Import `yaml:"import"`
-	Local     []string `yaml:"local"`
+	// The strategy for routing between nodes.
+	Routing string `yaml:"routing" oneof:"events subscriptions both auto"`
+	// With `member`, a session follows its client between the member's nodes.
+	Sessions string `yaml:"sessions" oneof:"node member"`
+	// How this node dials. It accepts both.
+	Transport string `yaml:"transport" oneof:"tcp quic"`
+	// Further addresses at which peers can reach `listen.mesh`.
+	Advertise []string `yaml:"advertise"`
+	// What other members may receive.
+	Export []Export `yaml:"export"`
+	// What this node accepts from other members.
+	Import []Import `yaml:"import"`
+	// Topic filters that never leave this node.
+	Local []string `yaml:"local"`
 }
 
 // Export lets topics leave for other members. "*" is every member.
 type Export struct {
-	Topics  []string `yaml:"topics"`
+	// Topic filters.
+	Topics []string `yaml:"topics"`
+	// The recipients; "*" is all.
 	Members []string `yaml:"members"`
 }
 
 // Import lets other members' topics in, with Prefix put before them.
 type Import struct {
-	Topics  []string `yaml:"topics"`
+	// Topic filters.
+	Topics []string `yaml:"topics"`
+	// The senders.
 	Members []string `yaml:"members"`
-	Prefix  string   `yaml:"prefix"`
+	// Levels to put before each topic.
+	Prefix string `yaml:"prefix"`
 }
 
 // maxAdvertised leaves room, among the addresses that a link can carry, for that of the listener.

@@ -14,17 +14,20 @@ import (
 
 // NGSI configures the context broker.
 type NGSI struct {
-	// AllowedTargets are the HOST, HOST:PORT or CIDR that notifications and providers may name.
-	AllowedTargets []string              `yaml:"allowed_targets"`
-	Tenants        map[string]NGSITenant `yaml:"tenants"`
-	// MaxSize bounds the memory of all entities, subscriptions and registrations.
+	// Each `HOST`, `HOST:PORT` or CIDR that notifications and providers may use.
+	AllowedTargets []string `yaml:"allowed_targets"`
+	// Tenants that are shared over MQTT.
+	Tenants map[string]NGSITenant `yaml:"tenants"`
+	// The memory of all entities, subscriptions and registrations.
 	MaxSize Size `yaml:"max_size"`
 }
 
 // NGSITenant ties a tenant to the MQTT topics under a prefix.
 type NGSITenant struct {
+	// The topic prefix to publish its entities under.
 	Publish string `yaml:"publish"`
-	Mirror  string `yaml:"mirror"`
+	// The topic prefix to copy them from.
+	Mirror string `yaml:"mirror"`
 }
 
 // NGSITargets reads ngsi.allowed_targets.

@@ -7,8 +7,9 @@ import (
 
 // Replication makes the directory one of a node's replicas.
 type Replication struct {
-	Listen string `yaml:"listen"` // for the other replicas; "" is a node without any
-	// WillGrace is how long the clients of a replica that has stopped have to reconnect, before their wills are published.
+	// The address for the other replicas, usually on port 7885.
+	Listen string `yaml:"listen"`
+	// How long wills wait after a failover, for clients to reconnect.
 	WillGrace time.Duration `yaml:"will_grace"`
 }
 

@@ -10,16 +10,24 @@ const (
 
 // TLS serves the mqtts, wss and https listeners. Its paths go through Config.Path.
 type TLS struct {
-	Cert              string `yaml:"cert"`
-	Key               string `yaml:"key"`
-	ClientCA          string `yaml:"client_ca"` // a PEM file, or a directory of them
-	RequireClientCert bool   `yaml:"require_client_cert"`
-	CRL               string `yaml:"crl"`
-	// UserFrom is "password" if a certificate only admits its client, which must then log in as if it had none.
-	UserFrom      string `yaml:"user_from" oneof:"certificate password"`
-	MinVersion    string `yaml:"min_version" oneof:"1.2 1.3"`
-	LegacyCiphers bool   `yaml:"legacy_ciphers"`
-	MaxRecordSize Size   `yaml:"max_record_size"` // on mqtts listeners; 0 is the most that TLS allows
+	// The certificate chain.
+	Cert string `yaml:"cert"`
+	// Its private key.
+	Key string `yaml:"key"`
+	// The authorities of client certificates: a file or a directory.
+	ClientCA string `yaml:"client_ca"`
+	// Refuse clients without a certificate.
+	RequireClientCert bool `yaml:"require_client_cert"`
+	// Certificate revocation lists.
+	CRL string `yaml:"crl"`
+	// By default, a certificate's common name is the user. With `password`, its client must also log in.
+	UserFrom string `yaml:"user_from" oneof:"certificate password"`
+	// The oldest TLS version that is accepted. Default: 1.2.
+	MinVersion string `yaml:"min_version" oneof:"1.2 1.3"`
+	// Also offer old devices' cipher suites.
+	LegacyCiphers bool `yaml:"legacy_ciphers"`
+	// The largest record sent to an mqtts client, from 512. Default: 16KiB.
+	MaxRecordSize Size `yaml:"max_record_size"`
 }
 
 // TLSOf returns the settings that hold for a listener. Its own replace the node's whole, except that the node's

@@ -14,17 +14,28 @@ import (
 // Webhook posts the messages of some topics to a URL. Its paths go through Config.Path.
 // A zero field has the default that its comment names.
 type Webhook struct {
-	Name       string            `yaml:"name"`
-	Topics     []string          `yaml:"topics"`
-	URL        string            `yaml:"url"`
-	SecretFile string            `yaml:"secret_file"` // one secret on each line; without it, requests are not signed
-	Headers    map[string]string `yaml:"headers"`
-	TLS        ClientTLS         `yaml:"tls"`
-	LocalUser  string            `yaml:"local_user"` // whose rights it has here; without one, it may read all of its Topics
-	DropOn     []int             `yaml:"drop_on"`    // statuses after which a message is dropped, and not posted again
-	Timeout    time.Duration     `yaml:"timeout"`    // of one request; 30s
-	RetryMin   time.Duration     `yaml:"retry_min"`  // 1s
-	RetryMax   time.Duration     `yaml:"retry_max"`  // 30s
+	// A unique name.
+	Name string `yaml:"name"`
+	// Topic filters.
+	Topics []string `yaml:"topics"`
+	// Where to post.
+	URL string `yaml:"url"`
+	// Signing secrets, one on each line. Default: unsigned.
+	SecretFile string `yaml:"secret_file"`
+	// Further HTTP headers.
+	Headers map[string]string `yaml:"headers"`
+	// The TLS settings for an `https` URL.
+	TLS ClientTLS `yaml:"tls"`
+	// The user whose permissions it has. Default: all its topics.
+	LocalUser string `yaml:"local_user"`
+	// HTTP statuses that drop a message instead of retrying it.
+	DropOn []int `yaml:"drop_on"`
+	// The time allowed for one request. Default: 30s.
+	Timeout time.Duration `yaml:"timeout"`
+	// The first delay before a retry. Default: 1s.
+	RetryMin time.Duration `yaml:"retry_min"`
+	// The longest such delay. Default: 30s.
+	RetryMax time.Duration `yaml:"retry_max"`
 }
 
 // reservedHeaders are set for each request, by the webhook or by HTTP.
