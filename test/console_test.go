@@ -41,12 +41,12 @@ func TestTheConsoleNeedsALoginAndShowsClientsToAdminsOnly(t *testing.T) {
 	truck.Subscribe("$geo/at/51.5,7.4/$geo/in/near:50/news", 0).Retain("$geo/in/zone:yard/hazard", "oil")
 	as := func(user string) string { return strings.Replace(n.URL, "//", "//"+user+":secret@", 1) }
 
-	for _, path := range []string{"/", "/console/main.js", "/v1/map"} {
+	for _, path := range []string{"/v1/me", "/v1/status", "/v1/map"} {
 		if status, _, _ := fetch(t, n.URL+path); status != http.StatusUnauthorized {
 			t.Errorf("%s without a login: %d", path, status)
 		}
 	}
-	_, policy, page := fetch(t, as("driver")+"/")
+	_, policy, page := fetch(t, n.URL+"/")
 	if !strings.HasPrefix(policy, "default-src 'none'") ||
 		strings.Contains(policy, "unsafe") || !strings.Contains(page, "console/main.js") {
 		t.Errorf("the page has the policy %q:\n%s", policy, page)

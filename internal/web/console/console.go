@@ -53,11 +53,12 @@ func NewTiles(template, attribution string) (Tiles, error) {
 	return Tiles{template, u.Scheme + "://" + u.Host, attribution}, nil
 }
 
-// Routes lists the page, its files, and the routes that only it needs.
+// Routes lists the page, its files, and the routes that only it needs. The files hold no data, and are public so that
+// the page can ask for a login.
 func (c *Console) Routes() []call.Route {
 	return []call.Route{
-		{Pattern: "GET /{$}", Handle: c.getFile},
-		{Pattern: "GET /console/{file...}", Handle: c.getFile},
+		{Pattern: "GET /{$}", Access: call.Public, Handle: c.getFile},
+		{Pattern: "GET /console/{file...}", Access: call.Public, Handle: c.getFile},
 		{Pattern: "GET /v1/me", Handle: getMe},
 		{Pattern: "GET /v1/map", Handle: c.getMap},
 	}

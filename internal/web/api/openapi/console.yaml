@@ -6,6 +6,7 @@ paths:
       operationId: getConsole
       tags: [console]
       summary: The console
+      security: []
       responses:
         "200": {description: Its page, content: {text/html: {schema: {type: string}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -14,6 +15,7 @@ paths:
       operationId: getConsoleFile
       tags: [console]
       summary: A script, style sheet or image of the console
+      security: []
       parameters:
         - {name: file, in: path, required: true, schema: {type: string}}
       responses:

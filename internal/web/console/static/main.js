@@ -1,23 +1,26 @@
 // Shows the view that the address names, and refreshes it for as long as it is open.
 
-import { get, Outage, Problem } from './lib/api.js';
+import { explainFailure, get, Outage, Problem } from './lib/api.js';
 import { byId, html, show } from './lib/dom.js';
+import { navigated, restore } from './lib/history.js';
 import { empty, card, icon, notice } from './lib/parts.js';
+import { applyTheme } from './lib/theme.js';
 import { asset } from './views/asset.js';
 import { assets } from './views/assets.js';
 import { clients } from './views/clients.js';
 import { entities } from './views/entities.js';
+import { loginPage, logOut, takeProviderFailure } from './views/login.js';
 import { map } from './views/map.js';
 import { messages } from './views/messages.js';
 import { network } from './views/network.js';
 import { overview } from './views/overview.js';
 import { trace } from './views/trace.js';
 
-/** @import { Me, Reading, Status, View, ViewMaker } from './lib/types.js' */
+/** @import { Position } from './lib/history.js' */
+/** @import { LoginState, Me, Reading, Status, View, ViewMaker } from './lib/types.js' */
 
 const interval = 1000; // milliseconds between refreshes
 const keptReadings = 120;
-const systemIsDark = matchMedia('(prefers-color-scheme: dark)');
 
 /** @type {{path: string, title: string, icon: string, list: ViewMaker, one?: ViewMaker}[]} */
 const sections = [
@@ -34,26 +37,46 @@ const sections = [
 const readings = [];
 /** @type {Me | undefined} */
 let me;
-/** @type {(View & {trouble: HTMLElement}) | undefined} */
+/** @type {(View & {trouble: HTMLElement, position?: Position}) | undefined} */
 let view;
 let wake = () => {};
 
-function route() {
-  const [, path = '', subject = '', query = ''] = /^#\/([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
-  const section = sections.find((s) => s.path === path);
-  show(byId('nav'), sections.map((s) => html('a', { href: `#/${s.path}`, 'aria-current': s === section && 'page' }, icon(s.icon), s.title)));
-  document.title = `${section?.title ?? 'Not found'} · Waybill`;
+/** @param {Position} [position] where the view was left, if the user comes back to it */
+function route(position) {
   if (!me) return;
-
-  view?.close?.();
-  const decoded = decode(subject);
+  const [, path = '', subject = '', query = ''] = /^#\/([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  const section = sections.find((s) => s.path === path), decoded = decode(subject);
   const make = (decoded && section?.one) || section?.list || notFound;
-  view = { ...make({ me, subject: decoded, query: Object.fromEntries(new URLSearchParams(query)) }), trouble: html('div', { role: 'alert', hidden: true }) };
   const focused = document.activeElement?.getAttribute('name');
-  byId('view').replaceChildren(...view.parts.slice(0, 1), view.trouble, ...view.parts.slice(1));
+  show(byId('nav'), sections.map((s) => html('a', { href: `#/${s.path}`, 'aria-current': s === section && 'page' }, icon(s.icon), s.title)));
+  open(section?.title ?? 'Not found', () => make({ me: /** @type {Me} */ (me), subject: decoded, query: Object.fromEntries(new URLSearchParams(query)) }), position);
   const again = [...byId('view').querySelectorAll('input')].find(({ name }) => name === focused);
   (again ?? byId('view')).focus({ preventScroll: true });
+  if (again) again.selectionStart = again.value.length;
+  else scrollTo(0, 0);
+}
+
+/**
+ * Replaces the view.
+ * @param {string} title
+ * @param {() => View} make
+ * @param {Position} [position]
+ */
+function open(title, make, position) {
+  view?.close?.();
+  view = { ...make(), trouble: html('div', { role: 'alert', hidden: true }), position };
+  document.title = `${title} · Waybill`;
+  byId('view').replaceChildren(...view.parts.slice(0, 1), view.trouble, ...view.parts.slice(1));
   wake();
+}
+
+/**
+ * @param {LoginState} ways
+ * @param {string} failure
+ */
+function askForLogin(ways, failure) {
+  open('Log in', () => ({ parts: [loginPage(ways, failure, me && (() => route()))] }));
+  byId('view').querySelector('input')?.focus();
 }
 
 /** @param {string} text part of an address that someone may have typed, with a bare % */
@@ -68,20 +91,56 @@ function decode(text) {
 /** @type {ViewMaker} */
 const notFound = () => ({ parts: [card('', empty('There is no such page', 'Choose a view from the menu.'))] });
 
+/**
+ * Returns whom the node takes the browser for, or why it refuses it.
+ * @returns {Promise<Me | Problem>}
+ */
+async function identify() {
+  try {
+    return await get('v1/me');
+  } catch (error) {
+    if (!(error instanceof Problem)) throw error;
+    if (error.code === 'unauthenticated' || error.code === 'forbidden') return error;
+    throw new Outage();
+  }
+}
+
+/** Shows the first view, or the login page. */
+async function start() {
+  /** @type {[LoginState, Me | Problem]} */
+  const [ways, who] = await Promise.all([get('v1/login'), identify()]);
+  const failure = takeProviderFailure();
+  if (who instanceof Problem) return askForLogin(ways, failure || (who.code === 'forbidden' ? explainFailure(who) : ''));
+  me = who;
+  const button = byId('account');
+  button.hidden = !ways.user && !ways.password && !ways.oidc;
+  button.textContent = ways.user ? 'Log out' : 'Log in';
+  button.onclick = () => (ways.user ? logOut().catch(report) : askForLogin(ways, ''));
+  route();
+  if (failure) askForLogin(ways, failure);
+}
+
 /** Reads the node's status, and has the view read what else it needs. */
 async function refresh() {
+  if (!view) return start();
+  if (!me) return; // The audit trail would record each call of the login page as a refusal.
+  if (JSON.stringify(await identify()) !== JSON.stringify(me)) {
+    // The login has ended or has other roles, or another tab has changed it.
+    document.body.hidden = true;
+    location.reload();
+    return new Promise(() => {});
+  }
   /** @type {Status} */
   const status = await get('v1/status');
-  if (!me) {
-    me = /** @type {Me} */ (await get('v1/me'));
-    route();
-  }
   const at = performance.now() / 1000;
   if (at - (readings.at(-1)?.at ?? -Infinity) > interval / 2000) readings.push({ at, status });
   readings.splice(0, readings.length - keptReadings);
   const role = me.admin ? ' (admin)' : me.auditor ? ' (auditor)' : '';
   show(byId('who'), html('strong', {}, `${status.member} / ${status.node}`), html('span', {}, (me.user || 'anonymous') + role));
-  await view?.refresh?.(status, readings);
+  const shown = view;
+  await shown.refresh?.(status, readings);
+  if (shown === view && shown.position) restore(shown.position);
+  shown.position = undefined;
 }
 
 /** @param {unknown} error what the last refresh threw, if anything */
@@ -98,31 +157,14 @@ async function run() {
     const shown = view;
     const woken = new Promise((resolve) => { wake = () => resolve(undefined); });
     const error = await refresh().catch((cause) => cause);
-    if (view === shown) report(error);
+    report(view === shown ? error : undefined);
     await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, document.hidden ? 10 * interval : interval))]);
   }
 }
 
-/** @param {string | null} theme null follows the system */
-function setTheme(theme) {
-  const dark = theme ? theme === 'dark' : systemIsDark.matches;
-  if (theme) document.documentElement.dataset.theme = theme;
-  const button = byId('theme');
-  button.title = button.ariaLabel = `Switch to the ${dark ? 'light' : 'dark'} theme`;
-  show(button, icon(dark ? 'M12 8a4 4 0 100 8 4 4 0 000-8M12 2v2M12 20v2M2 12h2M20 12h2M5 5l1 1M18 18l1 1M5 19l1-1M18 6l1-1' : 'M20 14A8 8 0 1110 4a7 7 0 0010 10z'));
-  button.onclick = () => {
-    localStorage.setItem('theme', dark ? 'light' : 'dark');
-    setTheme(localStorage.getItem('theme'));
-  };
-}
-
-setTheme(localStorage.getItem('theme'));
-systemIsDark.addEventListener('change', () => setTheme(localStorage.getItem('theme')));
+applyTheme();
 byId('skip').addEventListener('click', () => byId('view').focus());
-addEventListener('hashchange', () => {
-  scrollTo(0, 0);
-  route();
-});
+addEventListener('hashchange', () => route(navigated()));
+addEventListener('pageshow', ({ persisted }) => persisted && location.reload()); // The login may have changed meanwhile.
 document.addEventListener('visibilitychange', () => wake());
-route();
 run();

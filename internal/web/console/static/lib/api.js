@@ -1,4 +1,4 @@
-// Calls the node's HTTP API, with the login that the browser gave for this page.
+// Calls the node's HTTP API, with the cookie of the page's login.
 
 import { parseJSON } from './json.js';
 
@@ -41,21 +41,48 @@ export function address(path) {
 }
 
 /**
- * @template T
+ * Returns the body of the answer as JSON, or undefined if it has none.
  * @param {string} path
- * @param {Query} [query]
- * @returns {Promise<T>}
+ * @param {RequestInit} [request]
  */
-export async function get(path, query = {}) {
+async function call(path, request) {
   let response, body;
   try {
-    response = await fetch(address(withQuery(path, query)), { signal: AbortSignal.timeout(patience) });
-    body = parseJSON(await response.text());
+    // The header keeps the browser from answering a 401 with a password dialog of its own.
+    response = await fetch(address(path), { ...request, headers: { 'X-Requested-With': 'fetch' }, cache: 'no-store', signal: AbortSignal.timeout(patience) });
+    body = response.status === 204 ? undefined : parseJSON(await response.text());
   } catch {
     throw new Outage();
   }
   if (!response.ok) throw new Problem(body.code, body.detail);
   return body;
+}
+
+/**
+ * @template T
+ * @param {string} path
+ * @param {Query} [query]
+ * @returns {Promise<T>}
+ */
+export const get = (path, query = {}) => call(withQuery(path, query));
+
+/**
+ * @template T
+ * @param {'POST' | 'PUT' | 'DELETE'} method
+ * @param {string} path
+ * @param {object} [body]
+ * @returns {Promise<T>}
+ */
+export const send = (method, path, body) => call(path, { method, body: JSON.stringify(body) });
+
+/**
+ * Says why a call failed. Any other error is a fault of the page, and is thrown on.
+ * @param {unknown} error
+ */
+export function explainFailure(error) {
+  if (error instanceof Outage) return 'The node does not answer.';
+  if (error instanceof Problem) return `The node said: ${error.message}`;
+  throw error;
 }
 
 /** @param {string} id */

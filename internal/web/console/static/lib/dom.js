@@ -48,22 +48,51 @@ export function svg(tag, attributes = {}, ...children) {
 /**
  * Makes a live part of the page equal to these children by changing only what differs, so that focus, selection
  * and scrolling survive a refresh. A node that is kept does not take the new one's listeners.
+ *
+ * Give each item of a list a data-key. Its element then follows it when the list changes, and stays, with the class
+ * "gone", for as long as it has the focus after the item has left the list.
  * @param {Element} parent
  * @param {...(Child | Child[])} children
  */
 export function show(parent, ...children) {
-  const wanted = nodes(children);
-  wanted.forEach((next, i) => {
-    const old = parent.childNodes[i];
-    if (!old) parent.append(next);
-    else if (old.isEqualNode(next)) return;
-    else if (old instanceof Element && next instanceof Element && old.tagName === next.tagName) {
-      for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-      show(old, [...next.childNodes]);
-    } else old.replaceWith(next);
-  });
-  while (parent.childNodes.length > wanted.length) parent.lastChild?.remove();
+  const present = [...parent.childNodes], focused = present.find((node) => node.contains(document.activeElement));
+  const spare = Map.groupBy(present.toReversed(), identity);
+  const wanted = nodes(children).map((next) => update(spare.get(identity(next))?.pop(), next));
+  if (focused instanceof Element && focused.hasAttribute('data-key') && !wanted.includes(focused)) {
+    focused.classList.add('gone');
+    wanted.splice(present.indexOf(focused), 0, focused);
+  }
+  const kept = new Set(wanted);
+  for (const node of present) if (!kept.has(node)) node.remove();
+  // To move a node would take the focus from it, so the others are moved around it.
+  let place = parent.firstChild;
+  for (const node of wanted) {
+    if (node === place || node === focused) place = node.nextSibling;
+    else parent.insertBefore(node, place);
+  }
+}
+
+/**
+ * Siblings that have the same identity stand for the same thing, in their order.
+ * @param {Node} node
+ */
+function identity(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  return `${node.nodeName} ${node.getAttribute('data-key') ?? node.getAttribute('name') ?? node.ariaLabel ?? node.classList[0]}`;
+}
+
+/**
+ * Returns the old node, made equal to the next one, or else the next.
+ * @param {Node | undefined} old
+ * @param {Node} next
+ */
+function update(old, next) {
+  if (old?.isEqualNode(next)) return old;
+  if (!(old instanceof Element && next instanceof Element)) return next;
+  for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  show(old, [...next.childNodes]);
+  return old;
 }
 
 /** @param {string} id an element of index.html */

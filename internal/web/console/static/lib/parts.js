@@ -20,7 +20,7 @@ export const link = (view, subject = '', query = {}) => withQuery(`#/${view}${su
 export const icon = (path) => svg('svg', { class: 'icon', viewBox: '0 0 24 24', 'aria-hidden': 'true' }, svg('path', { d: path }));
 
 /**
- * @param {string} title
+ * @param {Child} title
  * @param {Child | Child[]} lead
  * @param {...Child} actions
  */
@@ -33,7 +33,7 @@ export const heading = (title, lead, ...actions) =>
  * @param {Child} [aside] stands opposite the title
  */
 export const card = (title, body, aside) =>
-  html('section', { class: 'card' }, title && html('header', {}, html('h2', {}, title), aside), body);
+  html('section', { class: 'card', 'aria-label': title || undefined }, title && html('header', {}, html('h2', {}, title), aside), body);
 
 /** @param {...(Child | Child[])} children */
 export const inset = (...children) => html('div', { class: 'inset' }, ...children);
@@ -49,6 +49,13 @@ export const soft = (...text) => html('span', { class: 'soft' }, text);
 
 /** @param {string} text */
 export const code = (text) => html('code', {}, text);
+
+/**
+ * An id, a name or a topic, with each of its spaces marked, so that two which differ only in those can be told apart.
+ * @param {string} text
+ */
+export const identifier = (text) =>
+  html('bdi', {}, text.split(/(\s)/).map((piece, i) => (i % 2 ? html('span', { class: 'space' }, piece) : piece)));
 
 /** @param {string} when */
 export const time = (when) => html('time', { datetime: when, title: when }, clock(when));
@@ -94,13 +101,16 @@ export const facts = (rows) =>
  */
 
 /**
+ * In a narrow window each row is a block, under its first cell. So put the columns in the order of their importance.
  * @template T
  * @param {T[]} items
  * @param {Column<T>[]} columns
+ * @param {(item: T) => string | number} [keyOf] names each item, which a table with links or buttons needs to keep the focus
  */
-export function table(items, columns) {
+export function table(items, columns, keyOf) {
   const head = html('tr', {}, columns.map(([title, , kind]) => html('th', { scope: 'col', class: kind }, title)));
-  const rows = items.map((item) => html('tr', {}, columns.map(([, cell, kind]) => html('td', { class: kind }, cell(item)))));
+  const rows = items.map((item) => html('tr', { 'data-key': keyOf?.(item) },
+    columns.map(([title, cell, kind]) => html('td', { class: kind, 'data-title': title || undefined }, cell(item)))));
   return html('div', { class: 'scroll' }, html('table', {}, html('thead', {}, head), html('tbody', {}, rows)));
 }
 

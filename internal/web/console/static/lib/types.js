@@ -17,6 +17,7 @@
 
 /**
  * @typedef {{user: string, admin: boolean, auditor: boolean, needs_password: boolean}} Me
+ * @typedef {{password: boolean, oidc: boolean, anonymous: boolean, user: string}} LoginState user is that of the cookie
  *
  * @typedef {object} Status
  * @property {string} node
