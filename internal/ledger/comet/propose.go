@@ -12,6 +12,8 @@ import (
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
+	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
+	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
 const (
@@ -41,8 +43,10 @@ func (a *app) admissible(tx []byte, isNew bool) bool {
 	if !ok || node == nil || head.UsedBy(node.Member, op.TimeOf(now))/2 > a.Genesis.DailyBytes+maxBlockBytes {
 		return false
 	}
-	next, err := a.State.NextOp(pack.Node, pack.Epoch)
-	return err == nil && pack.End() > next && (!isNew || pack.Sender(head.Directory) != nil)
+	needed, err := state.Read(a.State, func(v state.View) (bool, error) {
+		return pack.End() > row.NextOp(v, pack.Node, pack.Epoch) && !pack.Superseded(row.GetCurrentEpoch(v, pack.Node)), nil
+	})
+	return err == nil && needed && (!isNew || pack.Sender(head.Directory) != nil)
 }
 
 func (a *app) PrepareProposal(_ context.Context, req *abci.RequestPrepareProposal) (*abci.ResponsePrepareProposal, error) {
@@ -58,6 +62,7 @@ func (a *app) PrepareProposal(_ context.Context, req *abci.RequestPrepareProposa
 
 // inOrder puts each node's packs in order, since gossip does not keep it, and lets the nodes take turns. It drops
 // from the mempool the packs that repeat others or follow a gap. Their node sends again what is still needed.
+// It takes one epoch of each node, because that may supersede another, whose bytes this node would then pay for.
 func (a *app) inOrder(offered [][]byte) (txs [][]byte) {
 	type stream struct {
 		node  string
@@ -78,7 +83,11 @@ func (a *app) inOrder(offered [][]byte) (txs [][]byte) {
 	}
 	slices.SortStableFunc(packs, func(a, b candidate) int { return cmp.Compare(a.First, b.First) })
 	next, turns, kept := map[stream]uint64{}, map[string]int{}, packs[:0]
+	epochs := map[string]uint64{}
 	for _, c := range packs {
+		if epoch, chosen := epochs[c.Node]; chosen && epoch != c.Epoch && !c.IsSignal() {
+			continue
+		}
 		s := stream{c.Node, c.Epoch}
 		if next[s] == 0 {
 			next[s], _ = a.State.NextOp(c.Node, c.Epoch) // After an error it is 0, and nothing is proposed.
@@ -89,6 +98,9 @@ func (a *app) inOrder(offered [][]byte) (txs [][]byte) {
 		}
 		next[s], c.turn = c.End(), turns[c.Node]
 		turns[c.Node]++
+		if !c.IsSignal() {
+			epochs[c.Node] = c.Epoch
+		}
 		kept = append(kept, c)
 	}
 	slices.SortStableFunc(kept, func(a, b candidate) int { return cmp.Compare(a.turn, b.turn) })

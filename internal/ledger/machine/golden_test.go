@@ -29,8 +29,8 @@ var goldenFiles = []struct {
 	record   func(*testing.T) []*chain
 }{
 	{"rules1.golden", 1, "59b152592c4c007dfbaa02638c57dad709bf0a8e2f52a46afbad289b6f00a16c", nil},
-	{"rules2.golden", 2, "a7587f130ab34f6dab1d6c8acb2e5ef59002e47932473e752c6e6667358e5eb5", func(t *testing.T) []*chain { return tellAll(t, 2) }},
-	{"upgrade1to2.golden", 1, "6b828377dbeeb455d6bcf8c3a28723a35aae71aeeb6f6564c7f8e389c5a380d8", func(t *testing.T) []*chain {
+	{"rules2.golden", 2, "2dda054671b5de8a658484e3563d866d31b69d7785622392ef39c3bf7a75ce53", func(t *testing.T) []*chain { return tellAll(t, 2) }},
+	{"upgrade1to2.golden", 1, "f106ae0a07e0de280ef829441cf56a4e71cb2135ffb93dae30fe65c9ba6ebb58", func(t *testing.T) []*chain {
 		chains := tellAll(t, 1)
 		for _, c := range chains {
 			c.upgrade(t)

@@ -4,6 +4,7 @@ package machine
 //
 //	tick:  1 | 't' | height
 //	pack:  1 | 'p' | node | epoch | first | attempt | count | entry... | signature (64 bytes)
+//	       1 | 'q' | node | epoch | first | attempt | switches | count | entry... | signature, if switches is not 0
 //	entry: admin (1 byte) | op | subject | user | location | body
 
 import (
@@ -26,6 +27,8 @@ const (
 	txFormat = 1
 	kindTick = 't'
 	kindPack = 'p'
+
+	kindPackWithSwitches = 'q' // from rules 2 on
 )
 
 // Tick is a transaction that asks for another block after its own, which will have a fresh time. The height only
@@ -48,6 +51,8 @@ type Pack struct {
 	First   uint64 // the n of the first entry
 	Attempt uint64 // makes a pack that is sent again differ, so that no mempool takes it for one that it has seen
 	Entries [][]byte
+	// Switches is that of its node's row.CurrentEpoch when the pack was made. See Superseded.
+	Switches uint64
 
 	signed, signature []byte
 }
@@ -58,14 +63,25 @@ func (p *Pack) Direct() bool { return p.Attempt%2 == 1 }
 // End is the n after that of the last entry.
 func (p *Pack) End() uint64 { return p.First + uint64(len(p.Entries)) }
 
+// Superseded reports whether the ledger has switched to another epoch of the pack's node since the pack was made. Such
+// a pack is never taken. Otherwise ops that a node lost in a restore, and that a peer still holds, could take effect
+// after newer ones. Epochs are not compared as numbers, because they come from a clock that may have been wrong.
+func (p *Pack) Superseded(current row.CurrentEpoch) bool {
+	return !p.IsSignal() && p.Epoch != current.Epoch && p.Switches < current.Switches
+}
+
 // Sign returns the pack as a transaction.
 func (p *Pack) Sign(network string, key ed25519.PrivateKey) []byte {
-	size := len(p.Node) + 6*binary.MaxVarintLen64 + ed25519.SignatureSize
+	size := len(p.Node) + 7*binary.MaxVarintLen64 + ed25519.SignatureSize
 	for _, entry := range p.Entries {
 		size += binary.MaxVarintLen32 + len(entry)
 	}
-	tx := record.AppendBytes(append(make([]byte, 0, size), txFormat, kindPack), p.Node)
-	for _, n := range []uint64{p.Epoch, p.First, p.Attempt, uint64(len(p.Entries))} {
+	kind, numbers := byte(kindPack), []uint64{p.Epoch, p.First, p.Attempt}
+	if p.Switches != 0 {
+		kind, numbers = kindPackWithSwitches, append(numbers, p.Switches)
+	}
+	tx := record.AppendBytes(append(make([]byte, 0, size), txFormat, kind), p.Node)
+	for _, n := range append(numbers, uint64(len(p.Entries))) {
 		tx = binary.AppendUvarint(tx, n)
 	}
 	for _, entry := range p.Entries {
@@ -88,11 +104,18 @@ func ParsePackHeader(tx []byte) (p Pack, ok bool) {
 func readPackHeader(tx []byte) (p Pack, in record.Reader) {
 	split := max(0, len(tx)-ed25519.SignatureSize)
 	in = record.NewReader(tx[:split])
-	if len(tx) > MaxPackBytes || in.Byte() != txFormat || in.Byte() != kindPack {
+	format, kind := in.Byte(), in.Byte()
+	if len(tx) > MaxPackBytes || format != txFormat || kind != kindPack && kind != kindPackWithSwitches {
 		in.Fail()
 		return p, in
 	}
 	p = Pack{Node: in.Text(), Epoch: in.Uvarint(), First: in.Uvarint(), Attempt: in.Uvarint(), signed: tx[:split], signature: tx[split:]}
+	if kind == kindPackWithSwitches {
+		p.Switches = in.Uvarint()
+		if p.Switches == 0 {
+			in.Fail()
+		}
+	}
 	return p, in
 }
 

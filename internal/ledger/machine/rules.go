@@ -31,6 +31,7 @@ type Rules struct {
 	metersModels    bool // compiling a model, and comparing long numbers, are charged
 	bindsRefusedOps bool // see bindToCarrier
 	fullEvents      bool // an event holds its asset's type, state and holder, and its actor's signature
+	ordersEpochs    bool // see Pack.Superseded
 	atomicBatches   bool // an entry may be an Atomic batch
 }
 

@@ -20,7 +20,7 @@ func rules2() *Rules {
 	ops[CastVote].uncapped = true
 	ops[ChangeNode].with("new_key", "new_key_signature")
 
-	rules.fullEvents, rules.atomicBatches = true, true
+	rules.fullEvents, rules.atomicBatches, rules.ordersEpochs = true, true, true
 	ops[op.Create].with("as")
 	ops[op.Accept].with("as")
 	ops[op.Pack] = assetOp(asset.Pack, "assets")

@@ -21,11 +21,11 @@ type job struct {
 // take runs those of a pack's ops that are next in their node's order. It reports whether the pack held any.
 func (r *run) take(pack Pack, size int) bool {
 	node := pack.Sender(r.State.Directory)
-	if node == nil {
+	if node == nil || pack.Switches != 0 && !r.rules.ordersEpochs {
 		return false
 	}
-	next := row.NextOp(r.w, pack.Node, pack.Epoch)
-	if pack.End() <= next {
+	next, current := row.NextOp(r.w, pack.Node, pack.Epoch), row.GetCurrentEpoch(r.w, pack.Node)
+	if pack.End() <= next || pack.Superseded(current) {
 		return false
 	}
 	taken, isNext := Taken{Node: pack.Node, Epoch: pack.Epoch, First: next}, pack.First <= next
@@ -37,6 +37,9 @@ func (r *run) take(pack Pack, size int) bool {
 		}
 		next += uint64(len(taken.Verdicts))
 		r.w.Set(row.Counters.Key().Name(pack.Node).Number(pack.Epoch), row.Key{}.Number(next))
+		if r.rules.ordersEpochs && !pack.IsSignal() && pack.Epoch != current.Epoch {
+			row.SetCurrentEpoch(r.w, pack.Node, row.CurrentEpoch{Epoch: pack.Epoch, Switches: current.Switches + 1})
+		}
 	}
 	if isNext && r.rules.chargesAllBytes {
 		r.State.Used[node.Member] += int64(size + r.rules.costs.transaction)

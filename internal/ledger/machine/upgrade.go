@@ -33,6 +33,9 @@ func (s Signal) Pack(node string, version int) Pack {
 	return Pack{Node: node, Epoch: uint64(s), First: 1, Entries: make([][]byte, version)}
 }
 
+// IsSignal reports whether the pack is in a reserved epoch.
+func (p *Pack) IsSignal() bool { return p.Epoch >= uint64(VotesFor) }
+
 // Given reports whether a node has signalled this version or a later one.
 func (s Signal) Given(r row.Reader, node string, version int) bool {
 	return row.NextOp(r, node, uint64(s)) > uint64(version)

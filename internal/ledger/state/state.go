@@ -130,6 +130,11 @@ func (s *Store) NextOp(node string, epoch uint64) (uint64, error) {
 	return Read(s, func(v View) (uint64, error) { return row.NextOp(v, node, epoch), nil })
 }
 
+// CurrentEpoch is the epoch of a node that the ledger last took ops from.
+func (s *Store) CurrentEpoch(node string) (row.CurrentEpoch, error) {
+	return Read(s, func(v View) (row.CurrentEpoch, error) { return row.GetCurrentEpoch(v, node), nil })
+}
+
 // Apply runs the next block. Nothing changes until the batch is committed, and another may be run in its place.
 func (s *Store) Apply(block machine.Block) (*Batch, error) {
 	size := 0

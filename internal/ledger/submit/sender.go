@@ -57,8 +57,9 @@ type Sender struct {
 
 // sentPack is a pack on its way.
 type sentPack struct {
-	end uint64
-	tx  []byte
+	header machine.Pack // without its entries
+	end    uint64
+	tx     []byte
 }
 
 // Resend says that a block held one of this node's packs and did not take all of it.
@@ -123,7 +124,12 @@ func (s *Sender) send(d *op.Directory, oldest span, next uint64) error {
 		// delivers the last copy by itself when they return.
 		s.retry = min(2*s.retry, lastRetry)
 	}
-	if s.resend.Swap(false) || late {
+	current, err := s.State.CurrentEpoch(s.Node)
+	if err != nil {
+		return err
+	}
+	superseded := len(s.inFlight) > 0 && s.inFlight[0].header.Superseded(current)
+	if s.resend.Swap(false) || late || superseded {
 		for _, f := range s.inFlight {
 			s.Network.Withdraw(f.tx)
 		}
@@ -139,8 +145,9 @@ func (s *Sender) send(d *op.Directory, oldest span, next uint64) error {
 		if err != nil || len(pack.Entries) == 0 {
 			return err
 		}
+		pack.Switches = current.Switches
 		tx := pack.Sign(d.Network, s.Key)
-		s.inFlight = append(s.inFlight, sentPack{pack.End(), tx})
+		s.inFlight = append(s.inFlight, sentPack{machine.Pack{Epoch: pack.Epoch, Switches: pack.Switches}, pack.End(), tx})
 		if !s.Network.Broadcast(tx) {
 			return nil // It counts as lost, and is sent again when it is late.
 		}

@@ -21,6 +21,7 @@ const (
 	Creators   Table = 'g' // height, part: the assets that were created then, each with its creator's member
 	Requests   Table = 'w' // seq: the event that opened an offer or a waiting update which is still open
 	Counters   Table = 'c' // node, epoch: the n that the ledger takes next
+	Epochs     Table = 'E' // node: its CurrentEpoch
 	RetryLists Table = 'q' // time, height: the Retries that a block wrote, and that may be forgotten then
 	Actors     Table = 'u' // actor: JSON
 	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
@@ -38,7 +39,7 @@ const (
 // the same bytes on every node. Assets and anchors have leaves of their own kind.
 func (t Table) Hashed() bool {
 	switch t {
-	case Directory, Creators, Requests, Counters, RetryLists, Actors, Models, Handovers, Outbox, Received, Parts, Loads, Writings:
+	case Directory, Creators, Requests, Counters, Epochs, RetryLists, Actors, Models, Handovers, Outbox, Received, Parts, Loads, Writings:
 		return true
 	default:
 		return false
@@ -142,4 +143,21 @@ type Writer interface {
 // NextOp is the n of the op that the ledger takes next from a node's epoch.
 func NextOp(r Reader, node string, epoch uint64) uint64 {
 	return max(1, Number(r.Get(Counters.Key().Name(node).Number(epoch))))
+}
+
+// CurrentEpoch is the epoch of a node that the ledger last took ops from. It is zero under rules 1.
+type CurrentEpoch struct {
+	Epoch    uint64
+	Switches uint64 // how many times Epoch has changed
+}
+
+// GetCurrentEpoch reads a node's row of Epochs.
+func GetCurrentEpoch(r Reader, node string) CurrentEpoch {
+	value := r.Get(Epochs.Key().Text(node))
+	return CurrentEpoch{Epoch: Number(value), Switches: Number(value[min(8, len(value)):])}
+}
+
+// SetCurrentEpoch writes a node's row of Epochs.
+func SetCurrentEpoch(w Writer, node string, current CurrentEpoch) {
+	w.Set(Epochs.Key().Text(node), Key{}.Number(current.Epoch).Number(current.Switches))
 }
