@@ -15,7 +15,9 @@ import (
 
 	cmted25519 "github.com/cometbft/cometbft/crypto/ed25519"
 	cmtjson "github.com/cometbft/cometbft/libs/json"
+	"github.com/cometbft/cometbft/libs/protoio"
 	"github.com/cometbft/cometbft/privval"
+	cmtproto "github.com/cometbft/cometbft/proto/tendermint/types"
 	"github.com/cometbft/cometbft/types"
 
 	"github.com/waybill-broker/waybill/internal/sys/durable"
@@ -70,7 +72,7 @@ func ReadSigned(dir string, key ed25519.PrivateKey) (Signed, error) {
 	}
 	s := Signed{Height: signer.LastSignState.Height, state: &signer.LastSignState}
 	s.votes, s.Shared, _ = readPauseFile(dir) // Votes only help to go on, so those that cannot be read are done without.
-	eachRecentVote(dir, func(vote *types.Vote) {
+	keep := func(vote *types.Vote) {
 		switch {
 		case vote.Height < s.Height-1:
 		case !bytes.Equal(vote.ValidatorAddress, signer.GetAddress()):
@@ -78,8 +80,29 @@ func ReadSigned(dir string, key ed25519.PrivateKey) (Signed, error) {
 		case !slices.ContainsFunc(s.votes, func(v *types.Vote) bool { return bytes.Equal(v.Signature, vote.Signature) }):
 			s.votes = append(s.votes, vote)
 		}
-	})
+	}
+	eachRecentVote(dir, keep)
+	if vote := lastSignedVote(signer); vote != nil {
+		keep(vote)
+	}
 	return s, nil
+}
+
+// lastSignedVote rebuilds the vote that the signer signed last, but for its ValidatorIndex, or returns nil if that was
+// no vote. A vote is signed before it enters the write-ahead log, so a node that stopped between the two has it only here.
+func lastSignedVote(signer *privval.FilePV) *types.Vote {
+	var signed cmtproto.CanonicalVote
+	if protoio.UnmarshalDelimited(signer.LastSignState.SignBytes, &signed) != nil || !types.IsVoteTypeValid(signed.Type) {
+		return nil
+	}
+	vote := &types.Vote{
+		Type: signed.Type, Height: signed.Height, Round: int32(signed.Round), Timestamp: signed.Timestamp,
+		ValidatorAddress: signer.GetAddress(), Signature: signer.LastSignState.Signature,
+	}
+	if id := signed.BlockID; id != nil {
+		vote.BlockID = types.BlockID{Hash: id.Hash, PartSetHeader: types.PartSetHeader{Total: id.PartSetHeader.Total, Hash: id.PartSetHeader.Hash}}
+	}
+	return vote
 }
 
 // PauseSigning gives a restored directory this signer state, and has it sign nothing until it has caught up.

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -136,7 +137,8 @@ func hasVote(votes *cstypes.HeightVoteSet, like *cmtproto.Vote) bool {
 	return set.BitArray().GetIndex(int(like.ValidatorIndex))
 }
 
-// resumeWhenCaughtUp ends the pause, if there is one, once the node has caught up.
+// resumeWhenCaughtUp ends the pause, if there is one, once the node has caught up. It goes on until consensus has
+// passed the heights of the earlier votes, which a slow node may reach only after the pause.
 func (g *signingGuard) resumeWhenCaughtUp(ctx context.Context, s *services) {
 	if !g.paused.Load() {
 		return
@@ -156,10 +158,12 @@ func (g *signingGuard) resumeWhenCaughtUp(ctx context.Context, s *services) {
 		}
 		round := g.rounds.GetRoundState()
 		g.resendEarlierVotes(round)
-		if tracker.caughtUp(e.observe(s.sw, round), time.Now()) {
+		if g.paused.Load() && tracker.caughtUp(e.observe(s.sw, round), time.Now()) {
 			if err := g.resume(round); err != nil {
 				e.Fail(err)
 			}
+		}
+		if !g.paused.Load() && !slices.ContainsFunc(g.earlier, func(vote *types.Vote) bool { return vote.Height >= round.Height }) {
 			return
 		}
 	}
@@ -167,9 +171,14 @@ func (g *signingGuard) resumeWhenCaughtUp(ctx context.Context, s *services) {
 
 // resendEarlierVotes gives consensus the earlier votes that it lacks and has come far enough to take.
 func (g *signingGuard) resendEarlierVotes(round *cstypes.RoundState) {
-	for _, vote := range g.earlier {
-		if vote.Height == round.Height && vote.Round <= round.Round && !hasVote(round.Votes, vote.ToProto()) {
-			_, _ = g.rounds.AddVote(vote.Copy(), "") // It only queues the vote.
+	for _, earlier := range g.earlier {
+		if earlier.Height != round.Height || earlier.Round > round.Round {
+			continue
+		}
+		vote := earlier.Copy()
+		vote.ValidatorIndex, _ = round.Validators.GetByAddress(vote.ValidatorAddress)
+		if vote.ValidatorIndex >= 0 && !hasVote(round.Votes, vote.ToProto()) {
+			_, _ = g.rounds.AddVote(vote, "") // It only queues the vote.
 		}
 	}
 }
