@@ -207,7 +207,7 @@ func TestRestoreRefusesBeforeItWrites(t *testing.T) {
 		restore(t, bad, n.Dir, n.Dir, acceptLoss).Expect(t, 1, want)
 	}
 	restore(t, file, fresh, n.Dir).Expect(t, 1, "only validator", acceptLoss)
-	restore(t, file, fresh, stranger, acceptLoss).Expect(t, 1, "of another node")
+	restore(t, file, fresh, stranger, acceptLoss).Expect(t, 1, "belongs to another node")
 	restore(t, file, fresh, t.TempDir(), acceptLoss).Expect(t, 1, "has no node.key")
 	restore(t, file, stranger, n.Dir, acceptLoss).Expect(t, 1, "holds the key of another node")
 	vault := t.TempDir()

@@ -99,7 +99,7 @@ func TestADriversNameStaysOffTheLedgerAndCanBeForgotten(t *testing.T) {
 	harness.Dial(t, yard.MQTT, harness.Login{ID: eve, User: eve, Persistent: true}).Subscribe("jobs", 1).Close()
 	yard.Stop()
 	assert.DeepEqual(t, storesHolding(t, yard, eve), []string{"audit", "broker"})
-	depot.Run("forget", eve).Expect(t, 1, "has not carried out the order")
+	depot.Run("forget", eve).Expect(t, 1, "has not carried out the erasure")
 	yard.Start()
 	for _, n := range []*harness.Node{yard, depot} {
 		awaitPurge(t, n, eve)

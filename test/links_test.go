@@ -123,7 +123,7 @@ func TestAPalletGoesToAnotherNetworkAndComesBack(t *testing.T) {
 	}
 
 	to.nodes[0].Kill()
-	home.Run("asset", "receipt", "pallet").Expect(t, 0, "leaves out the asset's way")
+	home.Run("asset", "receipt", "pallet").Expect(t, 0, "leaves out the asset's transfers")
 	home.Run("network", "unlink", to.genesis.Network).Expect(t, 0, "Unlinked")
 	home.Run("asset", "export", "pallet", "--network", to.genesis.Network, "--to", "m1").Expect(t, 1, "not linked")
 }

@@ -262,5 +262,5 @@ func TestWrongListenerSettingsAreExplained(t *testing.T) {
 		"  mqtt: [{address: 'unix:'}, {address: '127.0.0.1:1', mount_point: a, proxy_protocol: lb, tls: {crl: c}}]\n",
 		"  http: {address: '127.0.0.1:2', acl_file: a}\n", "limits: {max_inflight: 2000}\ntls: {max_record_size: 5}"))
 	harness.Run(t, "config", "check", "--dir", n.Dir).Expect(t, 1, "needs a path", "slash at the end", `"lb" is not`, "not encrypted",
-		"needs tls.client_ca", "only for mqtt", "from 1 to 1024", "512 bytes", "nothing says who may connect")
+		"needs tls.client_ca", "only for mqtt", "from 1 to 1024", "512 bytes", "no authentication is configured")
 }

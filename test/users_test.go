@@ -174,7 +174,7 @@ func TestAnOperatorKicksPurgesEndsAndDeletesRetained(t *testing.T) {
 	for range 3 {
 		publisher.Publish("jobs", "stale", 1)
 	}
-	n.Run("client", "list", "--prefix", "dock").Expect(t, 0, "dock/7 ..", "away since", "3\n")
+	n.Run("client", "list", "--prefix", "dock").Expect(t, 0, "dock/7 ..", "disconnected since", "3\n")
 	n.Run("client", "purge", login.ID).Expect(t, 0, "Discarded 3 messages")
 	publisher.Publish("jobs", "fresh", 1)
 	for _, topic := range []string{"door/1", "door/2", "lamp"} {

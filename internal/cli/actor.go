@@ -16,7 +16,11 @@ import (
 )
 
 func actorCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "actor", Short: "Manage actors' keys and services"}
+	cmd := &cobra.Command{
+		Use: "actor", Short: "Manage the signing keys and services of the ledger's users",
+		Long: "An actor is a user as the ledger knows it, named MEMBER/USER. It can have a key with which it signs its own operations.\n" +
+			"It can also provide services, such as painting, to which others offer assets.",
+	}
 	cmd.AddCommand(actorKeygenCommand(), actorRegisterCommand(), actorRevokeCommand(), actorListCommand())
 	return cmd
 }
@@ -48,11 +52,11 @@ func actorKeygenCommand() *cobra.Command {
 func actorRegisterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "register USER", Short: "Set the key or the services of one of your member's users",
-		Long: "Sets the key or the services of one of your member's users. What is left out stays as it is.\n" +
-			"Once an actor has a key, only ops that it signs count as its own.",
+		Long: "Sets the key or the services of one of your member's users. A setting that you leave out does not change.\n" +
+			"Once an actor has a key, the ledger accepts only operations that are signed with it.",
 		Example: "  waybill actor register paint1 --service painting\n  waybill actor register picker --key picker.key",
 	}
-	key := cmd.Flags().String("key", "", "its public `key`, or a file with that or with the private key, which is not sent")
+	key := cmd.Flags().String("key", "", "the actor's public `key`, or a key file; a private key is never sent")
 	services := cmd.Flags().StringSlice("service", nil, "the `names` of all the services that it provides; \"\" for none")
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, name string) (done string, err error) {
 		var registration op.Registration
@@ -98,7 +102,7 @@ func ownActor(ctx context.Context, c *client.Client, name string) (actor, user s
 	}
 	user = strings.TrimPrefix(name, status.Member+"/")
 	if strings.Contains(user, "/") {
-		return "", "", fmt.Errorf("this node belongs to %s, and can speak only for its users: ask a node of %s", status.Member, op.Actor(name).Member())
+		return "", "", fmt.Errorf("this node belongs to %s, and can manage only that member's users: set --url to a node of %s", status.Member, op.Actor(name).Member())
 	}
 	actor = status.Member + "/" + user
 	if refusal := op.Actor(actor).Check(); refusal != nil {
@@ -108,7 +112,7 @@ func ownActor(ctx context.Context, c *client.Client, name string) (actor, user s
 }
 
 func actorRevokeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "revoke USER", Short: "Bar one of your member's users from the ledger, until it is registered again"}
+	cmd := &cobra.Command{Use: "revoke USER", Short: "Block one of your member's users from the ledger until it is registered again"}
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, name string) (string, error) {
 		actor, user, err := ownActor(ctx, c, name)
 		if err != nil {
@@ -121,7 +125,7 @@ func actorRevokeCommand() *cobra.Command {
 func actorListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List registered actors and their services", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
-	service := cmd.Flags().String("service", "", "only those that provide the service with this `name`, or MEMBER/NAME")
+	service := cmd.Flags().String("service", "", "list only the actors that provide the service with this `name` or MEMBER/NAME")
 	cmd.RunE = remoteFlags(cmd).withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		network, err := c.Network(cmd.Context())
 		if err != nil {

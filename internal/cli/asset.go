@@ -21,22 +21,26 @@ import (
 )
 
 func assetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "asset", Short: "Change, read and prove assets in the ledger"}
+	cmd := &cobra.Command{
+		Use: "asset", Short: "Change, read and prove assets in the ledger",
+		Long: "An asset is something that the members track together, such as a pallet. It has one holder, and passes to the next\n" +
+			"when the holder offers it and the addressee accepts. Each change is an operation (op), which the ledger records as an event.",
+	}
 	r := remoteFlags(cmd)
 	cmd.AddCommand(
-		r.opCommand(op.Create, "Create an asset, which you then hold", `order-17 --type order --state new --data '{"colour":"red"}'`),
+		r.opCommand(op.Create, "Create an asset, with you as its holder", `order-17 --type order --state new --data '{"colour":"red"}'`),
 		r.opCommand(op.Update, "Change an asset's data, state or location", `order-17 --state painted --if-version 3`),
-		r.opCommand(op.Offer, "Offer an asset that you hold", `order-17 --to service:m2/painting --lease 30s`),
-		r.opCommand(op.Accept, "Accept an offer, and hold the asset", `order-17 --user paint1`),
-		r.opCommand(op.Decline, "Decline an offer, or an update that waits for you", `order-17 --message 'out of red'`),
-		r.opCommand(op.Withdraw, "End your offer, or the update that waits", `order-17`),
-		r.opCommand(op.Confirm, "Apply the update that waits for you", `order-17 --user inspector`),
-		r.opCommand(op.Reassign, "As an admin, give a stranded asset to another actor of your member", `order-17 --to m2/paint2`),
-		r.opCommand(op.Close, "Close an asset for good; its history stays", `order-17`),
+		r.opCommand(op.Offer, "Offer an asset that you hold to a new holder", `order-17 --to service:m2/painting --lease 30s`),
+		r.opCommand(op.Accept, "Accept an offer, and become the asset's holder", `order-17 --user paint1`),
+		r.opCommand(op.Decline, "Decline an offer, or an update that needs your confirmation", `order-17 --message 'out of red'`),
+		r.opCommand(op.Withdraw, "Withdraw your offer, or your unconfirmed update", `order-17`),
+		r.opCommand(op.Confirm, "Confirm an update that needs your approval", `order-17 --user inspector`),
+		r.opCommand(op.Reassign, "As an admin, move an asset from one of your member's actors to another", `order-17 --to m2/paint2`),
+		r.opCommand(op.Close, "Close an asset permanently, and keep its history", `order-17`),
 		r.opCommand(op.Export, "Offer an asset that you hold to someone in a linked network", `pallet-1 --network waybill-3f9c1d2e8a7b6c54 --to port --expires 2h`),
-		r.opCommand(op.Pack, "Put assets that you hold into this one", `pallet-1 --assets carton-1,carton-2`),
-		r.opCommand(op.Unpack, "Take assets out of this one", `pallet-1 --assets carton-2`),
-		r.opCommand(op.Erase, "Delete private values and files that your member wrote, from every node", `order-17 --private price --files note`),
+		r.opCommand(op.Pack, "Pack assets that you hold into the container ID", `pallet-1 --assets carton-1,carton-2`),
+		r.opCommand(op.Unpack, "Take assets out of the container ID", `pallet-1 --assets carton-2`),
+		r.opCommand(op.Erase, "Erase private values and files that your member wrote from every node", `order-17 --private price --files note`),
 		r.assetAttachCommand(), r.assetFileCommand(),
 		r.assetBatchCommand(), r.assetGetCommand(), r.assetListCommand(), r.assetHistoryCommand(), r.assetWatchCommand(), r.assetReceiptCommand(),
 	)
@@ -46,29 +50,31 @@ func assetCommand() *cobra.Command {
 // fieldUsage describes the flag that sets a field of an op's body.
 func fieldUsage(field string) string {
 	return map[string]string{
-		"type":       "the asset's `type`, which picks its model",
-		"data":       "its data as `JSON`, or @FILE; an update merges it in, and null removes a field",
-		"state":      "its `state`",
-		"location":   "where it is, as `LAT,LON` or any other form; null clears it",
-		"confirm_by": "wait for this `addressee` to confirm",
-		"to":         "to `whom`: MEMBER/USER; an offer also takes MEMBER and service:MEMBER/NAME, and several with commas",
-		"expires":    "end the offer or the wait after this `duration`",
+		"type":       "the asset's `type`, which selects its process model",
+		"data":       "the asset's data, as `JSON` or @FILE; an update merges it in, and null removes a field",
+		"state":      "the asset's `state`, such as painted",
+		"location":   "the asset's location, as `LAT,LON` or in any other form of location; null clears it",
+		"confirm_by": "apply the update only when this `addressee` confirms it",
+		"to":         "the `addressee`, as MEMBER/USER; an offer also takes MEMBER or service:MEMBER/NAME, and several separated by commas",
+		"expires":    "cancel the offer or the unconfirmed update after this `duration`",
 		"lease":      "take the asset back if its new holder makes no update for this `duration`",
-		"as":         "hold it as this `member` or service:MEMBER/NAME; MEMBER/USER names the signer, if several have the key",
-		"network":    "the `name` of the linked network, as status prints it",
-		"assets":     "their `ids`, with commas",
-		"op_id":      "an `id` that makes a retry safe for 24 hours",
-		"if_version": "only if the asset has this `version`",
-		"message":    "`text` or JSON to keep in the event",
+		"as":         "hold the asset as this `member` or service:MEMBER/NAME; MEMBER/USER instead names the signer, if several actors share the key",
+		"network":    "the `name` of the linked network, as 'waybill status' prints it",
+		"assets":     "the `ids` of the contents, separated by commas",
+		"op_id":      "an idempotency key: for 24 hours, a retry with the same `id` takes effect only once",
+		"if_version": "refuse the change unless the asset is at this `version`",
+		"message":    "a comment to record in the event, as `text` or JSON",
 	}[field]
 }
+
+const signerUsage = "sign as this `actor`, if several share the key of --sign-with"
 
 func flagOf(field string) string { return strings.ReplaceAll(field, "_", "-") }
 
 func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: string(name) + " ID [BODY]", Short: short, Args: cobra.RangeArgs(1, 2),
-		Long:    short + ".\nBODY is the op's JSON, @FILE, or - for standard input. Flags set its fields.",
+		Long:    short + ".\nGive the operation's fields as flags or in BODY, which is JSON, @FILE, or - for standard input. Flags override BODY.",
 		Example: fmt.Sprintf("  waybill asset %s %s", name, example),
 	}
 	for _, field := range name.Fields() {
@@ -83,15 +89,15 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 	}
 	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
 	if cmd.Flag("as") == nil {
-		cmd.Flags().String("as", "", "that `actor`, if several have the key")
+		cmd.Flags().String("as", "", signerUsage)
 	}
-	asJSON, patience := jsonFlag(cmd), waitFlag(cmd)
+	asJSON, wait := jsonFlag(cmd), waitFlag(cmd)
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		actor := signerOf(cmd, name)
 		if actor != "" && *keyFile == "" {
-			return usagef("--as MEMBER/USER goes with --sign-with; without a key, name the user with --user")
+			return usagef("--as MEMBER/USER needs --sign-with: to act without a key, log in with --user instead")
 		}
-		ctx, stop := patience.context(cmd)
+		ctx, stop := wait.context(cmd)
 		defer stop()
 		var event *op.Event
 		o, err := readOp(cmd, name, args)
@@ -140,7 +146,7 @@ func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
 		return op.Op{}, refusal
 	}
 	if cmd.Flags().Changed("readers") && !cmd.Flags().Changed(op.PrivateField) {
-		return op.Op{}, usagef("--readers goes with --private; data is read by every member")
+		return op.Op{}, usagef("--readers needs --private: every member can read an asset's ordinary data")
 	}
 	for _, field := range name.Fields() {
 		namesSigner := field == "as" && cmd.Flag("as").Value.String() == string(signerOf(cmd, name))
@@ -239,7 +245,7 @@ func findSigner(ctx context.Context, cmd *cobra.Command, c *client.Client, keyFi
 	switch {
 	case actor != "":
 	case len(owners) == 0:
-		return op.Signer{}, op.Refuse(op.Unauthenticated, "no actor has the key in %[1]s: an admin registers it with 'waybill actor register USER --key %[1]s'", keyFile)
+		return op.Signer{}, op.Refuse(op.Unauthenticated, "no actor has the key in %[1]s: ask an admin to register it with 'waybill actor register USER --key %[1]s'", keyFile)
 	case len(owners) > 1:
 		return op.Signer{}, usagef("%s all have the key in %s: name one with --as", joined(owners), keyFile)
 	default:

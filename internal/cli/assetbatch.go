@@ -16,13 +16,14 @@ import (
 
 func (r *remote) assetBatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "batch OPS", Short: "Submit several ops in order, each on its own or all as one", Args: cobra.ExactArgs(1),
-		Long: "Submits several ops in order. OPS is a JSON array, @FILE, or - for standard input.\n" +
-			"Each item is an op's body with op and asset, or a signed op as a string.",
+		Use: "batch OPS", Short: "Submit several operations in order, separately or as one transaction", Args: cobra.ExactArgs(1),
+		Long: "Submits several operations (ops) in order, and exits with 1 unless all of them take effect.\n" +
+			"OPS is a JSON array, @FILE, or - for standard input.\n" +
+			"Each item is an op's body with the additional fields op and asset, or a signed op as a string.",
 		Example: `  waybill asset batch --atomic '[{"op":"create","asset":"p1"},{"op":"pack","asset":"p1","assets":["c1","c2"]}]'`,
 	}
-	atomic := cmd.Flags().Bool("atomic", false, "let all of them take effect, or none")
-	asJSON, patience := jsonFlag(cmd), waitFlag(cmd)
+	atomic := cmd.Flags().Bool("atomic", false, "apply all of the operations, or none if one is refused")
+	asJSON, wait := jsonFlag(cmd), waitFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ops, err := readArgument(cmd, args[0])
 		if err != nil {
@@ -32,7 +33,7 @@ func (r *remote) assetBatchCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		query := url.Values{"atomic": {strconv.FormatBool(*atomic)}, "wait": {patience.wait.String()}}
+		query := url.Values{"atomic": {strconv.FormatBool(*atomic)}, "wait": {wait.timeout.String()}}
 		var results []op.Result
 		if err := node.call(cmd.Context(), http.MethodPost, "/v1/ops?"+query.Encode(), rawBody(ops), &results); err != nil {
 			return err
@@ -55,7 +56,7 @@ func printResults(cmd *cobra.Command, results []op.Result) {
 		text := "it took effect"
 		switch {
 		case result.Code == op.Waiting:
-			text = "it waits on the node's disk, with op_id " + result.OpID
+			text = "it is stored on the node and waits to commit, with op_id " + result.OpID
 		case !result.OK:
 			text = result.Err().Error()
 		case result.Event != nil:

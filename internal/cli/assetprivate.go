@@ -20,15 +20,15 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
-const readersUsage = "the `members` that may read it besides your own, with commas"
+const readersUsage = "the `members` besides your own that may read the content, separated by commas"
 
 // addPrivateFlags adds the flags for the field private or files of an op.
 func addPrivateFlags(cmd *cobra.Command, name op.Name, field string) {
 	switch {
 	case name == op.Erase:
-		cmd.Flags().StringSlice(field, nil, "their `names`, with commas")
+		cmd.Flags().StringSlice(field, nil, "the `names` of the values or files to erase, separated by commas")
 	case field == op.PrivateField:
-		cmd.Flags().StringArray(field, nil, "keep a value off the ledger, as `NAME=JSON` or NAME=@FILE; may be repeated")
+		cmd.Flags().StringArray(field, nil, "store a private value, of which the ledger gets only a digest, as `NAME=JSON` or NAME=@FILE; may be repeated")
 		cmd.Flags().StringSlice("readers", nil, readersUsage)
 	}
 }
@@ -70,23 +70,24 @@ func listFlagValue(cmd *cobra.Command, flag string) canon.Value {
 
 func (r *remote) assetAttachCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "attach ID [NAME] FILE", Short: "Attach a file that only its readers get", Args: cobra.RangeArgs(2, 3),
-		Long:    "Attaches a file of up to 256 MiB. The ledger gets only its digest.\nFILE may be - for standard input. NAME is by default that of FILE.",
+		Use: "attach ID [NAME] FILE", Short: "Attach a private file to an asset", Args: cobra.RangeArgs(2, 3),
+		Long: "Attaches a file of up to 256 MiB. Only your member and the --readers receive it, and the ledger stores only its digest.\n" +
+			"FILE may be - for standard input. NAME defaults to the file's own name.",
 		Example: "  waybill asset attach order-17 note note.pdf --readers m2,m3",
 	}
 	readers := cmd.Flags().StringSlice("readers", nil, readersUsage)
-	mediaType := cmd.Flags().String("type", "", "its media `type` (default by its extension)")
+	mediaType := cmd.Flags().String("type", "", "the file's media `type` (default: from its extension)")
 	opID := cmd.Flags().String("op-id", "", fieldUsage("op_id"))
 	ifVersion := cmd.Flags().Uint64("if-version", 0, fieldUsage("if_version"))
 	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
-	actor := cmd.Flags().String("as", "", "that `actor`, if several have the key")
+	actor := cmd.Flags().String("as", "", signerUsage)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		path := args[len(args)-1]
 		a := client.Attachment{Asset: args[0], Name: args[1], Content: cmd.InOrStdin(), OpID: *opID}
 		switch {
 		case *actor != "" && *keyFile == "":
-			return usagef("--as MEMBER/USER goes with --sign-with; without a key, name the user with --user")
+			return usagef("--as MEMBER/USER needs --sign-with: to act without a key, log in with --user instead")
 		case len(args) == 2 && path == "-":
 			return usagef("a file from standard input needs a NAME")
 		case len(args) == 2:
@@ -126,11 +127,11 @@ func attach(cmd *cobra.Command, c *client.Client, a client.Attachment, keyFile s
 
 func (r *remote) assetFileCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "file ID NAME", Short: "Print a file that your member may read", Args: cobra.ExactArgs(2),
+		Use: "file ID NAME", Short: "Download a file that is attached to an asset", Args: cobra.ExactArgs(2),
 		Example: "  waybill asset file order-17 note > note.pdf",
 	}
-	version := cmd.Flags().Uint64("version", 0, "as it was at this version of the asset")
-	output := cmd.Flags().StringP("output", "o", "", "write it to this `file`, whole or not at all")
+	version := cmd.Flags().Uint64("version", 0, "download the file as it was at this `version` of the asset")
+	output := cmd.Flags().StringP("output", "o", "", "write to this `file`, which appears only when the download is complete")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		content, err := c.File(cmd.Context(), args[0], args[1], *version)
 		if err != nil {
@@ -139,7 +140,7 @@ func (r *remote) assetFileCommand() *cobra.Command {
 		defer content.Close()
 		copyTo := func(out io.Writer) error {
 			if _, err := io.Copy(out, content); err != nil {
-				return fmt.Errorf("the file is not whole (%w): see the node's log, and try again", err)
+				return fmt.Errorf("the download is incomplete (%w): see the node's log, and try again", err)
 			}
 			return nil
 		}

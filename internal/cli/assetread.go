@@ -20,10 +20,10 @@ import (
 )
 
 func (r *remote) assetGetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get ID", Short: "Show an asset, now or as it was", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "get ID", Short: "Show an asset's current or past state", Args: cobra.ExactArgs(1)}
 	asJSON := jsonFlag(cmd)
-	version := cmd.Flags().Uint64("version", 0, "as it was at this version")
-	atText := cmd.Flags().String("at", "", "as it was at this `time`, or this long ago")
+	version := cmd.Flags().Uint64("version", 0, "show the asset as it was at this `version`")
+	atText := cmd.Flags().String("at", "", "show the asset as it was at this `time`: "+timeForms)
 	cmd.MarkFlagsMutuallyExclusive("version", "at")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		var asset *op.Asset
@@ -102,7 +102,7 @@ type listFlags struct {
 }
 
 func addListFlags(cmd *cobra.Command) listFlags {
-	return listFlags{jsonFlag(cmd), cmd.Flags().Uint("limit", 0, "print at most this many (default all)")}
+	return listFlags{jsonFlag(cmd), cmd.Flags().Uint("limit", 0, "print at most this `number` of items (default: all)")}
 }
 
 // csvFlag adds --csv to a command that has --json.
@@ -155,20 +155,20 @@ func printList[T any](w io.Writer, flags listFlags, items iter.Seq2[T, error], c
 
 func (r *remote) assetListCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Short: "List assets, by id", Args: cobra.NoArgs,
+		Use: "list", Short: "List and search assets", Args: cobra.NoArgs,
 		Example: "  waybill asset list --type order --state painted --data colour=red",
 	}
 	var f client.AssetFilter
 	list, flags := addListFlags(cmd), cmd.Flags()
-	flags.StringVar(&f.Type, "type", "", "only those of this `type`")
-	flags.StringVar(&f.State, "state", "", "only those in this `state`")
-	flags.StringVar((*string)(&f.Holder), "holder", "", "only those that this `actor` or service holds, or anyone of this member")
-	flags.StringVar(&f.Parent, "parent", "", "only those packed directly in this `asset`")
-	closed, asCSV := flags.Bool("closed", false, "only closed ones; --closed=false gives only open ones"), csvFlag(cmd)
-	flags.StringVar((*string)(&f.OfferedTo), "offered-to", "", "only those on offer to this `addressee`")
-	flags.StringVar(&f.Within, "within", "", "only those inside this `fence`")
-	flags.StringVar(&f.Hash, "hash", "", "only the one that has the event with this `hash`")
-	flags.StringToStringVar(&f.Data, "data", nil, "only those whose data has this `FIELD=VALUE`")
+	flags.StringVar(&f.Type, "type", "", "list only assets of this `type`")
+	flags.StringVar(&f.State, "state", "", "list only assets in this `state`")
+	flags.StringVar((*string)(&f.Holder), "holder", "", "list only assets held by this `actor` or service, or by anyone in this member")
+	flags.StringVar(&f.Parent, "parent", "", "list only assets that are packed directly in this `asset`")
+	closed, asCSV := flags.Bool("closed", false, "list only closed assets; --closed=false lists only open ones"), csvFlag(cmd)
+	flags.StringVar((*string)(&f.OfferedTo), "offered-to", "", "list only assets that are offered to this `addressee`")
+	flags.StringVar(&f.Within, "within", "", "list only assets inside this `geofence`")
+	flags.StringVar(&f.Hash, "hash", "", "list only the asset that has an event with this `hash`")
+	flags.StringToStringVar(&f.Data, "data", nil, "list only assets whose data has this `FIELD=VALUE`")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		if flags.Changed("closed") {
 			f.Closed = closed
@@ -191,10 +191,10 @@ func (r *remote) assetHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "history [ID]", Short: "List an asset's events, or those of all assets", Args: cobra.MaximumNArgs(1)}
 	var f client.EventFilter
 	list, asCSV := addListFlags(cmd), csvFlag(cmd)
-	cmd.Flags().StringVar(&f.Type, "type", "", "only those of assets of this `type`")
-	cmd.Flags().StringVar((*string)(&f.Op), "op", "", "only those with this `op`")
-	sinceText := cmd.Flags().String("since", "", "from this `time`, or this long ago")
-	untilText := cmd.Flags().String("until", "", "up to this `time`, or this long ago")
+	cmd.Flags().StringVar(&f.Type, "type", "", "print only the events of assets of this `type`")
+	cmd.Flags().StringVar((*string)(&f.Op), "op", "", "print only the events of this `operation`, such as accept")
+	sinceText := cmd.Flags().String("since", "", "start at this `time`: "+timeForms)
+	untilText := cmd.Flags().String("until", "", "end at this `time`")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		since, sinceErr := parseTime("since", *sinceText)
 		until, untilErr := parseTime("until", *untilText)
@@ -225,14 +225,14 @@ func (r *remote) assetHistoryCommand() *cobra.Command {
 func (r *remote) assetWatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "watch [ID]", Short: "Print events as they commit", Args: cobra.MaximumNArgs(1),
-		Long: "Prints events as they commit, one a line. If the node goes away, it waits and resumes with none missed.",
+		Long: "Prints each event on a line as it commits. If the connection is lost, the command reconnects and misses no event.",
 	}
 	var w client.WatchOptions
 	asJSON := jsonFlag(cmd)
-	cmd.Flags().StringVar(&w.Type, "type", "", "only those of assets of this `type`")
-	cmd.Flags().StringVar((*string)(&w.Op), "op", "", "only those with this `op`")
-	cmd.Flags().Uint64Var(&w.After, "after", 0, "start after the event with this `seq`; 0 is the beginning (default the latest)")
-	limit := cmd.Flags().Uint("limit", 0, "stop after this many")
+	cmd.Flags().StringVar(&w.Type, "type", "", "print only the events of assets of this `type`")
+	cmd.Flags().StringVar((*string)(&w.Op), "op", "", "print only the events of this `operation`, such as accept")
+	cmd.Flags().Uint64Var(&w.After, "after", 0, "start after the event with this sequence `number`; 0 is the beginning (default: the latest)")
+	limit := cmd.Flags().Uint("limit", 0, "stop after this `number` of events")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		status, err := c.Status(cmd.Context())
 		if err != nil {
@@ -244,7 +244,7 @@ func (r *remote) assetWatchCommand() *cobra.Command {
 		warned := false
 		w.OnRetry = func(err error) {
 			if !warned {
-				fmt.Fprintf(cmd.ErrOrStderr(), "waybill: lost the node (%s); will resume when it is back\n", harmless(oneLine(err.Error())))
+				fmt.Fprintf(cmd.ErrOrStderr(), "waybill: lost the connection to the node (%s); watching resumes when it is back\n", harmless(oneLine(err.Error())))
 			}
 			warned = true
 		}
@@ -279,9 +279,9 @@ func (r *remote) assetReceiptCommand() *cobra.Command {
 		Example: "  waybill asset receipt order-17 --version 4 > receipt.json\n  waybill verify receipt.json --genesis genesis.json",
 	}
 	jsonFlag(cmd) // It prints JSON either way.
-	version := cmd.Flags().Uint64("version", 0, "prove the event that gave the asset this version")
-	disclose := cmd.Flags().String("disclose", "", "also show the private value, or the salt of the file, with this `name`")
-	local := cmd.Flags().Bool("local", false, "leave out the asset's way through other networks")
+	version := cmd.Flags().Uint64("version", 0, "prove the event that gave the asset this `version`")
+	disclose := cmd.Flags().String("disclose", "", "also reveal the private value with this `name`, or the salt that proves the file with this name")
+	local := cmd.Flags().Bool("local", false, "leave out the proofs of the asset's transfers between networks")
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		var proof *receipt.Receipt
 		switch {

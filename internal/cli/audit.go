@@ -21,7 +21,11 @@ import (
 )
 
 func auditCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "Ask a node what it did with each message"}
+	cmd := &cobra.Command{
+		Use: "audit", Short: "Search a node's audit trail",
+		Long: "The audit trail is a node's tamper-evident log of logins, subscriptions, messages and deliveries.\n" +
+			"These commands need an auditor or an admin.",
+	}
 	r := remoteFlags(cmd)
 	cmd.AddCommand(
 		auditWhoCommand(r), auditTraceCommand(r), auditUndeliveredCommand(r), auditDeniedCommand(r), auditDropoutsCommand(r),
@@ -42,19 +46,19 @@ type auditFilter struct {
 func auditFilterFlags(cmd *cobra.Command, r *remote, more ...string) *auditFilter {
 	f := &auditFilter{remote: r, values: map[string]*string{}}
 	usage := map[string]string{
-		"since":     "from this `time` on: 2026-01-05T08:00:00Z, 2026-01-05, or how long ago, such as 2h",
-		"until":     "up to this `time`",
-		"client":    "what the client with this `id` did",
-		"by":        "what this `user` did",
-		"topic":     "on the topics that this `filter` matches",
-		"message":   "about the message with this `id`",
-		"recipient": "meant for the client with this `id`",
-		"action":    "these `actions`, such as publish,will",
-		"outcome":   "`done` or refused",
-		"reason":    "with this `reason`, such as forbidden",
-		"after":     "after the record with this `seq`",
-		"order":     "`oldest` first, or newest",
-		"min":       "leave out those with a lower `count`",
+		"since":     "start at this `time`: " + timeForms,
+		"until":     "end at this `time`",
+		"client":    "select what the client with this `id` did",
+		"by":        "select what this `user` did",
+		"topic":     "select the topics that this `filter` matches",
+		"message":   "select the message with this `id`",
+		"recipient": "select the messages for the client with this `id`",
+		"action":    "select these `actions`, such as publish,will",
+		"outcome":   "select this `outcome`: done or refused",
+		"reason":    "select this `reason`, such as forbidden",
+		"after":     "start after the record with this sequence `number`",
+		"order":     "the sort `order`: oldest (the default) or newest first",
+		"min":       "leave out the rows with a lower `count`",
 	}
 	for _, name := range append([]string{"since", "until", "client", "by"}, more...) {
 		parameter := name
@@ -63,7 +67,7 @@ func auditFilterFlags(cmd *cobra.Command, r *remote, more ...string) *auditFilte
 		}
 		f.values[parameter] = cmd.Flags().String(name, "", usage[name])
 		if name == "message" {
-			cmd.Flags().StringVar(&f.payload, "payload", "", "about the messages whose payload is this `file`")
+			cmd.Flags().StringVar(&f.payload, "payload", "", "select the messages whose payload is this `file`")
 		}
 	}
 	return f

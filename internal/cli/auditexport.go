@@ -24,10 +24,10 @@ const signedFormat = "signed"
 
 func auditExportCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export", Short: "Print the trail as RDF, or signed for 'waybill verify'", Args: cobra.NoArgs,
+		Use: "export", Short: "Export the audit trail as W3C PROV, or signed for offline verification", Args: cobra.NoArgs,
 		Example: "  waybill audit export --topic 'dock/#' --since 1h > dock.ttl\n  waybill audit export --format signed > trail.signed",
 	}
-	format := formatFlags(cmd, "`turtle`, jsonld or nquads; or signed, which takes no filters")
+	format := formatFlags(cmd, "the `format`: turtle, jsonld or nquads for RDF, or signed for 'waybill verify', which takes no filters")
 	f := auditFilterFlags(cmd, r, recordFilters()...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *format != signedFormat && prov.Format(*format).MediaType() == "" {
@@ -50,8 +50,8 @@ func auditExportCommand(r *remote) *cobra.Command {
 }
 
 func auditPlansCommand(r *remote) *cobra.Command {
-	cmd := &cobra.Command{Use: "plans", Short: "Print the broker's plans and vocabulary as RDF", Args: cobra.NoArgs}
-	format := formatFlags(cmd, "`turtle`, jsonld or nquads")
+	cmd := &cobra.Command{Use: "plans", Short: "Print the RDF vocabulary and the plans to which exports refer", Args: cobra.NoArgs}
+	format := formatFlags(cmd, "the `format`: turtle, jsonld or nquads")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if prov.Format(*format).MediaType() == "" {
 			return usagef("--format %s: it must be turtle, jsonld or nquads", *format)
@@ -85,15 +85,16 @@ func download(cmd *cobra.Command, e *endpoint, path string) error {
 	}
 	defer body.Close()
 	if _, err := io.Copy(cmd.OutOrStdout(), body); err != nil {
-		return fmt.Errorf("the output is not whole (%w): see the node's log, and try again", err)
+		return fmt.Errorf("the download is incomplete (%w): see the node's log, and try again", err)
 	}
 	return nil
 }
 
 func auditVerifyCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "verify", Short: "Check a running node's trail against the ledger", Args: cobra.NoArgs,
-		Long: "Takes a signed export from the node and checks it here. Without --genesis, the node is believed about its network.",
+		Use: "verify", Short: "Check that a running node's audit trail has not been altered", Args: cobra.NoArgs,
+		Long: "Downloads a signed export of the audit trail, and checks it against its anchors, the hashes that the node put in the ledger.\n" +
+			"Without --genesis, the command trusts the genesis file that the node itself provides.",
 	}
 	asJSON := jsonFlag(cmd)
 	genesisPath := cmd.Flags().String("genesis", "", "the network's genesis `file`")
@@ -162,7 +163,7 @@ func printTrailReport(w io.Writer, r *evidence.Report, whole bool) error {
 		t.row("epoch", fmt.Sprintf("%d: %s, %s to %s", e.Epoch, counted(e.Records, "record"), auditTime(e.Since), auditTime(e.Until)))
 	}
 	if r.Trimmed > 0 {
-		t.row("trimmed", fmt.Sprintf("records 1 to %d; at least %d of them before their age", r.Trimmed, r.PushedOut))
+		t.row("trimmed", fmt.Sprintf("records 1 to %d; at least %d of them before audit.max_age", r.Trimmed, r.PushedOut))
 	}
 	for _, c := range r.Crashes {
 		since := "the trimmed records"

@@ -50,7 +50,7 @@ func auditDeniedCommand(r *remote) *cobra.Command {
 			t.row(row.Count, row.Client, row.User, row.Action, row.Reason, auditTime(row.Last), row.Address, row.Topic)
 		},
 	}
-	return l.command(&cobra.Command{Use: "denied", Short: "List who keeps failing to log in, subscribe or publish"}, r, "topic", "action", "reason", "min")
+	return l.command(&cobra.Command{Use: "denied", Short: "List the clients whose logins, subscriptions or messages were refused"}, r, "topic", "action", "reason", "min")
 }
 
 func auditDropoutsCommand(r *remote) *cobra.Command {
@@ -60,7 +60,7 @@ func auditDropoutsCommand(r *remote) *cobra.Command {
 			t.row(row.Count, row.Client, row.User, auditTime(row.First), auditTime(row.Last), row.Address)
 		},
 	}
-	return l.command(&cobra.Command{Use: "dropouts", Short: "List who keeps timing out without closing"}, r, "reason", "min")
+	return l.command(&cobra.Command{Use: "dropouts", Short: "List the clients that lost their connections without disconnecting"}, r, "reason", "min")
 }
 
 func auditUndeliveredCommand(r *remote) *cobra.Command {
@@ -92,7 +92,7 @@ func auditRecordsCommand(r *remote) *cobra.Command {
 		route: "records", none: "There is no such record.", rows: recordRow,
 		headings: []string{"SEQ", "TIME", "ACTION", "OUTCOME", "REASON", "CLIENT", "USER", "TOPIC", "MESSAGE", "DETAIL"},
 	}
-	return l.command(&cobra.Command{Use: "records", Short: "List the records of the trail"}, r, append(recordFilters(), "order")...)
+	return l.command(&cobra.Command{Use: "records", Short: "List the records of the audit trail"}, r, append(recordFilters(), "order")...)
 }
 
 func recordFilters() []string {
@@ -121,7 +121,7 @@ func recordRow(t *table, rec *trail.Record) {
 }
 
 func auditWatchCommand(r *remote) *cobra.Command {
-	cmd := &cobra.Command{Use: "watch", Short: "Print each record as it is written", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "watch", Short: "Print each audit record as it is written", Args: cobra.NoArgs}
 	f, asJSON := auditFilterFlags(cmd, r, recordFilters()...), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		e, q, err := f.connect(cmd)
@@ -147,7 +147,7 @@ func auditWatchCommand(r *remote) *cobra.Command {
 				}
 				break
 			}
-			if resume = fmt.Sprint(": go on with --after ", rec.Seq); *asJSON {
+			if resume = fmt.Sprint(": resume with --after ", rec.Seq); *asJSON {
 				err = printJSON(cmd.OutOrStdout(), rec)
 			} else {
 				recordRow(t, &rec)
@@ -160,8 +160,8 @@ func auditWatchCommand(r *remote) *cobra.Command {
 }
 
 func auditCheckCommand(r *remote) *cobra.Command {
-	cmd := &cobra.Command{Use: "check --policy FILE", Short: "List the deliveries that broke a data-sharing policy; exit 1 if any did", Args: cobra.NoArgs}
-	path := cmd.Flags().String("policy", "", "the policy, a YAML or JSON `file`")
+	cmd := &cobra.Command{Use: "check --policy FILE", Short: "List the deliveries that violated a data-sharing policy, and exit with 1 if any did", Args: cobra.NoArgs}
+	path := cmd.Flags().String("policy", "", "the YAML or JSON `file` with the policy")
 	f, asJSON := auditFilterFlags(cmd, r, "topic", "message", "recipient"), jsonFlag(cmd)
 	l := auditList[query.Breach]{
 		route: "check", headings: []string{"TIME", "MESSAGE", "TOPIC", "NODE", "CLIENT", "USER", "BREAKS"}, none: "No delivery broke the policy.",
@@ -200,7 +200,7 @@ func auditTraceCommand(r *remote) *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if _, err := mqtt.ParseMessageID(args[0]); err != nil {
-			return usagef("%v; 'waybill audit records' shows them", err)
+			return usagef("%v; 'waybill audit records' lists message ids", err)
 		}
 		e, err := r.connect(cmd)
 		if err != nil {

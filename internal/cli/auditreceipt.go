@@ -21,9 +21,9 @@ const maxEmbeddedPayload = 16 << 20
 
 func auditReceiptCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "receipt MESSAGE_ID", Short: "Print the proof of one message, without the rest of the trail", Args: cobra.ExactArgs(1),
+		Use: "receipt MESSAGE_ID", Short: "Print the proof of one message, without the rest of the audit trail", Args: cobra.ExactArgs(1),
 		Long: "Prints the proof of one message, for 'waybill verify'. If its topic is in audit.evidence, it proves the payload too.\n" +
-			"The trail holds no payload, so give it here or to verify with --payload.",
+			"The audit trail stores no payloads, so pass the payload with --payload, either here or to 'waybill verify'.",
 		Example: "  waybill audit receipt afc808a7bbc064150000000000000016 > message.json\n" +
 			"  waybill verify message.json --genesis genesis.json --payload note.xml",
 	}

@@ -17,10 +17,10 @@ import (
 func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
-		Short: "Save a consistent copy of a running node, without its keys",
+		Short: "Back up a running node, without its keys",
 		Long: "Saves a running node's sessions, queues, retained messages, feeds, ledger, audit trail and config. It needs an admin.\n" +
-			"FILE appears only once it is whole, and replaces only an earlier backup; - is standard output.\n\n" +
-			"Keys, passwords and certificates are not in it. Keep a copy of node.key: a restore needs it.",
+			"FILE appears only when it is complete, and can replace only an earlier backup. Use - for standard output.\n\n" +
+			"The backup contains no key files, password files or certificates. Keep a copy of node.key, because a restore needs it.",
 		Example: "  waybill backup --user admin /backups/hub.waybill",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -28,7 +28,7 @@ func backupCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		path, report := args[0], cmd.OutOrStdout()
 		if out, ok := report.(*os.File); ok && path == "-" && term.IsTerminal(int(out.Fd())) {
-			return usagef("a backup is binary: name a file, or send it down a pipe")
+			return usagef("a backup is binary: name a file, or redirect standard output")
 		}
 		e, err := remote.connect(cmd)
 		if err != nil {

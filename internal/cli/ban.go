@@ -11,7 +11,7 @@ import (
 )
 
 func banCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ban", Short: "Keep a client id, a user or an address out of a member's nodes"}
+	cmd := &cobra.Command{Use: "ban", Short: "Block a client id, a user or an IP address on all of a member's nodes"}
 	r := remoteFlags(cmd)
 	cmd.AddCommand(
 		banAddCommand(r),
@@ -19,7 +19,7 @@ func banCommand() *cobra.Command {
 		listing[managed.Ban]{
 			path: "/v1/bans", headings: []string{"BANNED", "UNTIL", "REASON"},
 			cells: func(ban managed.Ban) []any { return []any{ban.Subject(), endOfBan(ban), ban.Reason} },
-		}.command(r, &cobra.Command{Use: "list", Short: "List the bans that have not ended", Args: cobra.NoArgs}),
+		}.command(r, &cobra.Command{Use: "list", Short: "List the bans that are in force", Args: cobra.NoArgs}),
 	)
 	return cmd
 }
@@ -46,7 +46,7 @@ func banSubject(args []string) (managed.Ban, error) {
 	case "address":
 		return managed.Ban{Address: args[1]}, nil
 	default:
-		return managed.Ban{}, usagef("a ban is of a client, a user or an address, not of a %q", args[0])
+		return managed.Ban{}, usagef("cannot ban a %q: write client, user or address", args[0])
 	}
 }
 
@@ -58,11 +58,11 @@ func endOfBan(ban managed.Ban) string {
 }
 
 func banAddCommand(r *remote) *cobra.Command {
-	cmd := banSubjectCommand("add", "Add a ban, and disconnect whom it covers")
+	cmd := banSubjectCommand("add", "Add a ban, and disconnect the clients that it matches")
 	cmd.Example = "  waybill ban add client sensor-17 --for 2h --reason 'floods dock/#'\n  waybill ban add address 192.0.2.0/24"
-	length := cmd.Flags().Duration("for", 0, "end the ban after this `time`, such as 90m")
+	length := cmd.Flags().Duration("for", 0, "end the ban after this `duration`, such as 90m")
 	until := cmd.Flags().Time("until", time.Time{}, []string{time.RFC3339, time.DateOnly}, "end the ban at this `time`, such as 2027-01-05T08:00:00Z")
-	reason := cmd.Flags().String("reason", "", "a `text` for other admins")
+	reason := cmd.Flags().String("reason", "", "explain the ban to other admins with this `text`")
 	cmd.MarkFlagsMutuallyExclusive("for", "until")
 	return adminAction(r, cmd, func(cmd *cobra.Command, e *endpoint, args []string) (ban managed.Ban, sentence string, err error) {
 		if ban, err = banSubject(args); err != nil {

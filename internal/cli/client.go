@@ -11,13 +11,13 @@ import (
 )
 
 func clientCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "client", Short: "List, kick, purge and end this node's sessions"}
+	cmd := &cobra.Command{Use: "client", Short: "List and disconnect clients, and clear their sessions"}
 	r := remoteFlags(cmd)
 	list := &cobra.Command{Use: "list", Short: "List the sessions, connected or not", Args: cobra.NoArgs}
 	purge := &cobra.Command{Use: "purge CLIENT_ID", Short: "Empty a session's queue, and keep its subscriptions", Args: cobra.ExactArgs(1)}
 	cmd.AddCommand(
 		listing[node.Client]{
-			path: "/v1/clients", query: prefixQuery(list, "only the client ids that start with this `text`"),
+			path: "/v1/clients", query: prefixQuery(list, "list only the client ids that start with this `text`"),
 			headings: []string{"CLIENT", "USER", "CONNECTION", "SUBSCRIPTIONS", "QUEUED"},
 			cells:    func(c node.Client) []any { return []any{c.ID, c.User, connectionOf(c), c.SubscriptionCount, c.Queued} },
 		}.command(r, list),
@@ -35,5 +35,5 @@ func connectionOf(c node.Client) string {
 	if c.Connected {
 		return c.Listener + " from " + c.Remote
 	}
-	return "away since " + c.Left.UTC().Format(time.RFC3339)
+	return "disconnected since " + c.Left.UTC().Format(time.RFC3339)
 }

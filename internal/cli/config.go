@@ -44,7 +44,7 @@ type checkedListener struct {
 }
 
 func configCheckCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "check", Short: "Read a config and the files that it names, and show what they mean", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "check", Short: "Validate a config and the files that it names, even while the node runs", Args: cobra.NoArgs}
 	load, asJSON := configFlags(cmd), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		cfg, err := load()
@@ -121,14 +121,14 @@ type importedConfig struct {
 func configImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import MOSQUITTO_CONF",
-		Short: "Write a config from Mosquitto's",
-		Long: "Write a config from Mosquitto's. Password, ACL and certificate files stay where they are.\n" +
-			"A listener that would be more open than in Mosquitto is left out.\n\n" +
-			"The exit status is 1 if a directive could not be carried over; the config is written all the same.",
+		Short: "Migrate from Mosquitto by converting its config, and optionally its data",
+		Long: "Converts a mosquitto.conf to waybill.yaml. Password, ACL and certificate files stay where they are.\n" +
+			"A listener that would be less protected than in Mosquitto is left out.\n\n" +
+			"The exit status is 1 if a directive could not be converted. The config is still written.",
 		Args: cobra.ExactArgs(1),
 	}
 	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
-	force := cmd.Flags().Bool("force", false, "replace the MQTT listeners, logins and limits of the config that is there, and keep its other keys")
+	force := cmd.Flags().Bool("force", false, "replace the MQTT listeners, logins and limits of an existing config, and keep its other keys")
 	withData := cmd.Flags().Bool("data", false, "also load mosquitto.db and the dynamic security file; stop Mosquitto and the node first")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		result, err := mosqconf.Import(args[0])
@@ -229,5 +229,5 @@ func (c *importedConfig) print(w io.Writer) {
 	section("Good to know:", c.Advice)
 	section("An ACL's # does not cover $ topics. For assets, feeds, services and statistics, add:", c.ACLRules)
 	section("Not carried over:", notes(c.Lost))
-	section("The node will not start until these are mended:", c.Problems)
+	section("The node will not start until these are fixed:", c.Problems)
 }

@@ -12,15 +12,15 @@ import (
 func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch four companies build cars on one network",
-		Long: "Start four members' validators in a temporary directory, and take orders for electric cars through their stations.\n\n" +
+		Short: "Run a demo in which four companies build cars on one network",
+		Long: "Starts the nodes of four companies in a temporary directory, and passes orders for electric cars through their factory.\n\n" +
 			"It prints the console's address, and runs until Ctrl-C or until --orders are done. Then it cleans up.",
 		Example: "  waybill demo --orders 3",
 		Args:    cobra.NoArgs,
 	}
 	var opt demo.Options
-	cmd.Flags().IntVar(&opt.Orders, "orders", 0, "stop after this many orders")
-	cmd.Flags().IntVar(&opt.BasePort, "base-port", setup.DefaultBasePort, "node i listens on this `port` + 10i, and the three after it")
+	cmd.Flags().IntVar(&opt.Orders, "orders", 0, "stop after this `number` of car orders (default: run until Ctrl-C)")
+	cmd.Flags().IntVar(&opt.BasePort, "base-port", setup.DefaultBasePort, "node i listens on four ports, starting at this `port` + 10i")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("orders") && opt.Orders < 1 {

@@ -14,9 +14,9 @@ import (
 
 func forgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "forget USER", Short: "Erase a person from all of this member's nodes", Args: cobra.ExactArgs(1),
-		Long: "Erases a user's alias, managed login, sessions, queues, wills, retained messages and locations, and takes the name out of\n" +
-			"the audit trail. It cannot be undone. It lists what it could not reach, and exits with 1 if a node did not answer.",
+		Use: "forget USER", Short: "Erase a user's personal data from all of your member's nodes (GDPR erasure)", Args: cobra.ExactArgs(1),
+		Long: "Erases a user's alias, managed login, sessions, queues, wills, retained messages and locations, and removes the name from\n" +
+			"the audit trail. This cannot be undone. The command lists what it could not erase, and exits with 1 if a node did not answer.",
 	}
 	r, asJSON := remoteFlags(cmd), jsonFlag(cmd)
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {

@@ -14,10 +14,11 @@ import (
 
 func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "init --member M --node N --advertise HOST",
-		Short: "Make a node's keys, config and card",
-		Long: "Makes what the directory lacks of keys and config, and writes card.json, which is all that others need to know\n" +
-			"of the node. On a node that has run before, it keeps all data and gives the card new names or addresses.",
+		Use:   "init --member NAME --node NAME --advertise HOST",
+		Short: "Create a node's keys, config and card (its public identity)",
+		Long: "Creates the keys and the config that the directory lacks, and writes card.json. The card holds the node's names,\n" +
+			"public keys and addresses, and is what you send to the other members.\n" +
+			"On a node that has run before, the command keeps all data, and updates the names or addresses in the card.",
 		Example: "  waybill init --dir hub --member acme --node acme-hub --advertise hub.acme.example\n" +
 			"  waybill init --dir dock --member acme --node acme-dock --advertise dock.acme.example --member-key hub/member.key --follower",
 		Args: cobra.NoArgs,
@@ -26,9 +27,9 @@ func initCommand() *cobra.Command {
 	dir, asJSON, flags := dirFlag(cmd), jsonFlag(cmd), cmd.Flags()
 	flags.StringVar(&n.Member, "member", "", "the `name` of the organisation that owns the node")
 	flags.StringVar(&n.Name, "node", "", "the node's `name`, which no other node of the network has")
-	flags.StringVar(&n.Advertise, "advertise", "", "the `host` at which other nodes reach it; HOST:PORT puts mesh on PORT and consensus on the next")
-	flags.BoolVar(&n.Follower, "follower", false, "the node keeps the ledger but never votes")
-	flags.BoolVar(&n.NewKey, "new-key", false, "replace the node's key, for 'network rekey'")
+	flags.StringVar(&n.Advertise, "advertise", "", "the `host` at which other nodes reach this one; with HOST:PORT, the mesh uses PORT and consensus the next port")
+	flags.BoolVar(&n.Follower, "follower", false, "make the node a follower, which keeps a copy of the ledger but does not vote on blocks")
+	flags.BoolVar(&n.NewKey, "new-key", false, "replace the node's key; announce the new one with 'waybill network rekey'")
 	memberKey := flags.String("member-key", "", "the member's key `file`, if this is not its first node")
 	require(cmd, "member", "node", "advertise")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
@@ -42,7 +43,7 @@ func initCommand() *cobra.Command {
 			return err
 		}
 		if made.Listen != "" {
-			fmt.Fprintf(cmd.ErrOrStderr(), "%s was left as it is, and does not listen where the card says. Unless a proxy or NAT joins the two, set:\n%s",
+			fmt.Fprintf(cmd.ErrOrStderr(), "%s was left as it is, and does not listen where the card says. Unless a proxy or NAT forwards those addresses, set:\n%s",
 				harmless(filepath.Join(n.Dir, config.FileName)), made.Listen)
 		}
 		if made.Renamed {
@@ -63,12 +64,12 @@ func printNextSteps(w io.Writer, n setup.Node, made setup.Made) {
 	fmt.Fprintf(w, "Wrote %s: node %s of member %s, mesh at %s, consensus at %s.\n",
 		card, n.Name, n.Member, harmless(made.Card.Mesh), harmless(made.Card.Consensus))
 	if made.NewMemberKey {
-		fmt.Fprintf(w, "%s adds, removes and rekeys this member's nodes. No node needs it to run: keep it offline.\n",
+		fmt.Fprintf(w, "%s is the key that authorises changes to this member's nodes. No node needs it to run, so keep it offline.\n",
 			filepath.Join(dir, ledger.MemberKeyFile))
 	}
 	fmt.Fprintf(w, `
-Next, one of:
-  found a network          waybill network create %[1]s OTHER_CARDS... > genesis.json
+Next, do one of these:
+  create a network         waybill network create %[1]s OTHER_CARDS... > genesis.json
   join as a new member     waybill network admit %[1]s      (each member runs it)
   add to your member       waybill network add %[1]s --member-key FILE
   change a listed node     waybill network rekey %[1]s --member-key FILE

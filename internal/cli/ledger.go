@@ -43,7 +43,7 @@ func (r *remote) withClient(run func(cmd *cobra.Command, c *client.Client, args 
 		failed, isTransport := errors.AsType[*url.Error](err)
 		switch {
 		case isUnsettled && unsettled.Journalled:
-			return fmt.Errorf("the op has not committed yet: it is on the node's disk with op_id %s, and commits when the network has a quorum; see 'waybill status'",
+			return fmt.Errorf("the op has not committed yet: it is on the node's disk with op_id %s, and commits when the network has a quorum (more than two thirds of the votes); see 'waybill status'",
 				unsettled.OpID)
 		case isUnsettled && isTransport && !neverSent(failed):
 			return fmt.Errorf("the node did not answer (%w): the op may still take effect, with op_id %s", failed.Err, unsettled.OpID)
@@ -60,27 +60,27 @@ func neverSent(err error) bool {
 	return ok && failed.Op == "dial" || errors.As(err, new(*tls.CertificateVerificationError))
 }
 
-// patience is the flag --wait, of a command that changes the ledger.
-type patience struct{ wait *time.Duration }
+// commitWait is the flag --wait, of a command that changes the ledger.
+type commitWait struct{ timeout *time.Duration }
 
-func waitFlag(cmd *cobra.Command) patience {
-	return patience{cmd.Flags().Duration("wait", 30*time.Second, "how long to wait for the commit")}
+func waitFlag(cmd *cobra.Command) commitWait {
+	return commitWait{cmd.Flags().Duration("wait", 30*time.Second, "how long to wait for the commit; after that the exit status is 1, but the change may still commit")}
 }
 
 // context always leaves time to hand the op over.
-func (p patience) context(cmd *cobra.Command) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(cmd.Context(), max(*p.wait, time.Second))
+func (w commitWait) context(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(cmd.Context(), max(*w.timeout, time.Second))
 }
 
 // changeCommand completes a command that changes the directory, with one argument unless it has set Args.
 // change returns the sentence that says what it did.
 func (r *remote) changeCommand(cmd *cobra.Command, change func(ctx context.Context, c *client.Client, arg string) (string, error)) *cobra.Command {
-	asJSON, patience := jsonFlag(cmd), waitFlag(cmd)
+	asJSON, wait := jsonFlag(cmd), waitFlag(cmd)
 	if cmd.Args == nil {
 		cmd.Args = cobra.ExactArgs(1)
 	}
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		ctx, stop := patience.context(cmd)
+		ctx, stop := wait.context(cmd)
 		defer stop()
 		done, err := change(ctx, c, cmd.Flags().Arg(0))
 		if *asJSON {
@@ -121,6 +121,9 @@ func readPrivateKey(cmd *cobra.Command, path string) (ed25519.PrivateKey, error)
 	warn(cmd, textfile.Exposure(path, textfile.GroupAndOthers))
 	return readFile(path, op.ParsePrivateKey)
 }
+
+// timeForms is the help for what parseTime accepts.
+const timeForms = "2026-01-05T08:00:00Z, 2026-01-05, or how long ago, such as 2h"
 
 // parseTime reads a flag's value in RFC 3339, as a date in UTC, or as a duration before now. "" is the zero time.
 func parseTime(flag, text string) (time.Time, error) {

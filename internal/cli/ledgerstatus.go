@@ -16,7 +16,7 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 	}
 	switch {
 	case s.KeyDiffers:
-		t.row("role", "the directory lists this node with another key: if you have rekeyed it, restart it; "+
+		t.row("role", "the network lists this node with another key: if you have rekeyed it, restart it; "+
 			"if it already runs with its new key, run 'waybill network rekey'")
 	case !s.Listed:
 		t.row("role", "not in the directory, as far as this node has caught up: it must be admitted, added or rekeyed; see 'waybill network --help'")
@@ -53,9 +53,9 @@ func ledgerCondition(s *op.LedgerStatus) string {
 	case s.Stalled != "":
 		return "stalled: " + s.Stalled
 	case s.CatchingUp:
-		return fmt.Sprintf("catching up, with %s in reach", counted(s.Peers, "peer"))
+		return fmt.Sprintf("catching up, with %s reachable", counted(s.Peers, "peer"))
 	case !s.Quorum:
-		return fmt.Sprintf("no quorum, with %s in reach, so ops wait", counted(s.Peers, "peer"))
+		return fmt.Sprintf("no quorum, with %s reachable, so ops wait", counted(s.Peers, "peer"))
 	}
 	return "has a quorum"
 }

@@ -19,7 +19,10 @@ import (
 )
 
 func modelCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "model", Short: "Check, put and list process models"}
+	cmd := &cobra.Command{
+		Use: "model", Short: "Manage the process models that the ledger enforces",
+		Long: "A process model sets the rules for one type of asset: the schema of its data, its states, and who may change or receive it.",
+	}
 	cmd.AddCommand(modelCheckCommand(), modelPutCommand(), modelListCommand())
 	return cmd
 }
@@ -78,9 +81,9 @@ func trimEach[L ~[]T, T ~string](lists ...L) {
 
 func modelCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "check FILE", Short: "Look for a bad schema and unreachable states, without a node", Args: cobra.ExactArgs(1),
-		Long: "Looks for a bad schema and unreachable states in a model, which is JSON or YAML. With --json it prints the model as it was read.\n" +
-			"With --url it also asks that node, and warns of members that do not exist and of a type that another differs from only in letter case.",
+		Use: "check FILE", Short: "Validate a process model, without a node", Args: cobra.ExactArgs(1),
+		Long: "Checks a model, in JSON or YAML, for an invalid schema and unreachable states. With --json, it prints the model as it was read.\n" +
+			"With --url, it also warns of members that the network lacks, and of a type that differs from an existing one only in letter case.",
 	}
 	asJSON, r := jsonFlag(cmd), remoteFlags(cmd)
 	cmd.Flag("url").DefValue = "" // Without it, no node is asked.
@@ -101,7 +104,7 @@ func modelCheckCommand() *cobra.Command {
 		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), m)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "The model of %s is sound.\n", harmless(m.Type))
+		fmt.Fprintf(cmd.OutOrStdout(), "The model of %s is valid.\n", harmless(m.Type))
 		if !cmd.Flags().Changed("url") && len(model.Addressees(m)) > 0 {
 			fmt.Fprintln(cmd.OutOrStdout(), "To check that its members exist, name a node with --url.")
 		}
@@ -151,8 +154,8 @@ func printCustody(w io.Writer, m op.Model) error {
 
 func modelPutCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "put FILE", Short: "Set or revise the model of a type",
-		Long: "Sets or revises the model of a type. Assets that exist keep the revision that they were created under.",
+		Use: "put FILE", Short: "Set or revise the process model of an asset type",
+		Long: "Sets or revises the process model of an asset type. Existing assets keep the revision under which they were created.",
 	}
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, path string) (string, error) {
 		m, err := readModel(path)
@@ -166,7 +169,7 @@ func modelPutCommand() *cobra.Command {
 }
 
 func modelListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the latest model of each type", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List the latest process model of each asset type", Args: cobra.NoArgs}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = remoteFlags(cmd).withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		network, err := c.Network(cmd.Context())

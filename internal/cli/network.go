@@ -16,7 +16,12 @@ import (
 )
 
 func networkCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "network", Short: "Found or join a network, and change who is in it"}
+	cmd := &cobra.Command{
+		Use: "network", Short: "Create or join a network, and manage its members and nodes",
+		Long: "A network is a group of members (companies) whose nodes share one ledger. Its genesis file names the founders.\n" +
+			"A CARD is a node's card.json, which 'waybill init' writes. A validator is a node that votes on the ledger's blocks,\n" +
+			"and a follower only keeps a copy. A vote among members passes when more than two thirds of them agree.",
+	}
 	cmd.AddCommand(
 		networkCreateCommand(), networkJoinCommand(), networkShowCommand(), networkAdmitCommand(), networkExpelCommand(),
 		networkUpgradeCommand(), networkRotateKeyCommand(), networkLinkCommand(), networkUnlinkCommand(),
@@ -30,7 +35,7 @@ func networkCommand() *cobra.Command {
 func networkCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "create CARD...", Short: "Print the genesis file of a new network", Args: cobra.MinimumNArgs(1),
-		Long:    "Prints the genesis file of a new network. Run it once and give every node the same file: each run makes another network.",
+		Long:    "Prints the genesis file of a new network. Run it once and give every node the same file,\nbecause each run creates a different network.",
 		Example: "  waybill network create acme.json bolt.json cargo.json dock.json > genesis.json",
 	}
 	jsonFlag(cmd) // It prints JSON either way.
@@ -53,15 +58,15 @@ func networkCreateCommand() *cobra.Command {
 
 func networkJoinCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "join --genesis F", Short: "Tie a stopped node to a network", Args: cobra.NoArgs,
-		Long: "Ties a stopped node to a network. A node that ran alone keeps its sessions, retained messages and audit trail,\n" +
+		Use: "join --genesis FILE", Short: "Make a stopped node part of a network", Args: cobra.NoArgs,
+		Long: "Makes a stopped node part of a network. A node that ran alone keeps its sessions, retained messages and audit trail,\n" +
 			"and its own ledger moves to archive/. To give it new names or addresses, run 'waybill init' on it first.\n" +
-			"With --trust it starts from a peer's snapshot of the ledger, without the history before that.",
+			"With --trust, it starts from a peer's snapshot of the ledger, without the history before that.",
 	}
 	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
 	path := cmd.Flags().String("genesis", "", "the network's genesis `file`")
-	seeds := cmd.Flags().StringSlice("seed", nil, "any node's mesh `address`, in case those in the genesis file cannot be reached")
-	trustText := cmd.Flags().String("trust", "", "start from a snapshot that passes through this `HEIGHT:HASH`, which 'waybill status' shows on a node that you trust")
+	seeds := cmd.Flags().StringSlice("seed", nil, "the mesh `address` of any node of the network, in case those in the genesis file cannot be reached")
+	trustText := cmd.Flags().String("trust", "", "start from a snapshot that is verified against this `HEIGHT:HASH`, which 'waybill status' shows on a node that you trust")
 	require(cmd, "genesis")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		trust, err := parseTrustFlag(*trustText)
@@ -97,12 +102,14 @@ func networkJoinCommand() *cobra.Command {
 	return cmd
 }
 
-// nodeChange sends a member's order about one of its nodes, and says what was done.
+// nodeChange submits a member's signed change to one of its nodes, and says what was done.
 type nodeChange func(ctx context.Context, c *client.Client, key ed25519.PrivateKey, arg string) (done string, err error)
 
+const memberKeyUsage = "sign with the member's key in this `file`, which never leaves this machine"
+
 func nodeChangeCommand(use, short string, change nodeChange) *cobra.Command {
-	cmd := &cobra.Command{Use: use + " --member-key F", Short: short}
-	path := cmd.Flags().String("member-key", "", "the member's key `file`; it signs here, and is not sent")
+	cmd := &cobra.Command{Use: use + " --member-key FILE", Short: short}
+	path := cmd.Flags().String("member-key", "", memberKeyUsage)
 	require(cmd, "member-key")
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, arg string) (string, error) {
 		key, err := readPrivateKey(cmd, *path)
@@ -118,7 +125,7 @@ func addNode(ctx context.Context, c *client.Client, key ed25519.PrivateKey, path
 	if err == nil {
 		err = c.AddNode(ctx, key, card)
 	}
-	return "Added " + card.Node + ". Tie it to the network with 'waybill network join', then start it.", err
+	return "Added " + card.Node + ". Run 'waybill network join' on its directory, and then start it.", err
 }
 
 func removeNode(ctx context.Context, c *client.Client, key ed25519.PrivateKey, name string) (string, error) {
@@ -130,7 +137,7 @@ func rekeyNode(ctx context.Context, c *client.Client, key ed25519.PrivateKey, pa
 	if err == nil {
 		err = c.RekeyNode(ctx, key, card)
 	}
-	return "The directory has the new card of " + card.Node + ". Restart that node if its key or listeners changed.", err
+	return "The network has the new card of " + card.Node + ". Restart that node if its key or listeners changed.", err
 }
 
 func networkShowCommand() *cobra.Command {
@@ -202,9 +209,9 @@ func role(n op.Node) string {
 func survival(members, survives int) string {
 	switch {
 	case members == 1:
-		return "1 member; it takes four to survive the loss of one"
+		return "1 member; it takes four to survive the failure of one"
 	case survives == 0:
-		return fmt.Sprintf("%d members; it takes four that vote to survive the loss of one", members)
+		return fmt.Sprintf("%d members; it takes four with validators to survive the failure of one", members)
 	}
 	return fmt.Sprintf("%d members; the ledger survives %d of them failing or lying", members, survives)
 }

@@ -16,11 +16,11 @@ import (
 
 func networkRotateKeyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rotate-key --member-key F", Short: "Replace your member's key", Args: cobra.NoArgs,
-		Long: "Replaces your member's key. It writes a new key to F.new, has the ledger take it, and then moves it to F.\n" +
-			"If it is cut short, keep both files and run it again.",
+		Use: "rotate-key --member-key FILE", Short: "Replace your member's key", Args: cobra.NoArgs,
+		Long: "Replaces your member's key. The command writes a new key to FILE.new, registers it in the ledger, and then renames it to FILE.\n" +
+			"If it is interrupted, keep both files and run it again.",
 	}
-	path := cmd.Flags().String("member-key", "", "the member's key `file`; it signs here, and is not sent")
+	path := cmd.Flags().String("member-key", "", memberKeyUsage)
 	require(cmd, "member-key")
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, _ string) (string, error) {
 		oldKey, err := readPrivateKey(cmd, *path)

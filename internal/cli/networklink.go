@@ -21,12 +21,13 @@ func networkLinkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "link GENESIS", Short: "Vote to exchange assets with another network",
 		Long: "Votes to exchange assets with the network of a genesis file, or to resume a link that is frozen, expired or unlinked.\n" +
-			"That network must link this one too. With --via, this node fetches that network's proofs; at least one node must.\n" +
-			"Take the genesis file and --trust from someone you trust. All members must give the same.",
+			"That network must link this one too. With --via, this node becomes a relayer, which fetches that network's proofs.\n" +
+			"Each network needs at least one relayer.\n" +
+			"Get the genesis file and the value of --trust from someone you trust. All members must vote with the same ones.",
 		Example: "  waybill network link port-genesis.json --via https://carmaker@port.example:8184 --via-password-file port.secret",
 	}
 	readVia := viaFlags(cmd)
-	trustText := cmd.Flags().String("trust", "", "follow its validators from this `HEIGHT:HASH`, which its status prints, and not from its genesis file")
+	trustText := cmd.Flags().String("trust", "", "verify that network from this `HEIGHT:HASH`, which 'waybill status' prints there, instead of from its genesis file")
 	cast := voteFlags(cmd)
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, path string) (string, error) {
 		trust, err := parseTrustFlag(*trustText)
@@ -71,10 +72,10 @@ func networkLinkCommand() *cobra.Command {
 func viaFlags(cmd *cobra.Command) func() (op.Via, error) {
 	urls := cmd.Flags().StringArray("via", nil, "the `URL` of one of that network's nodes, with USER@ if it needs a login; repeat it for more")
 	passwordPath := cmd.Flags().String("via-password-file", "", "the `file` with that user's password")
-	caPath := cmd.Flags().String("via-cacert", "", "trust the authority in this PEM `file` for those URLs")
+	caPath := cmd.Flags().String("via-cacert", "", "trust the certificate authority in this PEM `file` for those URLs")
 	return func() (via op.Via, err error) {
 		if len(*urls) == 0 && *passwordPath+*caPath != "" {
-			return via, usagef("--via-password-file and --via-cacert go with --via")
+			return via, usagef("--via-password-file and --via-cacert need --via")
 		}
 		var password string
 		if *passwordPath != "" {
@@ -105,9 +106,9 @@ func viaFlags(cmd *cobra.Command) func() (op.Via, error) {
 
 func networkUnlinkCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "unlink NAME", Short: "Vote to take nothing more from a linked network",
-		Long: "Votes to take no more proofs from a linked network. An asset that is offered to it stays locked until the networks\n" +
-			"are linked again, so wait until status shows no outgoing crossing.",
+		Use: "unlink NAME", Short: "Vote to stop exchanging assets with a linked network",
+		Long: "Votes to accept no more proofs from a linked network. An asset that is offered to it stays locked until the networks\n" +
+			"are linked again, so wait until 'waybill status' shows 0 outgoing for the link.",
 	}
 	cast := voteFlags(cmd)
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, network string) (string, error) {
@@ -142,7 +143,7 @@ func receiptWithWay(cmd *cobra.Command, c *client.Client, local *receipt.Receipt
 	}
 	whole, err := c.WayReceipt(cmd.Context(), local.Asset, version)
 	if err != nil {
-		warn(cmd, "this receipt leaves out the asset's way through other networks: "+err.Error())
+		warn(cmd, "this receipt leaves out the asset's transfers between networks: "+err.Error())
 		return local
 	}
 	whole.Disclosed = local.Disclosed

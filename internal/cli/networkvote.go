@@ -20,7 +20,7 @@ func networkAdmitCommand() *cobra.Command {
 		if err != nil {
 			return "", err
 		}
-		return cast(ctx, c, op.Vote{Admit: &card}, "Admitted "+card.Member+". Its node votes once it has joined and caught up.")
+		return cast(ctx, c, op.Vote{Admit: &card}, "Admitted "+card.Member+". Its node votes on blocks once it has joined and caught up.")
 	})
 }
 
@@ -34,7 +34,7 @@ func networkExpelCommand() *cobra.Command {
 
 // voteFlags adds --member-key. Its function casts a vote and returns carried, unless the proposal is still open afterwards.
 func voteFlags(cmd *cobra.Command) func(ctx context.Context, c *client.Client, vote op.Vote, carried string) (string, error) {
-	keyPath := cmd.Flags().String("member-key", "", "the member's key `file`, to vote through a follower; it signs here, and is not sent")
+	keyPath := cmd.Flags().String("member-key", "", "to vote through a follower, "+memberKeyUsage)
 	send := func(ctx context.Context, c *client.Client, vote op.Vote) error {
 		if *keyPath == "" {
 			return c.Vote(ctx, vote)
@@ -77,10 +77,11 @@ func proposal(v op.Vote) string {
 
 func networkUpgradeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "upgrade", Short: "Vote for the newest rules of the ledger that the node can run", Args: cobra.NoArgs,
-		Long: "Votes for the newest rules of the ledger that the node can run. Replace the binary on all of your member's nodes first,\n" +
-			"and send the vote to a validator. It cannot be taken back. The rules take effect once more than two thirds of the\n" +
-			"members have voted; a node that cannot run them then keeps brokering, and its ledger waits until it is upgraded.",
+		Use: "upgrade", Short: "Vote to upgrade the ledger to the newest rules that the node supports", Args: cobra.NoArgs,
+		Long: "Votes to upgrade the ledger to the newest version of its rules that the node supports. First replace the binary on all of\n" +
+			"your member's nodes, and set --url to a validator. The vote cannot be withdrawn.\n\n" +
+			"The rules take effect once more than two thirds of the members have voted. A node that does not support them\n" +
+			"keeps serving MQTT, but its ledger pauses until its binary is replaced.",
 	}
 	return remoteFlags(cmd).changeCommand(cmd, func(ctx context.Context, c *client.Client, _ string) (string, error) {
 		status, err := c.Status(ctx)
@@ -92,7 +93,7 @@ func networkUpgradeCommand() *cobra.Command {
 			return "", op.Refuse(op.Invalid, "%s runs a release that has only rules 1: replace its binary and restart it first", status.Node)
 		}
 		if newest == status.Ledger.Rules {
-			return fmt.Sprintf("Rules %d are in force, and %s has no newer.", newest, status.Node), nil
+			return fmt.Sprintf("Rules %d are in force, and %s has no newer ones.", newest, status.Node), nil
 		}
 		if err := c.Vote(ctx, op.Vote{Rules: newest}); err != nil {
 			return "", err

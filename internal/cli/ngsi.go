@@ -17,7 +17,7 @@ import (
 )
 
 func ngsiCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ngsi", Short: "Move context entities from an Orion"}
+	cmd := &cobra.Command{Use: "ngsi", Short: "Migrate NGSI-v2 data from a FIWARE Orion context broker"}
 	cmd.AddCommand(ngsiImportCommand())
 	return cmd
 }
@@ -25,8 +25,8 @@ func ngsiCommand() *cobra.Command {
 func ngsiImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import URL", Short: "Copy entities, subscriptions and registrations from a running Orion", Args: cobra.ExactArgs(1),
-		Long: "Copies entities, subscriptions and registrations from the Orion at URL to the node at --url, with their ids and dates. " +
-			"It notifies nobody, and can be run again.\nIf a proxy guards Orion, put its X-Auth-Token in ORION_TOKEN.",
+		Long: "Copies entities, subscriptions and registrations from the Orion at URL to the node at --url, with their ids and dates.\n" +
+			"It sends no notifications, and is safe to repeat.\nIf Orion is behind an authenticating proxy, put its X-Auth-Token in ORION_TOKEN.",
 		Example: "  waybill ngsi import http://orion:1026 --tenant default --tenant plant",
 	}
 	remote, asJSON := remoteFlags(cmd), jsonFlag(cmd)

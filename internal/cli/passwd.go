@@ -19,12 +19,12 @@ func passwdCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "passwd FILE USER",
 		Short: "Add a user to a password file, or change a password",
-		Long: "Add a user to a password file, or change a password. The file is created if there is none.\n\n" +
+		Long: "Adds a user to a password file in Mosquitto's format, or changes a password. The file is created if it does not exist.\n\n" +
 			"The password comes from " + passwordVariable + ", a prompt, or the first line of standard input.",
 		Args: cobra.ExactArgs(2),
 	}
-	remove := cmd.Flags().Bool("delete", false, "remove the user")
-	form := cmd.Flags().String("hash", "pbkdf2", "the `form`: pbkdf2, which Mosquitto 2.0 reads too, or argon2id, which costs more to guess and to check")
+	remove := cmd.Flags().Bool("delete", false, "remove the user from the file")
+	form := cmd.Flags().String("hash", "pbkdf2", "the hash `algorithm`: pbkdf2, which Mosquitto 2.0 also reads, or argon2id, which is stronger and slower")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		path, user, hashed := args[0], args[1], ""
 		if err := auth.CheckUser(user); err != nil {
@@ -63,7 +63,7 @@ func hashForms() []string { return []string{"pbkdf2", "argon2id"} }
 
 func checkHashForm(form string) error {
 	if !slices.Contains(hashForms(), form) {
-		return usagef("--hash is %s, not %q", strings.Join(hashForms(), " or "), form)
+		return usagef("--hash must be %s, not %q", strings.Join(hashForms(), " or "), form)
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ func newHash(cmd *cobra.Command, form string) (string, error) {
 	case err != nil:
 		return "", err
 	case password == "" || len(password) > auth.MaxPasswordSize:
-		return "", fmt.Errorf("a password is 1 to %d bytes: give one in %s or on standard input", auth.MaxPasswordSize, passwordVariable)
+		return "", fmt.Errorf("a password must have 1 to %d bytes: give one in %s or on standard input", auth.MaxPasswordSize, passwordVariable)
 	case form == "argon2id":
 		return auth.HashArgon2id(password), nil
 	default:
@@ -106,7 +106,7 @@ func askNewPassword(cmd *cobra.Command) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	again, err := promptSecret(cmd, fd, "Again")
+	again, err := promptSecret(cmd, fd, "Repeat the password")
 	if err == nil && again != password {
 		err = errors.New("the two passwords differ: nothing was changed")
 	}

@@ -18,7 +18,7 @@ import (
 
 // jsonFlag adds --json.
 func jsonFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("json", false, "print JSON")
+	return cmd.Flags().Bool("json", false, "print the result as JSON")
 }
 
 // printJSON writes v on one line.

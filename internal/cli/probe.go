@@ -29,7 +29,7 @@ func probeCommand() *cobra.Command {
 	f := &probeFlags{options: probe.Defaults()}
 	cmd := &cobra.Command{
 		Use:   "probe --broker URL",
-		Short: "Measure what each QoS level costs, delays and loses on the way to any MQTT broker",
+		Short: "Measure the overhead, latency and loss of each QoS level against any MQTT broker",
 		Example: `  waybill probe --broker mqtt://127.0.0.1:1883
   waybill probe --broker mqtt://127.0.0.1:1883 --link cellular --size 16,256 --report qos.html
   waybill probe --broker mqtt://127.0.0.1:1883 --drop 2 --no-repeats --fleet 500 --every 10s`,
@@ -39,34 +39,34 @@ func probeCommand() *cobra.Command {
 	o, flags := &f.options, cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.login.url, "broker", "", "the broker's mqtt, mqtts, ws or wss `URL`")
-	flags.StringVar(&f.protocol, "protocol", o.Protocol.String(), "MQTT `version`: 3.1.1 or 5")
+	flags.StringVar(&f.protocol, "protocol", o.Protocol.String(), "the MQTT `version`: 3.1.1 or 5")
 	f.login.credentialFlags(cmd)
-	flags.DurationVar(&o.Timeout, "timeout", o.Timeout, "how long the broker may take to answer; six times as long once it is being measured")
+	flags.DurationVar(&o.Timeout, "timeout", o.Timeout, "how long to wait for each answer of the broker; six times as long during a measurement")
 
 	flags.StringVar(&o.Topic, "topic", "", "publish on this `topic` and one below it (default waybill-probe/RANDOM)")
-	flags.IntSliceVar(&o.Sizes, "size", o.Sizes, "payload sizes in `bytes`")
-	flags.IntSliceVar(&o.QoS, "qos", o.QoS, "QoS `levels`")
-	flags.IntVar(&o.Count, "count", o.Count, "messages for each QoS and size")
-	flags.IntVar(&o.Rate, "rate", o.Rate, "messages a second")
-	flags.IntVar(&o.InFlight, "in-flight", o.InFlight, "unacknowledged messages at which the publisher waits")
-	flags.BoolVar(&o.Remedies, "remedies", o.Remedies, "also measure $once, a long topic and its alias; --remedies=false skips them")
+	flags.IntSliceVar(&o.Sizes, "size", o.Sizes, "the payload sizes to measure, in `bytes`")
+	flags.IntSliceVar(&o.QoS, "qos", o.QoS, "the QoS `levels` to measure")
+	flags.IntVar(&o.Count, "count", o.Count, "the `number` of messages for each QoS level and size")
+	flags.IntVar(&o.Rate, "rate", o.Rate, "the `number` of messages to publish each second")
+	flags.IntVar(&o.InFlight, "in-flight", o.InFlight, "the largest `number` of unacknowledged messages")
+	flags.BoolVar(&o.Remedies, "remedies", o.Remedies, "also measure deduplication with $once, and a long topic with and without a topic alias; --remedies=false skips them")
 
-	flags.StringVar(&f.link, "link", "none", "relay through a bad link with this `profile`: "+link.Names)
-	flags.DurationVar(&f.overrides.Delay, "delay", 0, "the link's delay, each way")
-	flags.DurationVar(&f.overrides.Jitter, "jitter", 0, "up to this much more delay")
-	flags.IntVar(&f.overrides.Bandwidth, "bandwidth", 0, "the link's cap in `kbit/s`, each way")
-	flags.Var((*percentage)(&f.overrides.Stall), "stall", "the share of writes that freeze the link")
+	flags.StringVar(&f.link, "link", "none", "simulate a poor network link with this `profile`: "+link.Names)
+	flags.DurationVar(&f.overrides.Delay, "delay", 0, "the simulated link's latency in each direction")
+	flags.DurationVar(&f.overrides.Jitter, "jitter", 0, "the most random latency that the link adds")
+	flags.IntVar(&f.overrides.Bandwidth, "bandwidth", 0, "the link's bandwidth in `kbit/s`, in each direction")
+	flags.Var((*percentage)(&f.overrides.Stall), "stall", "the percentage of writes that stall the link")
 	flags.DurationVar(&f.overrides.StallTime, "stall-time", 0, "how long a stall lasts")
-	flags.Var((*percentage)(&f.overrides.Drop), "drop", "the share of writes that are lost, and the connection with them")
-	flags.StringVar(&f.side, "side", string(o.Side), "`whose` link it is: publisher, subscriber or both")
-	flags.DurationVar(&o.Reconnect, "reconnect", o.Reconnect, "a client's first wait before it reconnects; it doubles up to 5s")
-	flags.Uint64Var(&o.Seed, "seed", o.Seed, "decides which writes stall or drop")
+	flags.Var((*percentage)(&f.overrides.Drop), "drop", "the percentage of writes that are lost, and break the connection")
+	flags.StringVar(&f.side, "side", string(o.Side), "the `client` that has the poor link: publisher, subscriber or both")
+	flags.DurationVar(&o.Reconnect, "reconnect", o.Reconnect, "a client's first delay before it reconnects; it doubles up to 5s")
+	flags.Uint64Var(&o.Seed, "seed", o.Seed, "the random seed that decides which writes stall or drop")
 
-	flags.Var((*percentage)(&o.Needs.MaxLoss), "max-loss", "for the advice: the loss that you can bear (default none)")
-	flags.DurationVar(&o.Needs.MaxDelay, "max-delay", 0, "for the advice: the delay to delivery that you can bear, at p99")
-	flags.BoolVar(&o.Needs.NoRepeats, "no-repeats", false, "for the advice: no message may arrive twice")
-	flags.IntVar(&o.Needs.Fleet, "fleet", o.Needs.Fleet, "for the advice: how many devices there are")
-	flags.DurationVar(&o.Needs.Every, "every", o.Needs.Every, "for the advice: how often each sends")
+	flags.Var((*percentage)(&o.Needs.MaxLoss), "max-loss", "for the recommendation: the highest acceptable loss (default none)")
+	flags.DurationVar(&o.Needs.MaxDelay, "max-delay", 0, "for the recommendation: the highest acceptable latency, at the 99th percentile")
+	flags.BoolVar(&o.Needs.NoRepeats, "no-repeats", false, "for the recommendation: no message may arrive twice")
+	flags.IntVar(&o.Needs.Fleet, "fleet", o.Needs.Fleet, "for the recommendation: the `number` of devices")
+	flags.DurationVar(&o.Needs.Every, "every", o.Needs.Every, "for the recommendation: the time between each device's messages")
 
 	flags.StringVar(&f.report, "report", "", "also write an HTML report to this `file`")
 	f.json = jsonFlag(cmd)

@@ -21,12 +21,12 @@ func pubCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "pub TOPIC [PAYLOAD]",
 		Short:   "Publish a message",
-		Long:    "Publishes a message, and ends once the node has acknowledged it. Without PAYLOAD, it is read from standard input.",
+		Long:    "Publishes a message, and exits once the node has acknowledged it. Without PAYLOAD, the payload is read from standard input.",
 		Example: "  waybill pub dock/1/door open --retain\n  waybill pub dock/1/photo < photo.jpg\n  waybill pub dock/1/door '' --retain   # clears the retained value",
 		Args:    cobra.RangeArgs(1, 2),
 	}
 	remote, asJSON, qos := remoteFlags(cmd), jsonFlag(cmd), qosFlag(cmd)
-	retain := cmd.Flags().BoolP("retain", "r", false, "keep it as the topic's value, for later subscribers")
+	retain := cmd.Flags().BoolP("retain", "r", false, "retain the message, so that later subscribers also receive it")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := checkQoS(*qos); err != nil {
 			return err
@@ -56,7 +56,7 @@ func qosFlag(cmd *cobra.Command) *uint8 {
 
 func checkQoS(qos uint8) error {
 	if qos > 2 {
-		return usagef("--qos is 0, 1 or 2")
+		return usagef("--qos must be 0, 1 or 2")
 	}
 	return nil
 }

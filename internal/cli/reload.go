@@ -10,8 +10,9 @@ import (
 
 func reloadCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "reload", Short: "Have a node read its config and files again", Args: cobra.NoArgs,
-		Long: "Have a node read its config and files again, as SIGHUP does. If any is bad, nothing changes, and the errors are printed.",
+		Use: "reload", Short: "Reload a node's config, passwords and certificates without a restart", Args: cobra.NoArgs,
+		Long: "Makes a node read its config and the files that it names again, as SIGHUP does. If any of them is invalid, nothing changes,\n" +
+			"and the errors are printed. The command also names the changed settings that need a restart.",
 	}
 	return adminAction(remoteFlags(cmd), cmd, func(cmd *cobra.Command, e *endpoint, _ []string) (reloaded node.Reloaded, sentence string, err error) {
 		err = e.call(cmd.Context(), http.MethodPost, "/v1/reload", nil, &reloaded)

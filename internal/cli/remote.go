@@ -38,10 +38,11 @@ func remoteFlags(cmd *cobra.Command) *remote {
 
 func (r *remote) credentialFlags(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
-	flags.StringVar(&r.user, "user", "", "log in with this `name`; the password comes from "+passwordVariable+" or a prompt; without it, "+tokenVariable+" may hold a token")
-	flags.StringVar(&r.caCert, "cacert", "", "trust the authority in this PEM `file`")
+	flags.StringVar(&r.user, "user", "", "log in with this `name`, and the password in "+passwordVariable+" or from a prompt; "+
+		"without this flag, a single sign-on token (JWT) in "+tokenVariable+" is used")
+	flags.StringVar(&r.caCert, "cacert", "", "trust the certificate authority in this PEM `file`")
 	flags.StringVar(&r.cert, "cert", "", "log in with the client certificate in this PEM `file`")
-	flags.StringVar(&r.certKey, "cert-key", "", "the `file` with that certificate's key, if it has its own")
+	flags.StringVar(&r.certKey, "cert-key", "", "the `file` with the private key of --cert, if that is separate")
 }
 
 // endpoint is a node, and the means to log in to it.
@@ -85,7 +86,7 @@ func (r *remote) tlsConfig() (*tls.Config, error) {
 			return nil, fmt.Errorf("--cacert: %w", err)
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--cacert: %s holds no certificate in PEM form", r.caCert)
+			return nil, fmt.Errorf("--cacert: %s holds no certificate in PEM form: name the file of the authority that signed the server's certificate", r.caCert)
 		}
 	}
 	if r.cert == "" && r.certKey != "" {
@@ -163,7 +164,7 @@ func (e *endpoint) unreachable(err error) error {
 		err = wrapped.Err
 	}
 	if errors.As(err, new(x509.UnknownAuthorityError)) {
-		return fmt.Errorf("cannot trust %s (%w): name its authority with --cacert", e.url, err)
+		return fmt.Errorf("cannot trust %s (%w): name its certificate authority with --cacert", e.url, err)
 	}
 	return fmt.Errorf("cannot reach a node at %s (%w): start one with 'waybill serve', or check --url", e.url, err)
 }

@@ -22,8 +22,10 @@ const (
 
 func replicaCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "replica", Short: "Run a node on several machines, so that it survives the loss of one",
-		Long: "A replica is named by the address of its replication.listen. --url may name any replica of the node.",
+		Use: "replica", Short: "Run a node on several machines, for high availability and automatic failover",
+		Long: "Replicas are copies of one node on different machines. The active replica serves clients, and the others are standbys.\n" +
+			"If the active one fails, a standby takes over (failover), as long as a majority of the replicas is running.\n\n" +
+			"ADDRESS is a replica's replication.listen. --url may name any replica of the node. A change needs an admin.",
 	}
 	cmd.AddCommand(replicaListCommand(), replicaAddCommand(), replicaRemoveCommand(), replicaSwitchCommand(), replicaRecoverCommand())
 	return cmd
@@ -65,15 +67,15 @@ func withReplicaAction(cmd *cobra.Command, act replicaAction) *cobra.Command {
 }
 
 func replicaListCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "Show a node's replicas, and their lag", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Short: "List a node's replicas, with their roles and replication lag", Args: cobra.NoArgs}
 	return withReplicaAction(cmd, func(ctx context.Context, e *endpoint, _ string) ([]replica.Status, error) { return e.replicas(ctx) })
 }
 
 func replicaAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add ADDRESS", Short: "Add a replica to a running node, and wait until it has caught up", Args: cobra.ExactArgs(1),
-		Long: "First give a new directory copies of node.key, card.json, genesis.json and the config, with a replication.listen\n" +
-			"of its own, and start it with serve. It waits to be added.",
+		Long: "Adds a replica to a running node. First copy node.key, card.json, genesis.json and the config to a new directory.\n" +
+			"Give it its own replication.listen, and start it with 'waybill serve'. It then waits for this command.",
 		Example: "  waybill replica add 10.0.0.2:7885",
 	}
 	return withReplicaAction(cmd, func(ctx context.Context, e *endpoint, address string) ([]replica.Status, error) {
@@ -95,7 +97,7 @@ func replicaAddCommand() *cobra.Command {
 }
 
 func replicaRemoveCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "remove ADDRESS", Short: "Remove a standby, running or not", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "remove ADDRESS", Short: "Remove a standby replica, whether or not it is running", Args: cobra.ExactArgs(1)}
 	return withReplicaAction(cmd, func(ctx context.Context, e *endpoint, address string) ([]replica.Status, error) {
 		replicas, err := e.changeReplicas(ctx, replica.Remove, address)
 		// A standby's list may be a moment behind.
@@ -105,8 +107,8 @@ func replicaRemoveCommand() *cobra.Command {
 
 func replicaSwitchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "switch [ADDRESS]", Short: "Hand over to a standby, and wait until it serves", Args: cobra.MaximumNArgs(1),
-		Long: "Hands over to the standby at ADDRESS, or to the one that is furthest on. Clients reconnect, and no will is published.",
+		Use: "switch [ADDRESS]", Short: "Fail over to a standby on purpose, and wait until it serves clients", Args: cobra.MaximumNArgs(1),
+		Long: "Makes a standby the active replica: the one at ADDRESS, or else the most up-to-date one.\nClients reconnect, and no will is published.",
 	}
 	return withReplicaAction(cmd, func(ctx context.Context, e *endpoint, address string) ([]replica.Status, error) {
 		before, err := e.replicas(ctx)
@@ -129,9 +131,9 @@ func replicaSwitchCommand() *cobra.Command {
 
 func replicaRecoverCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "recover --dir D --accept-data-loss", Short: "Let a stopped replica go on alone, when the majority is lost for good", Args: cobra.NoArgs,
-		Long: "Makes a stopped replica the only one of its node. Whatever the others acknowledged that had not reached it is lost.\n" +
-			"If they can be started again, do that instead.",
+		Use: "recover --dir DIR --accept-data-loss", Short: "Let a stopped replica run alone after the majority is permanently lost", Args: cobra.NoArgs,
+		Long: "Makes a stopped replica the only one of its node. Acknowledged messages and operations that had not reached it are lost.\n" +
+			"If the other replicas can be started again, do that instead.",
 	}
 	load := configFlags(cmd)
 	accepted := cmd.Flags().Bool("accept-data-loss", false, "confirm that the other replicas are gone, and will not be started again")

@@ -14,11 +14,11 @@ import (
 
 func restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "restore FILE --dir D --keys-from OLD_DIR",
-		Short: "Make a node's directory from a backup and its keys",
+		Use:   "restore FILE --dir DIR --keys-from OLD_DIR",
+		Short: "Restore a node from a backup and its keys",
 		Long: "Checks the whole backup, and then writes the node's directory. The node must be stopped.\n\n" +
-			"OLD_DIR gives the keys and, if it has them, the record of the node's votes, its config and the files that this names.\n" +
-			"It may be D itself, whose data is then set aside. The node signs no vote until it has caught up with its peers.",
+			"The keys come from OLD_DIR. So do the record of the node's votes, its config and the files named there, if it has them.\n" +
+			"OLD_DIR may be DIR itself, whose data is then moved aside. The node signs no vote until it has caught up with its peers.",
 		Example: "  waybill restore hub.waybill --dir hub --keys-from hub.broken\n" +
 			"  waybill restore lone.waybill --dir waybill-data --keys-from waybill-data --accept-history-loss",
 		Args: cobra.ExactArgs(1),
@@ -26,7 +26,7 @@ func restoreCommand() *cobra.Command {
 	var opt backup.Options
 	dir, asJSON := dirFlag(cmd), jsonFlag(cmd)
 	cmd.Flags().StringVar(&opt.KeysFrom, "keys-from", "", "the node's old `directory`, or one that holds its node.key")
-	cmd.Flags().BoolVar(&opt.AcceptHistoryLoss, "accept-history-loss", false, "let a sole validator's ledger go on from the backup")
+	cmd.Flags().BoolVar(&opt.AcceptHistoryLoss, "accept-history-loss", false, "restore a network's only validator, although the ledger then loses all events after the backup")
 	require(cmd, "keys-from")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if opt.File, opt.Dir = args[0], *dir; opt.Dir == "" || opt.KeysFrom == "" {
@@ -61,7 +61,7 @@ func printRestored(w io.Writer, r *backup.Restored, old string) {
 	}
 	switch {
 	case r.HistoryLost:
-		fmt.Fprintln(w, "Its ledger goes on from the backup.")
+		fmt.Fprintln(w, "Its ledger continues from the backup.")
 	case r.SignedHeight > 0:
 		fmt.Fprintf(w, "Its key last signed at block %d. It signs nothing more until it has caught up with its peers.\n", r.SignedHeight)
 	default:
@@ -75,7 +75,7 @@ func restoreRows(t *table, s *node.RestoreStatus) {
 	if s == nil {
 		return
 	}
-	t.row("restored", fmt.Sprintf("at %s, from a backup of %s: what this node took between the two is a gap",
+	t.row("restored", fmt.Sprintf("at %s, from a backup of %s: what this node received between those times may be missing",
 		s.At.Format(time.RFC3339), s.Taken.Format(time.RFC3339)))
 	if s.Holding {
 		t.row("votes", "none until it has caught up with its peers")

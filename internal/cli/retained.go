@@ -16,7 +16,7 @@ func retainedCommand() *cobra.Command {
 	filterQuery := func(args []string) url.Values { return url.Values{"topic": args} }
 	remove := &cobra.Command{
 		Use: "delete FILTER", Short: "Delete the retained messages that match a filter", Args: cobra.ExactArgs(1),
-		Long:    "Delete the retained messages that match a filter. Subscribers and other nodes get an empty retained message for each.",
+		Long:    "Deletes the retained messages that match a filter. Subscribers and other nodes get an empty retained message for each.",
 		Example: "  waybill retained delete 'dock/7/#'",
 	}
 	cmd.AddCommand(
@@ -25,7 +25,7 @@ func retainedCommand() *cobra.Command {
 			cells: func(m adminapi.Retained) []any {
 				return []any{m.Topic, m.QoS, m.Size, m.Origin, fmt.Sprintf("%.60s", m.Payload)}
 			},
-		}.command(r, &cobra.Command{Use: "list [FILTER]", Short: "List the retained messages that match a filter, or #", Args: cobra.MaximumNArgs(1)}),
+		}.command(r, &cobra.Command{Use: "list [FILTER]", Short: "List all retained messages, or those that match a filter", Args: cobra.MaximumNArgs(1)}),
 		adminAction(r, remove, func(cmd *cobra.Command, e *endpoint, args []string) (deleted adminapi.Deleted, sentence string, err error) {
 			err = e.call(cmd.Context(), http.MethodDelete, "/v1/retained?"+filterQuery(args).Encode(), nil, &deleted)
 			return deleted, "Deleted " + counted(deleted.Deleted, "retained message") + ".", err

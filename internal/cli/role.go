@@ -12,11 +12,11 @@ import (
 )
 
 func roleCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "role", Short: "Manage the roles that give users their topics"}
+	cmd := &cobra.Command{Use: "role", Short: "Manage the roles that give users access to topics (role-based access control)"}
 	r := remoteFlags(cmd)
 	cmd.AddCommand(
 		rolePutCommand(r),
-		namedAction(r, "delete NAME", "Delete a role, which its users lose", http.MethodDelete, "/v1/roles/%s", "Deleted the role %s."),
+		namedAction(r, "delete NAME", "Delete a role, and remove it from its users", http.MethodDelete, "/v1/roles/%s", "Deleted the role %s."),
 		listing[adminapi.Role]{
 			path: "/v1/roles", headings: []string{"ROLE", "RULES"},
 			cells: func(role adminapi.Role) []any { return []any{role.Name, joined(describeRules(role))} },
@@ -42,13 +42,13 @@ func describeRules(role adminapi.Role) (rules []string) {
 func rolePutCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "put NAME", Short: "Add a role, or replace its rules", Args: cobra.ExactArgs(1),
-		Long:    "Add a role, or replace its rules. In a filter, %u is the user and %c the client id.",
+		Long:    "Adds a role, or replaces its rules. In a filter, %u stands for the user name and %c for the client id.",
 		Example: "  waybill role put dock --readwrite 'dock/%u/#' --read 'plan/#' --deny 'plan/payroll/#'",
 	}
 	accesses := []auth.Access{auth.Read, auth.Write, auth.ReadWrite, auth.Deny}
 	filters := map[auth.Access]*[]string{}
 	for _, access := range accesses {
-		filters[access] = cmd.Flags().StringArray(string(access), nil, fmt.Sprintf("a `filter` with the access %s; may be repeated", access))
+		filters[access] = cmd.Flags().StringArray(string(access), nil, fmt.Sprintf("add a %s rule for the topics that this `filter` matches; may be repeated", access))
 	}
 	return adminAction(r, cmd, func(cmd *cobra.Command, e *endpoint, args []string) (role adminapi.Role, sentence string, err error) {
 		rules := []managed.Rule{}

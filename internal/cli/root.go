@@ -23,6 +23,12 @@ const (
 	exitUsage  = 2
 )
 
+const rootHelp = `Waybill is an MQTT broker for companies that work together, where each runs its own nodes.
+
+A node is one broker. A member is a company that runs nodes, and the members form a network.
+Their nodes forward the topics that they choose to share, and keep a common ledger of assets,
+such as pallets or production orders. Each node also keeps an audit trail of its messages.`
+
 // errReported ends a command with status 1 when it has already said why.
 var errReported = errors.New("failed")
 
@@ -44,7 +50,7 @@ func addCommands(root *cobra.Command) {
 	group("Manage a running node:", userCommand(), roleCommand(), clientCommand(), banCommand(), retainedCommand(), reloadCommand())
 	group("Form a network:", testnetCommand(), initCommand(), networkCommand())
 	group("Use the ledger and the audit trail:", assetCommand(), actorCommand(), modelCommand(), auditCommand(), verifyCommand(), forgetCommand())
-	group("Try and measure:", pubCommand(), subCommand(), demoCommand(), probeCommand(), simCommand())
+	group("Publish, subscribe and measure:", pubCommand(), subCommand(), demoCommand(), probeCommand(), simCommand())
 	root.AddCommand(versionCommand())
 }
 
@@ -61,8 +67,9 @@ func Main() int {
 func rootCommand(stdin io.Reader, stdout, stderr io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "waybill",
-		Short:         "An MQTT broker for partners who share no operator",
-		Example:       "  waybill serve   # a broker on 127.0.0.1:1883\n  waybill demo    # a network of four at work",
+		Short:         "An MQTT broker for companies that work together, where each runs its own nodes",
+		Long:          rootHelp,
+		Example:       "  waybill serve   # run a broker on 127.0.0.1:1883\n  waybill demo    # watch a network of four companies",
 		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -96,13 +103,22 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if started && !errors.As(err, new(usageError)) {
 		return exitFailed
 	}
-	fmt.Fprintf(stderr, "Usage: %s\nRun '%s --help' for more.\n", cmd.UseLine(), cmd.CommandPath())
+	fmt.Fprintf(stderr, "Usage: %s\nRun '%s --help' for details.\n", cmd.UseLine(), cmd.CommandPath())
 	return exitUsage
 }
 
 // prepare makes every command note that it has started: cobra's errors before that are about usage.
-// A command that only groups others gets to refuse a name that is not among them.
+// It words the error for a wrong number of arguments. A command that only groups others gets to refuse
+// a name that is not among them.
 func prepare(cmd *cobra.Command, started *bool) {
+	if checkCount := cmd.Args; checkCount != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			if checkCount(cmd, args) != nil {
+				return usagef("wrong number of arguments (%d given): follow the usage below", len(args))
+			}
+			return nil
+		}
+	}
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
@@ -136,5 +152,5 @@ func refuseUnknown(cmd *cobra.Command, args []string) error {
 
 // dirFlag adds --dir.
 func dirFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("dir", "./waybill-data", "the node's `directory`")
+	return cmd.Flags().String("dir", "./waybill-data", "the `directory` with the node's config, keys and data")
 }

@@ -33,6 +33,7 @@ func TestExitStatuses(t *testing.T) {
 		{"version now", exitUsage, "waybill version --help"},
 		{"audit plans --json --format nquads", exitUsage, "format"},
 		{"passwd file", exitUsage, "passwd FILE USER"},
+		{"passwd file", exitUsage, "wrong number of arguments (1 given)"},
 		{"passwd file a:b", exitUsage, "colon"},
 		{"status --url mqtt://localhost", exitUsage, "not a node's HTTP address"},
 		{"config check --set limits.sessions=many", exitFailed, "limits.sessions"},

@@ -27,16 +27,16 @@ func configFlags(cmd *cobra.Command) func() (*config.Config, error) {
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Run a node",
-		Long: "Run a node. In a directory without keys it becomes a network of one.\n\n" +
-			"SIGTERM stops it cleanly. SIGHUP reloads passwords, ACLs, certificates and sharing rules.",
+		Short: "Run a node (the MQTT broker)",
+		Long: "Runs a node. If its directory has no keys yet, it creates them, and starts a new network with itself as the only node.\n\n" +
+			"SIGTERM stops it cleanly. SIGHUP reloads passwords, ACLs, certificates, sharing rules, bridges and webhooks.",
 		Example: "  waybill serve --dir /var/lib/waybill --set listen.mqtt=127.0.0.1:1884",
 		Args:    cobra.NoArgs,
 	}
 	load := configFlags(cmd)
 	var opt node.Options
-	cmd.Flags().StringVar(&opt.Member, "member", "", "the `name` of a new lone node's member (default \"local\")")
-	cmd.Flags().StringVar(&opt.Name, "node", "", "the `name` of a new lone node (default \"local\")")
+	cmd.Flags().StringVar(&opt.Member, "member", "", "on the first start, the `name` of the member that owns the node (default \"local\")")
+	cmd.Flags().StringVar(&opt.Name, "node", "", "on the first start, the `name` of the node (default \"local\")")
 	profile := cmd.Flags().String("cpu-profile", "", "write a CPU profile of the run to this `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hangups := make(chan os.Signal, 1)

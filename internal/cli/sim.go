@@ -23,7 +23,7 @@ func simCommand() *cobra.Command {
 	f := new(simFlags)
 	cmd := &cobra.Command{
 		Use:   "sim",
-		Short: "Compare nine strategies for routing between brokers, in a simulation",
+		Short: "Simulate and compare nine strategies for routing between brokers",
 		Example: `  waybill sim --clients 10000
   waybill sim --scenario hiking --report hiking.html
   waybill sim --brokers 256 --clients 100000 --json`,
@@ -35,9 +35,9 @@ func simCommand() *cobra.Command {
 		cmd.Long += fmt.Sprintf("\n  %-10s %s\n  %10s %d brokers and %d clients by default.", s.Name, s.About, "", s.Brokers, s.Clients)
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&f.options.Brokers, "brokers", 0, "how many brokers (default: the scenario's)")
-	flags.IntVar(&f.options.Clients, "clients", 0, "how many clients in all (default: the scenario's)")
-	flags.Uint64Var(&f.options.Seed, "seed", 1, "decides the cities, and all that the clients do")
+	flags.IntVar(&f.options.Brokers, "brokers", 0, "the `number` of brokers (default: the scenario's)")
+	flags.IntVar(&f.options.Clients, "clients", 0, "the total `number` of clients (default: the scenario's)")
+	flags.Uint64Var(&f.options.Seed, "seed", 1, "the random seed that decides the cities and what the clients do")
 	flags.StringVar(&f.scenario, "scenario", world.Scenarios()[0].Name, "the `name` of a scenario")
 	flags.StringVar(&f.report, "report", "", "also write an HTML report to this `file`")
 	f.json = jsonFlag(cmd)

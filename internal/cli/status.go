@@ -10,7 +10,7 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "Show how a node is doing", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "status", Short: "Show a node's health: its clients, queues, ledger, peers, bridges and webhooks", Args: cobra.NoArgs}
 	remote, asJSON := remoteFlags(cmd), jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		e, err := remote.connect(cmd)
@@ -55,6 +55,6 @@ func brokerRows(t *table, s *node.Status) {
 	t.row("clients", fmt.Sprintf("%d connected, %s, %s", s.Clients, counted(s.Sessions, "session"), counted(s.Subscriptions, "subscription")))
 	t.row("messages", fmt.Sprintf("%d queued, %d retained, %d dropped since the start", s.Queued, s.Retained, s.Dropped))
 	if s.DiskLow {
-		t.row("disk", "below the reserve: new durable work is refused until there is room")
+		t.row("disk", "free space is below limits.disk_reserve: new messages that must be stored are refused until you free some")
 	}
 }

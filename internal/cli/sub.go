@@ -35,14 +35,14 @@ type receivedMessage struct {
 func subCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "sub FILTER...",
-		Short:   "Print the messages of some topics",
+		Short:   "Subscribe to topics, and print their messages",
 		Long:    "Subscribes, and prints each message on a line as TOPIC PAYLOAD, until it is interrupted.",
 		Example: "  waybill sub 'dock/#'\n  waybill sub dock/1/photo --count 1 --raw > photo.jpg",
 		Args:    cobra.MinimumNArgs(1),
 	}
 	remote, asJSON, qos := remoteFlags(cmd), jsonFlag(cmd), qosFlag(cmd)
-	count := cmd.Flags().UintP("count", "C", 0, "end after this `number` of messages")
-	timeout := cmd.Flags().Duration("timeout", 0, "end after this `duration`; it is a failure if --count has not been reached")
+	count := cmd.Flags().UintP("count", "C", 0, "exit after this `number` of messages")
+	timeout := cmd.Flags().Duration("timeout", 0, "exit after this `duration`, with status 1 if --count has not been reached")
 	raw := cmd.Flags().Bool("raw", false, "write only the payloads, byte for byte")
 	cmd.MarkFlagsMutuallyExclusive("json", "raw")
 	cmd.RunE = func(cmd *cobra.Command, filters []string) error {

@@ -10,20 +10,20 @@ import (
 
 func testnetCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "testnet --dir D --nodes N",
-		Short: "Write a network of validators that run on this machine",
-		Long: "Writes D/n1 to D/nN and D/genesis.json. The nodes listen on loopback, and share every topic and feed.\n" +
-			"With --replicas R, node n1 has the directories n1 and n1.2 to n1.R, and so on. Start each with serve.",
+		Use:   "testnet --dir DIR --nodes N",
+		Short: "Create a test network whose nodes all run on this machine",
+		Long: "Creates the node directories DIR/n1 to DIR/nN, and DIR/genesis.json. The nodes listen on loopback, and share every topic and feed.\n" +
+			"With --replicas R, node n1 has the directories n1 and n1.2 to n1.R, and so on. Start each with 'waybill serve'.",
 		Example: "  waybill testnet --dir net --nodes 4\n  for n in net/n?; do waybill serve --dir $n & done",
 		Args:    cobra.NoArgs,
 	}
 	var t setup.Testnet
-	cmd.Flags().StringVar(&t.Dir, "dir", "", "the `directory` to write")
-	cmd.Flags().IntVar(&t.Nodes, "nodes", 0, "how many nodes")
-	cmd.Flags().IntVar(&t.Members, "members", 0, "how many members share them (default one for each node)")
-	cmd.Flags().IntVar(&t.Replicas, "replicas", 1, "how many replicas each node has")
+	cmd.Flags().StringVar(&t.Dir, "dir", "", "the `directory` in which to create the network")
+	cmd.Flags().IntVar(&t.Nodes, "nodes", 0, "the `number` of nodes")
+	cmd.Flags().IntVar(&t.Members, "members", 0, "the `number` of members, to which the nodes are assigned in turn (default: one for each node)")
+	cmd.Flags().IntVar(&t.Replicas, "replicas", 1, "the `number` of replicas of each node")
 	cmd.Flags().IntVar(&t.BasePort, "base-port", setup.DefaultBasePort,
-		"the k-th directory listens on this `port`+10k for MQTT, then HTTP, mesh, consensus and replication")
+		"the k-th directory listens on this `port`+10k for MQTT, and on the next four for HTTP, mesh, consensus and replication")
 	require(cmd, "dir", "nodes")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

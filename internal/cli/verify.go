@@ -15,15 +15,15 @@ import (
 
 func verifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "verify FILE --genesis F", Short: "Check a receipt or a signed audit export, offline", Args: cobra.ExactArgs(1),
-		Long: "Checks a receipt or a signed audit export against a network's genesis file, with no node, and names the signers.\n" +
-			"Take the genesis file from someone you trust: whoever writes it can prove anything.",
+		Use: "verify FILE --genesis FILE", Short: "Verify a receipt (a proof from the ledger) or a signed audit export, offline", Args: cobra.ExactArgs(1),
+		Long: "Checks a receipt or a signed audit export against a network's genesis file, without a node, and names the signers.\n" +
+			"Get the genesis file from someone you trust, because a forged one can prove anything.",
 		Example: "  waybill asset receipt order-17 > receipt.json\n  waybill verify receipt.json --genesis genesis.json",
 	}
 	asJSON := jsonFlag(cmd)
-	genesisPaths := cmd.Flags().StringArray("genesis", nil, "the network's genesis `file`; repeat it for each network that the asset has passed")
-	trustText := cmd.Flags().String("trust", "", "also demand this `HEIGHT:HASH`, printed by an earlier verify, which guards against keys that have left the network")
-	payloadPath := cmd.Flags().String("payload", "", "also demand that this `file` is the payload of the message that the receipt proves, or the file that it discloses")
+	genesisPaths := cmd.Flags().StringArray("genesis", nil, "the network's genesis `file`; repeat it for each network that the asset has passed through")
+	trustText := cmd.Flags().String("trust", "", "also require this `HEIGHT:HASH` from an earlier verification, which protects against the keys of former validators")
+	payloadPath := cmd.Flags().String("payload", "", "also check that this `file` is the payload of the message that the receipt proves, or the file that it discloses")
 	require(cmd, "genesis")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		trust, err := parseTrustFlag(*trustText)

@@ -46,11 +46,12 @@ func (n *Node) openAuth() (err error) {
 func (n *Node) warnIfOpen(cfg *config.Config) {
 	hasPasswords := func(l config.ClientListener) bool { return l.PasswordFile != "" }
 	if !cfg.Auth.VerifiesNames() && !slices.ContainsFunc(cfg.Listen.Clients(), hasPasswords) {
-		n.log.Warn("there is no password file: wherever anonymous clients may connect, a user name is taken as claimed, " +
-			"and loopback clients are admins; that is for trying it out, so set auth.password_file before real use")
+		n.log.Warn("there is no password file: wherever anonymous clients may connect, user names are not verified, " +
+			"and loopback clients are admins; set auth.password_file before you use this node in production")
 	}
 	if jwt := cfg.Auth.JWT; jwt.Enabled() && jwt.KeyFile == "" && jwt.Audience == "" && jwt.ClientID == "" {
-		n.log.Warn("auth.jwt.audience is not set, so a token that the provider has issued for any other service logs in here too")
+		n.log.Warn("auth.jwt.audience is not set, so a token that the single sign-on provider has issued for any other service logs in here too: " +
+			"set it to this node's audience")
 	}
 	if cfg.Auth.ManagedUsers && n.users.UserCount() == 0 && len(cfg.Auth.Admins) == 0 && !cfg.Auth.JWT.Enabled() {
 		n.log.Warn("there is no admin yet, unless another of this member's nodes has one: stop this node, " +
@@ -69,7 +70,7 @@ func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return l.Kind.TLS() && s.tls[l.ID()].config == nil }) {
-		return nil, errors.New("TLS listeners are open, so tls.cert and tls.key must stay: restart to close them")
+		return nil, errors.New("TLS listeners are open, so a reload cannot remove tls.cert and tls.key: restart the node to close them")
 	}
 	return func() {
 		n.listeners.tls.Store(&s.tls)

@@ -51,7 +51,7 @@ type RestoreStatus struct {
 // readRestore comes before anything is written in the directory.
 func (n *Node) readRestore() error {
 	if _, err := os.Stat(filepath.Join(n.cfg.Dir, RestoringDir)); err == nil {
-		return fmt.Errorf("a restore into %s has not finished: wait for it, or if it was cut short, run waybill restore again", n.cfg.Dir)
+		return fmt.Errorf("a restore into %s has not finished: wait for it, or if it was interrupted, run waybill restore again", n.cfg.Dir)
 	}
 	path := filepath.Join(n.cfg.Dir, RestoreFile)
 	file, err := os.ReadFile(path)
@@ -68,7 +68,7 @@ func (n *Node) readRestore() error {
 func (n *Node) logRestore() {
 	if n.restore != nil {
 		n.log.Warn("restored from a backup", "taken", n.restore.Taken.Format(time.RFC3339Nano),
-			"effect", "what this node took after that time is a gap, but for what its peers still hold")
+			"effect", "what this node received after that time is lost, except for what its peers still hold")
 	}
 }
 
@@ -130,7 +130,7 @@ func (n *Node) snapshotLedger(ctx context.Context) (*ledger.Snapshot, error) {
 		snapshot, err := n.ledger.Snapshot()
 		failure := n.ledger.Status().Failure
 		if err != nil && failure != "" {
-			return nil, call.Refuse("unavailable", "the ledger has stopped on this node (%s): mend the cause and restart it first", failure)
+			return nil, call.Refuse("unavailable", "the ledger has stopped on this node (%s): fix the cause and restart it first", failure)
 		}
 		if !errors.Is(err, ledger.ErrNotRunning) {
 			return snapshot, err

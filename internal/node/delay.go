@@ -30,7 +30,7 @@ type delaySampler struct {
 func newDelaySampler() *delaySampler {
 	return &delaySampler{histogram: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name:    "waybill_delivery_delay_seconds",
-		Help:    "The time from this node's taking a message to a subscriber's acknowledging it, for a sample of those at QoS 1 and 2.",
+		Help:    "The latency from receiving a message to its acknowledgement by a subscriber, for a sample of those at QoS 1 and 2.",
 		Buckets: []float64{.0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 60, 600},
 	})}
 }

@@ -77,7 +77,7 @@ func (n *Node) askSeeds(ctx context.Context) {
 			for _, seed := range n.identity.Seeds {
 				if err := n.askSeed(ctx, seed); err != nil && ctx.Err() == nil && problems[seed] != err.Error() {
 					problems[seed] = err.Error()
-					n.log.Info("no answer from a seed yet; trying on", "seed", seed, "reason", err)
+					n.log.Info("a seed node has not answered yet; trying again", "seed", seed, "reason", err)
 				}
 			}
 		}

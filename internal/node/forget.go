@@ -63,7 +63,7 @@ func (n *Node) startForgetting() {
 		}
 		report, err := forgetter.Forget(r.Context(), strings.TrimPrefix(order.User, n.member+"/"))
 		if r.Context().Err() != nil {
-			return call.Refuse("unavailable", "the call was cut short, and the node will finish the order by itself")
+			return call.Refuse("unavailable", "the request was interrupted, and the node will finish the erasure by itself")
 		}
 		if err != nil {
 			return err
@@ -107,7 +107,7 @@ func (n *Node) forgetAlias(_ context.Context, user string, result *forget.Result
 			n.member, name)
 	}
 	if waiting := n.ledger.Status().Waiting; waiting > 0 && result.Last {
-		result.Leave("journal", "ops wait for the ledger, and any that the user sent holds the name until it commits: forget again then")
+		result.Leave("journal", "some ops have not committed yet, and any that the user sent still holds the name: run waybill forget again when they have")
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func (n *Node) findInFiles(_ context.Context, user string, result *forget.Result
 	cfg := n.cfg
 	for what, path := range map[string]string{"password_file": cfg.Auth.PasswordFile, "acl_file": cfg.Auth.ACLFile, "config": config.FileName} {
 		if text, _ := os.ReadFile(cfg.Path(path)); strings.Contains(string(text), user) { // A file that cannot be read is not in use.
-			result.Leave(what, "%s has the name: take it out, and reload", cfg.Path(path))
+			result.Leave(what, "%s has the name: remove it, and run waybill reload", cfg.Path(path))
 		}
 	}
 	if archive := cfg.Path(ledger.ArchiveDir); durable.Exists(archive) {
@@ -132,7 +132,7 @@ func (n *Node) forgetRecords(ctx context.Context, user string, result *forget.Re
 	}
 	if n.audit.recorder == nil {
 		if trail := n.cfg.Path(AuditStore); durable.Exists(trail) {
-			result.Leave("audit", "the audit trail is turned off, and %s was not opened: delete it, or turn it on and forget again", trail)
+			result.Leave("audit", "the audit trail is turned off, and %s was not opened: delete it, or turn it on and run waybill forget again", trail)
 		}
 		return nil
 	}

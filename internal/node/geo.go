@@ -61,7 +61,7 @@ func readGeo(cfg *config.Config) (geoSettings, error) {
 	for i, rule := range cfg.Geo.Fences {
 		key := config.Item("geo.fences", i)
 		if rule.Publish == "" && rule.Subscribe == "" {
-			r.fail(key, "this rule fences nothing: give it publish, subscribe or both")
+			r.fail(key, "this rule has no fence: give it publish, subscribe or both")
 		}
 		s.Rules.Fences = append(s.Rules.Fences, locate.FenceRule{
 			Topic: r.filter(key, rule.Topic), Users: rule.Users,

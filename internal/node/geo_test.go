@@ -65,7 +65,7 @@ func TestBadGeoSectionNamesLineAndCause(t *testing.T) {
 		`locate: [{topic: a, format: vda5050}]`:         "geo.maps",
 		`locate: [{topic: a, lat: lat, lon: /lon}]`:     "JSON pointer",
 		`locate: [{topic: a, x: /x, y: /y, map: b}]`:    "unknown map",
-		`fences: [{topic: a}]`:                          "fences nothing",
+		`fences: [{topic: a}]`:                          "has no fence",
 	} {
 		_, err := geoOf(t, t.TempDir(), "geo:\n  "+line)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.HasPrefix(err.Error(), "waybill.yaml:2: geo.") {

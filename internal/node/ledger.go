@@ -64,10 +64,10 @@ func (n *Node) startLedger(b *broker.Broker) error {
 	}
 	switch status := n.ledger.Status(); {
 	case status.KeyDiffers:
-		n.log.Warn("the directory, as far as this node has it, lists this node with another key: its ops wait until it has "+
+		n.log.Warn("this node's copy of the ledger lists it with another key: its ops wait until it has "+
 			"been rekeyed, and has caught up", "network", status.Network)
 	case !status.Listed:
-		n.log.Warn("the directory, as far as this node has it, lacks this node's name and key: its ops wait until it has "+
+		n.log.Warn("this node's copy of the ledger does not list its name and key: its ops wait until it has "+
 			"been admitted, added or rekeyed, and has caught up", "network", status.Network)
 	}
 	n.run(func(ctx context.Context) { n.gateway.Run(ctx, b) })
@@ -80,7 +80,7 @@ func (n *Node) ledgerMetrics(s scrape) {
 	s.counter("ledger_events_total", "Events in the ledger.", status.Seq)
 	s.counter("ledger_failed_rounds_total", "Rounds of consensus that ended without a block.", n.ledger.FailedRounds())
 	s.gauge("ledger_waiting_ops", "Ops on this node's disk that have not committed.", float64(status.Waiting))
-	s.gauge("ledger_quorum", "1 while more than two thirds of the voting power is in reach, and the ledger is not stalled.", oneIf(status.Quorum))
+	s.gauge("ledger_quorum", "1 while more than two thirds of the voting power is reachable, and the ledger is not stalled.", oneIf(status.Quorum))
 	s.gauge("ledger_failed", "1 if the ledger has stopped on this node.", oneIf(status.Failure != ""))
 	s.gauge("ledger_stalled", "1 while a block is due and has not come for ten seconds.", oneIf(status.Stalled != ""))
 	s.gauge("ledger_clock_wrong", "1 while this node's clock disagrees with the ledger's time by over a minute.", oneIf(status.Clock != ""))

@@ -119,17 +119,17 @@ func (n *Node) meshMetrics(s scrape) {
 	for _, p := range n.mesh.Peers() {
 		peer := []string{"peer", p.Node, "member", p.Member}
 		s.gauge("peer_connected", "Whether the link to the peer is up.", oneIf(p.Connected), peer...)
-		s.gauge("peer_interests", "Interests that the peer has announced.", float64(p.Interests), peer...)
+		s.gauge("peer_interests", "Interests (summaries of subscriptions) that the peer has announced.", float64(p.Interests), peer...)
 		s.gauge("peer_backlog_messages", "Messages that the peer has not acknowledged.", float64(p.Backlog), peer...)
 		s.gauge("peer_backlog_bytes", "Bytes that the peer has not acknowledged.", float64(p.BacklogBytes), peer...)
 		s.gauge("peer_lag_seconds", "The age of the oldest message that the peer has not acknowledged.", p.LagSeconds, peer...)
 		s.counter("peer_messages_sent_total", "Messages sent to the peer.", p.MessagesSent, peer...)
 		s.counter("peer_messages_received_total", "Messages received from the peer.", p.MessagesReceived, peer...)
-		s.counter("peer_messages_dropped_total", "Messages that the peer was owed and will not get.", p.MessagesDropped, peer...)
+		s.counter("peer_messages_dropped_total", "Messages for the peer that were dropped.", p.MessagesDropped, peer...)
 		s.counter("peer_messages_missed_total", "Messages that the peer no longer held for this node.", p.MessagesMissed, peer...)
 		s.counter("peer_sent_bytes_total", "Bytes sent to the peer, before encryption.", p.BytesSent, peer...)
 		s.counter("peer_received_bytes_total", "Bytes received from the peer, after decryption.", p.BytesReceived, peer...)
-		s.counter("peer_refusals_total", "The peer's breaches of the protocol.", p.Refusals, peer...)
+		s.counter("peer_refusals_total", "Protocol violations by the peer.", p.Refusals, peer...)
 	}
 	feeds, bytes := n.mesh.FeedSize()
 	s.gauge("feeds", "Feeds that this node holds.", float64(feeds))

@@ -38,7 +38,7 @@ func (c *Config) checkListeners() error {
 		_, unixKeys[l.Key] = l.UnixPath()
 		errs = append(errs, c.checkListenerSettings(l))
 		if check(l.Key, l.Address) && !l.Loopback() && !c.hasLoginPolicy(l) {
-			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and nothing says who may connect: "+
+			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and no authentication is configured: "+
 				"set auth.password_file, auth.managed_users or auth.jwt or, to let anyone in, auth.allow_anonymous: true", l.Address))
 		}
 	}

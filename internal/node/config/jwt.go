@@ -42,7 +42,7 @@ func (c *Config) checkJWT() error {
 	jwt := &c.Auth.JWT
 	if !jwt.Enabled() {
 		if jwt.Audience != "" || jwt.ClientID != "" {
-			return c.Errorf("auth.jwt", "nothing says where the keys of tokens are: set issuer, jwks_url or key_file")
+			return c.Errorf("auth.jwt", "there are no keys to verify single sign-on tokens with: set issuer, jwks_url or key_file")
 		}
 		return nil
 	}

@@ -112,7 +112,7 @@ func (c *converter) convert(node ast.Node, depth int) (*value, error) {
 	v := &value{position: c.position(node.GetToken().Position.Line)}
 	c.values++
 	if depth > textfile.MaxYAMLDepth || c.values > maxValues {
-		return nil, fmt.Errorf("%s: values nest too deeply or are too many: look for an alias of itself", v.position)
+		return nil, fmt.Errorf("%s: values nest too deeply or are too many: look for a YAML alias that refers to itself", v.position)
 	}
 	switch node := node.(type) {
 	case *ast.NullNode, *ast.CommentGroupNode, *ast.DirectiveNode:

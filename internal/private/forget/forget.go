@@ -229,7 +229,7 @@ func reportOf(nodes []string, results []Result, failures []error) (report *Repor
 		if failures[i] != nil {
 			left = append(left, node)
 			report.NotReached = append(report.NotReached, Gap{node, "node", fmt.Sprintf(
-				"it has not carried out the order (%v); this node keeps the name, and gives the order again, until it has", failures[i])})
+				"it has not carried out the erasure (%v); this node keeps the name, and repeats the request until it has", failures[i])})
 			continue
 		}
 		report.Nodes = append(report.Nodes, NodeReport{node, results[i].Erased})

@@ -112,7 +112,7 @@ func (f *Forgetter) ask(ctx context.Context, node string, r request) (Result, er
 func (f *Forgetter) Serve(ctx context.Context, encoded []byte) ([]byte, error) {
 	var r request
 	if err := json.Unmarshal(encoded, &r); err != nil || r.User == "" {
-		return nil, errors.New("the order names no user")
+		return nil, errors.New("the erasure request names no user")
 	}
 	served, err := f.roundFor(r)
 	if err != nil {

@@ -40,12 +40,12 @@ func (r *restore) checkKeys() (err error) {
 				filepath.Join(r.Dir, ledger.CardFile))
 		}
 	case own != was.Key:
-		return fmt.Errorf("the key in %s is of another node than the backup, which is of %s/%s in %s: name that node's directory with --keys-from",
+		return fmt.Errorf("the key in %s belongs to another node; the backup is of %s/%s in %s: name that node's directory with --keys-from",
 			r.KeysFrom, was.Member, was.Node, r.backup.Network)
 	}
 	if genesis, err := ledger.ReadGenesis(r.KeysFrom); err == nil && genesis.Hash() != r.backup.genesis.Hash() {
-		return fmt.Errorf("the backup is of the network %s, but %s is tied to another genesis file, of %s: restore a backup from there, "+
-			"or to go back, name a directory that holds only %s", r.backup.Network, r.KeysFrom, genesis.Network, ledger.NodeKeyFile)
+		return fmt.Errorf("the backup is of the network %s, but %s has another genesis file, of %s: restore a backup of that network or, "+
+			"to return to the backup's network, name a directory that holds only %s", r.backup.Network, r.KeysFrom, genesis.Network, ledger.NodeKeyFile)
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func (r *restore) lockNodes() error {
 		if lock, err := store.Lock(filepath.Join(dir, node.BrokerStore)); err == nil {
 			r.locks = append(r.locks, lock)
 		} else if errors.Is(err, store.ErrLocked) {
-			return fmt.Errorf("the node in %s is running: stop it first, since one key must never run twice", dir)
+			return fmt.Errorf("the node in %s is running: stop it first, because two nodes must never run with the same key", dir)
 		}
 	}
 	return nil
@@ -140,17 +140,17 @@ func (r *restore) checkHistory() error {
 		}
 		return nil
 	case !slices.ContainsFunc(then, func(n backupfile.Node) bool { return n.Key == op.PublicKeyOf(r.key) }):
-		return fmt.Errorf("%s was the only validator, so its ledger can go on only with the key that it had at the backup: "+
-			"name a directory that holds that one as %s", name, ledger.NodeKeyFile)
+		return fmt.Errorf("%s was the only validator, so its ledger can continue only with the key that it had at the backup: "+
+			"name a directory that holds that key as %s", name, ledger.NodeKeyFile)
 	case !r.AcceptHistoryLoss:
-		return fmt.Errorf("%s is the only validator of its network, so no other has the ledger's blocks after %d, of %s. Later events "+
-			"will be lost, and their numbers and asset versions used again: to go on from the backup, add --accept-history-loss. "+
-			"If validators have joined since, do not: restore a later backup, or take the keys from the node's whole old directory",
+		return fmt.Errorf("%s is the only validator of its network, so no other node has the ledger's blocks after block %d, from %s. Later events "+
+			"will be lost, and their numbers and asset versions used again: to continue from the backup, add --accept-history-loss. "+
+			"If validators have joined since the backup, restore a later backup instead, or take the keys from the node's whole old directory",
 			name, r.backup.Height, r.backup.Taken.Format(time.RFC3339))
 	}
 	if len(r.nodes) > 1 {
-		r.warn("Have the followers running when this node starts: it takes the later blocks from those that it reaches. " +
-			"One that it does not reach may be left with blocks that the network no longer has.")
+		r.warn("Start the followers before this node, because it fetches the later blocks from those that it reaches. " +
+			"A follower that it does not reach may be left with blocks that the network no longer has.")
 	}
 	return nil
 }

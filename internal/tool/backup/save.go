@@ -81,7 +81,7 @@ func Copy(to io.Writer, source Source) (Summary, error) {
 	case errors.As(err, new(*fs.PathError)):
 		err = fmt.Errorf("cannot save the backup: %w", err)
 	case err != nil:
-		err = fmt.Errorf("the backup did not arrive whole (%w): see the node's log, and try again", err)
+		err = fmt.Errorf("the backup is incomplete (%w): see the node's log, and try again", err)
 	}
 	return c.Summary, err
 }
@@ -122,7 +122,7 @@ func checkReplaceable(path string) error {
 	defer file.Close()
 	front, err := io.ReadAll(io.LimitReader(file, int64(len(backupfile.Heading))))
 	if err == nil && len(front) > 0 && string(front) != backupfile.Heading {
-		err = fmt.Errorf("%s is there and is not a backup, so it is not replaced: choose another name", path)
+		err = fmt.Errorf("%s exists and is not a backup, so it is not replaced: choose another name", path)
 	}
 	return err
 }

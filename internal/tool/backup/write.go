@@ -107,7 +107,7 @@ func (r *restore) fillStores(ctx context.Context, stage string) error {
 		return err
 	}
 	if !backup.Header.Taken.Equal(r.backup.Taken) {
-		return fmt.Errorf("%s has changed since it was checked", r.File)
+		return fmt.Errorf("%s has changed since it was checked: wait until it is completely written, and try again", r.File)
 	}
 	return backup.Sections(func(section backupfile.Section, rows store.Rows) error {
 		switch section {

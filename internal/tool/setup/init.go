@@ -98,7 +98,7 @@ func peerAddresses(advertise string, listen config.Listen) (peerPorts, error) {
 	if host, port, err := net.SplitHostPort(advertise); err == nil {
 		number, err := strconv.Atoi(port)
 		if err != nil || number < 1 || number >= maxPort {
-			return p, fmt.Errorf("--advertise %s: write a host name or an address, and after it at most a port from 1 to %d", advertise, maxPort-1)
+			return p, fmt.Errorf("--advertise %s: write HOST or HOST:PORT, with a port from 1 to %d", advertise, maxPort-1)
 		}
 		p = peerPorts{host, port, strconv.Itoa(number + 1)}
 	}

@@ -61,7 +61,7 @@ func (t Testnet) Check() error {
 	case t.Nodes > members*op.MaxValidatorsPerMember:
 		return fmt.Errorf("a member has at most %d validators: raise --members", op.MaxValidatorsPerMember)
 	case t.Replicas < 0 || t.Replicas > replica.MaxMembers:
-		return fmt.Errorf("--replicas must be from 1 to %d; it takes 3 to survive the loss of one, and 5 of two", replica.MaxMembers)
+		return fmt.Errorf("--replicas must be from 1 to %d; 3 replicas survive the failure of one, and 5 the failure of two", replica.MaxMembers)
 	case t.BasePort < 0 || t.BasePort > t.maxBasePort():
 		return fmt.Errorf("--base-port must be from 0 to %d for this many nodes", t.maxBasePort())
 	}

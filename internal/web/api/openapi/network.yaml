@@ -67,7 +67,7 @@ paths:
     post:
       operationId: changeNode
       tags: [network]
-      summary: Add, remove or rekey a node, or replace a member's key, by an order that the member's key has signed
+      summary: Add, remove or rekey a node, or replace a member's key, by a request that the member's key has signed
       parameters:
         - $ref: "#/components/parameters/wait"
       requestBody:
