@@ -38,6 +38,10 @@ func TestATokensSessionKeepsItsRightsAfterExpiryAndARestart(t *testing.T) {
 	list := harness.Command(t, "role", "list", "--url", n.URL)
 	list.Env = append(os.Environ(), "WAYBILL_TOKEN="+signToken(key, "ada", time.Hour, "admin"))
 	harness.Finish(t, list).Expect(t, 0, "read dock/%u/#")
+	harness.Dial(t, n.MQTT, harness.Login{Password: signToken(key, "erp", time.Hour, "all")}).Retain("dock/d9/door", "open")
+	sub := harness.Command(t, "sub", "dock/d9/door", "--count", "1", "--url", n.URL)
+	sub.Env = append(os.Environ(), "WAYBILL_TOKEN="+signToken(key, "d9", time.Hour, "dock"))
+	harness.Finish(t, sub).Expect(t, 0, "dock/d9/door open")
 	expectLoginRefused(t, n.MQTT, harness.Login{User: "d7"}, 0x86)
 	expectLoginRefused(t, n.MQTT, harness.Login{Password: signToken(key, "d7", -time.Second)}, 0x86)
 

@@ -50,6 +50,8 @@ type endpoint struct {
 	url      string // without a slash at the end
 	user     string
 	password string
+	token    string // in place of a user and a password
+	tls      *tls.Config
 	http     *http.Client
 }
 
@@ -66,7 +68,7 @@ func (r *remote) connect(cmd *cobra.Command) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &endpoint{url: address, user: r.user, http: &http.Client{Transport: &http.Transport{
+	e := &endpoint{url: address, user: r.user, tls: tlsConfig, http: &http.Client{Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: tlsConfig,
 		TLSHandshakeTimeout: 30 * time.Second, ResponseHeaderTimeout: answerTimeout, ExpectContinueTimeout: 5 * time.Second,
 	}}}

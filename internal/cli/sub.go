@@ -3,11 +3,11 @@ package cli
 // This file subscribes as an MQTT 5 client, over the WebSocket of the node's HTTP listener.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 	"sync"
@@ -94,10 +94,10 @@ func (e *endpoint) connectMQTT(ctx context.Context) (*mqttclient.Conn, error) {
 		return nil, err
 	}
 	connect := &packet.Connect{Version: packet.V5, CleanStart: true, KeepAlive: subKeepAliveSeconds, User: e.user}
-	if e.password != "" {
-		connect.Password = []byte(e.password)
+	if secret := cmp.Or(e.password, e.token); secret != "" {
+		connect.Password = []byte(secret)
 	}
-	dialer := mqttclient.Dialer{TLS: e.http.Transport.(*http.Transport).TLSClientConfig, MaxPacketSize: packet.MaxSize}
+	dialer := mqttclient.Dialer{TLS: e.tls, MaxPacketSize: packet.MaxSize}
 	conn, err := dialer.Connect(ctx, u, connect)
 	switch {
 	case errors.As(err, new(*mqttclient.Refusal)):

@@ -16,8 +16,9 @@ type bearerTransport struct {
 
 // useTokenIfSet has the endpoint log in with the token in the environment, if there is one.
 func (e *endpoint) useTokenIfSet() {
-	if token := strings.TrimSpace(os.Getenv(tokenVariable)); token != "" {
-		e.http.Transport = &bearerTransport{e.http.Transport, e.url, token}
+	e.token = strings.TrimSpace(os.Getenv(tokenVariable))
+	if e.token != "" {
+		e.http.Transport = &bearerTransport{e.http.Transport, e.url, e.token}
 	}
 }
 
