@@ -99,8 +99,11 @@ func needRestart(old, now *config.Config) (keys []string) {
 	note("mesh.transport", old.Mesh.Transport == now.Mesh.Transport)
 	note("mesh.advertise", reflect.DeepEqual(old.Mesh.Advertise, now.Mesh.Advertise))
 	kept := now.Audit
-	kept.Disclose = old.Audit.Disclose // A reload applies it.
+	kept.Disclose, kept.Evidence = old.Audit.Disclose, old.Audit.Evidence // A reload applies these.
 	note("audit", reflect.DeepEqual(old.Audit, kept))
+	note("ledger.keep_blocks", old.Ledger.KeepBlocks == now.Ledger.KeepBlocks)
+	note("ledger.keep_events", old.Ledger.KeepEvents == now.Ledger.KeepEvents)
+	note("console", old.Console == now.Console)
 	note("replication", old.Replication == now.Replication)
 	note("log", old.Log == now.Log)
 	return keys
