@@ -47,6 +47,10 @@ func (l *Ledger) LinkProofs(ctx context.Context, r client.ProofRequest) ([]recei
 func (l *Ledger) awaitNews(ctx context.Context, r client.ProofRequest, height int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, r.Wait)
 	defer cancel()
+	// Waiting packets end the loop at once, but a relayer that cannot accept them still needs the header that it asked for.
+	if r.Since > l.state.Head().Time && r.Wait > 0 {
+		l.pulse(ctx, r.Since)
+	}
 	for {
 		head := l.state.Head()
 		link := head.Link(r.Network)

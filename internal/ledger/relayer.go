@@ -176,18 +176,29 @@ func (r *relayer) request(v state.View) client.ProofRequest {
 func needsRenewal(l *op.Link, now time.Time) bool { return now.Sub(l.Time.Std()) > renewAfter }
 
 // prepare verifies proofs as the ledger will, so that what is false or of no use costs no block. It returns the ops for
-// those before the first that fails.
-func (r *relayer) prepare(v state.View, proofs []receipt.LinkProof) (ops []Prepared, _ error) {
+// those before the first that fails, and that failure.
+//
+// If only a proof's packets fail, as all do on a link with the wrong genesis file, the rest of that proof is still used.
+// It can show that this network's exports have expired, and they must end before the link can be replaced.
+func (r *relayer) prepare(v state.View, proofs []receipt.LinkProof) (ops []Prepared, failure error) {
 	l, now := *v.Link(r.network), time.Now()
-	for i := range proofs {
+	for i := 0; i < len(proofs) && failure == nil; i++ {
 		proof := &proofs[i]
 		proof.Overdue = nil
 		update, refusal := link.Verify(l, v.Genesis, proof, op.TimeOf(now))
 		if refusal != nil {
-			return ops, r.count(refusal)
+			failure = r.count(refusal)
+		}
+		if refusal != nil && refusal.Code == op.BadProof && len(proof.Packets) > 0 {
+			proof.First, proof.Packets, proof.PacketPath = 0, nil, receipt.Path{}
+			update, refusal = link.Verify(l, v.Genesis, proof, op.TimeOf(now))
+		}
+		if refusal != nil {
+			break
 		}
 		r.received, r.time = max(r.received, update.Received), max(r.time, update.Time)
-		if proof.Commitment != nil && i == len(proofs)-1 {
+		isLast := i == len(proofs)-1 || failure != nil
+		if proof.Commitment != nil && isLast {
 			proof.Overdue, _ = query.Overdue(v, &l, update.Received, update.Time)
 		}
 		isLater := update.Link.Height > l.Height
@@ -212,5 +223,5 @@ func (r *relayer) prepare(v state.View, proofs []receipt.LinkProof) (ops []Prepa
 			l.Received, l.ReceivedChain = l.Received+1, link.Chain(l.ReceivedChain, packet)
 		}
 	}
-	return ops, nil
+	return ops, failure
 }
