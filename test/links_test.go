@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -170,4 +171,44 @@ func TestARelayerReadsOnlyItsOwnProofsAndBelievesNone(t *testing.T) {
 	source.Run("network", "link", to.file, "--via", honest, "--via-password-file", source.WriteFile("secret", "p@ss:word\r\n")).Expect(t, 0, "is linked")
 	awaitAsset(t, source, "pallet", "is free", func(a *op.Asset) bool { return a.Export == nil && !a.Closed })
 	assert.DeepEqual(t, ledgerOf(source).Links[0].Via, []string{guarded.URL})
+}
+
+func TestExportsEndByThemselvesOnALinkWithTheWrongGenesisFile(t *testing.T) {
+	t.Parallel()
+	plant, port := asLinkable(t, harness.Start(t)), asLinkable(t, harness.Start(t))
+	mistaken, other, altered := plant.nodes[0], port.nodes[0], port
+	altered.genesis.Time++
+	altered.file = mistaken.WriteFile("altered-genesis.json", string(altered.genesis.File()))
+	plant.link(t, altered)
+	port.link(t, plant)
+	commitOp(t, other, "", op.Create, "crate", `{}`)
+	commitOp(t, other, "", op.Export, "crate", `{"network":"`+plant.genesis.Network+`","to":"local"}`)
+	awaitLedger(t, mistaken, "a refused proof", func(s op.LedgerStatus) bool { return strings.Contains(s.Links[0].Problem, "wrong genesis file") })
+
+	// The other network is idle, and each of its proofs holds the crate's packet.
+	commitOp(t, mistaken, "", op.Create, "pallet", `{}`)
+	commitOp(t, mistaken, "", op.Export, "pallet", `{"network":"`+port.genesis.Network+`","to":"local","expires":"300ms"}`)
+	awaitAsset(t, mistaken, "pallet", "is free", func(a *op.Asset) bool { return a.Export == nil && !a.Closed })
+	awaitLedger(t, mistaken, "the problem, still", func(s op.LedgerStatus) bool { return strings.Contains(s.Links[0].Problem, "wrong genesis file") })
+
+	mistaken.Run("network", "unlink", port.genesis.Network).Expect(t, 0, "Unlinked")
+	plant.link(t, port)
+	awaitAsset(t, mistaken, "crate@"+port.genesis.Network, "is on offer", func(a *op.Asset) bool { return a.Offer != nil })
+}
+
+func TestRestoreWarnsOfLinks(t *testing.T) {
+	t.Parallel()
+	n, other := harness.Start(t), asLinkable(t, harness.Start(t))
+	before, after := filepath.Join(t.TempDir(), "before"), filepath.Join(t.TempDir(), "after")
+	n.Run("backup", before).Expect(t, 0)
+	n.Run("network", "link", other.file).Expect(t, 0, "Linked")
+	n.Run("backup", after).Expect(t, 0)
+	n.Stop()
+	warning := []string{"linked to " + other.genesis.Network, "live in both networks"}
+	restore(t, before, t.TempDir(), n.Dir).Expect(t, 1, warning...) // Only the old directory knows of the link.
+
+	keys := loseAllButTheKey(t, n)
+	restore(t, after, t.TempDir(), keys).Expect(t, 1, warning...)
+	restore(t, after, t.TempDir(), keys, "--accept-history-loss").Expect(t, 0, warning...)
+	assert.NotContains(t, restore(t, before, t.TempDir(), keys, "--accept-history-loss").Expect(t, 0).Stderr, "linked")
 }

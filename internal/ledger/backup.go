@@ -26,6 +26,14 @@ type Snapshot struct {
 	Height    int64
 	Seq       uint64
 	Directory *op.Directory
+	Links     []string // the networks that are or were linked
+}
+
+func linkedNetworks(links []op.Link) (names []string) {
+	for i := range links {
+		names = append(names, links[i].Network)
+	}
+	return names
 }
 
 // Snapshot holds up consensus only for a moment. Close it before the ledger.
@@ -37,6 +45,7 @@ func (l *Ledger) Snapshot() (*Snapshot, error) {
 	s := &Snapshot{}
 	err := l.state.Freeze(func(db *store.Store, head *state.Head) (err error) {
 		s.Height, s.Seq, s.Directory = head.Height, head.Commitment.Seq, head.Directory
+		s.Links = linkedNetworks(head.Links)
 		if s.Blocks, err = l.engine.Snapshot(); err != nil {
 			return err
 		}
@@ -74,13 +83,14 @@ type Past struct {
 	comet.Signed
 	Directory       *op.Directory // nil if no state could be read
 	DirectoryHeight int64
+	Links           []string // the networks that were linked at that height, or before
 }
 
 // Read takes in what a directory knows beyond p. It changes nothing there, and there may be no ledger at all.
 func (p *Past) Read(dir string, genesis op.Genesis, key ed25519.PrivateKey) error {
 	if path := filepath.Join(dir, DataDir, stateDir); exists(path) {
 		if last, err := state.Inspect(path, genesis); err == nil && last.Genesis == genesis.Hash() && last.Height >= p.DirectoryHeight {
-			p.Directory, p.DirectoryHeight = last.Directory, last.Height
+			p.Directory, p.DirectoryHeight, p.Links = last.Directory, last.Height, linkedNetworks(last.Links)
 		}
 	}
 	signed, err := comet.ReadSigned(filepath.Join(dir, DataDir), key)

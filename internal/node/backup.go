@@ -110,6 +110,7 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 	}
 	defer snapshot.Close()
 	header.Height, header.Seq, header.Nodes = snapshot.Height, snapshot.Seq, backupfile.NodesOf(snapshot.Directory)
+	header.Links = snapshot.Links
 	sections := []store.Rows{snapshot.Journal.Rows, snapshot.State.Rows, snapshot.Blocks.Rows, nil, n.private.vault.Files}
 	if n.audit.recorder != nil {
 		if err := n.audit.recorder.Flush(ctx); err != nil {

@@ -53,7 +53,8 @@ type Header struct {
 	StoreFormat int       `json:"store_format"`
 	Height      int64     `json:"height"`
 	Seq         uint64    `json:"seq"`
-	Nodes       []Node    `json:"nodes"` // the directory at that height
+	Nodes       []Node    `json:"nodes"`           // the directory at that height
+	Links       []string  `json:"links,omitempty"` // the networks that were linked at that height, or before
 
 	Card    []byte   `json:"card"`
 	Genesis []byte   `json:"genesis"`

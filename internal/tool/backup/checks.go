@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/client/op"
@@ -130,9 +131,30 @@ func soleValidator(nodes []backupfile.Node, name string) bool {
 	return !slices.ContainsFunc(nodes, func(n backupfile.Node) bool { return n.Name != name && n.Validator })
 }
 
+// linkWarning says what a loss of history does to the ledger's links, or is "" if it has none. The old directory may
+// know of links that were made after the backup.
+func (r *restore) linkWarning() string {
+	networks := slices.Concat(r.backup.header.Links, r.past.Links)
+	if len(networks) == 0 {
+		return ""
+	}
+	slices.Sort(networks)
+	condition := "That is safe while another node has the ledger's later blocks. If none has, and an asset crossed after the backup,"
+	if r.result.HistoryLost {
+		condition = "If an asset crossed after the backup, and no follower has the later blocks,"
+	}
+	return fmt.Sprintf("This ledger has been linked to %s. %s that asset can be live in both networks, and the link breaks permanently. "+
+		"Ask that network's operators what has crossed since %s.",
+		strings.Join(slices.Compact(networks), ", "), condition, r.backup.Taken.Format(time.RFC3339))
+}
+
 func (r *restore) checkHistory() error {
 	then, name := r.backup.header.Nodes, r.backup.Node
 	r.result.HistoryLost = soleValidator(then, name) && soleValidator(r.nodes, name) && !r.past.Shared
+	linkWarning := r.linkWarning()
+	if linkWarning != "" {
+		r.warn("%s", linkWarning)
+	}
 	switch {
 	case !r.result.HistoryLost:
 		if r.AcceptHistoryLoss {
@@ -143,10 +165,14 @@ func (r *restore) checkHistory() error {
 		return fmt.Errorf("%s was the only validator, so its ledger can continue only with the key that it had at the backup: "+
 			"name a directory that holds that key as %s", name, ledger.NodeKeyFile)
 	case !r.AcceptHistoryLoss:
-		return fmt.Errorf("%s is the only validator of its network, so no other node has the ledger's blocks after block %d, from %s. Later events "+
+		err := fmt.Errorf("%s is the only validator of its network, so no other node has the ledger's blocks after block %d, from %s. Later events "+
 			"will be lost, and their numbers and asset versions used again: to continue from the backup, add --accept-history-loss. "+
 			"If validators have joined since the backup, restore a later backup instead, or take the keys from the node's whole old directory",
 			name, r.backup.Height, r.backup.Taken.Format(time.RFC3339))
+		if linkWarning != "" {
+			return fmt.Errorf("%w\n%s", err, linkWarning) // The operator must know this before accepting the loss.
+		}
+		return err
 	}
 	if len(r.nodes) > 1 {
 		r.warn("Start the followers before this node, because it fetches the later blocks from those that it reaches. " +
