@@ -4,6 +4,7 @@ package test
 
 import (
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -64,4 +65,47 @@ func TestTheReferenceListsEveryProblemCode(t *testing.T) {
 		known = append(known, code[1])
 	}
 	assert.DeepEqual(t, slices.Sorted(maps.Keys(listed)), slices.Sorted(slices.Values(known)))
+}
+
+// textOfFiles joins the files that match the patterns, without the tests.
+func textOfFiles(t *testing.T, patterns ...string) string {
+	var text strings.Builder
+	for _, pattern := range patterns {
+		for _, path := range assert.Must(filepath.Glob(pattern)) {
+			if !strings.HasSuffix(path, "_test.go") {
+				text.Write(contentOf(t, path))
+			}
+		}
+	}
+	return text.String()
+}
+
+func TestTheReferenceListsOnlyTopicsThatExist(t *testing.T) {
+	t.Parallel()
+	source := textOfFiles(t, "../internal/*/*.go", "../internal/*/*/*.go")
+	for _, root := range matchesIn(prose(t, "../docs/reference.md"), "`(\\$\\w+)/") {
+		if !strings.Contains(source, `"`+root[1]+`"`) && !strings.Contains(source, `"`+root[1]+"/") {
+			t.Errorf("docs/reference.md lists topics under %s, which the program does not know", root[1])
+		}
+	}
+}
+
+// The names come from the source, because a node serves many metrics only once it has a peer, a link or a bridge.
+func TestTheManualNamesOnlyMetricsThatExist(t *testing.T) {
+	t.Parallel()
+	var known []string
+	for _, match := range matchesIn(textOfFiles(t, "../internal/node/*.go"), `(?:(?:gauge|counter)\((kind ?\+ ?)?"|"waybill_)(\w+)"`) {
+		if match[1] == "" {
+			known = append(known, match[2])
+		} else {
+			known = append(known, "bridge"+match[2], "webhook"+match[2])
+		}
+	}
+	for _, match := range matchesIn(textOfFiles(t, "../docs/*.md"), `\bwaybill_([a-z][a-z_]*)`) {
+		name := strings.TrimSuffix(match[1], "_bucket")
+		isFamily := strings.HasSuffix(name, "_") // as in waybill_link_*
+		if !slices.ContainsFunc(known, func(metric string) bool { return metric == name || isFamily && strings.HasPrefix(metric, name) }) {
+			t.Errorf("the manual names the metric %s, which no node has", match[0])
+		}
+	}
 }
