@@ -4,6 +4,7 @@ package broker
 
 import (
 	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 )
 
@@ -32,18 +33,12 @@ func (b *Broker) ListRetained(filter, after string, limit int) (list []mqtt.Mess
 	return list
 }
 
-// DeleteRetained deletes the retained messages that match a filter, and counts them. Each deletion is an empty retained
-// message from the user, whatever the ACL says, so subscribers and other nodes learn of it. One that cannot be
-// published, as under a fence rule that needs a location, holds on this node alone. The caller must sync the store.
+// DeleteRetained deletes the retained messages that match a filter, and counts them. The caller must sync the store.
 func (b *Broker) DeleteRetained(user, filter string) (deleted int) {
-	who := &auth.Principal{User: user}
 	for page := b.ListRetained(filter, "", deletionsPerTxn); len(page) > 0; {
 		b.runner.Run(func(tx *Txn) {
 			for i := range page {
-				name := page[i].Topic
-				if b.PublishIn(tx, who, &mqtt.Message{Topic: name, QoS: 1, Retain: true}).Refusal != nil {
-					b.deleteRetainedHere(tx, name)
-				}
+				b.deleteRetained(tx, user, page[i].Topic)
 				deleted++
 			}
 		})
@@ -53,8 +48,19 @@ func (b *Broker) DeleteRetained(user, filter string) (deleted int) {
 	return deleted
 }
 
-func (b *Broker) deleteRetainedHere(tx *Txn, name string) {
-	if present := b.retained.Lookup(name); present != nil {
-		b.inject(tx, &mqtt.Message{Topic: name, Retain: true, Stamp: stampAfter(present)})
+// deleteRetained publishes an empty retained message as a user, whatever the ACL says, so that subscribers and other
+// nodes learn of the deletion. If a fence rule or a full outbox refuses that, it holds on this node alone.
+func (b *Broker) deleteRetained(tx *Txn, user, topic string) {
+	old := b.retained.Lookup(topic)
+	if old == nil {
+		return
+	}
+	stamp := stampAfter(old)
+	deletion := &mqtt.Message{Topic: topic, QoS: 1, Retain: true, From: &mqtt.Client{User: user}}
+	deletion.Place, deletion.Fence = old.Place, old.Fence // It must reach the nodes that the message reached.
+	p := b.beginPublication(tx, mqtt.Publish, deletion)
+	p.who, p.source = &auth.Principal{User: user}, geopolicy.FromStore
+	if p.publish().Refusal != nil {
+		b.inject(tx, &mqtt.Message{Topic: topic, Retain: true, Stamp: stamp})
 	}
 }

@@ -3,8 +3,6 @@ package broker
 // This file removes what the broker keeps about a user.
 
 import (
-	"github.com/waybill-broker/waybill/internal/auth"
-	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
 	"github.com/waybill-broker/waybill/internal/broker/retain"
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
@@ -25,7 +23,7 @@ func (b *Broker) ForgetUser(user string) (forgotten Forgotten) {
 		b.Update(func(tx *Txn) {
 			found = b.retained.FindUser(tx.Batch, user, found.Next)
 			for _, topic := range found.Published {
-				b.deleteRetainedEverywhere(tx, topic)
+				b.deleteRetained(tx, "", topic)
 			}
 		})
 		forgotten.Retained += len(found.Published)
@@ -55,19 +53,5 @@ func (b *Broker) forgetSessions(tx *Txn, user string, forgotten *Forgotten) {
 		if !s.Deleted() {
 			b.endSession(tx, s, why)
 		}
-	}
-}
-
-// deleteRetainedEverywhere publishes a deletion with the node's own rights. If a fence rule or a full outbox refuses
-// that, the message is deleted on this node alone.
-func (b *Broker) deleteRetainedEverywhere(tx *Txn, topic string) {
-	deletion := &mqtt.Message{Topic: topic, QoS: 1, Retain: true, From: &mqtt.Client{}}
-	if old := b.retained.Lookup(topic); old != nil {
-		deletion.Place, deletion.Fence = old.Place, old.Fence // It must reach the nodes that the message reached.
-	}
-	p := b.beginPublication(tx, mqtt.Publish, deletion)
-	p.who, p.source = &auth.Principal{}, geopolicy.FromStore
-	if p.publish().Refusal != nil {
-		b.retained.Put(tx.Batch, &mqtt.Message{Topic: topic}, tx.Now)
 	}
 }

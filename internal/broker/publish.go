@@ -229,7 +229,7 @@ func (p *publication) authorize() *mqtt.Refusal {
 // $once ids, locations and shared subscriptions are changed with the store's lock held alone.
 func (p *publication) canStayShared() bool {
 	b, m := p.broker, p.message
-	return !m.Retain && !topic.Reserved(m.Topic) && p.onceID == "" && !b.geo.MayMove(m) && !b.store.DiskLow()
+	return !m.Retain && !topic.Reserved(m.Topic) && p.onceID == "" && !b.geo.MayMove(p.session, m, p.tx.Now) && !b.store.DiskLow()
 }
 
 func (p *publication) upgrade() *mqtt.Refusal {

@@ -94,9 +94,26 @@ func forgetOldestDevice(batch *store.Batch, s *session.Session, devices *locate.
 	}
 }
 
+// hasStaleDevices reports whether forgetStaleDevices would change anything.
+func (p *Policy) hasStaleDevices(s *session.Session, now mqtt.Millis) bool {
+	devices := p.devicesOf(s)
+	for device := range devices.All() {
+		if !p.isStale(device.Located, now) {
+			break
+		}
+		if device.Place != nil || devices.Len() > 2 {
+			return true
+		}
+	}
+	return false
+}
+
 // forgetStaleDevices runs before a session's devices are used. It keeps the last two without their places: a bridge
 // whose devices have been silent is still a bridge.
 func (p *Policy) forgetStaleDevices(tx *txn.Txn, s *session.Session) {
+	if !p.hasStaleDevices(s, tx.Now) {
+		return // A shared transaction gets no further.
+	}
 	devices := p.devicesOf(s)
 	for devices.Len() > 2 && p.isStale(devices.Oldest().Located, tx.Now) {
 		forgetOldestDevice(tx.Batch, s, devices)

@@ -107,7 +107,9 @@ func (p *Policy) ParseFence(text string, source Source) (*geo.Fence, *mqtt.Refus
 }
 
 // MayMove reports whether locating a message could change where a client or a device is.
-func (p *Policy) MayMove(m *mqtt.Message) bool { return m.Place != nil || len(p.Rules.Sources) > 0 }
+func (p *Policy) MayMove(sender *session.Session, m *mqtt.Message, now mqtt.Millis) bool {
+	return m.Place != nil || len(p.Rules.Sources) > 0 && (p.Rules.Reads(m.Topic) || p.hasStaleDevices(sender, now))
+}
 
 // LocateMessage completes the place and the fence of a message that its sender may publish. sender is nil for a
 // publisher without a session. remark, unless it is "", belongs in the message's audit record.

@@ -35,6 +35,11 @@ type FenceRule struct {
 // Empty reports whether there is no rule at all.
 func (r *Rules) Empty() bool { return len(r.Sources) == 0 && len(r.Fences) == 0 }
 
+// Reads reports whether any source looks for positions on a topic.
+func (r *Rules) Reads(name string) bool {
+	return slices.ContainsFunc(r.Sources, func(s Source) bool { return topic.Matches(s.Topic, name) })
+}
+
 // Locate reads a message with the first source for its topic that finds a position in it. If found is set, place is
 // the sender's location from now on: nil if the device says that it is lost, or if err says why its position is unusable.
 func (r *Rules) Locate(atlas *geo.Atlas, name string, payload []byte) (place *geo.Place, found bool, err error) {
