@@ -146,3 +146,13 @@ func TestStoredGeoBytesStayAsTheyAre(t *testing.T) {
 		assert.Equal(t, fmt.Sprintf("%x", value.Append(nil)), fmt.Sprintf("%x", unhex(want)))
 	}
 }
+
+func TestAnAdminsDeletionGoesWhereTheRetainedMessageWent(t *testing.T) {
+	r := newRig(t)
+	inside := r.connect("inside").subscribe(inBerlin+forParis+"news", 0)
+	r.connect("pub").publish(inParis+forBerlin+"news", "x", 1, retained)
+	inside.hear(inBerlin+forParis+"news", "x")
+	assert.Equal(t, r.DeleteRetained("admin", "#"), 1)
+	inside.hear(inBerlin+forParis+"news", "")
+	assert.Equal(t, len(r.ListRetained("#", "", 1)), 0)
+}

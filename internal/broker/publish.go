@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"github.com/waybill-broker/waybill/internal/auth"
-	"github.com/waybill-broker/waybill/internal/broker/geopolicy"
-	"github.com/waybill-broker/waybill/internal/broker/index"
 	"github.com/waybill-broker/waybill/internal/broker/once"
 	"github.com/waybill-broker/waybill/internal/broker/prefix"
 	"github.com/waybill-broker/waybill/internal/broker/session"
@@ -71,37 +69,6 @@ func (a *Attachment) Publish(tx *Txn, m *mqtt.Message) *Result {
 		a.broker.replyRefusal(tx, s, m, result.Refusal)
 	}
 	return result
-}
-
-// publisher is whom a message comes from.
-type publisher struct {
-	who        *auth.Principal
-	session    *session.Session // nil if it has none
-	attachment *Attachment      // nil if it has no session, and for a will
-	checksText bool             // see SessionSpec
-	source     geopolicy.Source // FromStore for a will
-}
-
-// publication is the state of one message on its way. The broker reuses it, so that its buffers and its last match
-// serve the next message. Large structs are filled in place on this path: copying one right after it was written
-// stalls the processor, which cost a fifth of the broker's speed.
-type publication struct {
-	broker    *Broker
-	worker    *worker
-	tx        *Txn
-	message   *mqtt.Message
-	publisher // zero for an injected message
-
-	onceID   string           // set by parse
-	matches  index.Matches    // set by match
-	route    mqtt.Route       // completed by the forwarders; Stored and Full also by the other steps
-	delivery session.Delivery // given to each recipient in turn
-	action   mqtt.Action      // the audit record
-	result   Result           // set by record
-
-	// The last topic that the ACL allowed, and to whom.
-	allowedTopic string
-	allowedWho   *auth.Principal
 }
 
 // publish takes a message or a will through all of its steps.

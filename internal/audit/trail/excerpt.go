@@ -27,6 +27,7 @@ import (
 const (
 	leafSaltSize = 16
 	groupBytes   = 128 * sha256.Size
+	minRowBytes  = 5
 )
 
 // Hash is a SHA-256.
@@ -81,6 +82,7 @@ func (t *tables) leaves(visit func(leafRow)) (hashes []byte, ok bool) {
 		return nil, false
 	}
 	salts := rand.NewChaCha8([seedSize]byte(t.seed))
+	hashes = make([]byte, 0, min(len(t.rows)/minRowBytes, MaxRecords)*sha256.Size)
 	var row leafRow
 	var time int64
 	ok = readAll(t.rows, func(r *record.Reader) {

@@ -22,12 +22,23 @@ import (
 	"github.com/waybill-broker/waybill/internal/store"
 )
 
+// allBut are the rights to every topic but one.
+type allBut string
+
+func (a allBut) CanRead(name string) bool { return name != string(a) }
+func (allBut) CanWrite(string) bool       { return true }
+func (allBut) CanSubscribe(string) bool   { return true }
+
 func newSessions(t testing.TB, n int) (sessions []*session.Session) {
 	st := assert.Must(store.Open("db", store.Options{FS: vfs.NewMem()}))
 	t.Cleanup(func() { assert.NoError(t, st.Close()) })
 	set := session.NewSet(session.Config{Store: st, Queues: assert.Must(queue.Open(st, 1<<20))})
 	for i := range n {
-		sessions = append(sessions, set.New(fmt.Sprint(i), &auth.Principal{}, false))
+		who := new(auth.Principal)
+		if i%3 == 1 {
+			who.Rights = allBut("a/c")
+		}
+		sessions = append(sessions, set.New(fmt.Sprint(i), who, false))
 	}
 	return sessions
 }
@@ -81,24 +92,28 @@ func TestMatchAgreesWithANaiveTwin(t *testing.T) {
 			continue
 		}
 
-		m := &mqtt.Message{Topic: pick("a/b", "a/c", "b"), Place: place()}
+		m := &mqtt.Message{Place: place()}
 		if random.IntN(2) == 0 {
 			m.Fence = assert.Must(new(geo.Atlas).Fence("circle:0.3,0.3,40000"))
 		}
-		// The race detector sees any write to the index.
-		var matching sync.WaitGroup
-		for i := range results {
-			matching.Go(func() { x.Match(&results[i], m, nil) })
-		}
-		matching.Wait()
-		x.IndexLocations(&results[0])
-		got := map[string]byte{}
-		for _, target := range results[1].Targets {
-			got[target.Session.Client.ID+" "+target.Prefix] = target.QoS
-		}
-		assert.Equal(t, len(got), len(results[1].Targets))
-		if want := naiveMatch(sessions, m); !maps.Equal(got, want) {
-			t.Fatalf("got %v, want %v", got, want)
+		for range 3 { // A result may be used again for the next topic.
+			m.Topic = pick("a/b", "a/c", "a/d", "b")
+			// The race detector sees any write to the index.
+			var matching sync.WaitGroup
+			for i := range results {
+				matching.Go(func() { x.Match(&results[i], m, nil) })
+			}
+			matching.Wait()
+			x.IndexLocations(&results[0])
+			got := map[string]byte{}
+			for _, target := range results[1].Targets {
+				got[target.Session.Client.ID+" "+target.Prefix] = target.QoS
+				assert.Equal(t, target.Forbidden, !target.Session.CanRead(m.Topic))
+			}
+			assert.Equal(t, len(got), len(results[1].Targets))
+			if want := naiveMatch(sessions, m); !maps.Equal(got, want) {
+				t.Fatalf("got %v, want %v", got, want)
+			}
 		}
 	}
 	for _, s := range sessions {

@@ -1,6 +1,8 @@
 package index
 
 import (
+	"slices"
+
 	"github.com/waybill-broker/waybill/internal/broker/session"
 	"github.com/waybill-broker/waybill/internal/broker/session/state"
 	"github.com/waybill-broker/waybill/internal/broker/share"
@@ -25,6 +27,10 @@ type Matches struct {
 	found     []*session.Subscription
 	positions map[targetKey]int // in Targets
 	scanned   []*filter         // see IndexLocations
+
+	// Under wildcards, the next topic often matches the same filters. The targets then hold too, unless dependsOnTopic.
+	lastFilters    []*filter
+	dependsOnTopic bool
 
 	prefetched int // It is never read, and only keeps the compiler from dropping the loads in addFound.
 }
@@ -53,15 +59,25 @@ type targetKey struct {
 // Match sets result to the recipients of a message. publisher is its session, or nil if it has none here.
 func (x *Index) Match(result *Matches, m *mqtt.Message, publisher *session.Session) {
 	q := &result.query
-	if result.reusable && q.version == x.version && q.publisher == publisher && q.topic == m.Topic && q.place == m.Place && q.fence == m.Fence {
+	sameButTopic := result.reusable && q.version == x.version && q.publisher == publisher && q.place == m.Place && q.fence == m.Fence
+	if sameButTopic && q.topic == m.Topic {
 		return
 	}
-	q.topic, q.publisher, q.place, q.fence, q.version = m.Topic, publisher, m.Place, m.Fence, x.version
+	q.topic = m.Topic
+	result.lastFilters, result.filters = result.filters, x.filters.Match(m.Topic, result.lastFilters[:0])
+	if sameButTopic && !result.dependsOnTopic && m.Audience.Number == 0 && slices.Equal(result.filters, result.lastFilters) {
+		for i := range result.Targets {
+			t := &result.Targets[i]
+			t.Forbidden = !t.Session.CanRead(m.Topic)
+		}
+		return
+	}
+	q.publisher, q.place, q.fence, q.version = publisher, m.Place, m.Fence, x.version
 	result.Targets, result.Groups, result.Fenced = result.Targets[:0], result.Groups[:0], false
-	result.reusable, result.positions, result.scanned = true, nil, nil
-	result.filters = x.filters.Match(m.Topic, result.filters[:0])
+	result.reusable, result.dependsOnTopic, result.positions, result.scanned = true, m.Audience.Number != 0, nil, nil
 	for _, f := range result.filters {
 		for _, g := range f.groups {
+			result.dependsOnTopic = true
 			if g.PassesFences(m) {
 				result.Groups = append(result.Groups, g)
 			} else {
@@ -115,6 +131,7 @@ func (result *Matches) addFound(found []*session.Subscription, m *mqtt.Message) 
 // add adds a subscription whose filter and own fence match, if nothing else keeps the message from it.
 func (result *Matches) add(sub *session.Subscription, m *mqtt.Message) {
 	s := sub.Session
+	result.dependsOnTopic = result.dependsOnTopic || sub.PartialFences != nil
 	switch {
 	case !s.IsInside(m.Fence):
 		return
