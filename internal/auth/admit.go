@@ -11,7 +11,7 @@ import (
 )
 
 // admit checks an authenticated login against the directory, and makes its Grant last only while that would pass.
-func (g *Guard) admit(login mqtt.Login, grant mqtt.Grant) (mqtt.Grant, *mqtt.Refusal) {
+func (g *Guard) admit(login *mqtt.Login, grant mqtt.Grant) (mqtt.Grant, *mqtt.Refusal) {
 	if refusal := checkReserved(login.ClientID, grant.User); refusal != nil {
 		return mqtt.Grant{}, refusal
 	}
@@ -22,7 +22,7 @@ func (g *Guard) admit(login mqtt.Login, grant mqtt.Grant) (mqtt.Grant, *mqtt.Ref
 		if cert := login.Conn.Certificate; cert != nil && !policy.stillTrusts(cert, authorities) {
 			return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated, "the client's certificate is revoked, or its authority is not trusted")
 		}
-		if refusal := g.checkBans(&login, grant); refusal != nil {
+		if refusal := g.checkBans(login, grant); refusal != nil {
 			return refusal
 		}
 		return g.checkManagedUser(policy, login.ClientID, grant.User)

@@ -56,31 +56,32 @@ func (g *Guard) Policy() *Policy { return g.policy.Load() }
 
 // Login authenticates a client, and refuses one that is banned or disabled.
 func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	grant, refusal := g.authenticate(ctx, login)
+	// The checks of a Grant last as long as its connection, and share this one copy.
+	grant, refusal := g.authenticate(ctx, &login)
 	if refusal != nil {
 		return grant, refusal
 	}
-	return g.admit(login, grant)
+	return g.admit(&login, grant)
 }
 
 // authenticate goes by the first that a client has of a certificate, a session of the console, a token and a password.
 // Failing all, it accepts the client unverified if anonymous clients are allowed.
-func (g *Guard) authenticate(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	policy, conn, user := g.policyOn(login.Conn), login.Conn, login.User
-	if commonName := policy.certificateUser(conn); commonName != "" {
-		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policyOn(conn).certificateUser(conn) != "" }}, nil
+func (g *Guard) authenticate(ctx context.Context, login *mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	policy, conn, user := g.policyOn(login.Conn), &login.Conn, login.User
+	if commonName := policy.certificateUser(*conn); commonName != "" {
+		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policyOn(*conn).certificateUser(*conn) != "" }}, nil
 	}
 	switch session := conn.Session; {
 	case session != nil && !policy.ownPasswords && len(login.Password) == 0 && (user == "" || user == session.User) && session.Valid():
 		return *session, nil
-	case policy.presentsToken(login):
+	case policy.presentsToken(*login):
 		return g.loginWithToken(ctx, policy.settings.Tokens, login.Password)
 	case user != "" && policy.VerifiesNames():
 		return g.loginWithPassword(ctx, policy, login)
 	}
 	valid := func() bool {
-		current := g.policyOn(conn)
-		return current.AllowsAnonymous(conn) && (user == "" || !current.VerifiesNames())
+		current := g.policyOn(*conn)
+		return current.AllowsAnonymous(*conn) && (user == "" || !current.VerifiesNames())
 	}
 	if !valid() {
 		return mqtt.Grant{}, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated,
@@ -89,8 +90,8 @@ func (g *Guard) authenticate(ctx context.Context, login mqtt.Login) (mqtt.Grant,
 	return mqtt.Grant{User: user, Valid: valid}, nil
 }
 
-func (g *Guard) loginWithPassword(ctx context.Context, policy *Policy, login mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
-	if refusal := g.checkBans(&login, mqtt.Grant{User: login.User}); refusal != nil {
+func (g *Guard) loginWithPassword(ctx context.Context, policy *Policy, login *mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	if refusal := g.checkBans(login, mqtt.Grant{User: login.User}); refusal != nil {
 		return mqtt.Grant{}, refusal // A banned client costs no hashing, and learns nothing of its guess.
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxLoginWait)
@@ -111,9 +112,9 @@ func (g *Guard) loginWithPassword(ctx context.Context, policy *Policy, login mqt
 		return mqtt.Grant{}, mqtt.Refuse(reason.BadUserNameOrPassword, mqtt.CauseUnauthenticated, "the user name or password is wrong")
 	}
 	g.throttle.recordSuccess(attempt)
-	encodedHash, conn := account.encodedHash, login.Conn
+	encodedHash := account.encodedHash
 	return mqtt.Grant{User: user, Valid: func() bool {
-		current := g.accountOf(g.policyOn(conn), user)
+		current := g.accountOf(g.policyOn(login.Conn), user)
 		return current != nil && current.encodedHash == encodedHash
 	}}, nil
 }
