@@ -17,6 +17,7 @@ import (
 type Login struct {
 	ID, User, Password string
 	Persistent         bool // resume the session, and keep it for an hour
+	KeepAlive          uint16
 	Will               *paho.WillMessage
 	Properties         paho.UserProperties
 	TLS                *tls.Config
@@ -62,7 +63,7 @@ func TryDial(t testing.TB, address string, login Login) (*Client, error) {
 		}},
 	})
 	connect := &paho.Connect{
-		ClientID: login.ID, CleanStart: !login.Persistent, WillMessage: login.Will,
+		ClientID: login.ID, CleanStart: !login.Persistent, KeepAlive: login.KeepAlive, WillMessage: login.Will,
 		Username: login.User, UsernameFlag: login.User != "", Password: []byte(login.Password), PasswordFlag: login.Password != "",
 		Properties: &paho.ConnectProperties{User: login.Properties, RequestProblemInfo: true},
 	}
