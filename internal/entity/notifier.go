@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -39,6 +38,7 @@ type attempt struct {
 	cancel   context.CancelFunc
 	began    time.Time
 	trigger  *Trigger
+	isRetry  bool         // the attempt before it has failed
 	tail     uint64       // of the queue when the attempt began
 	items    []queuedItem // the front of the queue
 	statuses []int        // of the items that were answered
@@ -71,7 +71,7 @@ func (sub *subscription) hasWork() bool {
 
 func (s *Store) runSender(ctx context.Context, sub *subscription, wake <-chan struct{}) {
 	for delay := minRetryDelay; ; {
-		a := s.beginAttempt(ctx, sub)
+		a := s.beginAttempt(ctx, sub, delay > minRetryDelay)
 		if a == nil {
 			return
 		}
@@ -102,7 +102,7 @@ func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) {
 }
 
 // beginAttempt takes the front of the queue, once that is on disk. If there is none, it ends the sender and returns nil.
-func (s *Store) beginAttempt(ctx context.Context, sub *subscription) *attempt {
+func (s *Store) beginAttempt(ctx context.Context, sub *subscription, isRetry bool) *attempt {
 	t, q := sub.tenant, &sub.queue
 	t.mu.Lock()
 	if !sub.hasWork() || ctx.Err() != nil {
@@ -110,17 +110,17 @@ func (s *Store) beginAttempt(ctx context.Context, sub *subscription) *attempt {
 		t.mu.Unlock()
 		return nil
 	}
-	a := &attempt{began: time.Now(), trigger: sub.trigger, tail: q.tail, items: q.front()}
+	a := &attempt{began: time.Now(), trigger: sub.trigger, isRetry: isRetry || sub.progress.Failures > 0, tail: q.tail, items: q.front()}
 	a.ctx, a.cancel = context.WithCancel(ctx)
 	sub.sender.abandon = a.cancel
-	head, commit, isFailing := q.head, q.lastCommit, sub.progress.Failures > 0
+	head, commit := q.head, q.lastCommit
 	t.mu.Unlock()
 
 	if len(a.items) == 0 {
 		if a.err = s.opt.Store.WaitSynced(ctx, commit); a.err != nil {
 			return a
 		}
-		if isFailing {
+		if a.isRetry {
 			a.items, a.err = q.read(s.opt.Store, head, head+1)
 		} else {
 			a.items, a.err = q.read(s.opt.Store, head, a.tail)
@@ -160,19 +160,9 @@ func (s *Store) send(ctx context.Context, a *attempt) {
 			a.err, a.hopeless = err, a.trigger.Address == "" && errors.Is(err, deliver.ErrNotAllowed)
 		}
 		a.statuses, messages = append(a.statuses, statuses...), messages[len(statuses):]
-		if err != nil || slices.ContainsFunc(statuses, asksForRetry) || time.Since(a.began) > maxAttemptTime {
+		if err != nil || slices.ContainsFunc(statuses, deliver.AsksForRetry) || time.Since(a.began) > maxAttemptTime {
 			return
 		}
-	}
-}
-
-// asksForRetry reports whether a status says that the receiver, or the proxy before it, did not take the notification.
-func asksForRetry(status int) bool {
-	switch status {
-	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return true
-	default:
-		return false
 	}
 }
 
@@ -197,7 +187,7 @@ func (s *Store) finishAttempt(sub *subscription, a *attempt) (mustRetry bool) {
 	recipient := mqtt.Recipient{Client: sub.client, Outcome: mqtt.Acknowledged, QoS: 1}
 	switch {
 	case a.err == nil:
-		if refused := slices.IndexFunc(a.statuses, asksForRetry); refused >= 0 {
+		if refused := slices.IndexFunc(a.statuses, deliver.AsksForRetry); refused >= 0 {
 			done, a.statuses, mustRetry = done[:refused], a.statuses[:refused+1], true
 			count(a.tail)
 		}
@@ -208,9 +198,13 @@ func (s *Store) finishAttempt(sub *subscription, a *attempt) (mustRetry bool) {
 		done, recipient.Outcome, recipient.Cause = a.items[:1], mqtt.Dropped, mqtt.CauseInvalid
 		s.countFailures(sub, count(sub.queue.head+1), a.err, now)
 		s.dropped.Add(1)
-	default:
-		// Each notification behind the first would have failed too, had it been sent at once.
+	case a.isRetry:
+		// The receiver is down, so each notification behind the first would have failed too, had it been sent at once.
 		s.countFailures(sub, count(a.tail), a.err, now)
+		mustRetry = true
+	default:
+		// One broken connection says nothing of the backlog, which must not take the subscription past its limit.
+		s.countFailures(sub, count(sub.queue.head+1), a.err, now)
 		mustRetry = true
 	}
 	s.opt.Broker.Update(func(tx Txn) {

@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	// maxPipelineBytes is how much is written before answers are read.
+	// maxPipelineBytes is how much may be sent that has not been answered.
 	maxPipelineBytes = 256 << 10
+	// maxDirectWriteBytes is how much a socket takes without waiting for the receiver to read.
+	maxDirectWriteBytes = 8 << 10
 	// maxAnswerBytes is how much of an answer is read. A longer one costs its connection.
 	maxAnswerBytes = 1 << 20
 )
@@ -58,12 +60,15 @@ func (c *httpConnection) send(ctx context.Context, messages []Message) (statuses
 		c.requests = requests
 	}
 	_ = c.socket.SetDeadline(time.Now().Add(messages[0].timeout())) // If it fails, so does the write.
-	if _, err := c.socket.Write(requests); err != nil {
+	if len(requests) > maxDirectWriteBytes {
+		finishWriting := c.writeInBackground(requests)
+		defer func() { reusable = finishWriting(reusable) }()
+	} else if _, err := c.socket.Write(requests); err != nil {
 		return nil, false, err
 	}
 	for i := range messages[:count] {
-		if i > 0 && c.answers.Buffered() == 0 {
-			_ = c.socket.SetDeadline(time.Now().Add(messages[i].timeout()))
+		if i > 0 {
+			_ = c.socket.SetReadDeadline(time.Now().Add(messages[i].timeout()))
 		}
 		var status int
 		if status, c.persistent, err = c.readAnswer(messages[i].Method); err != nil {
@@ -74,6 +79,25 @@ func (c *httpConnection) send(ctx context.Context, messages []Message) (statuses
 		}
 	}
 	return statuses, c.persistent, nil
+}
+
+// writeInBackground lets answers be read while requests are written. Otherwise the timeout of the first request would
+// have to last for the whole pipeline, and a receiver whose answers fill the socket would stop reading. A write that
+// fails shows as a missing answer. finish ends the write, and reports whether the connection can still be used.
+func (c *httpConnection) writeInBackground(requests []byte) (finish func(reusable bool) bool) {
+	_ = c.socket.SetWriteDeadline(time.Time{})
+	written := make(chan error, 1)
+	go func() {
+		_, err := c.socket.Write(requests)
+		written <- err
+	}()
+	return func(reusable bool) bool {
+		if !reusable {
+			c.close()
+		}
+		_ = c.socket.SetWriteDeadline(time.Now().Add(DefaultTimeout)) // A receiver may answer before it has read all.
+		return <-written == nil && reusable
+	}
 }
 
 func (c *httpConnection) readAnswer(method string) (status int, persistent bool, err error) {

@@ -6,19 +6,28 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	// DefaultTimeout is how long a receiver may take to connect or to answer, unless the message says otherwise.
 	DefaultTimeout = 10 * time.Second
-	// maxConnections is how many connections one receiver gets. More subscriptions than that take turns.
-	maxConnections = 64
+	// maxConnections is how many connections one address gets, and maxPathConnections how many of those one path may
+	// take, so that a dead service behind a proxy leaves room for the others. More subscriptions than that take turns.
+	maxConnections     = 256
+	maxPathConnections = 32
+	// A receiver that refuses a request or breaks off a pipeline gets one request at a time for a while. That time
+	// doubles with each pipeline in a row that ends so, from minSerialTime up to maxSerialTime.
+	minSerialTime = time.Second
+	maxSerialTime = 10 * time.Minute
 	// idleTimeout is how long an unused connection is kept.
 	idleTimeout = 30 * time.Second
 )
@@ -45,6 +54,16 @@ type Field struct{ Name, Value string }
 
 func (m *Message) timeout() time.Duration { return cmp.Or(m.Timeout, DefaultTimeout) }
 
+// AsksForRetry reports whether a status says that the receiver, or the proxy before it, did not take the notification.
+func AsksForRetry(status int) bool {
+	switch status {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	default:
+		return false
+	}
+}
+
 // receiverKey is what messages must share to go over one connection.
 type receiverKey struct{ scheme, host, user, password string }
 
@@ -66,12 +85,19 @@ type pooled struct {
 	lastUsed time.Time
 }
 
-// receiver holds the connections to one address. Sender.mu guards all but turns.
+// turns bounds the calls of Send that are in progress. Sender.mu guards users.
+type turns struct {
+	taken *semaphore.Weighted
+	users int // have a turn, or wait for one
+}
+
+// receiver holds the connections to one address. Sender.mu guards it.
 type receiver struct {
-	turns  chan struct{} // has a value for each Send in progress
-	users  int
-	idle   []pooled
-	serial bool // it has dropped pipelined requests, and gets one at a time
+	turns
+	paths       map[string]*turns // those that have users
+	idle        []pooled
+	serialTime  time.Duration
+	serialUntil time.Time
 }
 
 // Sender keeps connections to receivers. Its methods are safe for concurrent use.
@@ -102,13 +128,14 @@ func (s *Sender) Send(ctx context.Context, messages []Message) (statuses []int, 
 	if other := slices.IndexFunc(messages, func(m Message) bool { return m.receiver() != key }); other > 0 {
 		messages = messages[:other]
 	}
-	r := s.join(key)
-	defer s.leave(r)
-	select {
-	case r.turns <- struct{}{}:
-		defer func() { <-r.turns }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	path := messages[0].URL.Path
+	r, onPath := s.join(key, path)
+	defer s.leave(r, path)
+	for _, limit := range [...]*turns{onPath, &r.turns} {
+		if err := limit.taken.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer limit.taken.Release(1)
 	}
 	for {
 		conn, serial := s.takeIdle(r)
@@ -122,7 +149,8 @@ func (s *Sender) Send(ctx context.Context, messages []Message) (statuses []int, 
 			messages = messages[:1]
 		}
 		statuses, reusable, err := conn.send(ctx, messages)
-		s.release(r, conn, reusable && err == nil, err != nil && len(statuses) > 0)
+		s.release(r, conn, reusable && err == nil)
+		s.adjustPipelining(r, statuses, err)
 		switch {
 		case len(statuses) > 0:
 			return statuses, nil
@@ -133,22 +161,30 @@ func (s *Sender) Send(ctx context.Context, messages []Message) (statuses []int, 
 	}
 }
 
-func (s *Sender) join(key receiverKey) *receiver {
+func (s *Sender) join(key receiverKey, path string) (r *receiver, onPath *turns) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.receivers[key]
-	if r == nil {
-		r = &receiver{turns: make(chan struct{}, maxConnections)}
+	if r = s.receivers[key]; r == nil {
+		r = &receiver{turns: turns{taken: semaphore.NewWeighted(maxConnections)}, paths: map[string]*turns{}}
 		s.receivers[key] = r
 	}
+	if onPath = r.paths[path]; onPath == nil {
+		onPath = &turns{taken: semaphore.NewWeighted(maxPathConnections)}
+		r.paths[path] = onPath
+	}
 	r.users++
-	return r
+	onPath.users++
+	return r, onPath
 }
 
-func (s *Sender) leave(r *receiver) {
+func (s *Sender) leave(r *receiver, path string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r.users--
+	r.paths[path].users--
+	if r.paths[path].users == 0 {
+		delete(r.paths, path)
+	}
 }
 
 // takeIdle returns the connection that was used last, if it is still allowed.
@@ -158,19 +194,34 @@ func (s *Sender) takeIdle(r *receiver) (conn pooled, serial bool) {
 	if last := len(r.idle) - 1; last >= 0 && r.idle[last].targets == s.targets.Load() {
 		conn, r.idle = r.idle[last], r.idle[:last]
 	}
-	return conn, r.serial
+	return conn, time.Now().Before(r.serialUntil)
 }
 
-func (s *Sender) release(r *receiver, conn pooled, reusable, brokeOff bool) {
+func (s *Sender) release(r *receiver, conn pooled, reusable bool) {
 	if !reusable {
 		conn.close()
+		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.serial = r.serial || brokeOff
-	if reusable {
-		conn.lastUsed = time.Now()
-		r.idle = append(r.idle, conn)
+	conn.lastUsed = time.Now()
+	r.idle = append(r.idle, conn)
+}
+
+// adjustPipelining takes in the result of a send. What is pipelined behind a refused request overtakes it, and adds to
+// the load of a receiver that has too much already.
+func (s *Sender) adjustPipelining(r *receiver, statuses []int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	hadTrouble := err != nil && len(statuses) > 0 || slices.ContainsFunc(statuses, AsksForRetry)
+	switch {
+	case hadTrouble && len(statuses) == 1 && err == nil:
+		r.serialUntil = time.Now().Add(max(r.serialTime, minSerialTime))
+	case hadTrouble:
+		r.serialTime = min(max(2*r.serialTime, minSerialTime), maxSerialTime)
+		r.serialUntil = time.Now().Add(r.serialTime)
+	case len(statuses) > 1:
+		r.serialTime = 0
 	}
 }
 
@@ -206,7 +257,7 @@ func (s *Sender) closeUnusedFor(d time.Duration) {
 		for len(r.idle) > 0 && time.Since(r.idle[0].lastUsed) >= d {
 			unused, r.idle = append(unused, r.idle[0]), r.idle[1:]
 		}
-		if r.users == 0 && len(r.idle) == 0 {
+		if r.users == 0 && len(r.idle) == 0 && time.Now().After(r.serialUntil) {
 			delete(s.receivers, key)
 		}
 	}
