@@ -33,7 +33,12 @@ func (s *Shape) angleTo(p s2.Point) s1.Angle {
 	return nearest.Angle()
 }
 
-func (s *Shape) encloses(p s2.Point) bool { return s.area != nil && s.area.Contains(geo.AtPoint(p)) }
+func (s *Shape) encloses(p s2.Point) bool {
+	if s.box != nil {
+		return s.box.ContainsPoint(p)
+	}
+	return s.area != nil && s.area.Contains(geo.AtPoint(p))
+}
 
 func (s *Shape) touches(p s2.Point) bool { return s.angleTo(p) <= tolerance }
 

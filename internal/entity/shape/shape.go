@@ -1,15 +1,18 @@
 // Package shape holds the locations of entities, and the spatial relations between them. It is pure.
 //
-// Shapes lie on the sphere, and an edge is the shortest arc between its ends.
+// Shapes lie on the sphere, and an edge is the shortest arc between its ends. A box follows parallels and meridians.
 package shape
 
 import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"strconv"
 	"strings"
 
+	"github.com/golang/geo/r1"
+	"github.com/golang/geo/s1"
 	"github.com/golang/geo/s2"
 	"github.com/paulmach/orb"
 
@@ -22,6 +25,7 @@ type Shape struct {
 	place *geo.Place   // the first vertex
 	paths [][]s2.Point // single points, lines, or closed rings
 	area  *geo.Fence   // what the rings enclose, or nil
+	box   *s2.Rect     // takes the place of area in a box, whose one ring is only close to its parallels
 }
 
 // builder collects a shape from positions whose longitude comes first. After an error, it ignores the rest.
@@ -78,6 +82,28 @@ func (b *builder) addPolygon(rings orb.Polygon) {
 		b.addPath(ring)
 	}
 	b.polygons = append(b.polygons, rings)
+}
+
+// addBox cuts each parallel into arcs of at most a degree, which stray from it by at most about 120 metres.
+func (b *builder) addBox(bound orb.Bound) {
+	west, east := bound.Left(), bound.Right()
+	if !(west < east && east-west <= 360 && bound.Bottom() < bound.Top()) {
+		b.fail("the corners of a box must be on the globe, and differ in latitude and in longitude")
+		return
+	}
+	arcs := int(math.Ceil(east - west))
+	ring := make([]orb.Point, 2*(arcs+1))
+	for i := range arcs + 1 {
+		lon := min(east, west+(east-west)*float64(i)/float64(arcs))
+		ring[i], ring[len(ring)-1-i] = orb.Point{lon, bound.Bottom()}, orb.Point{lon, bound.Top()}
+	}
+	b.addPath(append(ring, ring[0]))
+	low, high := s2.LatLngFromDegrees(bound.Bottom(), west), s2.LatLngFromDegrees(bound.Top(), east)
+	margin := tolerance.Radians()
+	b.box = &s2.Rect{
+		Lat: r1.Interval{Lo: low.Lat.Radians(), Hi: high.Lat.Radians()}.Expanded(margin),
+		Lng: s1.IntervalFromEndpoints(low.Lng.Radians(), high.Lng.Radians()).Expanded(margin),
+	}
 }
 
 func (b *builder) finish() (*Shape, error) {
@@ -186,7 +212,7 @@ func FromPairs(kind string, pairs []string) (*Shape, error) {
 	case kind == "polygon":
 		b.addPolygon(orb.Polygon{positions})
 	case kind == "box" && len(positions) == 2:
-		b.addPolygon(orb.MultiPoint(positions).Bound().ToPolygon())
+		b.addBox(orb.MultiPoint(positions).Bound())
 	default:
 		b.fail("the geometry must be a point of one position, a box of two, a line or a polygon")
 	}
@@ -196,8 +222,8 @@ func FromPairs(kind string, pairs []string) (*Shape, error) {
 // IsPoint reports whether the shape is a single point.
 func (s *Shape) IsPoint() bool { return len(s.paths) == 1 && len(s.paths[0]) == 1 }
 
-// HasArea reports whether the shape is made of polygons.
-func (s *Shape) HasArea() bool { return s.area != nil }
+// HasArea reports whether the shape is a box, or made of polygons.
+func (s *Shape) HasArea() bool { return s.area != nil || s.box != nil }
 
 // Place is the point itself, or the middle of a larger shape.
 func (s *Shape) Place() *geo.Place {
@@ -216,6 +242,9 @@ func (s *Shape) Bound() s2.Cap {
 		return s.area.Bound()
 	}
 	bound := s2.EmptyRect()
+	if s.box != nil {
+		bound = s2.Rect{Lat: s.box.Lat.Intersection(s2.FullRect().Lat), Lng: s.box.Lng}
+	}
 	for _, path := range s.paths {
 		bounder := s2.NewRectBounder()
 		for _, vertex := range path {
