@@ -22,6 +22,10 @@ const (
 	idleSubscriptions = 10_000
 	batchSize         = 1000
 	drainTimeout      = time.Minute
+	idleCPUTime       = 30 * time.Millisecond // in a second
+	// scaleRunFactor makes a run of the scale load long enough for several garbage collections. With a million entities
+	// one takes a second, so the cost of a short run would say only whether it had met one.
+	scaleRunFactor = 10
 )
 
 // The loads.
@@ -41,7 +45,7 @@ func run(ctx context.Context, r *rig.Rig) error {
 		"of a random entity, answered once it is on disk. The baseline is a Go HTTP handler that only decodes the same update. "+
 		"A cost is the server's whole CPU time for each request.", connections)
 	place, _ := r.Place(1)
-	t := &trial{Rig: r, place: place}
+	t := &trial{Rig: r, place: place, runs: r.Runs, duration: r.Duration}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // The load then fits on a core that the server leaves free.
 	if r.Wants(ratesLoad) {
 		if err := t.withNode(ctx, t.rates); err != nil {
@@ -49,6 +53,7 @@ func run(ctx context.Context, r *rig.Rig) error {
 		}
 	}
 	if r.Wants(scaleLoad) {
+		t.runs, t.duration = 1, scaleRunFactor*r.Duration
 		return t.withNode(ctx, t.scale)
 	}
 	return nil
@@ -59,6 +64,9 @@ type trial struct {
 	place   rig.Placement
 	node    *rig.Server
 	address string // of the node's NGSI listener
+
+	runs     int
+	duration time.Duration // of each
 }
 
 type sample struct {
@@ -96,11 +104,11 @@ func (t *trial) addSensors(ctx context.Context, from, to int) error {
 // measure returns the median run of a load. finish, unless it is nil, waits for the work that a run has left.
 func (t *trial) measure(ctx context.Context, name string, server *rig.Server, address string, load call, finish func(int64) error) (sample, error) {
 	t.Logf("ngsi: %s", name)
-	runs := make([]sample, t.Runs)
+	runs := make([]sample, t.runs)
 	for i := range runs {
 		before, beforeErr := server.CPUTime()
 		start := time.Now()
-		done, err := drive(ctx, address, connections, lasting(t.Duration, load))
+		done, err := drive(ctx, address, connections, lasting(t.duration, load))
 		if err == nil && finish != nil {
 			err = finish(done)
 		}
@@ -171,16 +179,29 @@ func (t *trial) rates(ctx context.Context) error {
 	return nil
 }
 
+// awaitIdle waits for the compactions that writes have left, which would otherwise be charged to the next load.
+func (t *trial) awaitIdle() error {
+	for deadline := time.Now().Add(drainTimeout); time.Now().Before(deadline); {
+		before, beforeErr := t.node.CPUTime()
+		time.Sleep(time.Second)
+		after, afterErr := t.node.CPUTime()
+		if err := cmp.Or(beforeErr, afterErr); err != nil || after-before <= idleCPUTime {
+			return err
+		}
+	}
+	return fmt.Errorf("the node is still busy %v after its load", drainTimeout)
+}
+
 func (t *trial) scale(ctx context.Context) error {
 	names, loads := []string{"Update", "Query by value", "Query by place"}, []func(int) call{update, queryByValue, queryByPlace}
 	rows, costs, memory, have := [][]string{}, make([][]time.Duration, len(loads)), []string{"Memory"}, 0
 	for _, sensors := range []int{100_000, 1_000_000} {
-		if err := t.addSensors(ctx, have, sensors); err != nil {
+		if err := cmp.Or(t.addSensors(ctx, have, sensors), t.awaitIdle()); err != nil {
 			return err
 		}
 		have = sensors
 		for i, load := range loads {
-			got, err := t.measure(ctx, names[i], t.node, t.address, load(sensors), nil)
+			got, err := t.measure(ctx, names[i], t.node, t.address, load(sensors), func(int64) error { return t.awaitIdle() })
 			if err != nil {
 				return err
 			}
@@ -195,6 +216,7 @@ func (t *trial) scale(ctx context.Context) error {
 	for i, cost := range costs {
 		rows = append(rows, []string{names[i], micros(cost[0]), micros(cost[1]), fmt.Sprintf("%.2f", cost[1].Seconds()/cost[0].Seconds())})
 	}
+	t.Printf("Each of these costs is of one run of %v, with the compactions that it leaves.", t.duration)
 	t.Table([]string{"Cost; a query finds five", "100,000 entities", "1,000,000", "Ratio"}, append(rows, append(memory, "")))
 	return nil
 }
