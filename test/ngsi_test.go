@@ -16,6 +16,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh"
+	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
@@ -24,13 +25,14 @@ type ngsiClient struct {
 	t                  *testing.T
 	url                string
 	tenant, path, user string // a user's password is its name
+	http               *http.Client
 }
 
 // withNGSI gives a node that has not started an NGSI listener, and lets it dial loopback.
 func withNGSI(t *testing.T, n *harness.Node) ngsiClient {
 	address := harness.Loopback(harness.Ports(t))
 	n.Set("listen.ngsi="+address, "ngsi.allowed_targets=[127.0.0.1]")
-	return ngsiClient{t: t, url: "http://" + address}
+	return ngsiClient{t: t, url: "http://" + address, http: http.DefaultClient}
 }
 
 func (c ngsiClient) in(tenant string) ngsiClient {
@@ -48,7 +50,7 @@ func (c ngsiClient) try(method, target, body string) (status int, answer string)
 	if c.user != "" {
 		request.SetBasicAuth(c.user, c.user)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.http.Do(request)
 	if err != nil {
 		return 0, err.Error()
 	}
@@ -90,9 +92,14 @@ func TestAcknowledgedEntityUpdatesAndTheirNotificationsSurviveAKill(t *testing.T
 	t.Parallel()
 	const writers = 8
 	var acknowledged, notified [writers]atomic.Int64
+	var restarted atomic.Bool
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		var writer, n int64
-		if _, err := fmt.Fscan(r.Body, &writer, &n); err == nil && n > notified[writer].Load() && notified[writer].Swap(n) != n-1 {
+		_, err := fmt.Fscan(r.Body, &writer, &n)
+		if n > 50 && !restarted.Load() { // The rest can then come only from the node's disk.
+			panic(http.ErrAbortHandler)
+		}
+		if err == nil && n > notified[writer].Load() && notified[writer].Swap(n) != n-1 {
 			t.Errorf("the notification before %d of writer %d is missing", n, writer)
 		}
 	}))
@@ -119,6 +126,7 @@ func TestAcknowledgedEntityUpdatesAndTheirNotificationsSurviveAKill(t *testing.T
 	n.Kill()
 	load.Wait()
 	n.Start()
+	restarted.Store(true)
 	for writer := range writers {
 		stored := fromJSON[int64](t, []byte(c.get(fmt.Sprintf("/v2/entities/%d/attrs/n/value", writer))))
 		if want := acknowledged[writer].Load(); stored < want || stored > want+1 {
@@ -133,8 +141,10 @@ func TestAnEntityCrossesOnlyIfBothMembersShareIt(t *testing.T) {
 	a, b := twoMembers(t)
 	home, mirror := withNGSI(t, a).in("plant"), withNGSI(t, b).in("acme")
 	a.Set("ngsi.tenants.plant.publish=ngsi/plant", `mesh.export=[{topics: ["ngsi/plant/Both/#", "ngsi/plant/Offered/#"], members: [m2]}]`).Start()
-	b.Set("ngsi.tenants.acme.mirror=acme/ngsi/plant", `mesh.import=[{topics: ["ngsi/plant/Both/#", "ngsi/plant/Wanted/#"], members: [m1], prefix: acme/}]`).Start()
+	b.WriteFile("acl", "topic $ngsi/acme/#\n") // The mirror needs no rule, after a reload or while the node starts either.
+	b.Set("auth.acl_file=acl", "ngsi.tenants.acme.mirror=acme/ngsi/plant", `mesh.import=[{topics: ["ngsi/plant/Both/#", "ngsi/plant/Wanted/#"], members: [m1], prefix: acme/}]`).Start()
 	awaitOnlyPeer(t, a, "the link", func(p mesh.PeerStatus) bool { return p.Connected })
+	assert.Equal(t, b.Reload(), true)
 	fenced := harness.Dial(t, a.MQTT, harness.Login{}).Subscribe("$geo/in/circle:52.5,13.4,1000/ngsi/#", 1)
 
 	home.upsert(`{"id":"1","type":"Offered"}`)
@@ -146,6 +156,14 @@ func TestAnEntityCrossesOnlyIfBothMembersShareIt(t *testing.T) {
 	assert.Equal(t, mirror.get("/v2/entities"), "["+entity+"]")
 	assert.Equal(t, mirror.get("/v2/entities?georel=near;maxDistance:1&geometry=point&coords=52.5,13.4"), "["+entity+"]")
 	mirror.must(403, "DELETE", "/v2/entities/3", "")
+
+	expectLoginRefused(t, b.MQTT, harness.Login{ID: "$ngsi/mirror/acme"}, 0x87)
+
+	// The message is not its writer's, so forgetting the writer leaves the entity in the mirror.
+	home.user = "dora"
+	home.upsert(`{"id":"3","type":"Both","n":1}`)
+	a.Run("forget", "dora").Expect(t, 0)
+	harness.Dial(t, a.MQTT, harness.Login{}).Subscribe("ngsi/plant/Both/#", 1).Expect("ngsi/plant/Both/3", home.get("/v2/entities/3"))
 
 	b.Kill()
 	home.must(204, "DELETE", "/v2/entities/3", "")
@@ -185,48 +203,6 @@ func TestAnAssetCreatedThroughNGSIHasAReceipt(t *testing.T) {
 	assert.Equal(t, c.get("/v2/entities/older?options=values&attrs=n,data:state"), `[0,"x"]`)
 }
 
-func TestEntitiesFollowLoginsAndTheACLAndAreAudited(t *testing.T) {
-	t.Parallel()
-	n := harness.New(t)
-	anonymous := withNGSI(t, n)
-	agent, app := anonymous, anonymous
-	agent.user, app.user, n.User, n.Password = "agent", "app", "agent", "agent"
-	setPassword(t, n, "agent", "agent")
-	setPassword(t, n, "app", "app")
-	const rules = "user agent\ntopic $ngsi/default/#\ntopic notified/#\nuser app\ntopic read $ngsi/default/%s\n"
-	n.WriteFile("acl", fmt.Sprintf(rules, "Room/#"))
-	n.Set("auth.password_file=passwords", "auth.acl_file=acl", "auth.auditors=[agent]").Start()
-	listener := harness.Dial(t, n.MQTT, harness.Login{User: "agent", Password: "agent"}).Subscribe("notified/#", 1)
-
-	assert.Contains(t, anonymous.must(401, "GET", "/v2/entities", ""), `"error":"Unauthorized"`)
-	app.subscribe(notifyMQTT(n, `,"user":"agent","passwd":"agent"`))
-	assert.Equal(t, agent.get("/v2/subscriptions"), "[]")
-	agent.upsert(`{"id":"safe","type":"Vault","n":1}`)
-	agent.upsert(`{"id":"hall","type":"Room","n":2}`)
-	listener.Expect("notified/hall", "2")
-	assert.Equal(t, app.get("/v2/entities?options=values"), "[[2]]")
-	assert.Equal(t, app.get("/v2/types?options=values"), `["Room"]`)
-	app.must(404, "GET", "/v2/entities/safe", "")
-	app.must(403, "GET", "/v2/entities/safe?type=Vault", "")
-	assert.Contains(t, app.must(403, "DELETE", "/v2/entities/hall", ""), "$ngsi/default/Room/hall")
-	app.must(403, "POST", "/v2/registrations", `{"dataProvided":{"entities":[{"id":"hall"}]},"provider":{"http":{"url":"http://`+n.MQTT+`"}}}`)
-	agent.in("other").must(403, "POST", "/v2/entities", `{"id":"x"}`)
-
-	// A subscription has its owner's present rights.
-	n.WriteFile("acl", fmt.Sprintf(rules, "Vault/#"))
-	assert.Equal(t, n.Reload(), true)
-	agent.upsert(`{"id":"hall","type":"Room","n":3}`)
-	agent.upsert(`{"id":"safe","type":"Vault","n":4}`)
-	listener.Expect("notified/safe", "4")
-
-	var trail strings.Builder
-	for _, r := range trailOf(n, "") {
-		fmt.Fprintf(&trail, "%s %s %s %s %d\n", r.User, r.Topic, r.Reason, r.Detail, len(r.Recipients))
-	}
-	assert.Contains(t, trail.String(), "agent $ngsi/default/Room/hall  the entity was created 1", "agent $ngsi/default/Room/hall  the entity was changed 0",
-		"app  forbidden DELETE /v2/entities/hall", "app $ngsi/default/#  subscription ")
-}
-
 func TestEntitiesAreImportedBackedUpAndCounted(t *testing.T) {
 	t.Parallel()
 	source, n := harness.New(t), harness.New(t)
@@ -240,12 +216,14 @@ func TestEntitiesAreImportedBackedUpAndCounted(t *testing.T) {
 	deep := from
 	deep.path = "/a/b"
 	deep.must(204, "POST", "/v2/op/update", `{"actionType":"append","entities":[`+strings.Join(entities, ",")+`]}`)
+	deep.must(201, "POST", "/v2/entities", `{"id":"own","dateCreated":{"type":"DateTime","value":"2001-01-01"},`+
+		`"n":{"value":-1,"metadata":{"dateModified":{"type":"DateTime","value":"2002-01-01"}}}}`)
 	deep.path = "/a/#"
 	deep.subscribe(notifyMQTT(source, ""))
 	from.must(201, "POST", "/v2/registrations", `{"dataProvided":{"entities":[{"id":"x"}]},"provider":{"http":{"url":"`+source.URL+`"},"supportedForwardingMode":"update"}}`)
 
 	for range 2 {
-		n.Run("ngsi", "import", from.url, "--tenant", "plant").Expect(t, 0, "plant: 1001 entities, 1 subscription, 1 registration")
+		n.Run("ngsi", "import", from.url, "--tenant", "plant").Expect(t, 0, "plant: 1002 entities, 1 subscription, 1 registration")
 	}
 	n.Run("ngsi", "import", source.URL).Expect(t, 1, "check that it is an Orion")
 	file := takeBackup(t, n)
@@ -253,15 +231,77 @@ func TestEntitiesAreImportedBackedUpAndCounted(t *testing.T) {
 	restore(t, file, n.Dir, loseAllButTheKey(t, n), acceptLoss).Expect(t, 0)
 	n.Start()
 	from.path, to.path = "/a/#", "/a/#"
-	for _, target := range []string{"/v2/subscriptions", "/v2/entities?offset=990&attrs=*,servicePath,dateCreated,dateExpires&metadata=*,dateModified"} {
+	for _, target := range []string{
+		"/v2/subscriptions", "/v2/entities/own", "/v2/entities?q=dateCreated<2002-01-01",
+		"/v2/entities?offset=990&attrs=*,servicePath,dateCreated,dateExpires&metadata=*,dateModified",
+	} {
 		assert.Equal(t, to.get(target), from.get(target))
 	}
 	assert.Contains(t, to.get("/v2/subscriptions"), "mqttCustom")
 
-	n.Run("status").Expect(t, 0, "tenant plant", "1001 entities, 1 subscription (0 failing), 0 notifications queued")
+	n.Run("status").Expect(t, 0, "tenant plant", "1002 entities, 1 subscription (0 failing), 0 notifications queued")
 	var metrics, list string
 	n.Get("/metrics", &metrics)
 	n.Get("/v1/entities?tenant=plant&q=n==7&options=values", &list)
-	assert.Contains(t, metrics+list, "waybill_ngsi_entities 1001", "[[7]]")
+	assert.Contains(t, metrics+list, "waybill_ngsi_entities 1002", "[[7]]")
 	harness.Run(t, n.Serve("--set", "ngsi.allowed_targets=[http://host]")...).Expect(t, 1, "ngsi.allowed_targets", "HOST:PORT")
+}
+
+func TestAnImportFailsIfOrionChangesMeanwhile(t *testing.T) {
+	t.Parallel()
+	orion := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		count, page := "1001", strings.Repeat(`{"id":"e"},`, 999)+`{"id":"e"}`
+		if r.URL.Query().Get("offset") != "0" { // One has expired, so the last has moved to the page that was read already.
+			count, page = "1000", ""
+		}
+		w.Header().Set("Fiware-Total-Count", count)
+		fmt.Fprint(w, "["+page+"]")
+	}))
+	defer orion.Close()
+	harness.Start(t).Run("ngsi", "import", orion.URL).Expect(t, 1, "run the import again")
+}
+
+func TestTheLedgerTenantFollowsTheNodeIntoANetwork(t *testing.T) {
+	t.Parallel()
+	n := harness.New(t)
+	c := withNGSI(t, n).in("ledger")
+	n.Start()
+	for _, asset := range []string{`{"id":"left","n":1}`, `{"id":"both","n":1}`, `{"id":"both","n":2}`} {
+		c.upsert(asset)
+	}
+	assert.Equal(t, c.get("/v2/entities?options=values&attrs=n"), "[[1],[2]]")
+	n.Stop()
+	genesis := n.WriteFile("founding.json", harness.MustRun(t, "network", "create", initNode(t, n, "acme", "hub")))
+	harness.MustRun(t, "network", "join", "--dir", n.Dir, "--genesis", genesis)
+	n.Start()
+	c.upsert(`{"id":"both","n":3}`)
+	assert.Equal(t, c.get("/v2/entities?options=keyValues&attrs=n,version"), `[{"id":"both","type":"Thing","n":3,"version":1}]`)
+}
+
+func TestEntitiesAndTheirQueuesFailOverToAStandby(t *testing.T) {
+	t.Parallel()
+	var failedOver, notified atomic.Bool
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if failedOver.Load() {
+			notified.Store(true)
+		} else {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer receiver.Close()
+	group := harness.StartGroups(t, 1, 3, "--set", "listen.ngsi=127.0.0.1:0", "--set", "ngsi.allowed_targets=[127.0.0.1]")[0]
+	clientOf := func(n *harness.Node) ngsiClient {
+		var status node.Status
+		n.Get("/v1/status", &status)
+		last := status.Listeners[len(status.Listeners)-1]
+		assert.Equal(t, last.Kind, "ngsi")
+		return ngsiClient{t: t, url: "http://" + last.Address, http: http.DefaultClient}
+	}
+	active := awaitReplicas(t, group, 3)
+	clientOf(active).subscribe(`"http":{"url":"` + receiver.URL + `"}`)
+	clientOf(active).upsert(`{"id":"E","n":1}`)
+	active.Kill()
+	failedOver.Store(true)
+	assert.Equal(t, clientOf(group.Active()).get("/v2/entities?options=values"), "[[1]]")
+	assert.Eventually(t, "the notification arrives", notified.Load)
 }

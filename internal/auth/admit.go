@@ -35,6 +35,17 @@ func (g *Guard) admit(login *mqtt.Login, grant mqtt.Grant) (mqtt.Grant, *mqtt.Re
 	return admitted, nil
 }
 
+// StillAdmits is false for a user who once logged in by a method, and has since been banned, disabled or removed. It
+// is for what goes on in a user's name without a connection.
+func (g *Guard) StillAdmits(user string, method Method) bool {
+	policy := g.Policy()
+	if managed := g.managedUser(policy, user); managed != nil && managed.Disabled {
+		return false
+	}
+	isRemoved := method == MethodPassword && policy.VerifiesNames() && g.accountOf(policy, user) == nil
+	return !isRemoved && g.directory.FindBan("", user, netip.Addr{}) == nil
+}
+
 // checkBans spares an admin's HTTP requests the ban of an address, since nobody could lift one that covers all admins.
 func (g *Guard) checkBans(login *mqtt.Login, grant mqtt.Grant) *mqtt.Refusal {
 	addr := login.Conn.Remote.Addr()

@@ -83,34 +83,39 @@ type Page struct {
 type hit struct {
 	record string
 	keys   []value.Value
+	rank   int // in the order of creation
 }
 
 // Search finds a page of entities.
 func (s *Store) Search(ctx context.Context, tenantName string, search *Search) (page Page, err error) {
 	var hits []hit
-	wanted := search.Offset + search.Limit
+	wanted, order := search.Offset+search.Limit, search.Order
+	if search.Offset >= s.countEntities(tenantName) {
+		order = nil // The page is empty in any order.
+	}
 	sortAndTrim := func() {
-		slices.SortStableFunc(hits, func(a, b hit) int { return compareHits(a, b, search.Order) })
+		slices.SortFunc(hits, func(a, b hit) int { return compareHits(a, b, order) })
 		hits = hits[:min(len(hits), wanted)]
 	}
-	err = s.scan(ctx, tenantName, search, len(search.Order) > 0, func(record string, e *model.Entity) bool {
+	err = s.scan(ctx, tenantName, search, len(order) > 0, func(record string, e *model.Entity) bool {
 		page.Total++
-		if len(search.Order) == 0 {
+		if len(order) == 0 {
 			if search.Offset < page.Total && page.Total <= wanted {
 				hits = append(hits, hit{record: record})
 			}
 			return page.Total < wanted || search.Count
 		}
-		keys := make([]value.Value, len(search.Order))
-		for i, key := range search.Order {
+		keys := make([]value.Value, len(order))
+		for i, key := range order {
 			keys[i] = key.Of(e, &search.Filter)
 		}
-		if hits = append(hits, hit{record, keys}); len(hits) > 2*wanted+firstBudget {
+		hits = append(hits, hit{record, keys, page.Total})
+		if len(hits) > 2*wanted+firstBudget {
 			sortAndTrim()
 		}
 		return true
 	})
-	if len(search.Order) > 0 {
+	if len(order) > 0 {
 		sortAndTrim()
 		hits = hits[min(len(hits), search.Offset):]
 	}
@@ -130,7 +135,17 @@ func compareHits(a, b hit, order []query.OrderKey) int {
 			return result
 		}
 	}
-	return 0
+	return cmp.Compare(a.rank, b.rank)
+}
+
+func (s *Store) countEntities(tenantName string) int {
+	t := s.findTenant(tenantName)
+	if t == nil {
+		return 0
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.entities
 }
 
 // Each visits every entity that a search's Filter and Allow pick, the oldest first. The entity is on loan, but its
@@ -219,11 +234,14 @@ func (t *tenant) slotsOf(subjects query.Subjects) (slots []*slot) {
 // collect returns the entities of a plan, unless it has more postings than the budget.
 func collect(index *btree.BTreeG[posting], plan query.Plan, budget int) (slots []*slot, isWhole bool) {
 	for _, span := range plan {
-		visitSpan(index, span, 0, func(found *slot) bool {
-			slots = append(slots, found)
-			return len(slots) <= budget
+		visitPostings(index, span, 0, func(found posting) bool {
+			if span.Admits(found.Key) {
+				slots = append(slots, found.slot)
+			}
+			budget--
+			return budget >= 0
 		})
-		if len(slots) > budget {
+		if budget < 0 {
 			return nil, false
 		}
 	}

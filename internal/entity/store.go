@@ -31,7 +31,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/entity/deliver"
 	"github.com/waybill-broker/waybill/internal/entity/model"
 	"github.com/waybill-broker/waybill/internal/mqtt"
@@ -53,8 +52,8 @@ type Broker interface {
 type Txn interface {
 	Batch() *store.Batch
 	NewMessageID() mqtt.MessageID
-	// Publish publishes for a user whose rights have been checked, and returns the queues that the message has filled.
-	Publish(user string, m *mqtt.Message) ([]*mqtt.Backpressure, *mqtt.Refusal)
+	// Publish publishes in the node's own name, and returns the queues that the message has filled.
+	Publish(m *mqtt.Message) ([]*mqtt.Backpressure, *mqtt.Refusal)
 	// Record adds to the audit trail. It also counts and logs a recipient's copy that was dropped.
 	Record(action *mqtt.Action)
 }
@@ -70,8 +69,8 @@ type Options struct {
 	MaxBytes   int64 // of all entities, subscriptions and registrations in memory
 	QueueBytes int64 // of the notifications that wait for one subscription
 
-	// Principal gives the present rights of the owner of a subscription.
-	Principal func(*Document) *auth.Principal
+	// MayRead reports whether the owner of a subscription may read an entity now. It must not call the store.
+	MayRead func(*Document, model.Key) bool
 	// Message returns the MQTT message for a change, or nil if there is to be none.
 	Message func(tenant string, change *model.Change) *mqtt.Message
 	// CompileSubscription and CompileRegistration read the Spec of a Document.

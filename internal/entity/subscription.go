@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/entity/deliver"
 	"github.com/waybill-broker/waybill/internal/entity/model"
 	"github.com/waybill-broker/waybill/internal/entity/query"
@@ -26,6 +27,7 @@ type Document struct {
 	Tenant string          `json:"-"`
 	ID     string          `json:"-"`
 	Owner  string          `json:"owner"`           // the user who made it
+	Login  auth.Method     `json:"login,omitempty"` // how the owner proved its name
 	Token  *mqtt.Token     `json:"token,omitempty"` // what the owner's token said, if it logged in by one
 	Scope  query.Scope     `json:"scope"`
 	Spec   json.RawMessage `json:"spec"` // in the adapter's own format
@@ -89,7 +91,7 @@ func (t *Trigger) firesOn(c *model.Change) bool {
 	default:
 		fires = t.Alterations&model.Unchanged != 0 && anyTouched || t.Alterations&model.Changed != 0 && anyChanged
 	}
-	return fires && t.Filter.MatchesKey(c.Entity.Key) && t.Filter.Matches(&c.Entity)
+	return fires && t.Filter.MatchesKey(c.Entity.Key) && t.Filter.MatchesChange(c)
 }
 
 // Status says whether a subscription fires.

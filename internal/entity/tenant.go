@@ -104,7 +104,7 @@ func newTenant(name string) *tenant {
 
 func (t *tenant) key(parts ...string) []byte { return []byte(t.prefix + strings.Join(parts, "")) }
 
-// entityKey is valid until the next call of it or of queueKey.
+// entityKey is valid until rowKey is used again.
 func (t *tenant) entityKey(number uint64) []byte {
 	t.rowKey = binary.BigEndian.AppendUint64(append(append(t.rowKey[:0], t.prefix...), entityRow...), number)
 	return t.rowKey
@@ -205,10 +205,14 @@ func surelyHas(terms []query.Term, term query.Term) bool {
 	return len(terms) <= maxComparedTerms && slices.Contains(terms, term)
 }
 
-// visitSpan visits the postings of a span in order, from the entity after a number on, until visit returns false.
+// visitSpan visits the entities of a span in order, from the one after a number on, until visit returns false.
 func visitSpan(index *btree.BTreeG[posting], span query.Span, after uint64, visit func(*slot) bool) {
+	visitPostings(index, span, after, func(p posting) bool { return visit(p.slot) })
+}
+
+func visitPostings(index *btree.BTreeG[posting], span query.Span, after uint64, visit func(posting) bool) {
 	from := posting{Term: query.Term{Column: span.Column, Key: span.Low}, number: after + 1}
-	index.AscendGreaterOrEqual(from, func(p posting) bool { return p.Column == span.Column && p.Key <= span.High && visit(p.slot) })
+	index.AscendGreaterOrEqual(from, func(p posting) bool { return p.Column == span.Column && p.Key <= span.High && visit(p) })
 }
 
 func (t *tenant) stats() TenantStats {

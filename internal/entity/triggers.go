@@ -227,13 +227,13 @@ type spanSet struct {
 }
 
 type filedSpan struct {
-	low, high uint64
-	highest   uint64 // in the subtree of which this is the root
-	sub       *subscription
+	query.Span
+	highest uint64 // in the subtree of which this is the root
+	sub     *subscription
 }
 
 func (s *spanSet) add(span query.Span, sub *subscription) {
-	s.spans, s.sorted = append(s.spans, filedSpan{low: span.Low, high: span.High, sub: sub}), false
+	s.spans, s.sorted = append(s.spans, filedSpan{Span: span, sub: sub}), false
 }
 
 // remove returns how many spans are left.
@@ -244,7 +244,7 @@ func (s *spanSet) remove(sub *subscription) int {
 
 func (s *spanSet) visit(key uint64, found func(*subscription)) {
 	if !s.sorted {
-		slices.SortFunc(s.spans, func(a, b filedSpan) int { return cmp.Compare(a.low, b.low) })
+		slices.SortFunc(s.spans, func(a, b filedSpan) int { return cmp.Compare(a.Low, b.Low) })
 		setHighest(s.spans)
 		s.sorted = true
 	}
@@ -256,7 +256,7 @@ func setHighest(tree []filedSpan) uint64 {
 		return 0
 	}
 	root := len(tree) / 2
-	tree[root].highest = max(tree[root].high, setHighest(tree[:root]), setHighest(tree[root+1:]))
+	tree[root].highest = max(tree[root].High, setHighest(tree[:root]), setHighest(tree[root+1:]))
 	return tree[root].highest
 }
 
@@ -266,8 +266,8 @@ func visitTree(tree []filedSpan, key uint64, found func(*subscription)) {
 		return
 	}
 	visitTree(tree[:root], key, found)
-	if tree[root].low <= key {
-		if key <= tree[root].high {
+	if tree[root].Low <= key {
+		if key <= tree[root].High && tree[root].Admits(key) {
 			found(tree[root].sub)
 		}
 		visitTree(tree[root+1:], key, found)

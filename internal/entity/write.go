@@ -153,10 +153,9 @@ func (w *write) match() {
 	if t.fired = t.triggers.appendCandidates(t.fired, w.change); len(t.fired) == 0 {
 		return
 	}
-	e, now := &w.change.Entity, w.store.nodeTime()
-	topic := Topic(t.name, e.Type, e.ID)
+	now := w.store.nodeTime()
 	t.fired = slices.DeleteFunc(t.fired, func(sub *subscription) bool {
-		return !sub.isReady(now) || !sub.trigger.firesOn(w.change) || !w.store.opt.Principal(&sub.Document).CanRead(topic)
+		return !sub.isReady(now) || !sub.trigger.firesOn(w.change) || !w.store.opt.MayRead(&sub.Document, w.change.Entity.Key)
 	})
 }
 
@@ -181,7 +180,7 @@ func (w *write) commit() error {
 	var refusal *mqtt.Refusal
 	s.opt.Broker.Update(func(tx Txn) {
 		if published != nil {
-			if w.full, refusal = tx.Publish(w.origin.User, published); refusal != nil {
+			if w.full, refusal = tx.Publish(published); refusal != nil {
 				return
 			}
 		}
@@ -194,7 +193,8 @@ func (w *write) commit() error {
 		case model.Deleted:
 			batch.Delete(t.entityKey(w.slot.number))
 		}
-		if change.Alteration != model.Unchanged || event != nil {
+		// With replicas, a write that changes nothing waits for a commit too, which one that has been replaced cannot make.
+		if change.Alteration != model.Unchanged || event != nil || s.opt.Store.Replicated() {
 			t.lastCommit = batch.Barrier()
 		}
 		audited.ID = tx.NewMessageID()
@@ -272,7 +272,8 @@ func (s *Store) deleteSomeExpired(t *tenant) (more bool) {
 	return len(due) == expiredAtOnce
 }
 
-// Republish publishes the message that render gives for each entity of a tenant, without changing any.
+// Republish publishes the message that render gives for each entity of a tenant, without changing any. It goes on
+// after a message that is refused, and returns the first refusal.
 func (s *Store) Republish(tenantName string, render func(*model.Entity) *mqtt.Message) error {
 	t := s.findTenant(tenantName)
 	if t == nil {
@@ -282,17 +283,18 @@ func (s *Store) Republish(tenantName string, render func(*model.Entity) *mqtt.Me
 	defer t.mu.Unlock()
 	var err error
 	visitSpan(t.index, new(query.Filter).Base(), 0, func(next *slot) bool {
-		if err = t.previous.Decode(next.current.Load().record); err != nil {
+		if decodeErr := t.previous.Decode(next.current.Load().record); decodeErr != nil {
+			err = decodeErr
 			return false
 		}
 		m := render(&t.previous)
 		s.opt.Broker.Update(func(tx Txn) {
-			if _, refusal := tx.Publish("", m); refusal != nil {
+			if _, refusal := tx.Publish(m); refusal != nil && err == nil {
 				err = refusal
 			}
 		})
 		s.opt.Broker.Throttle()
-		return err == nil
+		return true
 	})
 	return err
 }

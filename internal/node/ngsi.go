@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
@@ -32,9 +33,13 @@ func (n *Node) startNGSI(b *broker.Broker) error {
 	}
 	logins := n.mqttAuthenticator()
 	server, err := ngsi.Start(ngsi.Options{
-		Store: n.store, Broker: b, Assets: n.gateway.Service(), Ledger: n.ledger, Clock: n.clock, Log: n.log, Version: Version(),
+		Store: n.store, Broker: b, Assets: n.gateway.Service(), Ledger: n.ledger, Network: n.identity.Genesis.Network,
+		Clock: n.clock, Log: n.log, Version: Version(),
 		Targets: targets, Tenants: tenants, MaxBytes: int64(n.cfg.NGSI.MaxSize), QueueBytes: int64(n.cfg.Limits.SessionQueue),
 		Principal: func(d *entity.Document) *auth.Principal {
+			if !logins.StillAdmits(d.Owner, d.Login) {
+				return nil
+			}
 			return logins.SessionPrincipal("", mqtt.Grant{User: d.Owner, Token: d.Token}, mqtt.ConnInfo{})
 		},
 	})
@@ -67,6 +72,11 @@ func (n *Node) startNGSI(b *broker.Broker) error {
 		call.Route{Pattern: "POST /v1/entities/import", Access: call.Admin, Handle: n.importEntities},
 	)
 	return nil
+}
+
+// tenantsSeenBy leaves out the tenants in which a caller may read nothing.
+func tenantsSeenBy(who *auth.Principal, tenants []entity.TenantStats) []entity.TenantStats {
+	return slices.DeleteFunc(tenants, func(t entity.TenantStats) bool { return !ngsi.MaySeeTenant(who, t.Tenant) })
 }
 
 func (n *Node) listEntities(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {

@@ -52,9 +52,9 @@ func (n *Node) brokerID() string {
 }
 
 // linkPrincipal gives a link the rights of its local_user. One without has its client id for a user name, and the
-// config that lists its topics is all the permission that it needs.
+// config that lists its topics is all the permission that it needs. So it is for an NGSI mirror.
 func (n *Node) linkPrincipal(client *mqtt.Client) *auth.Principal {
-	if client.User == client.ID {
+	if client.User == client.ID || client.User == auth.NGSIUser {
 		return &auth.Principal{User: client.User, Method: auth.MethodClaimed}
 	}
 	return n.auth.Principal(client.ID, mqtt.Grant{User: client.User}, mqtt.ConnInfo{}, false)

@@ -83,6 +83,8 @@ func (n *Node) listenerStatuses() (list []ListenerStatus) {
 	return list
 }
 
-func (n *Node) getStatus(w http.ResponseWriter, _ *http.Request, _ *call.Caller) error {
-	return call.JSON(w, http.StatusOK, n.Status())
+func (n *Node) getStatus(w http.ResponseWriter, _ *http.Request, caller *call.Caller) error {
+	status := n.Status()
+	status.NGSI = tenantsSeenBy(caller.Principal, status.NGSI)
+	return call.JSON(w, http.StatusOK, status)
 }

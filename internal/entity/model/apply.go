@@ -95,6 +95,25 @@ func (c *Change) Touch(name string) *Touch {
 	return &c.Touched[i]
 }
 
+// Builtin returns the metadata previousValue or actionType, which an attribute has if the write applied to it.
+// Otherwise its value is absent, as it is if c is nil.
+func (c *Change) Builtin(attr, name string) Metadatum {
+	m := Metadatum{Name: name}
+	if c == nil {
+		return m
+	}
+	switch touch := c.Touch(attr); {
+	case touch == nil:
+	case name == "previousValue":
+		m.Type, m.Value = touch.PreviousType, touch.Previous
+	case name == "actionType" && touch.Action == Added:
+		m.Value = value.OfString("append")
+	case name == "actionType":
+		m.Value = value.OfString("update")
+	}
+	return m
+}
+
 // Apply computes what a write at the time now makes of old, which is nil if there is no such entity. It does not
 // change old. An error is an *Error.
 func Apply(old *Entity, m *Mutation, now int64) (*Change, error) {
@@ -163,7 +182,7 @@ func (c *Change) applyAttr(present, given *Attr, m *Mutation, now int64) error {
 		c.remove(present)
 		return nil
 	}
-	next, err := nextAttr(present, given, m)
+	next, err := c.nextAttr(present, given, m)
 	switch {
 	case err != nil:
 		return err
@@ -191,7 +210,7 @@ func (c *Change) applyAttr(present, given *Attr, m *Mutation, now int64) error {
 }
 
 // nextAttr returns an attribute as the write leaves it, less its dates. Its value is absent if there is to be none.
-func nextAttr(present, given *Attr, m *Mutation) (next Attr, err error) {
+func (c *Change) nextAttr(present, given *Attr, m *Mutation) (next Attr, err error) {
 	next = *given
 	var base value.Value
 	if present != nil && !m.replacesAll() {
@@ -207,7 +226,7 @@ func nextAttr(present, given *Attr, m *Mutation) (next Attr, err error) {
 		next.Type = TypeDateTime
 	}
 	if m.Mode != Copy && IsOperator(given.Value) {
-		next.Value, err = evaluate(base, given.Value, next.Type)
+		next.Value, err = evaluate(base, given.Value, next.Type, c.Alteration == Created || m.replacesAll())
 		if err != nil || next.Value.Kind == value.Absent {
 			return next, err
 		}

@@ -32,8 +32,8 @@ func firstMember(v value.Value) (string, value.Value) {
 }
 
 // evaluate applies an operator to base, which is absent for a new attribute. The result is absent if the operator
-// only removes, and there is nothing to remove from.
-func evaluate(base, operator value.Value, typeName string) (value.Value, error) {
+// only removes, and there is nothing to remove from. isFresh is set if the write creates or replaces the whole entity.
+func evaluate(base, operator value.Value, typeName string, isFresh bool) (value.Value, error) {
 	name, operand := firstMember(operator)
 	isObjectOperator := func(name string) bool { return name == "$set" || name == "$unset" }
 	for other := range operator.Members() {
@@ -45,7 +45,7 @@ func evaluate(base, operator value.Value, typeName string) (value.Value, error) 
 	case "$inc", "$mul":
 		return calculate(name, base, operand)
 	case "$min", "$max":
-		return bound(name, base, operand, typeName)
+		return bound(name, base, operand, typeName, isFresh)
 	case "$set", "$unset":
 		return editObject(base, operator.Get("$set"), operator.Get("$unset"))
 	default:
@@ -67,11 +67,12 @@ func calculate(name string, base, operand value.Value) (value.Value, error) {
 	return value.OfNumber(result), nil
 }
 
-func bound(name string, base, operand value.Value, typeName string) (value.Value, error) {
+// bound compares with zero in a fresh entity. An attribute that is added to another starts as the operand.
+func bound(name string, base, operand value.Value, typeName string, isFresh bool) (value.Value, error) {
 	operand, err := Typed(typeName, operand)
 	if base.Kind == value.Absent {
 		base = operand
-		if operand.Kind == value.Number || operand.Kind == value.Date {
+		if isFresh && (operand.Kind == value.Number || operand.Kind == value.Date) {
 			base.Num = 0
 		}
 	}
@@ -99,6 +100,11 @@ func editArray(name string, base, operand value.Value) (value.Value, error) {
 			return base, Errorf(TypeMismatch, "$each and $pullAll take an array")
 		}
 		operands = slices.Collect(list.Items())
+		for modifier := range operand.Members() {
+			if modifier != "$each" && (modifier != "$position" || name != "$push") {
+				return base, Errorf(Invalid, "%s does not support %.40q", name, modifier)
+			}
+		}
 	}
 	switch {
 	case removes:

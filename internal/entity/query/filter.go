@@ -34,9 +34,16 @@ func (f *Filter) MatchesKey(key model.Key) bool {
 func (x *Expression) IsEmpty() bool { return len(x.Conditions) == 0 && x.Geo == nil }
 
 // Matches reports whether the expression is true of an entity.
-func (x *Expression) Matches(e *model.Entity) bool {
+func (x *Expression) Matches(e *model.Entity) bool { return x.matches(e, nil) }
+
+// MatchesChange is Matches for the entity of a change, whose builtin metadata can be tested too.
+func (x *Expression) MatchesChange(change *model.Change) bool {
+	return x.matches(&change.Entity, change)
+}
+
+func (x *Expression) matches(e *model.Entity, change *model.Change) bool {
 	for i := range x.Conditions {
-		if !x.Conditions[i].matches(e) {
+		if !x.Conditions[i].matches(e, change) {
 			return false
 		}
 	}
@@ -137,8 +144,9 @@ type Condition struct {
 	Pattern   *Pattern
 }
 
-func (c *Condition) matches(e *model.Entity) bool {
-	exists, passes := c.visit(c.root(e), c.Path)
+func (c *Condition) matches(e *model.Entity, change *model.Change) bool {
+	var searched int
+	exists, passes := c.visit(c.root(e, change), c.Path, &searched)
 	if c.Test == Exists {
 		return exists != c.Negated
 	}
@@ -146,7 +154,7 @@ func (c *Condition) matches(e *model.Entity) bool {
 }
 
 // root returns the value at which the path starts. A builtin goes before a user's attribute or metadata of its name.
-func (c *Condition) root(e *model.Entity) value.Value {
+func (c *Condition) root(e *model.Entity, change *model.Change) value.Value {
 	if builtin := e.Builtin(c.Attr); builtin.Kind != value.Absent && c.Metadata == "" {
 		return builtin
 	}
@@ -160,11 +168,15 @@ func (c *Condition) root(e *model.Entity) value.Value {
 	if builtin := attr.Builtin(c.Metadata); builtin.Kind != value.Absent {
 		return builtin
 	}
+	if builtin := change.Builtin(c.Attr, c.Metadata).Value; builtin.Kind != value.Absent {
+		return builtin
+	}
 	return attr.Meta(c.Metadata)
 }
 
-// visit reports whether the path leads to a value, and whether one that it leads to passes the test.
-func (c *Condition) visit(v value.Value, path []string) (exists, passes bool) {
+// visit reports whether the path leads to a value, and whether one that it leads to passes the test. searched
+// counts the bytes that the pattern has looked at.
+func (c *Condition) visit(v value.Value, path []string, searched *int) (exists, passes bool) {
 	switch {
 	case v.Kind == value.Array:
 		exists = len(path) == 0
@@ -172,7 +184,7 @@ func (c *Condition) visit(v value.Value, path []string) (exists, passes bool) {
 			if item.Kind == value.Array {
 				continue
 			}
-			found, passed := c.visit(item, path)
+			found, passed := c.visit(item, path, searched)
 			if passed {
 				return true, true
 			}
@@ -182,13 +194,13 @@ func (c *Condition) visit(v value.Value, path []string) (exists, passes bool) {
 	case v.Kind == value.Absent:
 		return false, false
 	case len(path) > 0:
-		return c.visit(v.Get(path[0]), path[1:])
+		return c.visit(v.Get(path[0]), path[1:], searched)
 	default:
-		return true, c.passes(v)
+		return true, c.passes(v, searched)
 	}
 }
 
-func (c *Condition) passes(v value.Value) bool {
+func (c *Condition) passes(v value.Value, searched *int) bool {
 	switch c.Test {
 	case OneOf:
 		return c.Values[v]
@@ -199,7 +211,7 @@ func (c *Condition) passes(v value.Value) bool {
 		}
 		return v.Kind == c.rangeKind() && within(c.Low, v) && within(v, c.High)
 	case Like:
-		return v.Kind == value.String && c.Pattern.Matches(v.Text)
+		return v.Kind == value.String && c.Pattern.matchesMore(v.Text, searched)
 	default:
 		return true
 	}
@@ -262,7 +274,7 @@ func (k OrderKey) Of(e *model.Entity, f *Filter) value.Value {
 	case Distance:
 		return value.OfNumber(e.Location().Distance(f.Geo.Shape))
 	}
-	if v := (&Condition{Attr: k.Name}).root(e); v.Kind != value.Absent {
+	if v := (&Condition{Attr: k.Name}).root(e, nil); v.Kind != value.Absent {
 		return v
 	}
 	return value.OfNull()

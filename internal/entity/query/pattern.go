@@ -11,7 +11,8 @@ import (
 const (
 	// MaxPatternSize bounds the text of a pattern, and the instructions that it compiles to.
 	MaxPatternSize = 5000
-	// maxMatchSteps bounds instructions times bytes, which is the worst that a match can cost.
+	// maxMatchSteps bounds instructions times bytes, which is the worst that the patterns of one expression can cost
+	// for one entity.
 	maxMatchSteps = 16 << 20
 )
 
@@ -21,7 +22,8 @@ type Pattern struct {
 	Literal string
 
 	expression *regexp.Regexp
-	maxText    int // how much of a text it looks at
+	size       int // about the number of its instructions
+	maxText    int // how much text it looks at in one entity
 }
 
 // Compile reads a pattern. It returns nil for the usual ways to write one that matches everything.
@@ -42,7 +44,7 @@ func Compile(text string) (*Pattern, error) {
 		return nil, tooCostly
 	}
 	expression, err := regexp.Compile(text)
-	return &Pattern{Literal: requiredLiteral(tree), expression: expression, maxText: maxMatchSteps / size}, err
+	return &Pattern{Literal: requiredLiteral(tree), expression: expression, size: size, maxText: maxMatchSteps / size}, err
 }
 
 // instructions estimates the size of the compiled pattern, without compiling it.
@@ -77,6 +79,41 @@ func requiredLiteral(tree *syntax.Regexp) (longest string) {
 // Matches reports whether the pattern matches. A large pattern looks only at the start of a long text.
 func (p *Pattern) Matches(text string) bool {
 	return p == nil || p.expression.MatchString(text[:min(len(text), p.maxText)])
+}
+
+// matchesMore is Matches for one of several texts, which share the pattern's bound.
+func (p *Pattern) matchesMore(text string, searched *int) bool {
+	if p == nil {
+		return true
+	}
+	left := p.maxText - *searched
+	*searched += len(text) + 1
+	return left > 0 && p.Matches(text[:min(len(text), left)])
+}
+
+// Size is about the number of instructions of the pattern.
+func (p *Pattern) Size() int {
+	if p == nil {
+		return 0
+	}
+	return p.size
+}
+
+// BoundPatterns makes the patterns of the expression together cost no more than one may. Call it before the first match.
+func (x *Expression) BoundPatterns() error {
+	total := 0
+	for i := range x.Conditions {
+		total += x.Conditions[i].Pattern.Size()
+	}
+	if total > MaxPatternSize {
+		return fmt.Errorf("the patterns are too costly: together they may have %d characters, with each repetition written out", MaxPatternSize)
+	}
+	for i := range x.Conditions {
+		if p := x.Conditions[i].Pattern; p != nil {
+			p.maxText = maxMatchSteps / total
+		}
+	}
+	return nil
 }
 
 // String is the text of the pattern.

@@ -22,8 +22,6 @@ const (
 	// maxAttrTerms is how many terms a compound value may have. A larger one gets a single term, which every plan
 	// for its attribute includes.
 	maxAttrTerms = 32
-	// coveringCells is how many S2 cells a search looks through.
-	coveringCells = 8
 	// boundMargin makes up for rounding and for the tolerance of shapes that touch: a metre.
 	boundMargin = s1.Angle(1 / geo.EarthRadius)
 )
@@ -42,13 +40,22 @@ const (
 type Term struct{ Column, Key uint64 }
 
 // Span is the terms of a column with keys from Low to High, both included.
-type Span struct{ Column, Low, High uint64 }
+type Span struct {
+	Column, Low, High uint64
+	// within, unless it is nil, says that the keys are the cells of points, and that only those inside it are wanted.
+	within *s2.Cap
+}
+
+// Admits reports whether a key from Low to High is wanted. It is far cheaper than testing the key's entity.
+func (s *Span) Admits(key uint64) bool {
+	return s.within == nil || s.within.ContainsPoint(s2.CellID(key).Point())
+}
 
 // Plan is spans that together hold a term of every entity that a filter picks.
 type Plan []Span
 
-func exactly(t Term) Span            { return Span{t.Column, t.Key, t.Key} }
-func wholeColumn(column uint64) Span { return Span{column, 0, math.MaxUint64} }
+func exactly(t Term) Span            { return Span{Column: t.Column, Low: t.Key, High: t.Key} }
+func wholeColumn(column uint64) Span { return Span{Column: column, High: math.MaxUint64} }
 
 func typeTerm(typeName string) Term { return Term{typeColumn, xxhash.Sum64String(typeName)} }
 func pathTerm(path string) Term     { return Term{pathColumn, xxhash.Sum64String(path)} }
@@ -57,7 +64,7 @@ func pathTerm(path string) Term     { return Term{pathColumn, xxhash.Sum64String
 func DeadlineTerm(deadline int64) Term { return Term{deadlineColumn, uint64(deadline)} }
 
 // ExpiredBy is the span of the entities whose deadline has come.
-func ExpiredBy(now int64) Span { return Span{deadlineColumn, 0, uint64(now)} }
+func ExpiredBy(now int64) Span { return Span{Column: deadlineColumn, High: uint64(now)} }
 
 // AppendKeyTerms appends the terms that an entity has for life.
 func AppendKeyTerms(terms []Term, key model.Key) []Term {
@@ -237,7 +244,9 @@ func (c *Condition) plan() Plan {
 	return plan
 }
 
-func (g *Geo) plan() (plan Plan) {
+// plan takes the few large cells around the bound, since a tight covering costs more to compute than the points that it
+// leaves out cost to skip.
+func (g *Geo) plan() Plan {
 	bound := g.Shape.Bound().Expanded(boundMargin)
 	switch g.Relation {
 	case Disjoint:
@@ -245,17 +254,21 @@ func (g *Geo) plan() (plan Plan) {
 	case Near:
 		bound = bound.Expanded(s1.Angle(min(g.MaxDistance/geo.EarthRadius, math.Pi)))
 	}
-	coverer := s2.RegionCoverer{MaxLevel: s2.MaxLevel, LevelMod: 1, MaxCells: coveringCells}
-	var ancestors []s2.CellID
-	for _, cell := range coverer.Covering(bound) {
-		low, high := uint64(cell.RangeMin()), uint64(cell.RangeMax())
-		plan = append(plan, Span{pointColumn, low, high}, Span{regionColumn, low, high})
+	cells := bound.CellUnionBound()
+	ancestors := make([]s2.CellID, 0, 4*s2.MaxLevel)
+	for _, cell := range cells {
 		for level := range cell.Level() {
 			ancestors = append(ancestors, cell.Parent(level))
 		}
 	}
 	slices.Sort(ancestors)
-	for _, cell := range slices.Compact(ancestors) {
+	ancestors = slices.Compact(ancestors)
+	plan := make(Plan, 0, 2*len(cells)+len(ancestors))
+	for _, cell := range cells {
+		low, high := uint64(cell.RangeMin()), uint64(cell.RangeMax())
+		plan = append(plan, Span{Column: pointColumn, Low: low, High: high, within: &bound}, Span{Column: regionColumn, Low: low, High: high})
+	}
+	for _, cell := range ancestors {
 		plan = append(plan, exactly(Term{regionColumn, uint64(cell)}))
 	}
 	return plan

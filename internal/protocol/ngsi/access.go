@@ -22,6 +22,17 @@ func mayWrite(who *auth.Principal, tenant string, key model.Key) bool {
 	return who.Rights == nil || who.CanWrite(entity.Topic(tenant, key.Type, key.ID))
 }
 
+// ownerMay applies mayRead or mayWrite to the owner of a subscription or a registration, as its login and rights are now.
+func (s *Server) ownerMay(may func(*auth.Principal, string, model.Key) bool, d *entity.Document, key model.Key) bool {
+	owner := s.opt.Principal(d)
+	return owner != nil && may(owner, d.Tenant, key)
+}
+
+// MaySeeTenant reports whether a caller may read any entity that a tenant could hold, or is an admin.
+func MaySeeTenant(who *auth.Principal, tenant string) bool {
+	return who.Rights == nil || who.IsAdmin() || who.Rights.CanSubscribe(filterOf(tenant, "", ""))
+}
+
 // filterOf is the topic filter for the entities of a type and an id, either of which may be empty.
 func filterOf(tenant, typeName, id string) string {
 	return "$ngsi/" + tenant + "/" + cmp.Or(entity.TopicLevel(typeName), "+") + "/" + cmp.Or(entity.TopicLevel(id), "+")
@@ -63,5 +74,5 @@ func (q *request) owns(d *entity.Document) bool { return d.Owner == q.who.User |
 
 // newDocument starts a subscription or a registration of the caller's.
 func (q *request) newDocument(scope query.Scope) entity.Document {
-	return entity.Document{Tenant: q.tenant, Owner: q.who.User, Token: q.who.Token, Scope: scope}
+	return entity.Document{Tenant: q.tenant, Owner: q.who.User, Login: q.who.Method, Token: q.who.Token, Scope: scope}
 }

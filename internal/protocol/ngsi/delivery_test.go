@@ -116,6 +116,73 @@ func TestReceiversThatCloseOrAskForARetryLoseNothing(t *testing.T) {
 	}
 }
 
+// holdBacklog has the peer answer nothing until release is called, and then pass the number of each call to answer.
+func (r *rig) holdBacklog(answer func(w http.ResponseWriter, call int32)) (release func()) {
+	var calls atomic.Int32
+	released := make(chan struct{})
+	r.answerWith(func(w http.ResponseWriter, _ *http.Request) {
+		<-released
+		answer(w, calls.Add(1))
+	})
+	return func() { close(released) }
+}
+
+func TestADeadServiceDelaysNoOtherAtItsAddress(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	live, ended := make(chan struct{}, 2), make(chan struct{})
+	defer close(ended)
+	r.answerWith(func(_ http.ResponseWriter, request *http.Request) {
+		if request.URL.Path == "/live" {
+			live <- struct{}{}
+		} else {
+			<-ended
+		}
+	})
+	for range 300 {
+		r.subscribe(`"http":{"url":"$PEER/dead","timeout":1800000}`)
+	}
+	r.write(1, 1)
+	r.next()
+	r.subscribe(`"http":{"url":"$PEER/live"}`)
+	r.write(2, 3)
+	assert.Eventually(t, "the live service is notified", func() bool { return len(live) == 2 })
+}
+
+func TestOneBrokenConnectionIsOneFailureWhateverTheBacklog(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	release := r.holdBacklog(func(w http.ResponseWriter, call int32) {
+		if w.Header().Set("Connection", "close"); call == 2 {
+			hangUp(w, nil)
+		}
+	})
+	subscription := r.subscribe(toPeer + `,"maxFailsLimit":3`)
+	r.write(1, 1)
+	r.next()
+	r.write(2, 20)
+	release()
+	r.expectInOrder(2, 20)
+	r.awaitEmptyQueues()
+	assert.Contains(t, r.get(subscription), `"status":"active"`, `"timesSent":20`, `"lastFailure"`)
+}
+
+func TestAnOverloadedReceiverGetsOneRequestAtATime(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	release := r.holdBacklog(func(w http.ResponseWriter, call int32) {
+		if call <= 3 {
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	})
+	r.subscribe(toPeer)
+	r.write(1, 20)
+	release()
+	for _, want := range []string{"1", "1", "1", "1", "2"} {
+		assert.Equal(t, r.next().body, want)
+	}
+}
+
 func TestAFullQueueDropsAndCounts(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(o *ngsi.Options) { o.QueueBytes = 2000 })
@@ -163,6 +230,26 @@ func TestOnlyAllowedTargetsAreDialled(t *testing.T) {
 	r.awaitEmptyQueues()
 	r.must(404, "GET", "/v2/entities/P", "")
 	assert.Equal(t, len(r.received)+int(calls.Load()), 0)
+}
+
+func TestABusyConnectionToAProviderDoesNotOutliveItsPermission(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.must(201, "POST", "/v2/registrations", `{"dataProvided":{"entities":[{"id":"P"}]},"provider":{"http":{"url":"$PEER"}}}`)
+	release, answered := r.holdBacklog(func(http.ResponseWriter, int32) {}), make(chan int)
+	go func() { answered <- r.do("GET", "/v2/entities/P", "").Code }()
+	r.next()
+	r.server.SetTargets(nil)
+	r.must(404, "GET", "/v2/entities/P", "")
+	release()
+	assert.Equal(t, <-answered, 404)
+	r.must(404, "GET", "/v2/entities/P", "")
+	assert.Equal(t, len(r.received), 0)
+}
+
+func TestABodyMayStartWithAByteOrderMark(t *testing.T) {
+	t.Parallel()
+	newRig(t).upsert("\ufeff{\r\n\t\"id\": \"E\"\r\n}\r\n")
 }
 
 func TestATransientEntityIsDeleted(t *testing.T) {

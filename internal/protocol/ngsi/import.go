@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/entity"
@@ -20,11 +19,18 @@ import (
 
 // Import is a part of what another broker holds for a tenant, as its API shows it.
 type Import struct {
-	Tenant string `json:"tenant"`
-	// Entities are normalized. Their builtin attributes and metadata give their service paths and dates.
-	Entities      []json.RawMessage `json:"entities,omitempty"`
-	Subscriptions []ScopedDocument  `json:"subscriptions,omitempty"`
-	Registrations []ScopedDocument  `json:"registrations,omitempty"`
+	Tenant        string           `json:"tenant"`
+	Entities      []ImportedEntity `json:"entities,omitempty"`
+	Subscriptions []ScopedDocument `json:"subscriptions,omitempty"`
+	Registrations []ScopedDocument `json:"registrations,omitempty"`
+}
+
+// ImportedEntity is a normalized entity, read twice. A user's attribute or metadata may have the name of a builtin, as
+// dateCreated often does, and only the difference between the two readings tells which is which.
+type ImportedEntity struct {
+	Entity json.RawMessage `json:"entity"`
+	// WithBuiltins also has the service path and the dates, unless something of the user's hides them.
+	WithBuiltins json.RawMessage `json:"with_builtins"`
 }
 
 // ScopedDocument is a subscription or a registration, with the service path that it does not show itself.
@@ -64,8 +70,8 @@ func (s *Server) Import(r *http.Request, who *auth.Principal, part *Import) (res
 			result.Problems = append(result.Problems, fmt.Sprintf("%s %.256s was left out: %v", what, v.Get("id").Text, q.errorOf(problem)))
 		}
 	}
-	for _, text := range part.Entities {
-		take(&result.Entities, "entity", text, q.importEntity)
+	for _, item := range part.Entities {
+		take(&result.Entities, "entity", item.Entity, func(v value.Value) error { return q.importEntity(item, v, &result) })
 	}
 	for _, item := range part.Subscriptions {
 		take(&result.Subscriptions, "subscription", item.Document, func(v value.Value) error { return q.importSubscription(item, v, &result) })
@@ -79,22 +85,19 @@ func (s *Server) Import(r *http.Request, who *auth.Principal, part *Import) (res
 	return result, nil
 }
 
-func (q *request) importEntity(v value.Value) error {
-	key, attrs, err := wire.Reader{Unrestricted: true}.Entity(v)
-	if err != nil {
+func (q *request) importEntity(item ImportedEntity, v value.Value, result *ImportResult) error {
+	reader := wire.Reader{Unrestricted: true}
+	key, attrs, err := reader.Entity(v)
+	withBuiltins, parseErr := wire.ParseJSON(item.WithBuiltins)
+	_, builtins, builtinsErr := reader.Entity(withBuiltins)
+	if err := cmp.Or(err, parseErr, builtinsErr); err != nil {
 		return err
 	}
 	key.Path, key.Type = "/", cmp.Or(key.Type, wire.DefaultEntityType)
-	m := &model.Mutation{Key: key, Mode: model.Copy}
-	for _, a := range attrs {
-		scope, scopeErr := wire.ParseScope(a.Value.Text)
-		switch {
-		case a.Name == model.ServicePath && scopeErr == nil && !scope.IsSubtree():
-			m.Key.Path = string(scope)
-		case !takeDate(a.Name, a.Value, &m.Created, &m.Modified):
-			a.Metadata = slices.DeleteFunc(a.Metadata, func(d model.Metadatum) bool { return takeDate(d.Name, d.Value, &a.Created, &a.Modified) })
-			m.Attrs = append(m.Attrs, a)
-		}
+	m := &model.Mutation{Key: key, Mode: model.Copy, Attrs: attrs}
+	takeBuiltins(m, builtins)
+	if model.FindAttr(attrs, model.ServicePath) != nil {
+		result.Problems = append(result.Problems, "entity "+key.ID+" is under the service path /, as its own attribute servicePath hides the real one")
 	}
 	if err := q.checkMayWrite(key.Type, key.ID); err != nil {
 		return err
@@ -104,17 +107,35 @@ func (q *request) importEntity(v value.Value) error {
 	return err
 }
 
-// takeDate stores the value of a builtin date, and reports whether it is one.
-func takeDate(name string, v value.Value, created, modified *int64) bool {
+// takeBuiltins gives a copy the service path and the dates that are among the attributes shown, and not among its own.
+func takeBuiltins(m *model.Mutation, shown []model.Attr) {
+	for _, a := range shown {
+		own := model.FindAttr(m.Attrs, a.Name)
+		switch {
+		case own != nil:
+			for _, d := range a.Metadata {
+				if own.FindMetadatum(d.Name) == nil {
+					takeDate(d.Name, d.Value, &own.Created, &own.Modified)
+				}
+			}
+		case a.Name == model.ServicePath:
+			if scope, err := wire.ParseScope(a.Value.Text); err == nil && !scope.IsSubtree() {
+				m.Key.Path = string(scope)
+			}
+		default:
+			takeDate(a.Name, a.Value, &m.Created, &m.Modified)
+		}
+	}
+}
+
+// takeDate stores a value if it is a builtin date.
+func takeDate(name string, v value.Value, created, modified *int64) {
 	switch {
 	case v.Kind == value.Date && name == model.DateCreated:
 		*created = int64(v.Num)
 	case v.Kind == value.Date && name == model.DateModified:
 		*modified = int64(v.Num)
-	default:
-		return false
 	}
-	return true
 }
 
 func (q *request) importedDocument(item ScopedDocument, id string) (entity.Document, error) {

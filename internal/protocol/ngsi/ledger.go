@@ -26,7 +26,9 @@ const LedgerTenant = "ledger"
 
 const (
 	// cursorNote holds the seq of the last event that the copy has taken in.
-	cursorNote    = "cursor"
+	cursorNote = "cursor"
+	// networkNote holds the id of the network that the cursor belongs to.
+	networkNote   = "ledger"
 	ledgerPage    = 500
 	commitTimeout = 30 * time.Second
 	// maxConflicts is how often a write is tried again when another has changed its asset meanwhile.
@@ -47,12 +49,15 @@ type assetTenant struct {
 	mu     sync.Mutex // held while the copy catches up
 	inUse  bool
 	cursor uint64
+	// hasCursor is false until the copy has been compared with all the assets of this ledger.
+	hasCursor bool
 }
 
 func newAssetTenant(s *Server) *assetTenant {
-	t := &assetTenant{Server: s, reader: &auth.Principal{User: mirrorUser}}
+	t := &assetTenant{Server: s, reader: &auth.Principal{User: auth.NGSIUser}}
 	cursor, err := strconv.ParseUint(s.entities.Note(LedgerTenant, cursorNote), 10, 64)
 	t.cursor, t.inUse = cursor, err == nil
+	t.hasCursor = t.inUse && s.entities.Note(LedgerTenant, networkNote) == s.opt.Network
 	return t
 }
 
@@ -85,20 +90,23 @@ func (t *assetTenant) catchUp(ctx context.Context) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for end := t.opt.Ledger.Seq(); !t.inUse || t.cursor < end; {
+	for end := t.opt.Ledger.Seq(); !t.hasCursor || t.cursor < end; {
 		var reached uint64
 		var err error
-		if t.inUse {
+		if t.hasCursor {
 			reached, err = t.copyEvents(end)
 		}
-		if refusal, ok := errors.AsType[*op.Refusal](err); !t.inUse || ok && refusal.Code == op.Pruned {
+		if refusal, ok := errors.AsType[*op.Refusal](err); !t.hasCursor || ok && refusal.Code == op.Pruned {
 			reached, err = end, t.copyAssets(ctx)
 		}
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		t.inUse, t.cursor = true, reached
 		t.entities.SetNote(LedgerTenant, cursorNote, strconv.FormatUint(reached, 10))
+		if !t.hasCursor {
+			t.entities.SetNote(LedgerTenant, networkNote, t.opt.Network)
+		}
+		t.inUse, t.hasCursor, t.cursor = true, true, reached
 	}
 	return nil
 }
@@ -106,38 +114,62 @@ func (t *assetTenant) catchUp(ctx context.Context) error {
 // copyEvents takes in a page of events, and returns the seq that it has reached.
 func (t *assetTenant) copyEvents(end uint64) (reached uint64, err error) {
 	list, err := t.opt.Assets.ListEvents(t.reader, query.EventFilter{}, gateway.Page{After: strconv.FormatUint(t.cursor, 10), Limit: ledgerPage})
-	if err = cmp.Or(err, t.copyRecords(list.Items)); err != nil || list.Next == "" {
+	isOld := func(present *model.Entity, record *query.Record, _ *model.Mutation) bool {
+		return versionOf(present) >= record.Version
+	}
+	if err = cmp.Or(err, t.copyRecords(list.Items, isOld)); err != nil || list.Next == "" {
 		return end, err
 	}
 	return strconv.ParseUint(list.Next, 10, 64)
 }
 
-// copyAssets takes in the present state of every asset.
+// copyAssets makes the copy equal to the present state of every asset. It may be of another ledger, if the node has
+// joined a network, so its versions prove nothing, and it may have assets that this ledger lacks.
 func (t *assetTenant) copyAssets(ctx context.Context) error {
-	for page := (gateway.Page{Limit: ledgerPage}); ; {
+	surplus := map[model.Key]bool{}
+	if err := t.entities.Each(ctx, LedgerTenant, &entity.Search{}, func(e *model.Entity) { surplus[e.Key] = true }); err != nil {
+		return err
+	}
+	isSame := func(present *model.Entity, record *query.Record, m *model.Mutation) bool {
+		delete(surplus, m.Key)
+		return present.Key == m.Key && versionOf(present) == record.Version && present.Modified == m.Modified
+	}
+	for page, more := (gateway.Page{Limit: ledgerPage}), true; more; {
 		list, err := t.opt.Assets.ListAssets(t.reader, query.Filter{}, page)
-		if err = cmp.Or(err, t.copyRecords(list.Items), ctx.Err()); err != nil || list.Next == "" {
+		if err = cmp.Or(err, t.copyRecords(list.Items, isSame), ctx.Err()); err != nil {
 			return err
 		}
-		page.After = list.Next
+		page.After, more = list.Next, list.Next != ""
 	}
+	for key := range surplus {
+		if err := t.store(&model.Mutation{Key: key, Mode: model.Delete}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (t *assetTenant) copyRecords(records []query.Record) error {
+// copyRecords stores each record, unless the copy has an entity with its id and skip is true of the two.
+func (t *assetTenant) copyRecords(records []query.Record, skip func(*model.Entity, *query.Record, *model.Mutation) bool) error {
 	for i := range records {
 		m, err := mutationOfAsset(&records[i])
 		if err != nil {
 			t.opt.Log.Warn("an asset cannot be shown as an entity", "asset", records[i].Asset, "error", err)
 			continue
 		}
-		if present, found := t.entities.Peek(LedgerTenant, m.Key.ID); found && versionOf(&present) >= records[i].Version {
+		if present, found := t.entities.Peek(LedgerTenant, m.Key.ID); found && skip(&present, &records[i], m) {
 			continue
 		}
-		if _, _, err = t.entities.Write(LedgerTenant, m, &entity.Origin{User: mirrorUser, Correlator: newCorrelator()}); err != nil {
+		if err := t.store(m); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (t *assetTenant) store(m *model.Mutation) error {
+	_, _, err := t.entities.Write(LedgerTenant, m, &entity.Origin{User: auth.NGSIUser, Correlator: newCorrelator()})
+	return err
 }
 
 // write turns a mutation into an op, and returns once that has been committed.
@@ -166,8 +198,17 @@ func (t *assetTenant) writeOnce(ctx context.Context, who *auth.Principal, m *mod
 	if err := t.catchUp(ctx); err != nil {
 		return nil, err
 	}
+	present, found := t.entities.Peek(LedgerTenant, m.Key.ID)
+	name := op.Update
+	if m.Mode == model.Create || m.Mode.Creates() && !found {
+		name = op.Create
+	}
+	// The ledger checks this right only if there is an op, and whether there is one tells what the asset holds.
+	if topic := "$asset/" + m.Key.ID + "/" + string(name); !who.CanWrite(topic) {
+		return nil, errNoRight("write", topic)
+	}
 	var old *model.Entity
-	if present, found := t.entities.Peek(LedgerTenant, m.Key.ID); found && present.Type == m.Key.Type {
+	if found && present.Type == m.Key.Type {
 		old = &present
 	} else if found && m.Mode.Creates() {
 		return nil, wire.Errorf(wire.Unprocessable, "an asset of another type has this id")

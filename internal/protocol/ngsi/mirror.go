@@ -21,8 +21,6 @@ import (
 )
 
 const (
-	// mirrorUser owns the mirrors' sessions, and is the writer of their entities in the audit trail.
-	mirrorUser = "$ngsi"
 	// mirrorWindow is how many messages may wait in memory for a mirror.
 	mirrorWindow     = 64
 	mirrorRetryDelay = time.Second
@@ -68,7 +66,7 @@ func (s *Server) newMirror(tenant, prefix string) *mirror {
 
 func (m *mirror) attach(cleanStart bool, expiry uint32) (*broker.Attachment, error) {
 	return m.server.opt.Broker.Attach(broker.SessionSpec{
-		ClientID: mirrorUser + "/mirror/" + m.tenant, Principal: &auth.Principal{User: mirrorUser}, Protocol: "NGSI mirror",
+		ClientID: auth.NGSIUser + "/mirror/" + m.tenant, Principal: &auth.Principal{User: auth.NGSIUser}, Protocol: "NGSI mirror",
 		Conn: mqtt.ConnInfo{Listener: "ngsi"}, CleanStart: cleanStart, Expiry: expiry, MaxInflight: mirrorWindow,
 	}, m)
 }
@@ -140,7 +138,7 @@ func (m *mirror) apply(message mirrored) error {
 	if err != nil {
 		return err
 	}
-	_, _, err = m.server.entities.Write(m.tenant, mutation, &entity.Origin{User: mirrorUser, Correlator: newCorrelator()})
+	_, _, err = m.server.entities.Write(m.tenant, mutation, &entity.Origin{User: auth.NGSIUser, Correlator: newCorrelator()})
 	if missing, ok := errors.AsType[*model.Error](err); ok && missing.Code == model.NotFound {
 		return nil
 	}

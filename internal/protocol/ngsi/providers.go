@@ -10,10 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -33,11 +35,22 @@ const (
 	maxForwards = 3
 )
 
+// newProviderClient returns a client that dials only the targets, and follows no redirect.
+func newProviderClient(targets deliver.Targets) *http.Client {
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext:         func(ctx context.Context, _, address string) (net.Conn, error) { return targets.Dial(ctx, address) },
+			MaxIdleConnsPerHost: parallelProviders, IdleConnTimeout: time.Minute,
+		},
+	}
+}
+
 func (q *request) mayForward() bool { return strings.Count(q.correlator, "cbfwd=") < maxForwards }
 
 // isHonoured reports whether a registration's owner may write an entity, and so may answer for it.
 func (q *request) isHonoured(r *entity.Registration, key model.Key) bool {
-	return mayWrite(q.opt.Principal(&r.Document), q.tenant, key)
+	return q.ownerMay(mayWrite, &r.Document, key)
 }
 
 // callProvider posts to a provider, and returns the body of a successful answer.
@@ -64,7 +77,7 @@ func (q *request) callProvider(ctx context.Context, r *entity.Registration, rout
 	if token := q.header(wire.TokenHeader); token != "" {
 		call.Header.Set(wire.TokenHeader, token)
 	}
-	answer, err := q.providers.Do(call)
+	answer, err := q.providers.Load().Do(call)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err // The URL may hold its owner's secret.
 	}
@@ -90,7 +103,7 @@ func (q *request) readProviders(id string) []*entity.Registration {
 		return nil
 	}
 	return slices.DeleteFunc(q.entities.Providers(q.tenant, id), func(r *entity.Registration) bool {
-		return !r.Reads || !q.inScope(string(r.Scope))
+		return !r.Reads || !q.inScope(string(r.Scope)) || q.opt.Principal(&r.Document) == nil
 	})
 }
 
@@ -165,7 +178,7 @@ func (q *request) questionsFor(providers []*entity.Registration, subjects query.
 			if e := shown[key]; e != nil {
 				return len(attrs) > 0 && !slices.ContainsFunc(attrs, func(name string) bool { return e.Attr(name) == nil })
 			}
-			return !q.mayRead(key) || q.isLocal(key) // One that is local is on another page, or filtered out.
+			return !q.mayRead(key) || !q.isHonoured(r, key) || q.isLocal(key) // One that is local is on another page, or filtered out.
 		})
 		if len(selectors) == 0 {
 			continue

@@ -40,9 +40,10 @@ func (l *brokerLink) Throttle()                    { l.broker.Throttle() }
 func (l *brokerLink) Batch() *store.Batch          { return l.tx.Batch }
 func (l *brokerLink) NewMessageID() mqtt.MessageID { return l.tx.NewMessageID() }
 
-// Publish needs no right to the topic, since the operator has chosen it.
-func (l *brokerLink) Publish(user string, m *mqtt.Message) ([]*mqtt.Backpressure, *mqtt.Refusal) {
-	result := l.broker.PublishIn(l.tx, &auth.Principal{User: user}, m)
+// Publish needs no right to the topic, since the operator has chosen it. The message is not the writer's, because
+// forgetting a user deletes the user's retained messages, and would take the entity from every mirror.
+func (l *brokerLink) Publish(m *mqtt.Message) ([]*mqtt.Backpressure, *mqtt.Refusal) {
+	result := l.broker.PublishIn(l.tx, &auth.Principal{User: auth.NGSIUser}, m)
 	return slices.Clone(result.Full), result.Refusal
 }
 

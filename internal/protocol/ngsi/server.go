@@ -10,15 +10,16 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker"
 	"github.com/waybill-broker/waybill/internal/entity"
 	"github.com/waybill-broker/waybill/internal/entity/deliver"
+	"github.com/waybill-broker/waybill/internal/entity/model"
 	"github.com/waybill-broker/waybill/internal/gateway"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi/wire"
 	"github.com/waybill-broker/waybill/internal/store"
@@ -33,19 +34,21 @@ type Tenant struct {
 
 // Options configure Start.
 type Options struct {
-	Store  *store.Store
-	Broker *broker.Broker
-	Assets *gateway.Service // nil leaves the ledger's tenant empty
-	Ledger Ledger
-	Clock  *clock.Clock
-	Log    *slog.Logger // nil discards
+	Store   *store.Store
+	Broker  *broker.Broker
+	Assets  *gateway.Service // nil leaves the ledger's tenant empty
+	Ledger  Ledger
+	Network string // the id of the ledger's network
+	Clock   *clock.Clock
+	Log     *slog.Logger // nil discards
 
 	Version    string // Waybill's
 	Targets    deliver.Targets
 	Tenants    map[string]Tenant
 	MaxBytes   int64 // see entity.Options
 	QueueBytes int64
-	// Principal gives the present rights of the owner of a subscription or a registration.
+	// Principal gives the present rights of the owner of a subscription or a registration, or nil if the owner can no
+	// longer log in.
 	Principal func(*entity.Document) *auth.Principal
 }
 
@@ -54,7 +57,7 @@ type Server struct {
 	opt       Options
 	entities  *entity.Store
 	sender    *deliver.Sender
-	providers *http.Client
+	providers atomic.Pointer[http.Client] // replaced with the targets, so that no connection outlives them
 	assets    *assetTenant
 	started   time.Time
 	buffers   sync.Pool  // of *[]byte, for bodies
@@ -69,19 +72,12 @@ func Start(opt Options) (*Server, error) {
 	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
 	s := &Server{opt: opt, sender: deliver.NewSender(opt.Targets), started: time.Now()}
 	s.buffers.New = func() any { return new([]byte) }
-	s.providers = &http.Client{
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
-			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				return s.sender.Targets().Dial(ctx, address)
-			},
-			MaxIdleConnsPerHost: parallelProviders, IdleConnTimeout: time.Minute,
-		},
-	}
+	s.providers.Store(newProviderClient(opt.Targets))
 	var err error
 	s.entities, err = entity.Open(entity.Options{
 		Store: opt.Store, Broker: &brokerLink{broker: opt.Broker}, Sender: s.sender, Clock: opt.Clock, Log: opt.Log,
-		MaxBytes: opt.MaxBytes, QueueBytes: opt.QueueBytes, Principal: opt.Principal, Message: s.messageOfChange,
+		MaxBytes: opt.MaxBytes, QueueBytes: opt.QueueBytes, Message: s.messageOfChange,
+		MayRead:             func(d *entity.Document, key model.Key) bool { return s.ownerMay(mayRead, d, key) },
 		CompileSubscription: wire.CompileSubscription, CompileRegistration: wire.CompileRegistration,
 	})
 	if err != nil {
@@ -101,13 +97,13 @@ func (s *Server) Close() {
 	s.running.Wait()
 	s.entities.Close()
 	s.sender.Close()
-	s.providers.CloseIdleConnections()
+	s.providers.Load().CloseIdleConnections()
 }
 
 // SetTargets replaces the addresses that notifications and forwarded requests may go to.
 func (s *Server) SetTargets(targets deliver.Targets) {
 	s.sender.SetTargets(targets)
-	s.providers.CloseIdleConnections()
+	s.providers.Swap(newProviderClient(targets)).CloseIdleConnections()
 }
 
 // Stats counts the entities, subscriptions and notifications.
@@ -131,7 +127,23 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, who *auth.Princip
 }
 
 // Refuse answers a request that does not get as far as Serve, such as one whose login fails.
-func (s *Server) Refuse(w http.ResponseWriter, status int, detail string) {
+func (s *Server) Refuse(w http.ResponseWriter, status int, detail string) { refuse(w, status, detail) }
+
+// Unavailable stands in for the Server on a node that serves no entities, and is the reason that it gives.
+type Unavailable string
+
+// Serve answers with status 503.
+func (u Unavailable) Serve(w http.ResponseWriter, _ *http.Request, _ *auth.Principal) (denied error) {
+	refuse(w, http.StatusServiceUnavailable, string(u))
+	return nil
+}
+
+// Refuse is Server.Refuse.
+func (Unavailable) Refuse(w http.ResponseWriter, status int, detail string) {
+	refuse(w, status, detail)
+}
+
+func refuse(w http.ResponseWriter, status int, detail string) {
 	name := map[int]wire.Name{
 		http.StatusUnauthorized: wire.Unauthorized, http.StatusForbidden: wire.Forbidden, http.StatusTooManyRequests: wire.TooManyRequests,
 	}[status]

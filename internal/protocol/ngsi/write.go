@@ -187,12 +187,16 @@ func (q *request) batchNotify() error {
 
 // updateAll reads a whole list of entities, and then writes one after another.
 func (q *request) updateAll(mode model.Mode, list value.Value) error {
+	reader := q.reader()
+	if mode == model.RemoveAttrs {
+		reader = wire.Reader{KeyValues: true, Unrestricted: true} // Only the names matter.
+	}
 	var mutations []model.Mutation
 	for item := range list.Items() {
 		if item.Get("idPattern").Kind == value.String || item.Get("typePattern").Kind == value.String {
 			return wire.Errorf(wire.NotImplemented, "an update cannot name its entities by a pattern")
 		}
-		key, attrs, err := q.reader().Entity(item)
+		key, attrs, err := reader.Entity(item)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -98,17 +99,41 @@ func (c *copier) addScopes(path string) {
 	}
 }
 
+// copyEntities reads each page twice, as ngsi.ImportedEntity needs. Pages are found by their offsets, so an entity
+// that is deleted meanwhile, as one that expires is, makes another go missing. The count shows that.
 func (c *copier) copyEntities(ctx context.Context) error {
-	parameters := url.Values{
+	plain := url.Values{"attrs": {"*,dateExpires"}, "options": {"skipForwarding,count"}}
+	withBuiltins := url.Values{
 		"attrs": {"*,dateCreated,dateModified,dateExpires,servicePath"}, "metadata": {"*,dateCreated,dateModified"}, "options": {"skipForwarding"},
 	}
-	return c.each(ctx, "entities", everywhere, parameters, func(entity item) error {
-		if _, err := wire.ParseScope(entity.Path); err == nil {
-			c.addScopes(entity.Path)
+	errChanged := errors.New("entities were created or deleted in Orion during the import: stop its writers, and run the import again")
+	var firstCount string
+	for offset := 0; ; offset += pageSize {
+		entities, count, err := c.get(ctx, "entities", everywhere, plain, offset)
+		if err != nil {
+			return err
 		}
-		c.part.Entities = append(c.part.Entities, entity.text)
-		return c.added(entity)
-	})
+		shown, _, err := c.get(ctx, "entities", everywhere, withBuiltins, offset)
+		if err != nil {
+			return err
+		}
+		firstCount = cmp.Or(firstCount, count)
+		if count != firstCount || !slices.EqualFunc(entities, shown, func(a, b item) bool { return a.ID == b.ID }) {
+			return errChanged
+		}
+		for i, entity := range shown {
+			if _, err := wire.ParseScope(entity.Path); err == nil {
+				c.addScopes(entity.Path)
+			}
+			c.part.Entities = append(c.part.Entities, ngsi.ImportedEntity{Entity: entities[i].text, WithBuiltins: entity.text})
+			if err := c.added(len(entities[i].text) + len(entity.text)); err != nil {
+				return err
+			}
+		}
+		if len(entities) < pageSize {
+			return nil
+		}
+	}
 }
 
 // copyDocuments copies subscriptions or registrations. Orion does not show their service paths, but lists them by
@@ -121,12 +146,11 @@ func (c *copier) copyDocuments(ctx context.Context, kind, defaultScope string, i
 		if err != nil || kind == "registrations" && strings.HasSuffix(scope, everywhere) {
 			continue
 		}
-		err = c.each(ctx, kind, scope, url.Values{}, func(document item) error {
+		err = c.each(ctx, kind, scope, func(document item) {
 			if _, isKnown := scopeOf[document.ID]; !isKnown {
 				all = append(all, document)
 			}
 			scopeOf[document.ID] = scope
-			return nil
 		})
 	}
 	for i := 0; i < len(all) && err == nil; i++ {
@@ -134,13 +158,14 @@ func (c *copier) copyDocuments(ctx context.Context, kind, defaultScope string, i
 			c.total.DefaultPath = append(c.total.DefaultPath, all[i].ID)
 		}
 		*into = append(*into, ngsi.ScopedDocument{ServicePath: cmp.Or(scopeOf[all[i].ID], defaultScope), Document: all[i].text})
-		err = c.added(all[i])
+		err = c.added(len(all[i].text))
 	}
 	return err
 }
 
-func (c *copier) added(it item) error {
-	if c.bytes += len(it.text); c.bytes < partBytes {
+func (c *copier) added(bytes int) error {
+	c.bytes += bytes
+	if c.bytes < partBytes {
 		return nil
 	}
 	return c.flush()
@@ -157,13 +182,11 @@ func (c *copier) flush() error {
 }
 
 // each visits every item of a list, page by page.
-func (s *Source) each(ctx context.Context, kind, scope string, parameters url.Values, visit func(item) error) error {
+func (s *Source) each(ctx context.Context, kind, scope string, visit func(item)) error {
 	for offset := 0; ; offset += pageSize {
-		parameters.Set("limit", strconv.Itoa(pageSize))
-		parameters.Set("offset", strconv.Itoa(offset))
-		items, err := s.get(ctx, "/v2/"+kind+"?"+parameters.Encode(), scope)
-		for i := 0; i < len(items) && err == nil; i++ {
-			err = visit(items[i])
+		items, _, err := s.get(ctx, kind, scope, url.Values{}, offset)
+		for _, next := range items {
+			visit(next)
 		}
 		if err != nil || len(items) < pageSize {
 			return err
@@ -171,10 +194,13 @@ func (s *Source) each(ctx context.Context, kind, scope string, parameters url.Va
 	}
 }
 
-func (s *Source) get(ctx context.Context, path, scope string) (items []item, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+path, nil)
+// get returns one page of a list, and the length of the whole if the parameters ask for that.
+func (s *Source) get(ctx context.Context, kind, scope string, parameters url.Values, offset int) (items []item, count string, err error) {
+	parameters.Set("limit", strconv.Itoa(pageSize))
+	parameters.Set("offset", strconv.Itoa(offset))
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.URL+"/v2/"+kind+"?"+parameters.Encode(), nil)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	for name, text := range map[string]string{wire.TenantHeader: s.Tenant, wire.PathHeader: scope, wire.TokenHeader: s.Token} {
 		if text != "" {
@@ -183,15 +209,15 @@ func (s *Source) get(ctx context.Context, path, scope string) (items []item, err
 	}
 	answer, err := s.HTTP.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach Orion (%w): check that it runs, and its URL", err)
+		return nil, "", fmt.Errorf("cannot reach Orion (%w): check that it runs, and its URL", err)
 	}
 	defer func() { _ = answer.Body.Close() }()
 	if answer.StatusCode != http.StatusOK {
 		detail, _ := io.ReadAll(io.LimitReader(answer.Body, 200))
-		return nil, fmt.Errorf("%s answered %s (%q): check that it is an Orion, and that you may read it", request.URL.Redacted(), answer.Status, detail)
+		return nil, "", fmt.Errorf("%s answered %s (%q): check that it is an Orion, and that you may read it", request.URL.Redacted(), answer.Status, detail)
 	}
 	if err := json.NewDecoder(answer.Body).Decode(&items); err != nil {
-		return nil, fmt.Errorf("%s does not answer as Orion does (%w): check the URL", request.URL.Redacted(), err)
+		return nil, "", fmt.Errorf("%s does not answer as Orion does (%w): check the URL", request.URL.Redacted(), err)
 	}
-	return items, nil
+	return items, answer.Header.Get(wire.CountHeader), nil
 }

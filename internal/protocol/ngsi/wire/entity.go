@@ -3,6 +3,7 @@ package wire
 // This file reads entities and attributes.
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/waybill-broker/waybill/internal/entity/model"
@@ -23,7 +24,7 @@ type Reader struct {
 
 // ParseJSON reads a body, and overwrites it.
 func ParseJSON(body []byte) (value.Value, error) {
-	v, err := value.Parse(body)
+	v, err := value.Parse(bytes.TrimPrefix(body, []byte("\ufeff"))) // Editors put a byte order mark in files that curl sends.
 	if err != nil {
 		return v, Errorf(ParseError, "the body is not valid JSON: %v", err)
 	}

@@ -72,7 +72,7 @@ func compilePart(what string, plain, pattern *string) (string, *query.Pattern, e
 
 // CompileSelectors reads a list of selectors.
 func CompileSelectors(list []Selector) (query.Subjects, error) {
-	selectors, costly := make([]query.Selector, len(list)), 0
+	selectors, costly, patternSize := make([]query.Selector, len(list)), 0, 0
 	for i, given := range list {
 		if given.ID == nil && given.IDPattern == nil {
 			return query.Subjects{}, Invalid("each of the entities needs an id or an idPattern")
@@ -87,6 +87,10 @@ func CompileSelectors(list []Selector) (query.Subjects, error) {
 		typeName, typePattern, typeErr := compilePart("type", given.Type, given.TypePattern)
 		if err := cmp.Or(idErr, typeErr); err != nil {
 			return query.Subjects{}, err
+		}
+		patternSize += idPattern.Size() + typePattern.Size()
+		if patternSize > query.MaxPatternSize {
+			return query.Subjects{}, Invalid("the patterns of the entities may together have %d characters, with each repetition written out", query.MaxPatternSize)
 		}
 		selectors[i] = query.Selector{ID: id, IDPattern: idPattern, TypePattern: typePattern}
 		if typeName != "" {
@@ -143,6 +147,9 @@ func (x *Expression) Compile() (compiled query.Expression, err error) {
 			return compiled, err
 		}
 		compiled.Conditions = append(compiled.Conditions, conditions...)
+	}
+	if err := compiled.BoundPatterns(); err != nil {
+		return compiled, Invalid("%v", err)
 	}
 	switch {
 	case x.Georel != nil && x.Geometry != nil && x.Coords != nil:

@@ -178,6 +178,8 @@ func parseEntityPatch(v value.Value) (*entityPatch, error) {
 		switch {
 		case err != nil:
 			return nil, err
+		case len(metadata) == 1 && metadata[0].Name == "evalPriority":
+			return nil, Errorf(NotImplemented, "evalPriority is part of JEXL, which is not supported: each macro sees the entity as it was written")
 		case len(metadata) > 0:
 			return nil, Invalid("the attributes in ngsi cannot have metadata")
 		}

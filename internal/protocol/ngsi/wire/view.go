@@ -21,12 +21,8 @@ const (
 	Unique
 )
 
-// The builtins that only a notification has.
-const (
-	alterationType = "alterationType"
-	actionType     = "actionType"
-	previousValue  = "previousValue"
-)
+// alterationType is the builtin attribute that only a notification has.
+const alterationType = "alterationType"
 
 // View says which parts of an entity are shown, and how. Its zero value shows all but the builtins, normalized.
 type View struct {
@@ -184,19 +180,8 @@ func namedMetadatum(a *model.Attr, name string, change *model.Change) model.Meta
 	if m := a.FindMetadatum(name); m != nil {
 		return *m
 	}
-	m := model.Metadatum{Name: name}
-	var touch *model.Touch
-	if change != nil {
-		touch = change.Touch(a.Name)
-	}
-	switch {
-	case name == previousValue && touch != nil:
-		m.Type, m.Value = touch.PreviousType, touch.Previous
-	case name == actionType && touch != nil && touch.Action == model.Added:
-		m.Value = value.OfString("append")
-	case name == actionType && touch != nil:
-		m.Value = value.OfString("update")
-	case a.Created != 0: // Otherwise the attribute is itself a builtin, or a provider's.
+	m := change.Builtin(a.Name, name)
+	if m.Value.Kind == value.Absent && a.Created != 0 { // Without dates, the attribute is itself a builtin, or a provider's.
 		m.Value = a.Builtin(name)
 	}
 	return m

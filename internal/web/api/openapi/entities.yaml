@@ -33,7 +33,7 @@ paths:
               type: object
               properties:
                 tenant: {type: string}
-                entities: {type: array, description: "Normalized, with the builtins that give their service paths and dates", items: {type: object}}
+                entities: {type: array, items: {$ref: "#/components/schemas/ImportedEntity"}}
                 subscriptions: {type: array, items: {$ref: "#/components/schemas/ScopedDocument"}}
                 registrations: {type: array, items: {$ref: "#/components/schemas/ScopedDocument"}}
       responses:
@@ -51,6 +51,12 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
 components:
   schemas:
+    ImportedEntity:
+      type: object
+      required: [entity, with_builtins]
+      properties:
+        entity: {type: object, description: "Normalized, with only its own attributes and dateExpires"}
+        with_builtins: {type: object, description: The same with the builtins that give its service path and dates}
     ScopedDocument:
       type: object
       required: [service_path, document]
