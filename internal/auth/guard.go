@@ -64,10 +64,13 @@ func (g *Guard) Login(ctx context.Context, login mqtt.Login) (mqtt.Grant, *mqtt.
 	return g.admit(&login, grant)
 }
 
-// authenticate goes by the first that a client has of a certificate, a session of the console, a token and a password.
-// Failing all, it accepts the client unverified if anonymous clients are allowed.
+// authenticate goes by the first that a client has of a pre-shared key, a certificate, a session of the console, a token
+// and a password. Failing all, it accepts the client unverified if anonymous clients are allowed.
 func (g *Guard) authenticate(ctx context.Context, login *mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
 	policy, conn, user := g.policyOn(login.Conn), &login.Conn, login.User
+	if conn.PreSharedKey != nil {
+		return g.loginWithKey(conn.PreSharedKey)
+	}
 	if commonName := policy.certificateUser(*conn); commonName != "" {
 		return mqtt.Grant{User: commonName, Valid: func() bool { return g.policyOn(*conn).certificateUser(*conn) != "" }}, nil
 	}

@@ -21,6 +21,7 @@ const MaxFileSize = 256 << 20
 type Settings struct {
 	PasswordFile   string
 	ACLFile        string
+	PSKFile        string
 	AllowAnonymous *bool // If nil, anonymous clients are allowed on loopback while names are not verified.
 	Admins         []string
 	Auditors       []string
@@ -38,6 +39,7 @@ type Settings struct {
 type Policy struct {
 	settings  Settings
 	passwords *passwordFile // nil without a file
+	keys      *keyFile      // nil without a file
 	acl       *ACL          // nil without a file
 
 	listeners    map[string]*Policy
@@ -46,17 +48,20 @@ type Policy struct {
 	listenerHasPasswords bool
 }
 
-// Load reads the files that the settings name. If both are bad, the error describes both.
+// Load reads the files that the settings name. If several are bad, the error describes them all.
 func Load(settings Settings) (*Policy, error) {
 	p := &Policy{settings: settings}
-	var passwordErr, aclErr error
+	var passwordErr, keyErr, aclErr error
 	if settings.PasswordFile != "" {
 		p.passwords, passwordErr = readFile("auth.password_file", settings.PasswordFile, parsePasswords)
+	}
+	if settings.PSKFile != "" {
+		p.keys, keyErr = readFile("auth.psk_file", settings.PSKFile, parseKeys)
 	}
 	if settings.ACLFile != "" {
 		p.acl, aclErr = readACL(settings.ACLFile)
 	}
-	if err := errors.Join(passwordErr, aclErr); err != nil {
+	if err := errors.Join(passwordErr, keyErr, aclErr); err != nil {
 		return nil, err
 	}
 	if err := p.loadListeners(); err != nil {
@@ -78,9 +83,14 @@ func (p *Policy) Users() []string {
 	if p.passwords == nil {
 		return nil
 	}
-	users := slices.AppendSeq([]string{}, maps.Keys(p.passwords.byUser))
-	slices.Sort(users)
-	return users
+	return sortedNames(p.passwords.byUser)
+}
+
+// sortedNames never returns nil.
+func sortedNames[T any](byName map[string]T) []string {
+	names := slices.AppendSeq([]string{}, maps.Keys(byName))
+	slices.Sort(names)
+	return names
 }
 
 // Rules lists the ACL's rules in the order of its file. It is nil without a file.

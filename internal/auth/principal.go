@@ -19,6 +19,7 @@ const (
 	MethodClaimed     Method = "claimed"     // a name was given, and there is nothing to check it against
 	MethodPassword    Method = "password"    // the password matched the password file or a managed user
 	MethodCertificate Method = "certificate" // the name is the common name of a verified client certificate
+	MethodKey         Method = "psk"         // the name is the identity of a pre-shared key
 	MethodToken       Method = "token"       // the name is a claim of a verified token
 )
 
@@ -78,6 +79,8 @@ func (p *Policy) methodOf(user string, token *mqtt.Token, conn mqtt.ConnInfo) Me
 	switch {
 	case user == "":
 		return MethodAnonymous
+	case conn.PreSharedKey != nil:
+		return MethodKey
 	case p.certificateUser(conn) != "":
 		return MethodCertificate
 	case token != nil && p.settings.Tokens != nil:

@@ -30,11 +30,18 @@ type ConnInfo struct {
 	AllowAnonymous *bool             // the listener's own setting, if it has one
 	Remote         netip.AddrPort    // where the client is
 	Certificate    *x509.Certificate // the client's, if it showed one that was verified
+	PreSharedKey   *PreSharedKey     // the client's, if it proved that it has one
 	Session        *Grant            // the console's login, if the request carried its cookie
 
 	ListenerID     string // names a listener that has its own TLS settings, logins, ACL or limit; otherwise ""
 	MountPoint     string // what the listener puts before each of its clients' topics
 	MaxConnections int    // the listener's own limit; 0 is none
+}
+
+// PreSharedKey is a secret that a client shares with the node, and the name under which it does.
+type PreSharedKey struct {
+	Identity string
+	Key      []byte
 }
 
 // Login is a client's claim to be a user.
