@@ -29,7 +29,7 @@ func probeCommand() *cobra.Command {
 	f := &probeFlags{options: probe.Defaults()}
 	cmd := &cobra.Command{
 		Use:   "probe --broker URL",
-		Short: "Measure the overhead, latency and loss of each QoS level against any MQTT broker",
+		Short: "Measure the overhead, latency and loss of each QoS level against an MQTT or CoAP broker",
 		Example: `  waybill probe --broker mqtt://127.0.0.1:1883
   waybill probe --broker mqtt://127.0.0.1:1883 --link cellular --size 16,256 --report qos.html
   waybill probe --broker mqtt://127.0.0.1:1883 --drop 2 --no-repeats --fleet 500 --every 10s`,
@@ -38,7 +38,7 @@ func probeCommand() *cobra.Command {
 	}
 	o, flags := &f.options, cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&f.login.url, "broker", "", "the broker's mqtt, mqtts, ws or wss `URL`")
+	flags.StringVar(&f.login.url, "broker", "", "the broker's mqtt, mqtts, ws, wss, coap or coaps `URL`")
 	flags.StringVar(&f.protocol, "protocol", o.Protocol.String(), "the MQTT `version`: 3.1.1 or 5")
 	f.login.credentialFlags(cmd)
 	flags.DurationVar(&o.Timeout, "timeout", o.Timeout, "how long to wait for each answer of the broker; six times as long during a measurement")
@@ -48,7 +48,7 @@ func probeCommand() *cobra.Command {
 	flags.IntSliceVar(&o.QoS, "qos", o.QoS, "the QoS `levels` to measure")
 	flags.IntVar(&o.Count, "count", o.Count, "the `number` of messages for each QoS level and size")
 	flags.IntVar(&o.Rate, "rate", o.Rate, "the `number` of messages to publish each second")
-	flags.IntVar(&o.InFlight, "in-flight", o.InFlight, "the largest `number` of unacknowledged messages")
+	flags.IntVar(&o.InFlight, "in-flight", o.InFlight, "the largest `number` of unacknowledged messages; for CoAP, 1 unless given")
 	flags.BoolVar(&o.Remedies, "remedies", o.Remedies, "also measure deduplication with $once, and a long topic with and without a topic alias; --remedies=false skips them")
 
 	flags.StringVar(&f.link, "link", "none", "simulate a poor network link with this `profile`: "+link.Names)
@@ -57,7 +57,7 @@ func probeCommand() *cobra.Command {
 	flags.IntVar(&f.overrides.Bandwidth, "bandwidth", 0, "the link's bandwidth in `kbit/s`, in each direction")
 	flags.Var((*percentage)(&f.overrides.Stall), "stall", "the percentage of writes that stall the link")
 	flags.DurationVar(&f.overrides.StallTime, "stall-time", 0, "how long a stall lasts")
-	flags.Var((*percentage)(&f.overrides.Drop), "drop", "the percentage of writes that are lost, and break the connection")
+	flags.Var((*percentage)(&f.overrides.Drop), "drop", "the percentage of writes that are lost, and break an MQTT connection")
 	flags.StringVar(&f.side, "side", string(o.Side), "the `client` that has the poor link: publisher, subscriber or both")
 	flags.DurationVar(&o.Reconnect, "reconnect", o.Reconnect, "a client's first delay before it reconnects; it doubles up to 5s")
 	flags.Uint64Var(&o.Seed, "seed", o.Seed, "the random seed that decides which writes stall or drop")
@@ -126,6 +126,9 @@ func (f *probeFlags) parse(cmd *cobra.Command) (login *url.Userinfo, err error) 
 	override(cmd, "stall", &o.Link.Stall, f.overrides.Stall)
 	override(cmd, "stall-time", &o.Link.StallTime, f.overrides.StallTime)
 	override(cmd, "drop", &o.Link.Drop, f.overrides.Drop)
+	if o.Broker.IsCoAP() && !cmd.Flags().Changed("in-flight") {
+		o.InFlight = 1 // RFC 7252, section 4.7
+	}
 	o.Side = probe.Side(strings.ToLower(f.side))
 	return login, o.Check()
 }

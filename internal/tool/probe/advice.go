@@ -13,6 +13,8 @@ const (
 
 	// segmentHeader is the bytes of IPv4 and TCP with timestamps. A carrier bills them, but no socket shows them.
 	segmentHeader = 52
+	// datagramHeader is those of IPv4 and UDP.
+	datagramHeader = 28
 )
 
 // Needs are what the user asks of a setting, and the traffic to price.
@@ -89,9 +91,9 @@ func (n Needs) weigh(r Result) Choice {
 	return Choice{Name: r.Name, Megabytes: r.SocketBytes * millions, WithHeaders: r.withHeaders() * millions, Fault: n.fault(r)}
 }
 
-// withHeaders estimates a message's bytes in IP packets. Where segments are not reported, each MQTT packet stands for one.
+// withHeaders estimates a message's bytes in IP packets. Where segments are not reported, each packet stands for one.
 func (r Result) withHeaders() float64 {
-	return r.SocketBytes + segmentHeader*valueOr(r.Segments, r.Packets)
+	return r.SocketBytes + float64(termsOf(r.Protocol).header)*valueOr(r.Segments, r.Packets)
 }
 
 // fault trusts a promise of the protocol's that the run bore out, and otherwise only what the sample can show.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
+	"github.com/waybill-broker/waybill/internal/protocol/coap/wire"
 	"github.com/waybill-broker/waybill/internal/tool/probe/link"
 	"github.com/waybill-broker/waybill/internal/tool/probe/transport"
 )
@@ -22,6 +23,7 @@ const (
 	maxRowBytes = 256 << 20 // of payload
 	maxInFlight = 1000
 	maxTopic    = 1024
+	maxCoAPText = 240 // with its name, it must fit in one option
 )
 
 // Side says whose connections pass through the relay.
@@ -87,7 +89,7 @@ func ParseProtocol(text string) (packet.Version, error) {
 
 // Check refuses options that are out of range, naming their flags.
 func (o *Options) Check() error {
-	for _, err := range []error{o.checkLoad(), o.checkSizes(), o.checkTopic(), o.Link.Check(), o.Needs.check()} {
+	for _, err := range []error{o.checkLoad(), o.checkSizes(), o.checkTopic(), o.checkCoAP(), o.Link.Check(), o.Needs.check()} {
 		if err != nil {
 			return err
 		}
@@ -129,6 +131,19 @@ func (o *Options) checkSizes() error {
 		case int64(size)*int64(o.Count) > maxRowBytes:
 			return fmt.Errorf("%d messages of %d bytes are over the %d MiB that a row may send: lower --count", o.Count, size, maxRowBytes>>20)
 		}
+	}
+	return nil
+}
+
+func (o *Options) checkCoAP() error {
+	switch {
+	case !o.Broker.IsCoAP():
+	case !slices.Contains(o.QoS, 0) && !slices.Contains(o.QoS, 1):
+		return errors.New("CoAP has no QoS 2: pass --qos 0,1")
+	case slices.ContainsFunc(o.Sizes, func(size int) bool { return size > wire.MaxBlockSize }):
+		return fmt.Errorf("--size must be at most %d bytes for CoAP, which is what one datagram carries", wire.MaxBlockSize)
+	case len(o.Topic) > maxCoAPText || len(o.User) > maxCoAPText || len(o.Password) > maxCoAPText:
+		return fmt.Errorf("--topic, --user and the password must each be at most %d bytes for CoAP", maxCoAPText)
 	}
 	return nil
 }

@@ -26,14 +26,14 @@ func (r *Report) Page() report.Page {
 func (r *Report) packetSection() report.Section {
 	return report.Section{
 		Heading: "Bytes and packets for each message",
-		Text:    []string{"The paper's table 1: PUBLISH and its acknowledgements between publisher and broker, with any that were sent again."},
-		Table:   tabulate(r.Results, mqttBytes(), packets()),
+		Text:    []string{"The paper's table 1: " + r.terms().request + " and its acknowledgements between publisher and broker, with any that were sent again."},
+		Table:   tabulate(r.Results, r.protocolBytes(), packets()),
 	}
 }
 
 func (r *Report) overheadSection() report.Section {
 	chart := report.Bars{Title: "Bytes for each message", Stacked: true, Series: []report.Series{
-		{Name: "Payload"}, {Name: "MQTT"}, {Name: "TLS, WebSocket and reconnecting"}, {Name: "TCP/IP headers, estimated"},
+		{Name: "Payload"}, {Name: r.terms().protocol}, {Name: r.terms().wrapping}, {Name: r.terms().transport + " headers, estimated"},
 	}}
 	for _, row := range r.Results {
 		chart.Labels = append(chart.Labels, fmt.Sprintf("%s, %s bytes", row.Name, report.Count(row.Size)))
@@ -84,11 +84,12 @@ func plotted(d time.Duration, happened bool) float64 {
 }
 
 func (r *Report) socketSection() report.Section {
+	terms := r.terms()
+	columns := append([]column{socketBytes(), measured("With "+terms.transport+", about", Result.withHeaders)}, r.tcpColumns()...)
 	return report.Section{
 		Heading: "Data that each message consumes",
-		Text: []string{fmt.Sprintf("The paper's table 4. Socket bytes include TLS, WebSocket and reconnecting. The estimate adds %d bytes of headers "+
-			"for each segment. Retransmissions and the first connection are totals for the row.", segmentHeader)},
-		Table: tabulate(r.Results, socketBytes(), segments(), measured("With TCP/IP, about", Result.withHeaders), retransmissions(),
-			whole("Bytes to connect", func(r Result) int { return int(r.ConnectBytes) })),
+		Text: []string{fmt.Sprintf("The paper's table 4. Socket bytes include %s. The estimate adds %d bytes of headers "+
+			"for each %s. Retransmissions and the first connection are totals for the row.", terms.wrapping, terms.header, terms.unit)},
+		Table: tabulate(r.Results, append(columns, whole("Bytes to connect", func(r Result) int { return int(r.ConnectBytes) }))...),
 	}
 }

@@ -1,4 +1,5 @@
-// Package probe measures what each QoS level costs, delays and loses on the way to any MQTT broker.
+// Package probe measures what each QoS level costs, delays and loses on the way to any MQTT broker, or to a CoAP
+// broker that has its topics under /ps.
 //
 // It repeats the experiments of "Quality Evaluation of Information Transfer in a Dispatching System
 // Based on MQTT Architecture" on the user's own link. Each row has a publisher and a subscriber with
@@ -25,6 +26,9 @@ const (
 	nameAlias = "long topic with alias"
 )
 
+// nameCoAP is the protocol of a report and its rows, where MQTT has a version.
+const nameCoAP = "CoAP"
+
 // longSuffix makes a topic as long as those of a plant's hierarchy. It stays below the chosen topic, where the user has rights.
 const longSuffix = "/plant-north/hall-2/line-4/station-17/sensors/temperature"
 
@@ -44,10 +48,13 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	}
 	o.QoS, o.Sizes = slices.Compact(slices.Sorted(slices.Values(o.QoS))), slices.Compact(slices.Sorted(slices.Values(o.Sizes)))
 	r := run{options: o, report: &Report{
-		Broker: o.Broker.String(), Protocol: o.Protocol.String(), Topic: o.Topic, Link: o.Link.String(), Side: o.Side, Seed: o.Seed,
+		Broker: o.Broker.String(), Protocol: o.Protocol.String(), Topic: o.Topic, Link: o.Link.Describe(o.Broker.IsCoAP()), Side: o.Side, Seed: o.Seed,
 		Started: time.Now().UTC().Truncate(time.Second), Results: []Result{}, Remedies: []Result{}, Notes: []string{}, needs: o.Needs,
 	}}
 	err := o.Check()
+	if err == nil && o.Broker.IsCoAP() {
+		r.adaptToCoAP()
+	}
 	if err == nil {
 		err = r.measureAll(ctx)
 	}
@@ -58,6 +65,14 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	r.report.Advice = advise(o.Needs, r.report.alternatives())
 	r.noteCaveats()
 	return r.report, err
+}
+
+// adaptToCoAP leaves out the rows that only MQTT has.
+func (r *run) adaptToCoAP() {
+	o := &r.options
+	r.report.Protocol, o.Remedies = nameCoAP, false
+	o.QoS = slices.DeleteFunc(o.QoS, func(qos int) bool { return qos == 2 })
+	r.note("In CoAP, QoS 0 is a non-confirmable request that asks for no response, and QoS 1 a confirmable one. There is no QoS 2.")
 }
 
 func (r *run) measureAll(ctx context.Context) error {
@@ -102,18 +117,28 @@ func (r *run) measure(ctx context.Context, s setting, rows *[]Result, progress f
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	t := newTrial(&r.options, s, progress)
-	err := t.run(ctx)
-	if row, ok := t.result(); ok {
+	m, left, err := r.runRow(ctx, s, progress)
+	if row, ok := m.result(); ok {
 		*rows = append(*rows, row)
 	} else if err == nil && ctx.Err() == nil {
 		r.note("%s at %d bytes is left out: the publisher was offline for every message. Raise --count.", s.name, s.size)
 	}
-	if left := t.endSessions(ctx); len(left) > 0 {
+	if len(left) > 0 {
 		r.note("The broker could not be reached to remove the sessions of %s. Connect with those ids and a clean session to remove them.",
 			strings.Join(left, " and "))
 	}
 	return err
+}
+
+// runRow measures one setting, and returns the client ids of the sessions that it could not remove.
+func (r *run) runRow(ctx context.Context, s setting, progress func()) (m *measurement, left []string, err error) {
+	if r.options.Broker.IsCoAP() {
+		t := newCoAPTrial(&r.options, s, progress)
+		return &t.measurement, nil, t.run(ctx)
+	}
+	t := newTrial(&r.options, s, progress)
+	err = t.run(ctx)
+	return &t.measurement, t.endSessions(ctx), err
 }
 
 // check sends one message with a setting, or two with the same $once id, and returns how many arrived.
@@ -121,9 +146,8 @@ func (r *run) check(ctx context.Context, s setting) (arrived int, err error) {
 	if s.check, s.count, s.sameID = true, 1, s.once; s.once {
 		s.count = 2
 	}
-	t := newTrial(&r.options, s, func() {})
-	err = t.run(ctx)
-	return t.tally.arrived, err
+	m, _, err := r.runRow(ctx, s, func() {})
+	return m.tally.arrived, err
 }
 
 func (r *run) planOnce(ctx context.Context) []setting {
@@ -186,7 +210,7 @@ func (r *run) noteCaveats() {
 	if offered := report.Results[len(report.Results)-1].SocketBytes * 8 * float64(o.Rate) / 1000; o.Link.Bandwidth > 0 && offered > float64(o.Link.Bandwidth) {
 		r.note("%.0f kbit/s were offered to a link of %d, so the delays include a queue. Lower --rate to see the link alone.", offered, o.Link.Bandwidth)
 	}
-	if o.Link.Drop > 0 {
+	if o.Link.Drop > 0 && !o.Broker.IsCoAP() {
 		r.note("A drop costs what is in flight and, at QoS 0, what is published until the client is back. Set --rate to your devices' own to see their share.")
 	}
 	if o.Link.Drop > 0 && o.Side != Publisher && len(report.onceRows()) > 0 {

@@ -37,7 +37,7 @@ type Result struct {
 	Sent  int     `json:"sent"` // less than Count by the QoS 0 messages that found the publisher offline
 	Rate  float64 `json:"rate"` // reached, in messages a second
 
-	MQTTBytes       float64  `json:"mqtt_bytes"` // of PUBLISH and its acknowledgements, resent ones included
+	MQTTBytes       float64  `json:"mqtt_bytes"` // of PUBLISH, or CoAP's request, and its acknowledgements, resent ones included
 	Packets         float64  `json:"packets"`
 	SocketBytes     float64  `json:"socket_bytes"`  // adds TLS, WebSocket, pings and reconnecting
 	PayloadShare    float64  `json:"payload_share"` // of SocketBytes, from 0 to 1
@@ -74,21 +74,24 @@ type Interval struct {
 
 const maxPlotted = 300
 
-// result sums a trial up. It is not ok if no message was sent whose fate is known.
-func (t *trial) result() (r Result, ok bool) {
-	s, messages := t.setting, t.tally.messages
-	if !t.settled {
-		messages = messages[:t.tally.highest] // Those after it are not lost, only on their way.
+// result sums a row up. It is not ok if no message was sent whose fate is known.
+func (m *measurement) result() (r Result, ok bool) {
+	s, messages := m.setting, m.tally.messages
+	if !m.settled {
+		messages = messages[:m.tally.highest] // Those after it are not lost, only on their way.
 	}
 	r = summarise(messages)
 	if r.Sent == 0 {
 		return r, false
 	}
 	r.Name, r.Protocol, r.QoS, r.Size, r.TopicBytes, r.once = s.name, s.protocol.String(), int(s.qos), s.size, len(s.topic), s.once
-	r.ConnectBytes, r.Reconnects = t.opening.Bytes, t.reconnects()
+	if m.options.Broker.IsCoAP() {
+		r.Protocol = nameCoAP
+	}
+	r.ConnectBytes, r.Reconnects = m.opening.Bytes, m.pair.reconnects()
 
 	// The socket cannot tell messages apart, so its totals are shared among all that were sent.
-	used, sent := t.closing.Since(t.opening), float64(summarise(t.tally.messages).Sent)
+	used, sent := m.closing.Since(m.opening), float64(summarise(m.tally.messages).Sent)
 	r.SocketBytes = float64(used.Bytes) / sent
 	r.PayloadShare = float64(s.size) / r.SocketBytes
 	if used.HasSegments {

@@ -15,6 +15,25 @@ import (
 
 const blank = "-"
 
+// terms are what a report calls the layers of its protocol.
+type terms struct {
+	protocol  string
+	request   string // that carries a message
+	wrapping  string // what the socket's bytes add to the protocol's
+	transport string
+	unit      string // of the transport
+	header    int    // bytes for each unit
+}
+
+func termsOf(protocol string) terms {
+	if protocol == nameCoAP {
+		return terms{nameCoAP, "the request", "DTLS", "UDP/IP", "datagram", datagramHeader}
+	}
+	return terms{"MQTT", "PUBLISH", "TLS, WebSocket and reconnecting", "TCP/IP", "segment", segmentHeader}
+}
+
+func (r *Report) terms() terms { return termsOf(r.Protocol) }
+
 // column is a heading, and a row's cell under it.
 type column struct {
 	head string
@@ -69,8 +88,19 @@ func share(head string, value func(Result) (int, Interval)) column {
 	}}
 }
 
-func mqttBytes() column { return measured("MQTT bytes", func(r Result) float64 { return r.MQTTBytes }) }
-func packets() column   { return measured("Packets", func(r Result) float64 { return r.Packets }) }
+func (r *Report) protocolBytes() column {
+	return measured(r.terms().protocol+" bytes", func(r Result) float64 { return r.MQTTBytes })
+}
+
+// tcpColumns are those of a report on MQTT, and none for CoAP.
+func (r *Report) tcpColumns() []column {
+	if r.Protocol == nameCoAP {
+		return nil
+	}
+	return []column{segments(), retransmissions()}
+}
+
+func packets() column { return measured("Packets", func(r Result) float64 { return r.Packets }) }
 func socketBytes() column {
 	return measured("Socket bytes", func(r Result) float64 { return r.SocketBytes })
 }
@@ -109,7 +139,11 @@ func figure(v float64) string {
 func percent(share float64) string { return figure(100*share) + "%" }
 
 func (r *Report) summary() string {
-	text := fmt.Sprintf("%s, MQTT %s, topic %q.", r.Broker, r.Protocol, r.Topic)
+	protocol := r.Protocol
+	if protocol != nameCoAP {
+		protocol = "MQTT " + protocol
+	}
+	text := fmt.Sprintf("%s, %s, topic %q.", r.Broker, protocol, r.Topic)
 	if r.Link == "" {
 		return text
 	}
@@ -149,7 +183,7 @@ func (r *Report) remedySections() []report.Section {
 		slices.SortStableFunc(rows, func(a, b Result) int { return cmp.Or(a.Size-b.Size, a.QoS-b.QoS) })
 		sections = append(sections, report.Section{
 			Heading: "Remedy: QoS 1 with $once, against QoS 2",
-			Table: tabulate(rows, mqttBytes(), packets(), segments(), ackDelays(),
+			Table: tabulate(rows, r.protocolBytes(), packets(), segments(), ackDelays(),
 				whole("Lost", func(r Result) int { return r.Lost }),
 				whole("Repeated", func(r Result) int { return r.Repeated })),
 		})
@@ -162,7 +196,7 @@ func (r *Report) remedySections() []report.Section {
 			Table: tabulate(append(topics, short),
 				column{"MQTT", func(r Result) string { return r.Protocol }},
 				whole("Topic bytes", func(r Result) int { return r.TopicBytes }),
-				mqttBytes(), socketBytes(), payloadShare()),
+				r.protocolBytes(), socketBytes(), payloadShare()),
 		})
 	}
 	return sections
@@ -171,7 +205,7 @@ func (r *Report) remedySections() []report.Section {
 func (r *Report) adviceSection() report.Section {
 	section := report.Section{
 		Heading: "Advice",
-		Table:   &report.Table{Head: []string{"Setting", "Size", "MB a month", "With TCP/IP, about", "Meets the needs"}},
+		Table:   &report.Table{Head: []string{"Setting", "Size", "MB a month", "With " + r.terms().transport + ", about", "Meets the needs"}},
 	}
 	for _, a := range r.Advice {
 		verdict := fmt.Sprintf("At %s bytes, %s is the cheapest setting with %s.", report.Count(a.Size), a.Best, r.needs)
@@ -205,7 +239,7 @@ func (r *Report) closingSections() []report.Section {
 func (r *Report) WriteText(w io.Writer) error {
 	cost := report.Section{
 		Heading: "Cost of a message between publisher and broker",
-		Table:   tabulate(r.Results, mqttBytes(), packets(), socketBytes(), payloadShare(), segments(), retransmissions()),
+		Table:   tabulate(r.Results, append([]column{r.protocolBytes(), packets(), socketBytes(), payloadShare()}, r.tcpColumns()...)...),
 	}
 	var text strings.Builder // cannot fail
 	text.WriteString(r.summary() + "\n")

@@ -1,6 +1,6 @@
 package probe
 
-// One row's measurement. A single goroutine owns all its state; the clients' goroutines only connect and read.
+// One row's measurement over MQTT. A single goroutine owns all its state; the clients' goroutines only connect and read.
 
 import (
 	"context"
@@ -12,59 +12,25 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
-	"github.com/waybill-broker/waybill/internal/tool/probe/link"
 	"github.com/waybill-broker/waybill/internal/tool/probe/transport"
 )
 
 const (
-	rowPatience  = 6                      // times Options.Timeout, for a link that is bad and a broker that restarts
-	quietTime    = 200 * time.Millisecond // without a delivery, before the end mark goes
-	landingTime  = 2 * time.Second        // for messages in flight after an interrupt
 	partingTime  = 500 * time.Millisecond // for the broker to close after DISCONNECT
-	housekeeping = 100 * time.Millisecond
 	eventBacklog = 64
-	roundTrips   = 8 // of a reconnect with TLS and WebSocket, and then a QoS 2 exchange
 )
 
-// setting is what one row measures.
-type setting struct {
-	name     string
-	protocol packet.Version
-	topic    string
-	qos      byte
-	size     int
-	count    int
-	once     bool // each message has a $once id
-	sameID   bool // and it is the same for all
-	alias    bool
-
-	// check asks only whether the setting works: no relay, no lasting session and no second try.
-	check bool
-}
-
 type trial struct {
-	options    *Options
-	setting    setting
+	measurement
 	publisher  publisher
 	subscriber subscriber
-	tally      *tally
 	events     chan event
-	progress   func()
-	patience   time.Duration
-	quiet      time.Duration
 	lastErr    error // why a client is offline
-
-	opening, closing transport.Reading // of the publisher's meter, around the messages
-	settled          bool              // every message has either arrived or is known to be lost
 }
 
 func newTrial(o *Options, s setting, progress func()) *trial {
-	t := &trial{options: o, setting: s, tally: newTally(s.size), events: make(chan event, eventBacklog), progress: progress}
-	t.patience, t.quiet = o.Timeout, quietTime
-	if !s.check {
-		t.patience = rowPatience*o.Timeout + 2*roundTrips*o.Link.Slowest(s.size)
-		t.quiet += 2 * o.Link.Slowest(s.size)
-	}
+	t := &trial{events: make(chan event, eventBacklog)}
+	t.measurement = newMeasurement(o, s, t, progress)
 	// An id of at most 23 letters and digits is one that every broker must take [MQTT-3.1.3-5].
 	name := "waybillprobe" + strings.ToLower(rand.Text()[:8])
 	t.publisher = publisher{client: t.newClient(name+"pub", Publisher, 0), setting: s, tally: t.tally, limit: o.InFlight}
@@ -74,14 +40,10 @@ func newTrial(o *Options, s setting, progress func()) *trial {
 
 func (t *trial) newClient(id string, side Side, stream uint64) *client {
 	o := t.options
-	var profile link.Profile
-	if !t.setting.check && (o.Side == side || o.Side == Both) {
-		profile = o.Link
-	}
 	return &client{
 		hello:  hello{version: t.setting.protocol, clientID: id, user: o.User, password: o.Password, persistent: !t.setting.check},
 		dialer: transport.Dialer{Target: o.Broker, TLS: o.TLS, Meter: new(transport.Meter)},
-		link:   profile, seed: o.Seed, stream: stream, patience: t.patience, backoff: o.Reconnect,
+		link:   t.linkOf(side), seed: o.Seed, stream: stream, patience: t.patience, backoff: o.Reconnect,
 	}
 }
 
@@ -89,18 +51,10 @@ func (t *trial) clients() []*client { return []*client{t.subscriber.client, t.pu
 
 // run measures. Once interrupt is done it publishes no more, and gives what is in flight a moment to land.
 func (t *trial) run(interrupt context.Context) error {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(interrupt))
 	var workers sync.WaitGroup
 	defer workers.Wait()
+	ctx, cancel := withLanding(interrupt, &workers)
 	defer cancel()
-	workers.Go(func() {
-		select {
-		case <-interrupt.Done():
-			sleep(ctx, landingTime)
-			cancel()
-		case <-ctx.Done():
-		}
-	})
 	// One after the other, so that a wrong password is tried only once.
 	workers.Go(func() { t.subscriber.stayConnected(ctx, t.events) })
 	if err := t.await(interrupt, func() bool { return t.subscriber.subscribed }); err != nil {
@@ -110,66 +64,14 @@ func (t *trial) run(interrupt context.Context) error {
 	if err := t.await(interrupt, func() bool { return t.publisher.conn != nil }); err != nil {
 		return err
 	}
-	t.opening = t.publisher.dialer.Meter.Read()
-	err := t.publishAll(ctx, interrupt)
-	if err == nil {
-		err = t.drain(ctx)
-	}
-	t.closing = t.publisher.dialer.Meter.Read()
-	if err == nil {
-		err = t.settle(ctx)
-	}
+	err := t.measure(ctx, interrupt, t.publisher.dialer.Meter)
 	t.part(ctx)
 	return err
 }
 
-// publishAll publishes at the set rate, or slower while the window is full. It never catches up in a burst.
-func (t *trial) publishAll(ctx, interrupt context.Context) error {
-	interval := time.Second / time.Duration(t.options.Rate)
-	for due := time.Now(); len(t.tally.messages) < t.setting.count && interrupt.Err() == nil; {
-		if err := t.await(ctx, t.publisher.hasRoom); err != nil {
-			return err
-		}
-		if now := time.Now(); now.Before(due) {
-			if err := t.step(ctx, due.Sub(now)); err != nil {
-				return err
-			}
-			continue
-		} else if now.Sub(due) > interval {
-			due = now
-		}
-		due = due.Add(interval)
-		t.publisher.publish(t.tally.add(time.Now()))
-		t.progress()
-	}
-	return nil
-}
-
-// drain waits until the publisher has nothing left to send, and for deliveries until they stop.
-func (t *trial) drain(ctx context.Context) error {
-	return t.await(ctx, func() bool {
-		return t.publisher.idle() && (t.tally.complete() || time.Since(t.tally.moved) > t.quiet)
-	})
-}
-
-// settle makes sure that no message, and no repeat, is still to come. Brokers keep the order of
-// a publisher's messages on one topic [MQTT-4.6.0-5], so none is once the end mark has arrived.
-func (t *trial) settle(ctx context.Context) error {
-	if t.tally.complete() && t.reconnects() == 0 {
-		t.settled = true
-		return nil
-	}
-	var marked time.Time
-	err := t.await(ctx, func() bool {
-		if marked.IsZero() || t.setting.qos == 0 && time.Since(marked) > t.quiet {
-			marked = time.Now()
-			t.publisher.publish(endMark)
-		}
-		return t.tally.ended
-	})
-	t.settled = err == nil
-	return err
-}
+func (t *trial) hasRoom() bool      { return t.publisher.hasRoom() }
+func (t *trial) idle() bool         { return t.publisher.idle() }
+func (t *trial) publish(number int) { t.publisher.publish(number) }
 
 func (t *trial) reconnects() int {
 	return max(0, t.publisher.connections-1) + max(0, t.subscriber.connections-1)
@@ -198,20 +100,6 @@ func (t *trial) part(ctx context.Context) {
 	}
 }
 
-// await handles events until done holds. It fails if no message makes progress for too long.
-func (t *trial) await(ctx context.Context, done func() bool) error {
-	for start := time.Now(); !done(); {
-		// A client that is connecting has the same patience, and knows better what went wrong.
-		if min(time.Since(start), time.Since(t.tally.moved)) > t.patience+quietTime {
-			return t.stuck()
-		}
-		if err := t.step(ctx, housekeeping); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (t *trial) stuck() error {
 	patience := t.patience.Round(time.Millisecond)
 	switch {
@@ -221,7 +109,7 @@ func (t *trial) stuck() error {
 		return fmt.Errorf("the broker took a message on %q but did not deliver it within %s: it may deny the topic or the size in silence; "+
 			"choose a --topic that this user may read and write", t.setting.topic, patience)
 	}
-	return fmt.Errorf("%s acknowledged or delivered nothing for %s: check the broker, or raise --timeout", t.options.Broker, patience)
+	return t.noProgress()
 }
 
 // step handles one event, if one comes within wait.

@@ -1,7 +1,7 @@
 // Package link makes a good connection behave like a bad one.
 //
-// It relays a byte stream, so it can hold bytes back or cut the connection, but it cannot drop a
-// single packet: TCP would never show that to a program as anything but delay.
+// When it relays a byte stream, it can hold bytes back or cut the connection, but it cannot drop a
+// single packet: TCP would never show that to a program as anything but delay. Datagrams it drops singly.
 package link
 
 import (
@@ -24,7 +24,7 @@ type Profile struct {
 	Bandwidth int           // kbit/s
 	Stall     float64       // the percentage of writes that freeze the link for StallTime
 	StallTime time.Duration
-	Drop      float64 // the percentage of writes that are lost, and the connection with them
+	Drop      float64 // the percentage of writes that are lost, and with them the connection if there is one
 }
 
 // Names lists what Named knows.
@@ -81,7 +81,10 @@ func (p Profile) sending(size int) time.Duration {
 }
 
 // String lists the settings that are on. It is empty if none is.
-func (p Profile) String() string {
+func (p Profile) String() string { return p.Describe(false) }
+
+// Describe is String for a link that carries a stream, or else datagrams.
+func (p Profile) Describe(datagrams bool) string {
 	var parts []string
 	if p.Delay > 0 {
 		parts = append(parts, fmt.Sprintf("delay %s each way", p.Delay))
@@ -95,7 +98,9 @@ func (p Profile) String() string {
 	if p.Stall > 0 {
 		parts = append(parts, fmt.Sprintf("%g%% of writes stall for %s", p.Stall, p.StallTime))
 	}
-	if p.Drop > 0 {
+	if p.Drop > 0 && datagrams {
+		parts = append(parts, fmt.Sprintf("%g%% of datagrams are lost", p.Drop))
+	} else if p.Drop > 0 {
 		parts = append(parts, fmt.Sprintf("%g%% of writes drop the connection", p.Drop))
 	}
 	return strings.Join(parts, ", ")

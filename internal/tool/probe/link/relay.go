@@ -20,6 +20,8 @@ const (
 type Relay struct {
 	net.Conn
 	profile   Profile
+	datagrams bool         // a write that is lost leaves the link up
+	dropping  atomic.Bool  // see StartDropping
 	lifetime  int64        // in writes, once it is dropping
 	untilDrop atomic.Int64 // writes, in either direction; the one that brings it to zero is lost
 	cut       func()       // ends the link at once, with whatever is on it
@@ -36,15 +38,24 @@ type chunk struct {
 // NewRelay returns a connection that reaches far through a link with this profile, and owns far.
 // The same seed and stream give the same fate to the nth write.
 func NewRelay(far net.Conn, profile Profile, seed, stream uint64) *Relay {
+	return newRelay(far, profile, seed, stream, false)
+}
+
+// NewDatagramRelay is NewRelay for a UDP socket. Each write is one datagram, which is lost by itself.
+func NewDatagramRelay(far net.Conn, profile Profile, seed, stream uint64) *Relay {
+	return newRelay(far, profile, seed, stream, true)
+}
+
+func newRelay(far net.Conn, profile Profile, seed, stream uint64, datagrams bool) *Relay {
 	near, inner := net.Pipe()
-	r := &Relay{Conn: near, profile: profile, down: make(chan struct{})}
+	r := &Relay{Conn: near, profile: profile, datagrams: datagrams, down: make(chan struct{})}
 	r.cut = sync.OnceFunc(func() {
 		close(r.down)
 		_ = far.Close()
 		_ = inner.Close()
 	})
 	source := rand.New(rand.NewPCG(seed, stream))
-	if profile.Drop > 0 {
+	if profile.Drop > 0 && !datagrams {
 		// An even spread up to twice the mean, not a throw for each write, so that a short run cannot escape by luck.
 		longest := min(2*100/profile.Drop-1, math.MaxInt32)
 		r.lifetime = 1 + int64(source.Float64()*longest)
@@ -55,7 +66,10 @@ func NewRelay(far net.Conn, profile Profile, seed, stream uint64) *Relay {
 }
 
 // StartDropping is for when the handshakes are over. Until then no write is lost.
-func (r *Relay) StartDropping() { r.untilDrop.Store(r.lifetime) }
+func (r *Relay) StartDropping() {
+	r.untilDrop.Store(r.lifetime)
+	r.dropping.Store(true)
+}
 
 // Close cuts the link and waits for its goroutines.
 func (r *Relay) Close() error {
@@ -87,6 +101,9 @@ func (r *Relay) admit(from net.Conn, queue chan<- chunk, fate *rand.Rand) {
 		if free = free.Add(p.sending(n)); stall < p.Stall && !now.Before(thaw) {
 			free = free.Add(p.StallTime)
 			thaw = free
+		}
+		if r.datagrams && 100*fate.Float64() < p.Drop && r.dropping.Load() && err == nil {
+			continue
 		}
 		c := chunk{due: free.Add(p.Delay + time.Duration(jitter*float64(p.Jitter)))}
 		if err == nil && r.untilDrop.Add(-1) != 0 {

@@ -23,9 +23,10 @@ type Target struct {
 	url       url.URL // with a port, and without credentials
 	secure    bool
 	websocket bool
+	coap      bool
 }
 
-// Parse reads an mqtt, mqtts, ws or wss URL; HOST:PORT alone means mqtt. login is nil unless the URL holds a user.
+// Parse reads an mqtt, mqtts, ws, wss, coap or coaps URL; HOST:PORT alone means mqtt. login is nil unless the URL holds a user.
 func Parse(text string) (target Target, login *url.Userinfo, err error) {
 	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
 		text = "mqtt://" + text
@@ -45,8 +46,12 @@ func Parse(text string) (target Target, login *url.Userinfo, err error) {
 		port, target.websocket = "80", true
 	case "wss":
 		port, target.websocket, target.secure = "443", true, true
+	case "coap":
+		port, target.coap = "5683", true
+	case "coaps":
+		port, target.coap, target.secure = "5684", true, true
 	default:
-		return Target{}, nil, fmt.Errorf("--broker cannot start with %s://: use mqtt, mqtts, ws or wss", u.Scheme)
+		return Target{}, nil, fmt.Errorf("--broker cannot start with %s://: use mqtt, mqtts, ws, wss, coap or coaps", u.Scheme)
 	}
 	port = cmp.Or(u.Port(), port)
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
@@ -59,6 +64,9 @@ func Parse(text string) (target Target, login *url.Userinfo, err error) {
 	target.url = *u
 	return target, login, nil
 }
+
+// IsCoAP reports whether the broker is reached by CoAP, and so with DialDatagrams.
+func (t Target) IsCoAP() bool { return t.coap }
 
 // String leaves out the query, where some services take a token.
 func (t Target) String() string { return t.url.Scheme + "://" + t.url.Host + t.url.EscapedPath() }
@@ -95,7 +103,7 @@ func (c *Conn) Close() {
 func (d Dialer) Dial(ctx context.Context) (*Conn, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", d.Target.url.Host)
 	if err != nil {
-		return nil, unreachable(d.Target, err)
+		return nil, Unreachable(d.Target, err)
 	}
 	base := d.Meter.watch(socket.(*net.TCPConn))
 	if d.Through != nil {
@@ -158,7 +166,8 @@ func (d Dialer) upgrade(ctx context.Context, stream net.Conn) (*websocket.Conn, 
 	return nil, fmt.Errorf("%s opened no WebSocket (%w): check the URL's scheme and port", d.Target, err)
 }
 
-func unreachable(target Target, err error) error {
+// Unreachable explains an error of a socket that has found nobody.
+func Unreachable(target Target, err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err
 	}
