@@ -36,6 +36,8 @@ type checkedConfig struct {
 
 	ManagedUsers bool `json:"managed_users"`
 	Tokens       bool `json:"tokens"`
+
+	KeyIdentities []string `json:"psk_identities"` // null without a file of pre-shared keys
 }
 
 type checkedListener struct {
@@ -64,7 +66,7 @@ func configCheckCommand() *cobra.Command {
 		checked := checkedConfig{
 			Mesh: cfg.Listen.Mesh, Consensus: cfg.Listen.Consensus,
 			Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
-			ManagedUsers: cfg.Auth.ManagedUsers, Tokens: cfg.Auth.JWT.Enabled(),
+			ManagedUsers: cfg.Auth.ManagedUsers, Tokens: cfg.Auth.JWT.Enabled(), KeyIdentities: policy.KeyIdentities(),
 		}
 		for _, l := range cfg.Listen.Clients() {
 			checked.Listeners = append(checked.Listeners,
@@ -92,6 +94,9 @@ func (c checkedConfig) print(w io.Writer) error {
 	t.row("mesh", cmp.Or(c.Mesh, "off"))
 	t.row("consensus", cmp.Or(c.Consensus, "off"))
 	t.row("users", either(c.Users != nil, fmt.Sprint(len(c.Users)), "no password file"))
+	if c.KeyIdentities != nil {
+		t.row("pre-shared keys", fmt.Sprint(len(c.KeyIdentities)))
+	}
 	t.row("managed users", either(c.ManagedUsers, "on", "off"))
 	t.row("tokens", either(c.Tokens, "accepted", "off"))
 	withoutACL := either(c.ManagedUsers, "the users of the password file may use every topic", "every client may use every topic")

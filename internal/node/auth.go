@@ -11,7 +11,7 @@ import (
 
 func readPolicy(cfg *config.Config, secure tlsByListener) (*auth.Policy, error) {
 	settings := auth.Settings{
-		PasswordFile: cfg.Path(cfg.Auth.PasswordFile), ACLFile: cfg.Path(cfg.Auth.ACLFile),
+		PasswordFile: cfg.Path(cfg.Auth.PasswordFile), ACLFile: cfg.Path(cfg.Auth.ACLFile), PSKFile: cfg.Path(cfg.Auth.PSKFile),
 		AllowAnonymous: cfg.Auth.AllowAnonymous, Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors, ManagedUsers: cfg.Auth.ManagedUsers,
 	}
 	shared := secure[""].clients
@@ -69,8 +69,12 @@ func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(n.listeners.bound, func(l *listener) bool { return l.Kind.TLS() && s.tls[l.ID()].config == nil }) {
-		return nil, errors.New("TLS listeners are open, so a reload cannot remove tls.cert and tls.key: restart the node to close them")
+	lacksCertificate := func(l *listener) bool {
+		return l.Kind.TLS() && s.tls[l.ID()].config == nil && !cfg.TakesPreSharedKeys(l.Kind)
+	}
+	if slices.ContainsFunc(n.listeners.bound, lacksCertificate) {
+		return nil, errors.New("TLS listeners are open, so a reload cannot remove tls.cert and tls.key, or the auth.psk_file that stands in for them: " +
+			"restart the node to close them")
 	}
 	return func() {
 		n.listeners.tls.Store(&s.tls)

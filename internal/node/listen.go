@@ -33,7 +33,15 @@ type listeners struct {
 
 type listener struct {
 	config.ClientListener
-	socket net.Listener
+	socket  net.Listener // nil for a kind that takes datagrams
+	packets *net.UDPConn // nil for any other
+}
+
+func (l *listener) localAddr() net.Addr {
+	if l.Kind.UDP() {
+		return l.packets.LocalAddr()
+	}
+	return l.socket.Addr()
 }
 
 // Address is where the first listener of a kind is bound, or "" if there is none.
@@ -52,7 +60,7 @@ func (l *listener) address() string {
 		return l.Address
 	}
 	host, _, _ := net.SplitHostPort(l.Address)
-	boundHost, port, _ := net.SplitHostPort(l.socket.Addr().String())
+	boundHost, port, _ := net.SplitHostPort(l.localAddr().String())
 	if host == "" {
 		host = boundHost
 	}
@@ -63,25 +71,35 @@ func (l *listener) address() string {
 func (n *Node) bindListeners() error {
 	n.onStop(func() error {
 		for _, l := range n.listeners.bound {
-			l.socket.Close()
+			if l.Kind.UDP() {
+				l.packets.Close()
+			} else {
+				l.socket.Close()
+			}
 		}
 		return nil
 	})
 	for _, wanted := range n.cfg.Listen.Clients() {
-		socket, err := n.bind(wanted.Listener)
-		if err != nil {
+		l := &listener{ClientListener: wanted}
+		if err := n.bind(l); err != nil {
 			return n.cannotListen(wanted.Key, wanted.Address, err)
 		}
-		n.listeners.bound = append(n.listeners.bound, &listener{wanted, socket})
+		n.listeners.bound = append(n.listeners.bound, l)
 	}
 	return nil
 }
 
-func (n *Node) bind(l config.Listener) (net.Listener, error) {
-	if path, isUnix := l.UnixPath(); isUnix {
-		return netlayer.ListenUnix(n.cfg.Path(path))
+func (n *Node) bind(l *listener) (err error) {
+	path, isUnix := l.UnixPath()
+	switch {
+	case isUnix:
+		l.socket, err = netlayer.ListenUnix(n.cfg.Path(path))
+	case l.Kind.UDP():
+		l.packets, err = listenUDP(l.Listener)
+	default:
+		l.socket, err = net.Listen("tcp"+l.IPVersion, l.Address)
 	}
-	return net.Listen("tcp"+l.IPVersion, l.Address)
+	return err
 }
 
 // cannotListen explains why the address under a key could not be bound.
@@ -105,6 +123,9 @@ type mqttHandler func(net.Conn, mqtt.ConnInfo)
 func (n *Node) acceptClients(serve mqttHandler) {
 	n.web.HandleMQTT(serve)
 	for _, l := range n.listeners.bound {
+		if l.Kind.UDP() { // startCoAP serves it. A standby leaves it unread, so that its clients send again.
+			continue
+		}
 		socket, info := mqttconn.WrapListener(n.guard(l)), l.ConnInfo()
 		if len(l.ProxyProtocol) > 0 {
 			socket = netlayer.BehindProxies(socket, l.proxies(), n.cfg.Limits.ConnectTimeout)

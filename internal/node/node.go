@@ -136,7 +136,8 @@ func (n *Node) start() error {
 
 	b := n.startBroker(stored, hooks)
 	for _, start := range []func(*broker.Broker) error{
-		n.startUsers, n.startConsole, n.startPrivate, n.startMesh, n.startSys, n.startLedger, n.startOutbound, n.startNGSI, n.startReclaiming,
+		n.startUsers, n.startConsole, n.startPrivate, n.startMesh, n.startSys, n.startLedger, n.startOutbound, n.startNGSI, n.startCoAP,
+		n.startReclaiming,
 	} {
 		if err := start(b); err != nil {
 			return err

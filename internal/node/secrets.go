@@ -16,6 +16,7 @@ func ExposedSecrets(cfg *config.Config) []string {
 		textfile.Exposure(cfg.Path(ledger.MemberKeyFile), textfile.GroupAndOthers),
 		textfile.Exposure(cfg.Path(cfg.TLS.Key), textfile.Others),
 		textfile.Exposure(cfg.Path(cfg.Auth.PasswordFile), textfile.Others),
+		textfile.Exposure(cfg.Path(cfg.Auth.PSKFile), textfile.Others),
 		textfile.Exposure(cfg.Path(cfg.Auth.JWT.ClientSecretFile), textfile.Others),
 	}
 	for _, b := range cfg.Bridges {

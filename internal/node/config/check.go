@@ -21,35 +21,35 @@ func (c *Config) check() error {
 func (c *Config) checkListeners() error {
 	var errs []error
 	keyByAddress, unixKeys := map[string]string{}, map[string]bool{}
-	check := func(key, address string) bool {
+	check := func(key, address, socket string) bool {
 		err := checkAddress(address)
 		if unixKeys[key] {
 			err = nil
 		}
 		if err != nil {
 			errs = append(errs, c.Errorf(key, "%w", err))
-		} else if other, ok := keyByAddress[address]; ok && !strings.HasSuffix(address, ":0") {
+		} else if other, ok := keyByAddress[socket]; ok && !strings.HasSuffix(address, ":0") {
 			errs = append(errs, c.Errorf(key, "%s has the address %s too: give each its own port", other, address))
 		}
-		keyByAddress[address] = key
+		keyByAddress[socket] = key
 		return err == nil
 	}
 	for _, l := range c.Listen.Clients() {
 		_, unixKeys[l.Key] = l.UnixPath()
 		errs = append(errs, c.checkListenerSettings(l))
-		if check(l.Key, l.Address) && !l.Loopback() && !c.hasLoginPolicy(l) {
+		if check(l.Key, l.Address, l.socketName()) && !l.Loopback() && !c.hasLoginPolicy(l) {
 			errs = append(errs, c.Errorf(l.Key, "%s can be reached from other machines, and no authentication is configured: "+
 				"set auth.password_file, auth.managed_users or auth.jwt or, to let anyone in, auth.allow_anonymous: true", l.Address))
 		}
 	}
 	if c.Listen.Mesh != "" {
-		check("listen.mesh", c.Listen.Mesh)
+		check("listen.mesh", c.Listen.Mesh, c.Listen.Mesh)
 	}
 	if c.Listen.Consensus != "" {
-		check("listen.consensus", c.Listen.Consensus)
+		check("listen.consensus", c.Listen.Consensus, c.Listen.Consensus)
 	}
 	if c.Replication.Listen != "" {
-		check("replication.listen", c.Replication.Listen)
+		check("replication.listen", c.Replication.Listen, c.Replication.Listen)
 	}
 	return errors.Join(errs...)
 }
@@ -60,7 +60,8 @@ func (c *Config) hasLoginPolicy(l ClientListener) bool {
 	if anonymous == nil {
 		anonymous = c.Auth.AllowAnonymous
 	}
-	return c.Auth.VerifiesNames() || l.PasswordFile != "" || l.Kind.TLS() && c.TLSOf(l.Listener).ClientCA != "" || anonymous != nil && *anonymous
+	inHandshake := l.Kind.TLS() && c.TLSOf(l.Listener).ClientCA != "" || c.TakesPreSharedKeys(l.Kind)
+	return c.Auth.VerifiesNames() || l.PasswordFile != "" || inHandshake || anonymous != nil && *anonymous
 }
 
 func (c *Config) checkOrigins() error {

@@ -78,6 +78,10 @@ type Listen struct {
 	HTTPS Listeners `yaml:"https"`
 	// NGSI-v2 over plain HTTP, usually on port 1026.
 	NGSI Listeners `yaml:"ngsi"`
+	// CoAP over UDP, usually on port 5683.
+	CoAP Listeners `yaml:"coap"`
+	// CoAP over DTLS, usually on port 5684.
+	CoAPS Listeners `yaml:"coaps"`
 	// Connections from other nodes, over TCP and UDP.
 	Mesh string `yaml:"mesh"`
 	// The ledger's consensus.
@@ -90,6 +94,8 @@ type Auth struct {
 	AllowAnonymous *bool `yaml:"allow_anonymous"`
 	// Passwords in Mosquitto's format.
 	PasswordFile string `yaml:"password_file"`
+	// Pre-shared keys for `listen.coaps`, as `IDENTITY:HEXKEY` lines.
+	PSKFile string `yaml:"psk_file"`
 	// Topic permissions in Mosquitto's format.
 	ACLFile string `yaml:"acl_file"`
 	// Users who may administer the node, vote and audit.
@@ -128,7 +134,7 @@ type Limits struct {
 	Feed Size `yaml:"feed"`
 	// The private values and files stored for each other member.
 	Private Size `yaml:"private"`
-	// Open MQTT connections.
+	// Open MQTT connections and CoAP peers.
 	Connections int `yaml:"connections"`
 	// Sessions, connected or not.
 	Sessions int `yaml:"sessions"`

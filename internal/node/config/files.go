@@ -17,7 +17,7 @@ func (f Fence) File() (path string, named bool) {
 // Files returns the paths that the config names, as they are written.
 func (c *Config) Files() []string {
 	paths := []string{c.TLS.Cert, c.TLS.Key, c.TLS.CRL, c.Auth.PasswordFile, c.Auth.ACLFile, c.Auth.JWT.KeyFile, c.Auth.JWT.ClientSecretFile}
-	paths = append(paths, c.filesAt(c.TLS.ClientCA)...)
+	paths = append(append(paths, c.Auth.PSKFile), c.filesAt(c.TLS.ClientCA)...)
 	for _, l := range c.Listen.Clients() {
 		paths = append(paths, l.PasswordFile, l.ACLFile)
 		if l.TLS != nil {

@@ -26,13 +26,13 @@ type Listener struct {
 	// Replaces the node's TLS settings; the certificate may be left out.
 	TLS *TLS `yaml:"tls"`
 
-	// Replaces the node's passwords, managed users and tokens. MQTT only.
+	// Replaces the node's passwords, managed users and tokens. MQTT and CoAP only.
 	PasswordFile string `yaml:"password_file"`
-	// Replaces `auth.acl_file`. MQTT only.
+	// Replaces `auth.acl_file`. MQTT and CoAP only.
 	ACLFile string `yaml:"acl_file"`
 	// A prefix for its clients' topics. MQTT only.
 	MountPoint string `yaml:"mount_point"`
-	// The most open connections. MQTT only.
+	// The most open connections. MQTT and CoAP only.
 	MaxConnections uint32 `yaml:"max_connections"`
 }
 
@@ -63,10 +63,15 @@ const (
 	HTTPS Kind = "https"
 	// NGSIv2 is plain HTTP with the API of Orion.
 	NGSIv2 Kind = "ngsi"
+	CoAP   Kind = "coap"
+	CoAPS  Kind = "coaps"
 )
 
 // TLS reports whether the kind is encrypted.
-func (k Kind) TLS() bool { return k == MQTTS || k == WSS || k == HTTPS }
+func (k Kind) TLS() bool { return k == MQTTS || k == WSS || k == HTTPS || k == CoAPS }
+
+// UDP reports whether the kind takes datagrams.
+func (k Kind) UDP() bool { return k == CoAP || k == CoAPS }
 
 // ClientListener is a Listener with its kind and its key in the config.
 type ClientListener struct {
@@ -92,8 +97,16 @@ func (l ClientListener) ID() string {
 	case strings.HasSuffix(l.Address, ":0"): // Several may have this address.
 		return l.Key
 	default:
-		return l.Address
+		return l.socketName()
 	}
+}
+
+// socketName tells a UDP address from the same one for TCP, which another listener may have.
+func (l ClientListener) socketName() string {
+	if l.Kind.UDP() {
+		return "udp:" + l.Address
+	}
+	return l.Address
 }
 
 // UnixPath returns the path of an address that is written as unix:PATH.
@@ -118,6 +131,8 @@ func (l *Listen) Clients() []ClientListener {
 	add(HTTP, l.HTTP)
 	add(HTTPS, l.HTTPS)
 	add(NGSIv2, l.NGSI)
+	add(CoAP, l.CoAP)
+	add(CoAPS, l.CoAPS)
 	return all
 }
 
@@ -143,16 +158,19 @@ func (c *Config) checkListenerSettings(l ClientListener) error {
 		}
 	}
 	const onlyMQTT = "this is only for mqtt, mqtts, ws and wss listeners"
-	servesHTTP := l.Kind != MQTT && l.Kind != MQTTS && l.Kind != WS && l.Kind != WSS
+	const onlyMQTTOrCoAP = "this is only for mqtt, mqtts, ws, wss, coap and coaps listeners"
+	servesMQTT := l.Kind == MQTT || l.Kind == MQTTS || l.Kind == WS || l.Kind == WSS
+	servesHTTP := !servesMQTT && !l.Kind.UDP()
 	path, isUnix := l.UnixPath()
-	refuseIf(servesHTTP && isUnix, "address", onlyMQTT)
-	refuseIf(servesHTTP && l.PasswordFile != "", "password_file", onlyMQTT)
-	refuseIf(servesHTTP && l.ACLFile != "", "acl_file", onlyMQTT)
-	refuseIf(servesHTTP && l.MountPoint != "", "mount_point", onlyMQTT)
-	refuseIf(servesHTTP && l.MaxConnections != 0, "max_connections", onlyMQTT)
+	refuseIf(!servesMQTT && isUnix, "address", onlyMQTT)
+	refuseIf(servesHTTP && l.PasswordFile != "", "password_file", onlyMQTTOrCoAP)
+	refuseIf(servesHTTP && l.ACLFile != "", "acl_file", onlyMQTTOrCoAP)
+	refuseIf(!servesMQTT && l.MountPoint != "", "mount_point", onlyMQTT)
+	refuseIf(servesHTTP && l.MaxConnections != 0, "max_connections", onlyMQTTOrCoAP)
+	refuseIf(l.Kind.UDP() && len(l.ProxyProtocol) > 0, "proxy_protocol", "this is only for TCP: have the balancer keep each datagram's source address")
 	refuseIf(isUnix && path == "", "address", "this needs a path, as in unix:/run/waybill/mqtt.sock")
 	refuseIf(isUnix && len(l.ProxyProtocol) > 0, "proxy_protocol", "proxies are known by their IP addresses: give this listener a TCP address")
-	refuseIf(l.TLS != nil && !l.Kind.TLS(), "tls", "this listener is not encrypted: move it to listen.mqtts, wss or https")
+	refuseIf(l.TLS != nil && !l.Kind.TLS(), "tls", "this listener is not encrypted: move it to listen.mqtts, wss, https or coaps")
 	refuseIf(l.MountPoint != "" && !IsMountPoint(l.MountPoint), "mount_point", "write it as site/a/, with a slash at the end, no wildcard, and no $ in front")
 	for _, network := range l.ProxyProtocol {
 		_, err := network.Prefix()

@@ -8,7 +8,7 @@ const (
 	maxRecordSize = 16 << 10
 )
 
-// TLS serves the mqtts, wss and https listeners. Its paths go through Config.Path.
+// TLS serves the mqtts, wss, https and coaps listeners. Its paths go through Config.Path.
 type TLS struct {
 	// The certificate chain.
 	Cert string `yaml:"cert"`
@@ -43,6 +43,9 @@ func (c *Config) TLSOf(l Listener) TLS {
 	return own
 }
 
+// TakesPreSharedKeys reports whether a kind of listener has them. It then needs no certificate.
+func (c *Config) TakesPreSharedKeys(kind Kind) bool { return kind == CoAPS && c.Auth.PSKFile != "" }
+
 // AuthorityFiles returns the files that hold the authorities of client certificates.
 func (c *Config) AuthorityFiles(settings TLS) []string { return c.filesAt(settings.ClientCA) }
 
@@ -53,7 +56,14 @@ func (c *Config) checkTLS() error {
 		if l.TLS != nil {
 			errs = append(errs, c.checkTLSSection(l.Key+".tls", settings))
 		}
-		if l.Kind.TLS() && (settings.Cert == "" || settings.Key == "") {
+		hasCertificate := settings.Cert != "" && settings.Key != ""
+		switch {
+		case l.Kind == CoAPS && settings.MinVersion == "1.3":
+			errs = append(errs, c.Errorf(l.Key, "CoAP uses DTLS 1.2, and min_version is 1.3: give this listener a tls of its own"))
+		case !l.Kind.TLS() || hasCertificate || c.TakesPreSharedKeys(l.Kind):
+		case l.Kind == CoAPS:
+			errs = append(errs, c.Errorf(l.Key, "a DTLS listener needs a certificate or pre-shared keys: set tls.cert and tls.key, or auth.psk_file"))
+		default:
 			errs = append(errs, c.Errorf(l.Key, "a TLS listener needs a certificate: set tls.cert and tls.key"))
 		}
 	}

@@ -77,16 +77,8 @@ func (s *Server) claimSession(h *handshake) (done func()) {
 func (s *Server) countConnection(info *mqtt.ConnInfo) (accepted bool, overLimit *mqtt.Refusal) {
 	s.broker.Update(func(tx *broker.Txn) {
 		s.sockets++
-		if s.connections >= s.limits.Connections {
-			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
-				"this node has its %d connections; raise limits.connections", s.limits.Connections)
-		}
-		excess := s.connections - s.limits.Connections
-		if own := s.byListener[info.ListenerID] - info.MaxConnections; info.MaxConnections > 0 && own >= 0 {
-			excess = max(excess, own)
-			overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
-				"this listener has its %d connections; raise its max_connections", info.MaxConnections)
-		}
+		var excess int
+		excess, overLimit = s.checkConnections(info)
 		switch {
 		case s.closed:
 		case excess >= answeredOverLimit:
@@ -99,6 +91,34 @@ func (s *Server) countConnection(info *mqtt.ConnInfo) (accepted bool, overLimit 
 		}
 	})
 	return accepted, overLimit
+}
+
+// Admit counts a connection of another protocol against the same limits, until release is called.
+func (s *Server) Admit(info mqtt.ConnInfo) (release func(), overLimit *mqtt.Refusal) {
+	s.store.Locked(func() {
+		if _, overLimit = s.checkConnections(&info); overLimit != nil {
+			return
+		}
+		s.connections++
+		s.byListener[info.ListenerID]++
+		release = func() { s.store.Locked(func() { s.uncountConnection(info.ListenerID) }) }
+	})
+	return release, overLimit
+}
+
+// checkConnections says by how many the connections are past a limit, and refuses a further one. It needs the store's lock.
+func (s *Server) checkConnections(info *mqtt.ConnInfo) (excess int, overLimit *mqtt.Refusal) {
+	excess = s.connections - s.limits.Connections
+	if excess >= 0 {
+		overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
+			"this node has its %d connections; raise limits.connections", s.limits.Connections)
+	}
+	if own := s.byListener[info.ListenerID] - info.MaxConnections; info.MaxConnections > 0 && own >= 0 {
+		excess = max(excess, own)
+		overLimit = mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseLimit,
+			"this listener has its %d connections; raise its max_connections", info.MaxConnections)
+	}
+	return excess, overLimit
 }
 
 // uncountConnection needs the store's lock.

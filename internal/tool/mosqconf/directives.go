@@ -75,7 +75,7 @@ func (im *importer) applyGeneral(d directive) bool {
 	case "websockets_origin":
 		im.out.Auth.AllowedOrigins = append(im.out.Auth.AllowedOrigins, d.word())
 	case "psk_file":
-		im.reportLost(d, "Waybill has no pre-shared keys: use passwords or client certificates")
+		im.reportLost(d, "Waybill has pre-shared keys only for CoAP: use passwords or client certificates")
 	case "auto_id_prefix", "listener_auto_id_prefix", "http_dir", "max_topic_alias_broker",
 		"packet_max_auth", "packet_max_connect", "packet_max_simple", "packet_max_sub":
 		im.reportLost(d, "Waybill has no such setting")
