@@ -211,7 +211,7 @@ func survival(members, survives int) string {
 	case members == 1:
 		return "1 member; it takes four to survive the failure of one"
 	case survives == 0:
-		return fmt.Sprintf("%d members; it takes four with validators to survive the failure of one", members)
+		return fmt.Sprintf("%d members; it takes four that vote to survive the failure of one", members)
 	}
 	return fmt.Sprintf("%d members; the ledger survives %d of them failing or lying", members, survives)
 }
