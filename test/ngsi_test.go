@@ -298,6 +298,10 @@ func TestEntitiesAndTheirQueuesFailOverToAStandby(t *testing.T) {
 		return ngsiClient{t: t, url: "http://" + last.Address, http: http.DefaultClient}
 	}
 	active := awaitReplicas(t, group, 3)
+	standby := clientOf(group.Without(active)[0])
+	for _, target := range []string{"/v2/entities", "/metrics"} {
+		assert.Contains(t, standby.must(503, "GET", target, ""), `"error":"ServiceUnavailable"`, "standby")
+	}
 	clientOf(active).subscribe(`"http":{"url":"` + receiver.URL + `"}`)
 	clientOf(active).upsert(`{"id":"E","n":1}`)
 	active.Kill()

@@ -143,11 +143,7 @@ func (n *Node) acceptClients(serve mqttHandler) {
 		case config.HTTP, config.HTTPS:
 			n.web.Serve(socket, info)
 		case config.NGSIv2:
-			if n.ngsi == nil { // A standby answers that it is unavailable.
-				n.web.Serve(socket, info)
-			} else {
-				n.web.ServeForeign(socket, info, n.ngsi)
-			}
+			n.web.ServeForeign(socket, info, n.ngsiAPI())
 		}
 		n.log.Info("listening", "listener", l.Kind, "address", l.address())
 	}

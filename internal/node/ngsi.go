@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi"
 	"github.com/waybill-broker/waybill/internal/protocol/ngsi/wire"
+	"github.com/waybill-broker/waybill/internal/web"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -72,6 +73,14 @@ func (n *Node) startNGSI(b *broker.Broker) error {
 		call.Route{Pattern: "POST /v1/entities/import", Access: call.Admin, Handle: n.importEntities},
 	)
 	return nil
+}
+
+// ngsiAPI is what an NGSI listener serves.
+func (n *Node) ngsiAPI() web.ForeignAPI {
+	if n.ngsi == nil {
+		return ngsi.Unavailable(standbyDetail)
+	}
+	return n.ngsi
 }
 
 // tenantsSeenBy leaves out the tenants in which a caller may read nothing.
