@@ -46,7 +46,7 @@ func TestInteropABridgeToMosquittoSurvivesKillsInEveryDialect(t *testing.T) {
 			publishNumbers(t, near.MQTT, "up", 1, 10, count)
 			near.Kill()
 			publishNumbers(t, far, "down", 1, 0, count)
-			awaitLink(t, near.Start(), "far", "under way", func(s outbound.Status) bool { return s.Received > 0 })
+			awaitConnector(t, near.Start(), "far", "under way", func(s outbound.Status) bool { return s.Received > 0 })
 			near.Kill()
 			here := harness.Dial(t, near.Start().MQTT, collector)
 			expectNumbers(t, count, func() string { return string(there.Next().Payload) })

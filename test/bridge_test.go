@@ -30,30 +30,30 @@ func startWithConfig(t *testing.T, config string) *harness.Node {
 	return n.Start()
 }
 
-// awaitLink waits until the bridge or the webhook of that name is as wanted.
-func awaitLink(t *testing.T, n *harness.Node, name, what string, wanted func(outbound.Status) bool) (link outbound.Status) {
+// awaitConnector waits until the bridge or the webhook of that name is as wanted.
+func awaitConnector(t *testing.T, n *harness.Node, name, what string, wanted func(outbound.Status) bool) (connector outbound.Status) {
 	t.Helper()
 	assert.Eventually(t, name+" to be "+what, func() bool {
 		var status node.Status
 		n.Get("/v1/status", &status)
-		for _, link = range append(status.Bridges, status.Webhooks...) {
-			if link.Name == name {
-				return wanted(link)
+		for _, connector = range append(status.Bridges, status.Webhooks...) {
+			if connector.Name == name {
+				return wanted(connector)
 			}
 		}
 		return false
 	})
-	return link
+	return connector
 }
 
 func awaitIdle(t *testing.T, n *harness.Node, name string) outbound.Status {
 	t.Helper()
-	return awaitLink(t, n, name, "connected and idle", func(s outbound.Status) bool { return s.Connected && s.Backlog == 0 })
+	return awaitConnector(t, n, name, "connected and idle", func(s outbound.Status) bool { return s.Connected && s.Backlog == 0 })
 }
 
 func awaitProblem(t *testing.T, n *harness.Node, name, problem string) outbound.Status {
 	t.Helper()
-	return awaitLink(t, n, name, "in trouble with "+problem, func(s outbound.Status) bool { return strings.Contains(s.Problem, problem) })
+	return awaitConnector(t, n, name, "in trouble with "+problem, func(s outbound.Status) bool { return strings.Contains(s.Problem, problem) })
 }
 
 // publishNumbers publishes the numbers from first up to end, in order and without waiting for each.
@@ -148,8 +148,8 @@ func TestABridgeLosesNothingWhenEitherEndIsKilled(t *testing.T) {
 			near.Start()
 
 			for _, victim := range []*harness.Node{far, near, far} {
-				start := awaitLink(t, near, "far", "there", func(outbound.Status) bool { return true })
-				awaitLink(t, near, "far", "under way", func(s outbound.Status) bool { return s.Sent > start.Sent || s.Backlog == 0 })
+				start := awaitConnector(t, near, "far", "there", func(outbound.Status) bool { return true })
+				awaitConnector(t, near, "far", "under way", func(s outbound.Status) bool { return s.Sent > start.Sent || s.Backlog == 0 })
 				victim.Kill()
 				victim.Start()
 			}
@@ -229,9 +229,9 @@ func TestABridgeSaysWhyItCannotLogIn(t *testing.T) {
 			assert.Equal(t, awaitIdle(t, near, "far").Problem, "")
 			continue
 		}
-		link := awaitProblem(t, near, "far", problem)
-		assert.Equal(t, link.Connected, false)
-		assert.NotContains(t, link.Problem, "-secret")
+		connector := awaitProblem(t, near, "far", problem)
+		assert.Equal(t, connector.Connected, false)
+		assert.NotContains(t, connector.Problem, "-secret")
 	}
 	assert.NotContains(t, near.Log(), "-secret")
 }
@@ -251,10 +251,10 @@ func TestABridgeFailsOverAndBackWithinItsUsersRights(t *testing.T) {
 	here.Publish("dock/open/1", "yes", 1)
 	there.Expect("dock/open/1", "yes")
 	there.Publish("dock/open/1", "forged", 1)
-	assert.Contains(t, awaitLink(t, near, "far", "dropping", func(s outbound.Status) bool { return s.Dropped == 1 }).LastDrop, "no write access")
+	assert.Contains(t, awaitConnector(t, near, "far", "dropping", func(s outbound.Status) bool { return s.Dropped == 1 }).LastDrop, "no write access")
 
 	first.Start()
-	awaitLink(t, near, "far", "back", func(s outbound.Status) bool { return s.Connected && s.URL == primary })
+	awaitConnector(t, near, "far", "back", func(s outbound.Status) bool { return s.Connected && s.URL == primary })
 }
 
 // startStrictBroker acts as the cloud brokers do. It speaks only plain MQTT 3.1.1, returns to a client what that has
@@ -328,8 +328,8 @@ func TestWhatAStrictBrokerNeverTakesDoesNotBlockTheRest(t *testing.T) {
 		assert.NoError(t, err)
 		here.Expect("t", payload)
 	}
-	link := awaitIdle(t, near, "far")
+	connector := awaitIdle(t, near, "far")
 	expectNumbers(t, 4, func() string { return <-taken })
-	assert.Equal(t, link.Dropped, 2)
-	assert.Equal(t, link.Received, 0) // Every echo was known for one.
+	assert.Equal(t, connector.Dropped, 2)
+	assert.Equal(t, connector.Received, 0) // Every echo was known for one.
 }

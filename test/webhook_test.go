@@ -125,11 +125,11 @@ func TestWebhooksAreSignedRetriedAndIndependent(t *testing.T) {
 
 	erp.status.Store(http.StatusRequestEntityTooLarge)
 	c.Publish("dock/1", "dropped", 1)
-	awaitLink(t, n, "erp", "dropping", func(s outbound.Status) bool { return s.Dropped == 1 && s.Backlog == 0 })
+	awaitConnector(t, n, "erp", "dropping", func(s outbound.Status) bool { return s.Dropped == 1 && s.Backlog == 0 })
 	assert.Equal(t, erp.next().body, "dropped")
 	erp.status.Store(http.StatusBadRequest)
 	c.Publish("dock/1", "purged", 1)
-	awaitProblem(t, n, "erp", "400")
+	awaitProblem(t, n, "erp", `400 Bad Request to a message on "dock/1"`)
 	assert.Equal(t, n.Do(http.MethodPost, "/v1/clients/"+url.PathEscape("$webhook/erp")+"/purge", "", nil), http.StatusOK)
 	c.Publish("dock/1", "at most once", 0)
 	assert.Equal(t, erp.nextOtherThan("purged").body, "at most once")

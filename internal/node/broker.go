@@ -24,7 +24,7 @@ func (n *Node) openBroker() (*broker.Stored, error) {
 		WillGrace: n.willGrace(),
 		OfflinePrincipal: func(client *mqtt.Client, token *mqtt.Token, listenerID string) *auth.Principal {
 			if auth.IsReserved(client.ID) {
-				return n.linkPrincipal(client)
+				return n.connectorPrincipal(client)
 			}
 			return logins.SessionPrincipal(client.ID, mqtt.Grant{User: client.User, Token: token}, mqtt.ConnInfo{ListenerID: listenerID})
 		},

@@ -1,6 +1,6 @@
 package node
 
-// This file turns the config's bridges and webhooks into the specs of links, and reads the files that they name.
+// This file turns the config's bridges and webhooks into the specs of connectors, and reads the files that they name.
 
 import (
 	"cmp"
@@ -32,19 +32,19 @@ import (
 // maxSecretSize is the longest password that MQTT can carry.
 const maxSecretSize = 65535
 
-// outboundSpecs are all the links of a config.
+// outboundSpecs are all the connectors of a config.
 type outboundSpecs struct{ bridges, webhooks []outbound.Spec }
 
-// readOutbound reports all that is wrong with the links. nodeID names this node to other brokers.
+// readOutbound reports all that is wrong with the connectors. nodeID names this node to other brokers.
 func readOutbound(cfg *config.Config, nodeID string) (specs outboundSpecs, err error) {
 	var errs []error
 	for i, b := range cfg.Bridges {
-		r := &linkReader{cfg: cfg, key: config.Item("bridges", i), digest: sha256.New()}
+		r := &connectorReader{cfg: cfg, key: config.Item("bridges", i), digest: sha256.New()}
 		specs.bridges = append(specs.bridges, r.complete(r.bridge(&b, nodeID).Spec(), b.Name, b.LocalUser))
 		errs = append(errs, r.errs...)
 	}
 	for i, w := range cfg.Webhooks {
-		r := &linkReader{cfg: cfg, key: config.Item("webhooks", i), digest: sha256.New()}
+		r := &connectorReader{cfg: cfg, key: config.Item("webhooks", i), digest: sha256.New()}
 		specs.webhooks = append(specs.webhooks, r.complete(r.webhook(&w).Spec(), w.Name, w.LocalUser))
 		errs = append(errs, r.errs...)
 	}
@@ -56,16 +56,16 @@ func checkOutbound(cfg *config.Config) error {
 	return err
 }
 
-// linkReader reads the settings of one link. It gathers the errors, and hashes all that it reads, so that a reload
+// connectorReader reads the settings of one connector. It gathers the errors, and hashes all that it reads, so that a reload
 // notices a renewed certificate or a new password.
-type linkReader struct {
+type connectorReader struct {
 	cfg    *config.Config
 	key    string
 	digest hash.Hash
 	errs   []error
 }
 
-func (r *linkReader) complete(spec outbound.Spec, name, localUser string) outbound.Spec {
+func (r *connectorReader) complete(spec outbound.Spec, name, localUser string) outbound.Spec {
 	for _, sub := range spec.Subscriptions {
 		if _, refusal := prefix.ParseFilter(sub.Filter, nil); refusal != nil {
 			r.fail("topics", "%q: %s", sub.Filter, refusal.Detail)
@@ -75,7 +75,7 @@ func (r *linkReader) complete(spec outbound.Spec, name, localUser string) outbou
 	return spec
 }
 
-func (r *linkReader) bridge(b *config.Bridge, nodeID string) bridge.Options {
+func (r *connectorReader) bridge(b *config.Bridge, nodeID string) bridge.Options {
 	_ = json.NewEncoder(r.digest).Encode(b) // A config always encodes.
 	opt := bridge.Options{
 		NodeID: nodeID, RoundRobin: b.RoundRobin, Backoff: outbound.NewBackoff(b.RetryMin, b.RetryMax),
@@ -107,7 +107,7 @@ func (r *linkReader) bridge(b *config.Bridge, nodeID string) bridge.Options {
 	return opt
 }
 
-func (r *linkReader) webhook(w *config.Webhook) webhook.Options {
+func (r *connectorReader) webhook(w *config.Webhook) webhook.Options {
 	_ = json.NewEncoder(r.digest).Encode(w) // A config always encodes.
 	opt := webhook.Options{
 		Filters: w.Topics, URL: checkedURL(w.URL), TLS: r.tls(&w.TLS), Header: http.Header{"User-Agent": {"Waybill/" + Version()}},
@@ -125,7 +125,7 @@ func (r *linkReader) webhook(w *config.Webhook) webhook.Options {
 	return opt
 }
 
-func (r *linkReader) tls(t *config.ClientTLS) *tls.Config {
+func (r *connectorReader) tls(t *config.ClientTLS) *tls.Config {
 	secure := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: t.ALPN, ServerName: t.ServerName, RootCAs: r.authorities(t.CA)}
 	if t.MinVersion == "1.3" {
 		secure.MinVersion = tls.VersionTLS13
@@ -159,7 +159,7 @@ func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
 }
 
 // authorities reads a PEM file, or those of a directory. Without a path it returns nil, for the system's.
-func (r *linkReader) authorities(path string) *x509.CertPool {
+func (r *connectorReader) authorities(path string) *x509.CertPool {
 	if path == "" {
 		return nil
 	}
@@ -182,7 +182,7 @@ func (r *linkReader) authorities(path string) *x509.CertPool {
 }
 
 // file reports false if path is empty, or if it cannot be read.
-func (r *linkReader) file(name, path string, limit int64) (text string, ok bool) {
+func (r *connectorReader) file(name, path string, limit int64) (text string, ok bool) {
 	if path == "" {
 		return "", false
 	}
@@ -194,7 +194,7 @@ func (r *linkReader) file(name, path string, limit int64) (text string, ok bool)
 	return text, err == nil
 }
 
-func (r *linkReader) fail(name, format string, args ...any) {
+func (r *connectorReader) fail(name, format string, args ...any) {
 	r.errs = append(r.errs, r.cfg.Errorf(r.key+"."+name, format, args...))
 }
 

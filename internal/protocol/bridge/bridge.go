@@ -30,8 +30,6 @@ const (
 	// failbackFactor times the shortest delay is how often the first URL is tried while a later one is in use.
 	failbackFactor = 5
 
-	// bridgeOptions keep a message from coming straight back, and a retained one retained.
-	bridgeOptions = packet.OptionNoLocal | packet.OptionRetainAsPublished
 	// retainedOnce is Retain Handling 1: the retained messages are sent only to a subscription that is new.
 	retainedOnce packet.Options = 1 << 4
 )
@@ -63,15 +61,15 @@ type Options struct {
 	MaxPacketSize int
 }
 
-// Spec returns the parts of a link that make it this bridge.
+// Spec returns the parts of a connector that make it this bridge.
 func (opt Options) Spec() outbound.Spec {
 	in, out := routesOf(opt.Rules)
 	spec := outbound.Spec{Address: addressOf(opt.URLs[0])}
 	for _, r := range out.subscriptions() {
 		spec.Subscriptions = append(spec.Subscriptions, r.localSubscription(retainedOnce))
 	}
-	spec.Run = func(ctx context.Context, link *outbound.Link) {
-		b := &bridge{Options: opt, link: link, in: in, out: out, echoes: echoFilter{seed: maphash.MakeSeed()}}
+	spec.Run = func(ctx context.Context, connector *outbound.Connector) {
+		b := &bridge{Options: opt, connector: connector, in: in, out: out, echoes: echoFilter{seed: maphash.MakeSeed()}}
 		for _, u := range opt.URLs {
 			b.remotes = append(b.remotes, &remote{url: u})
 		}
@@ -81,19 +79,20 @@ func (opt Options) Spec() outbound.Spec {
 }
 
 func (r route) localSubscription(retainHandling packet.Options) broker.SubscriptionSpec {
-	return broker.SubscriptionSpec{Filter: r.subscription, Options: packet.Options(r.qos) | bridgeOptions | retainHandling}
+	return broker.SubscriptionSpec{Filter: r.subscription, Options: r.options(r.qos) | retainHandling}
 }
 
 func addressOf(u *url.URL) string { return u.Scheme + "://" + u.Host }
 
 type bridge struct {
 	Options
-	link     *outbound.Link
-	in, out  routes
-	remotes  []*remote
-	suspects suspects
-	echoes   echoFilter
-	hasRun   bool // a connection has been up
+	connector  *outbound.Connector
+	in, out    routes
+	remotes    []*remote
+	suspects   suspects
+	echoes     echoFilter
+	hasRun     bool   // a connection has been up
+	lastBroker string // the remoteSession.brokerID of the last connection
 }
 
 func (b *bridge) run(ctx context.Context) {
@@ -120,7 +119,7 @@ func (b *bridge) run(ctx context.Context) {
 		if c.progressed || time.Since(started) > stableAfter {
 			b.Backoff.Reset()
 		}
-		b.link.SetState(addressOf(c.url), false, describeEnd(err))
+		b.connector.SetState(addressOf(c.url), false, describeEnd(err))
 		if c.struck { // The next connection tests a message, while the network is known to work.
 			b.pause(ctx, b.Backoff.Min/2)
 		} else {
@@ -134,7 +133,7 @@ func (b *bridge) run(ctx context.Context) {
 
 func (b *bridge) pause(ctx context.Context, delay time.Duration) {
 	if outbound.Sleep(ctx, delay) {
-		b.link.Prepare()
+		b.connector.Prepare()
 	}
 }
 
@@ -147,9 +146,9 @@ func (b *bridge) connectAny(ctx context.Context, first int) *remoteSession {
 		if err == nil || ctx.Err() != nil {
 			return session
 		}
-		problems = append(problems, fmt.Sprintf("cannot connect to %s: %s", addressOf(b.URLs[index]), b.describeRefusal(err)))
+		problems = append(problems, fmt.Sprintf("cannot connect to %s: %s", addressOf(b.URLs[index]), describeRefusal(err)))
 	}
-	b.link.SetState(addressOf(b.URLs[0]), false, strings.Join(problems, "; "))
+	b.connector.SetState(addressOf(b.URLs[0]), false, strings.Join(problems, "; "))
 	return nil
 }
 
@@ -183,11 +182,11 @@ func (b *bridge) publishState(up bool) {
 	switch {
 	case !b.LocalState:
 	case strings.HasPrefix(b.StateTopic, "$SYS/"):
-		b.link.Broker.SetSystemValue(b.StateTopic, payload)
+		b.connector.Broker.SetSystemValue(b.StateTopic, payload)
 	default:
-		result := b.link.Broker.Publish(&auth.Principal{}, &mqtt.Message{Topic: b.StateTopic, Payload: payload, QoS: 1, Retain: true})
+		result := b.connector.Broker.Publish(&auth.Principal{}, &mqtt.Message{Topic: b.StateTopic, Payload: payload, QoS: 1, Retain: true})
 		if result.Refusal != nil {
-			b.link.Log.Warn("cannot publish the state of a bridge", "error", result.Refusal)
+			b.connector.Log.Warn("cannot publish the state of a bridge", "error", result.Refusal)
 		}
 	}
 }

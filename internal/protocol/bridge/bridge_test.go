@@ -3,10 +3,12 @@ package bridge
 import (
 	"fmt"
 	"hash/maphash"
+	"io"
 	"testing"
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 )
 
 func TestTopicsAreRenamedByTheFirstRuleThatFits(t *testing.T) {
@@ -69,4 +71,16 @@ func TestOnlyAMessageThatKeepsFailingAloneIsGivenUp(t *testing.T) {
 	}
 	assert.Equal(t, s.giveUp(second.message), true)
 	assert.Equal(t, s.remaining, 0)
+}
+
+func TestOnlySeveralFailuresInARowSkipTheProbeForANode(t *testing.T) {
+	b, r := &bridge{Options: Options{BridgeBit: true, ClientID: "site"}}, &remote{}
+	var probed []bool
+	for range maxFailedProbes + 2 {
+		c := &connection{bridge: b, remoteSession: &remoteSession{remote: r, dialect: dialect{packet.V311, true}}}
+		c.startSetup()
+		assert.Equal(t, c.conclude(io.EOF), io.EOF)
+		probed = append(probed, c.setup.probing)
+	}
+	assert.DeepEqual(t, probed, []bool{true, true, true, false, true})
 }

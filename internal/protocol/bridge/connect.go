@@ -3,13 +3,13 @@ package bridge
 // This file logs in to the remote broker, in the best dialect of MQTT that it speaks.
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net"
 	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
@@ -17,14 +17,15 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/protocol/mqttclient"
+	"github.com/waybill-broker/waybill/internal/protocol/outbound"
 )
 
 // remote is what earlier connections have shown of the broker at one URL.
 type remote struct {
-	url        *url.URL
-	isWaybill  bool // so the bridge speaks MQTT 5, whose properties stop loops and whose answers can refuse
-	skipProbe  bool // the last connection ended while it asked whether that is so
-	subscribed bool // it has granted every subscription of this config
+	url          *url.URL
+	isWaybill    bool // so the bridge speaks MQTT 5, whose properties stop loops and whose answers can refuse
+	failedProbes int  // connections in a row that ended while they asked whether that is so
+	subscribed   bool // it has granted every subscription of this config
 }
 
 // dialect is a version of MQTT, with or without the bridge bit.
@@ -44,6 +45,9 @@ type remoteSession struct {
 	index     int  // of the URL
 	refusesV5 bool // it has just said so
 }
+
+// brokerID differs between brokers that do not share their sessions. A node's replicas have the same.
+func (s *remoteSession) brokerID() string { return cmp.Or(s.Connack.Via, s.url.Host) }
 
 // dialects lists those to try, from the best.
 func (b *bridge) dialects(r *remote) (list []dialect) {
@@ -95,11 +99,8 @@ func (b *bridge) connectPacket(d dialect) *packet.Connect {
 }
 
 // describeRefusal says why a login failed, and what to check.
-func (b *bridge) describeRefusal(err error) string {
+func describeRefusal(err error) string {
 	text, refusal, alert := err.Error(), new(mqttclient.Refusal), new(net.OpError)
-	if len(b.Password) > 0 { // The broker's own words could quote it.
-		text = strings.ReplaceAll(text, string(b.Password), "***")
-	}
 	switch {
 	case errors.As(err, &refusal) && (refusal.Reason == reason.BadUserNameOrPassword || refusal.Reason == reason.NotAuthorized):
 		return "the broker refused the login: " + text + "; check user, password_file and tls.cert"
@@ -112,7 +113,7 @@ func (b *bridge) describeRefusal(err error) string {
 	case mqttclient.ClosedByBroker(err):
 		return "the broker closed the connection without an answer; check the URL's scheme and port, the login and the client certificate"
 	default:
-		return withoutAddresses(err)
+		return outbound.DescribeError(err)
 	}
 }
 
@@ -126,14 +127,6 @@ func describeEnd(err error) string {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return "the remote broker did not answer within the keep-alive"
 	default:
-		return withoutAddresses(err)
+		return outbound.DescribeError(err)
 	}
-}
-
-// withoutAddresses leaves out the local port, which would make each attempt's problem a new one in the log.
-func withoutAddresses(err error) string {
-	if op := new(net.OpError); errors.As(err, &op) && op.Op != "remote error" {
-		return op.Err.Error()
-	}
-	return err.Error()
 }

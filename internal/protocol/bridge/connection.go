@@ -89,17 +89,19 @@ func (c *connection) run(ctx context.Context) error {
 		cause = mqtt.CauseClosed
 	}
 	if c.attachment != nil {
-		c.bridge.link.Broker.Update(func(tx *broker.Txn) { c.attachment.Detach(tx, cause) })
+		c.bridge.connector.Broker.Update(func(tx *broker.Txn) { c.attachment.Detach(tx, cause) })
 	}
 	return c.conclude(context.Cause(working))
 }
 
 func (c *connection) attach() (err error) {
 	b := c.bridge
-	b.link.Broker.Update(func(tx *broker.Txn) {
-		c.attachment, err = b.link.Attach(tx, (*sink)(c), limitOf(broker.MaxInflight, b.MaxInflight, int(c.Connack.ReceiveMaximum)))
-		if err == nil && !c.Connack.SessionPresent {
-			c.attachment.Session().ForgetReceived(tx) // A new session uses those packet identifiers for new messages.
+	sameSession := c.Connack.SessionPresent && (b.lastBroker == "" || b.lastBroker == c.brokerID())
+	b.lastBroker = c.brokerID()
+	b.connector.Broker.Update(func(tx *broker.Txn) {
+		c.attachment, err = b.connector.Attach(tx, (*sink)(c), limitOf(broker.MaxInflight, b.MaxInflight, int(c.Connack.ReceiveMaximum)))
+		if err == nil && !sameSession {
+			c.attachment.Session().ForgetReceived(tx) // Another session uses those packet identifiers for other messages.
 		}
 	})
 	return err
@@ -109,7 +111,11 @@ func (c *connection) attach() (err error) {
 func (c *connection) conclude(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.skipProbe = c.setup.probing && c.ending == nil
+	if c.setup.probing && c.ending == nil {
+		c.failedProbes++
+	} else if c.bridgeBit { // A broker that refuses the bit is no node, and need not be asked again.
+		c.failedProbes = 0
+	}
 	if c.ending != nil {
 		return c.ending
 	}

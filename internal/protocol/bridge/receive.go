@@ -16,11 +16,13 @@ import (
 	"github.com/waybill-broker/waybill/internal/protocol/mqttclient"
 )
 
-// While more than busyFlights are unanswered, the reader pauses for gatherAcks after a few acknowledgements. It then
-// takes many in one transaction, and the remote broker has enough to do meanwhile.
+// While more than busyFlights are unanswered, and a read has brought only a small share of their acknowledgements, the
+// reader pauses for a time that grows with their number. It then takes many in one transaction, and the remote broker
+// has enough to do meanwhile.
 const (
-	busyFlights = 64
-	gatherAcks  = 500 * time.Microsecond
+	busyFlights    = 64
+	smallShare     = 4 // as a divisor
+	pausePerFlight = 3 * time.Microsecond
 )
 
 // batch is the outcome of the packets that arrived together.
@@ -32,7 +34,7 @@ type batch struct {
 }
 
 func (c *connection) read(ctx context.Context) error {
-	local := c.bridge.link.Broker
+	local := c.bridge.connector.Broker
 	var acks []byte
 	for {
 		packets, err := c.ReadPackets()
@@ -61,7 +63,7 @@ func (c *connection) read(ctx context.Context) error {
 		c.mu.Lock()
 		c.receiving, c.control, acks = false, append(c.control, b.acks...), b.acks
 		stalled := b.pingresp && len(c.flights) > 0 && len(c.output.packets) == 0 && time.Since(c.answered) > answerTimeout
-		gather := len(c.flights) > busyFlights && len(packets) < busyFlights && len(b.acks) == 0
+		flights := len(c.flights)
 		if len(b.acks) > 0 || c.ending != nil {
 			c.wakeWriter()
 		}
@@ -72,8 +74,8 @@ func (c *connection) read(ctx context.Context) error {
 		if b.pingresp && !c.up {
 			c.advanceSetup()
 		}
-		if gather {
-			time.Sleep(gatherAcks)
+		if flights > busyFlights && len(packets) < flights/smallShare && len(b.acks) == 0 {
+			c.Pause(time.Duration(flights) * pausePerFlight)
 		}
 	}
 }
@@ -88,7 +90,7 @@ func (c *connection) handlePacket(tx *broker.Txn, p mqttclient.Packet, b *batch)
 	}
 	switch answer.Type {
 	case packet.TypeDisconnect:
-		return &mqttclient.Refusal{Reason: answer.Reason, Detail: answer.Detail}
+		return c.RefusalOf(&answer)
 	case packet.TypeConnack:
 		return errors.New("the remote broker sent a second CONNACK")
 	case packet.TypePingresp:
@@ -121,7 +123,7 @@ func (c *connection) handlePublish(tx *broker.Txn, in mqttclient.Packet, b *batc
 	if !b.accepts || !c.isAttached() {
 		return nil
 	}
-	p, session, link := &c.publish, c.attachment.Session(), c.bridge.link
+	p, session, connector := &c.publish, c.attachment.Session(), c.bridge.connector
 	unreadable := p.Decode(in.Frame, c.version)
 	if unreadable != nil {
 		if err := p.DecodeID(in.Frame); err != nil {
@@ -134,9 +136,9 @@ func (c *connection) handlePublish(tx *broker.Txn, in mqttclient.Packet, b *batc
 		b.acknowledge(packet.TypePubrec, p.ID, tx.Batch.Barrier()) // The first copy may not be on disk yet.
 		return nil
 	case in.TooLarge:
-		link.CountDrop(p.Topic, "it is over this node's limits.max_packet_size")
+		connector.CountDrop(p.Topic, "it is over this node's limits.max_packet_size")
 	case unreadable != nil:
-		link.CountDrop(p.Topic, "this node cannot read it: "+unreadable.Error())
+		connector.CountDrop(p.Topic, "this node cannot read it: "+unreadable.Error())
 	default:
 		result := c.publishLocally(tx, p)
 		if refusal := result.Refusal; refusal != nil && isTemporary(refusal.Reason) && p.QoS > 0 {
@@ -145,7 +147,7 @@ func (c *connection) handlePublish(tx *broker.Txn, in mqttclient.Packet, b *batc
 			return nil
 		}
 		if result.Refusal != nil {
-			link.CountDrop(p.Topic, "this node refuses it: "+result.Refusal.Detail)
+			connector.CountDrop(p.Topic, "this node refuses it: "+result.Refusal.Detail)
 		}
 		commit = result.Commit
 		for _, queue := range result.Full {
@@ -170,7 +172,7 @@ func (c *connection) publishLocally(tx *broker.Txn, p *packet.Publish) broker.Re
 	name, found := b.in.rename(p.Topic)
 	if !found {
 		if !forProbe {
-			b.link.CountDrop(p.Topic, "no incoming filter matches it; if one was removed, connect once with clean_start")
+			b.connector.CountDrop(p.Topic, "no incoming filter matches it; if one was removed, connect once with clean_start")
 		}
 		return broker.Result{}
 	}
@@ -185,17 +187,16 @@ func (c *connection) publishLocally(tx *broker.Txn, p *packet.Publish) broker.Re
 	result := c.attachment.Publish(tx, &m)
 	if result.Refusal == nil {
 		c.progressed = true
-		b.link.Received.Add(1)
+		b.connector.Received.Add(1)
 	}
 	return *result
 }
 
 // handleAck takes a PUBACK, PUBREC or PUBCOMP. One that answers nothing is ignored.
 func (c *connection) handleAck(tx *broker.Txn, answer *packet.Answer) error {
-	refusal := mqttclient.Refusal{Reason: answer.Reason, Detail: answer.Detail}
 	refused := answer.Reason.Failed() && answer.Type != packet.TypePubcomp
 	if refused && isTemporary(answer.Reason) {
-		return errors.New("the remote broker cannot take a message yet: " + refusal.Error())
+		return errors.New("the remote broker cannot take a message yet: " + c.RefusalOf(answer).Error())
 	}
 	finished := refused || answer.Type != packet.TypePubrec
 	f, found := c.noteAnswer(answer.ID, finished)
@@ -205,9 +206,9 @@ func (c *connection) handleAck(tx *broker.Txn, answer *packet.Answer) error {
 	c.progressed = true
 	switch {
 	case refused:
-		c.bridge.link.CountDrop(f.topic, "the remote broker refuses it: "+refusal.Error())
+		c.bridge.connector.CountDrop(f.topic, "the remote broker refuses it: "+c.RefusalOf(answer).Error())
 	case finished:
-		c.bridge.link.Sent.Add(1)
+		c.bridge.connector.Sent.Add(1)
 	default:
 		c.attachment.Session().AckReceipt(tx, answer.ID)
 		return nil

@@ -65,7 +65,7 @@ func (c *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 	localName := d.Prefix + m.Topic
 	name, found := b.out.rename(localName)
 	if !found {
-		b.link.CountDrop(localName, "no outgoing filter matches it")
+		b.connector.CountDrop(localName, "no outgoing filter matches it")
 		return mqtt.CauseNoSubscriber
 	}
 	props, loops := cross(m.Props, place{b.NodeID, localName}, place{c.remoteID, name})
@@ -85,7 +85,7 @@ func (c *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 	}
 	size := p.Size(c.version)
 	if cause, why := c.checkDelivery(d, size); cause != "" {
-		b.link.CountDrop(localName, why)
+		b.connector.CountDrop(localName, why)
 		return cause
 	}
 
@@ -229,20 +229,20 @@ func (c *connection) takeOutput(taken *output, limiter *rate.Limiter) (control [
 }
 
 func (c *connection) flush(ctx context.Context, control []byte, out *output) error {
-	link := c.bridge.link
+	connector := c.bridge.connector
 	if err := c.writeAll(control); err != nil || len(out.packets) == 0 {
 		return err
 	}
-	if err := link.Broker.Wait(ctx, broker.Result{Commit: out.commit}); err != nil {
+	if err := connector.Broker.Wait(ctx, broker.Result{Commit: out.commit}); err != nil {
 		return err
 	}
 	if err := c.writeAll(out.bytes); err != nil {
 		return err
 	}
-	link.Broker.Update(func(tx *broker.Txn) {
+	connector.Broker.Update(func(tx *broker.Txn) {
 		for _, p := range out.packets {
 			if p.unacknowledged {
-				link.Sent.Add(1)
+				connector.Sent.Add(1)
 			}
 			if p.unacknowledged && p.delivery != 0 {
 				c.attachment.Ack(tx, p.delivery, true)

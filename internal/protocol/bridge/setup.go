@@ -20,6 +20,9 @@ const (
 	// filtersPerPacket is the most that AWS IoT Core takes in one SUBSCRIBE.
 	filtersPerPacket = 8
 	versionTopic     = "$SYS/broker/version"
+	// maxFailedProbes is how many connections in a row must end during the probe before one goes without it. A single
+	// one may be a node that has crashed, and a bridge to a node can loop unless it speaks MQTT 5.
+	maxFailedProbes = 3
 	// stateID is the packet identifier of the bridge's state. Those of the subscriptions follow it.
 	stateID = 1
 )
@@ -35,7 +38,7 @@ type setup struct {
 
 func (c *connection) startSetup() {
 	c.setup.awaited = map[uint16][]packet.Filter{}
-	if c.version == packet.V5 || !c.bridge.BridgeBit || c.skipProbe {
+	if c.version == packet.V5 || !c.bridge.BridgeBit || c.failedProbes >= maxFailedProbes {
 		c.subscribe()
 		return
 	}
@@ -63,7 +66,8 @@ func (c *connection) subscribe() {
 	b := c.bridge
 	var filters []packet.Filter
 	for _, r := range b.in.subscriptions() {
-		switch options := packet.Options(min(r.qos, c.maxQoS)) | bridgeOptions; {
+		options := r.options(min(r.qos, c.maxQoS))
+		switch {
 		case options.QoS() == 0:
 			filters = append(filters, packet.Filter{Text: r.subscription, Options: options})
 		case !c.subscribed || !c.Connack.SessionPresent:
@@ -132,10 +136,10 @@ func (c *connection) startSending() {
 	c.mu.Lock()
 	c.sending = true
 	c.mu.Unlock()
-	b.link.Broker.Update(func(tx *broker.Txn) {
+	b.connector.Broker.Update(func(tx *broker.Txn) {
 		for _, r := range b.out.subscriptions() {
 			if r.qos == 0 || !c.Connack.SessionPresent && b.hasRun {
-				c.attachment.Subscribe(tx, r.localSubscription(0)) // If it is refused, so was the link's own, which says so.
+				c.attachment.Subscribe(tx, r.localSubscription(0)) // If it is refused, so was the connector's own, which says so.
 			}
 		}
 		c.attachment.Resume(tx)
@@ -145,6 +149,6 @@ func (c *connection) startSending() {
 		problem = fmt.Sprintf("the remote broker refuses the subscription to %s; check its ACL", strings.Join(c.setup.refused, ", "))
 	}
 	c.up, c.subscribed, b.hasRun = true, problem == "", true
-	b.link.SetState(addressOf(c.url), true, problem)
+	b.connector.SetState(addressOf(c.url), true, problem)
 	b.publishState(true)
 }

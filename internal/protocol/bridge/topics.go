@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/waybill-broker/waybill/internal/broker/prefix"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"
 )
 
@@ -21,6 +22,16 @@ type route struct {
 	subscription string // what the source broker is asked for
 	qos          byte
 	from, to     side
+}
+
+// options keep a message from coming straight back, and a retained one retained. A shared subscription cannot have
+// No Local [MQTT-3.8.3-4].
+func (r route) options(qos byte) packet.Options {
+	options := packet.Options(qos) | packet.OptionRetainAsPublished
+	if strings.HasPrefix(r.subscription, prefix.ShareLevel+"/") {
+		return options
+	}
+	return options | packet.OptionNoLocal
 }
 
 // side is a rule as one broker names its topics.

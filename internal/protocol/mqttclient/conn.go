@@ -14,8 +14,12 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 )
 
-// bufferSize is more than the fixed header, the longest topic and the packet identifier of a PUBLISH.
-const bufferSize = 128 << 10
+const (
+	// bufferSize is more than the fixed header, the longest topic and the packet identifier of a PUBLISH.
+	bufferSize = 128 << 10
+	// pausedLowWaterMark holds the acknowledgements of a full window, and is too small to make Linux enlarge the socket's buffer.
+	pausedLowWaterMark = 8 << 10
+)
 
 // Conn is a connection that a broker has accepted. One goroutine may read while another writes.
 type Conn struct {
@@ -25,6 +29,7 @@ type Conn struct {
 	// IdleTimeout, unless it is 0, is how long a read may wait for the next byte.
 	IdleTimeout time.Duration
 
+	password      string
 	maxPacketSize int
 	buffer        []byte
 	start         int // of the unread bytes in buffer
@@ -109,6 +114,18 @@ func (c *Conn) fill(needed int) error {
 		return nil
 	}
 	return err
+}
+
+// Pause lets packets gather for the next ReadPackets. They do not wake this process meanwhile, which would cost it and
+// a broker on the same machine more than the packets do.
+func (c *Conn) Pause(d time.Duration) {
+	socket := c.Conn
+	if layered, ok := socket.(interface{ NetConn() net.Conn }); ok {
+		socket = layered.NetConn()
+	}
+	setLowWaterMark(socket, pausedLowWaterMark)
+	time.Sleep(d)
+	setLowWaterMark(socket, 1)
 }
 
 // ClosedByBroker reports whether an error of a read or a write means that the other end has closed the connection.

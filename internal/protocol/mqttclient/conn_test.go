@@ -10,6 +10,7 @@ import (
 
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mqtt/packet"
+	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 type readOnlyConn struct {
@@ -37,4 +38,9 @@ func TestAPacketOverTheLimitIsSkippedButCanBeAcknowledged(t *testing.T) {
 		}
 		assert.DeepEqual(t, got, []string{"1 false", "2 false", "3 true", "4 false", "5 true", "6 false"})
 	}
+}
+
+func TestARefusalDoesNotQuoteThePassword(t *testing.T) {
+	c := &Conn{password: "hunter2"}
+	assert.Equal(t, c.RefusalOf(&packet.Answer{Reason: reason.NotAuthorized, Detail: "hunter2 has expired"}).Error(), "not authorized (*** has expired)")
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/coder/websocket"
@@ -18,8 +19,12 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
-// connectTimeout is the time from the first byte to the CONNACK.
-const connectTimeout = 15 * time.Second
+const (
+	// connectTimeout is the time from the first byte to the CONNACK.
+	connectTimeout = 15 * time.Second
+	// maxDetail is how many characters of a broker's own words a Refusal keeps.
+	maxDetail = 300
+)
 
 // Dialer says how to reach brokers.
 type Dialer struct {
@@ -55,6 +60,15 @@ func (r *Refusal) Error() string {
 	return text
 }
 
+// RefusalOf returns what an answer with a failed reason says. If the broker's words quote the password, that is left out.
+func (c *Conn) RefusalOf(answer *packet.Answer) *Refusal {
+	detail := answer.Detail
+	if c.password != "" {
+		detail = strings.ReplaceAll(detail, c.password, "***")
+	}
+	return &Refusal{answer.Reason, fmt.Sprintf("%.*s", maxDetail, detail)}
+}
+
 // Connect opens a connection to a URL with the scheme mqtt, mqtts, ws or wss, and logs in. No error quotes the URL's
 // path or query. ctx ends only the attempt, and not a connection that was made.
 func (d *Dialer) Connect(ctx context.Context, u *url.URL, connect *packet.Connect) (*Conn, error) {
@@ -64,7 +78,10 @@ func (d *Dialer) Connect(ctx context.Context, u *url.URL, connect *packet.Connec
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: socket, Version: connect.Version, maxPacketSize: d.MaxPacketSize, buffer: make([]byte, 0, bufferSize)}
+	c := &Conn{
+		Conn: socket, Version: connect.Version, password: string(connect.Password),
+		maxPacketSize: d.MaxPacketSize, buffer: make([]byte, 0, bufferSize),
+	}
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	err = c.login(connect)
 	if !stop() {
@@ -88,7 +105,7 @@ func (c *Conn) login(connect *packet.Connect) error {
 	case first.Type() != packet.TypeConnack || c.Connack.Decode(first.Frame, c.Version) != nil:
 		return errors.New("the answer is not a CONNACK: check the URL's scheme and port")
 	case c.Connack.Reason.Failed():
-		return &Refusal{c.Connack.Reason, c.Connack.Detail}
+		return c.RefusalOf(&c.Connack)
 	}
 	return nil
 }
@@ -133,6 +150,7 @@ type webSocketConn struct {
 	underlying net.Conn
 }
 
+func (c *webSocketConn) NetConn() net.Conn                  { return c.underlying }
 func (c *webSocketConn) Close() error                       { return c.socket.CloseNow() }
 func (c *webSocketConn) SetReadDeadline(t time.Time) error  { return c.underlying.SetReadDeadline(t) }
 func (c *webSocketConn) SetWriteDeadline(t time.Time) error { return c.underlying.SetWriteDeadline(t) }

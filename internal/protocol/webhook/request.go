@@ -25,6 +25,8 @@ import (
 const (
 	// maxAnswerBytes is how much of an answer's body is read. A longer one costs its connection.
 	maxAnswerBytes = 64 << 10
+	// maxContentType is the longest content type of a message that is passed on. Servers refuse a much longer header.
+	maxContentType = 255
 	// maxRetryAfter is the longest delay that a receiver can ask for.
 	maxRetryAfter = time.Hour
 )
@@ -51,10 +53,16 @@ func ParseSecrets(text string) (keys [][]byte, err error) {
 type statusError struct {
 	status     int
 	retryAfter time.Duration
+	topic      string // of the message
 }
 
 func (e *statusError) Error() string {
 	text := strings.TrimSpace(fmt.Sprint("the receiver answered ", e.status, " ", http.StatusText(e.status)))
+	switch e.status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity,
+		http.StatusRequestHeaderFieldsTooLarge:
+		text += fmt.Sprintf(" to a message on %.200q, and the rest wait for it: to skip such messages, add %d to drop_on", e.topic, e.status)
+	}
 	if e.status/100 == 3 {
 		text += ", and redirects are not followed: set url to the final address"
 	}
@@ -84,7 +92,7 @@ func (w *webhook) post(ctx context.Context, m *message) error {
 		return nil
 	}
 	seconds, _ := strconv.ParseUint(answer.Header.Get("Retry-After"), 10, 32) // Without a number, the backoff decides.
-	return &statusError{answer.StatusCode, min(time.Duration(seconds)*time.Second, maxRetryAfter)}
+	return &statusError{answer.StatusCode, min(time.Duration(seconds)*time.Second, maxRetryAfter), m.topic}
 }
 
 func withoutURL(err error) error {
@@ -118,7 +126,7 @@ func (w *webhook) headerOf(m *message) http.Header {
 // contentTypeOf can use the publisher's text as it is, because the broker takes no control character in a property.
 func contentTypeOf(m *message) string {
 	switch {
-	case m.contentType != "":
+	case m.contentType != "" && len(m.contentType) <= maxContentType:
 		return m.contentType
 	case json.Valid(m.payload):
 		return "application/json"

@@ -38,8 +38,8 @@ func (m *message) size() int {
 
 // sink is the broker.Sink of a webhook, through all of its attachments.
 type sink struct {
-	link    *outbound.Link
-	changed chan struct{} // holds a value after a message has come or the attachment has been closed
+	connector *outbound.Connector
+	changed   chan struct{} // holds a value after a message has come or the attachment has been closed
 
 	mu       sync.Mutex
 	messages []*message
@@ -57,7 +57,7 @@ func (s *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d.Droppable && s.bytes[0] >= maxQoS0Bytes {
-		s.link.CountDrop(d.Message.Topic, "too many QoS 0 messages wait; publish at QoS 1 to have them stored")
+		s.connector.CountDrop(d.Message.Topic, "too many QoS 0 messages wait; publish at QoS 1 to have them stored")
 		return mqtt.CauseQueueFull
 	}
 	m := &message{

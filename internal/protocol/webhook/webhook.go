@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -38,14 +39,14 @@ type Options struct {
 	Backoff outbound.Backoff
 }
 
-// Spec returns the parts of a link that make it this webhook.
+// Spec returns the parts of a connector that make it this webhook.
 func (opt Options) Spec() outbound.Spec {
 	spec := outbound.Spec{Address: opt.URL.Scheme + "://" + opt.URL.Host}
 	for _, filter := range opt.Filters {
 		spec.Subscriptions = append(spec.Subscriptions, broker.SubscriptionSpec{Filter: filter, Options: subscriptionOptions})
 	}
-	spec.Run = func(ctx context.Context, link *outbound.Link) {
-		w := &webhook{Options: opt, link: link, address: spec.Address, sink: &sink{link: link, changed: make(chan struct{}, 1)}}
+	spec.Run = func(ctx context.Context, connector *outbound.Connector) {
+		w := &webhook{Options: opt, connector: connector, address: spec.Address, sink: &sink{connector: connector, changed: make(chan struct{}, 1)}}
 		w.transport = &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: opt.TLS, DisableCompression: true,
 			IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxAnswerBytes,
@@ -58,7 +59,7 @@ func (opt Options) Spec() outbound.Spec {
 
 type webhook struct {
 	Options
-	link       *outbound.Link
+	connector  *outbound.Connector
 	address    string
 	transport  *http.Transport // which, unlike a Client, follows no redirect
 	sink       *sink
@@ -80,16 +81,16 @@ func (w *webhook) run(ctx context.Context) {
 	requests, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abort) })()
-	defer w.link.Broker.Update(func(tx *broker.Txn) { w.detach(tx, mqtt.CauseShutdown) })
+	defer w.connector.Broker.Update(func(tx *broker.Txn) { w.detach(tx, mqtt.CauseShutdown) })
 	for first := true; ; first = false {
 		var err error
-		w.link.Broker.Update(func(tx *broker.Txn) {
+		w.connector.Broker.Update(func(tx *broker.Txn) {
 			w.detach(tx, mqtt.CauseConnectionLost)
-			w.attachment, err = w.link.Attach(tx, w.sink, windowMessages)
+			w.attachment, err = w.connector.Attach(tx, w.sink, windowMessages)
 		})
 		if err == nil {
 			if first {
-				w.link.SetState(w.address, true, "")
+				w.connector.SetState(w.address, true, "")
 			}
 			err = w.postAll(ctx, requests)
 			w.acknowledge()
@@ -101,7 +102,7 @@ func (w *webhook) run(ctx context.Context) {
 			continue
 		}
 		w.failing = true
-		w.link.SetState(w.address, false, err.Error())
+		w.connector.SetState(w.address, false, outbound.DescribeError(err))
 		delay := w.Backoff.Next()
 		if refused := new(statusError); errors.As(err, &refused) {
 			delay = max(delay, refused.retryAfter)
@@ -146,15 +147,16 @@ func (w *webhook) postAll(ctx, requests context.Context) error {
 
 // deliver posts the sink's first message, and removes it unless it must be posted again.
 func (w *webhook) deliver(ctx context.Context, m *message) error {
-	if err := w.link.Broker.Wait(ctx, broker.Result{Commit: m.commit}); err != nil {
+	if err := w.connector.Broker.Wait(ctx, broker.Result{Commit: m.commit}); err != nil {
 		return err
 	}
 	err := w.post(ctx, m)
-	switch refused := new(statusError); {
+	refused, answered := errors.AsType[*statusError](err)
+	switch {
 	case err == nil:
-		w.link.Sent.Add(1)
-	case errors.As(err, &refused) && slices.Contains(w.DropOn, refused.status):
-		w.link.CountDrop(m.topic, err.Error())
+		w.connector.Sent.Add(1)
+	case answered && slices.Contains(w.DropOn, refused.status):
+		w.connector.CountDrop(m.topic, fmt.Sprint("the receiver answered ", refused.status, ", which is in drop_on"))
 	default:
 		return err
 	}
@@ -168,14 +170,14 @@ func (w *webhook) deliver(ctx context.Context, m *message) error {
 	if w.failing {
 		w.failing = false
 		w.Backoff.Reset()
-		w.link.SetState(w.address, true, "")
+		w.connector.SetState(w.address, true, "")
 	}
 	return nil
 }
 
 // acknowledge tells the broker of the answers, and has it deliver more.
 func (w *webhook) acknowledge() {
-	w.link.Broker.Update(func(tx *broker.Txn) {
+	w.connector.Broker.Update(func(tx *broker.Txn) {
 		for _, a := range w.answered {
 			w.attachment.Ack(tx, a.delivery, a.accepted)
 		}

@@ -1,12 +1,14 @@
 package outbound
 
-// This file keeps one link's session and its status.
+// This file keeps one connector's session and its status.
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,8 +35,8 @@ type Status struct {
 	LastDrop     string    `json:"last_drop,omitempty"`
 }
 
-// Link is what a bridge or a webhook has of its node.
-type Link struct {
+// Connector is the side of a bridge or a webhook that faces its node: its session, its counts and its status.
+type Connector struct {
 	Broker *broker.Broker
 	Log    *slog.Logger
 	// Sent counts the messages that the other system has taken, and Received those that this node has.
@@ -54,64 +56,64 @@ type Link struct {
 	state Status // without the fields that status fills in
 }
 
-func newLink(opt *Options, spec Spec) *Link {
+func newConnector(opt *Options, spec Spec) *Connector {
 	id := opt.Prefix + spec.Name
-	return &Link{
+	return &Connector{
 		Broker: opt.Broker, Log: opt.Log.With(opt.Kind, spec.Name),
 		opt: opt, spec: spec, client: mqtt.Client{ID: id, User: cmp.Or(spec.LocalUser, id)},
 		state: Status{Name: spec.Name, URL: spec.Address, Since: time.Now().UTC()},
 	}
 }
 
-func (l *Link) start() {
-	for _, old := range l.Broker.Sessions(l.client.ID, "", 1) {
-		if old.Client.ID == l.client.ID && old.Client.User != l.client.User {
-			l.Log.Warn("local_user has changed, so the backlog of the earlier user is discarded", "backlog", old.Queued)
-			l.Broker.EndSession(l.client.ID)
+func (c *Connector) start() {
+	for _, old := range c.Broker.Sessions(c.client.ID, "", 1) {
+		if old.Client.ID == c.client.ID && old.Client.User != c.client.User {
+			c.Log.Warn("local_user has changed, so the backlog of the earlier user is discarded", "backlog", old.Queued)
+			c.Broker.EndSession(c.client.ID)
 		}
 	}
-	l.Prepare()
+	c.Prepare()
 	var ctx context.Context
-	ctx, l.cancel = context.WithCancel(context.Background())
-	l.running.Go(func() { l.spec.Run(ctx, l) })
+	ctx, c.cancel = context.WithCancel(context.Background())
+	c.running.Go(func() { c.spec.Run(ctx, c) })
 }
 
 // Prepare makes the session again if it is not whole, as after an admin has ended it. Call it now and then while the
 // session is not attached, so that messages are collected meanwhile.
-func (l *Link) Prepare() {
-	l.Broker.Update(func(tx *broker.Txn) {
-		if l.session != nil && !l.session.Deleted() && l.refused == "" {
+func (c *Connector) Prepare() {
+	c.Broker.Update(func(tx *broker.Txn) {
+		if c.session != nil && !c.session.Deleted() && c.refused == "" {
 			return
 		}
-		if attachment, err := l.Attach(tx, idleSink{}, 1); err == nil {
+		if attachment, err := c.Attach(tx, idleSink{}, 1); err == nil {
 			attachment.Detach(tx, mqtt.CauseClosed)
 		}
 	})
 }
 
 // Attach has the session deliver to a sink, with the subscriptions of the Spec and no others.
-func (l *Link) Attach(tx *broker.Txn, sink broker.Sink, maxInflight int) (*broker.Attachment, error) {
-	principal := func() *auth.Principal { return l.opt.Principal(&l.client) }
-	attachment, refusal := l.Broker.OpenSession(tx, &broker.SessionSpec{
-		ClientID: l.client.ID, Principal: principal(), Reauthorize: principal, Expiry: broker.NeverExpires, MaxInflight: maxInflight,
-		Conn: mqtt.ConnInfo{Listener: l.opt.Kind}, Protocol: l.opt.Kind,
+func (c *Connector) Attach(tx *broker.Txn, sink broker.Sink, maxInflight int) (*broker.Attachment, error) {
+	principal := func() *auth.Principal { return c.opt.Principal(&c.client) }
+	attachment, refusal := c.Broker.OpenSession(tx, &broker.SessionSpec{
+		ClientID: c.client.ID, Principal: principal(), Reauthorize: principal, Expiry: broker.NeverExpires, MaxInflight: maxInflight,
+		Conn: mqtt.ConnInfo{Listener: c.opt.Kind}, Protocol: c.opt.Kind,
 	})
 	if refusal != nil {
-		l.refused = "this node refuses its session: " + refusal.Detail
+		c.refused = "this node refuses its session: " + refusal.Detail
 		return nil, fmt.Errorf("this node refuses its session: %w", refusal)
 	}
 	attachment.Start(tx, sink)
-	l.session, l.refused = attachment.Session(), ""
-	for _, spec := range l.spec.Subscriptions {
-		if old := l.session.Subscription(spec.Filter); old != nil && old.Options == spec.Options {
+	c.session, c.refused = attachment.Session(), ""
+	for _, spec := range c.spec.Subscriptions {
+		if old := c.session.Subscription(spec.Filter); old != nil && old.Options == spec.Options {
 			continue
 		}
 		if refusal := attachment.Subscribe(tx, spec).Refusal; refusal != nil {
-			l.refused = fmt.Sprintf("this node refuses its subscription to %s: %s", spec.Filter, refusal.Detail)
+			c.refused = fmt.Sprintf("this node refuses its subscription to %s: %s", spec.Filter, refusal.Detail)
 		}
 	}
-	for sub := range l.session.Subscriptions() {
-		if !slices.ContainsFunc(l.spec.Subscriptions, func(spec broker.SubscriptionSpec) bool { return spec.Filter == sub.Text }) {
+	for sub := range c.session.Subscriptions() {
+		if !slices.ContainsFunc(c.spec.Subscriptions, func(spec broker.SubscriptionSpec) bool { return spec.Filter == sub.Text }) {
 			attachment.Unsubscribe(tx, sub.Text)
 		}
 	}
@@ -119,44 +121,58 @@ func (l *Link) Attach(tx *broker.Txn, sink broker.Sink, maxInflight int) (*broke
 	return attachment, nil
 }
 
+func (c *Connector) isRefused() (refused bool) {
+	c.Broker.Update(func(*broker.Txn) { refused = c.refused != "" })
+	return refused
+}
+
 // SetState says whether the other system can be reached, and at which address. problem is "" if all is well, and must
 // hold no secret. A change is logged.
-func (l *Link) SetState(address string, connected bool, problem string) {
-	l.mu.Lock()
-	old := l.state
-	l.state.URL, l.state.Connected, l.state.Problem = address, connected, problem
+func (c *Connector) SetState(address string, connected bool, problem string) {
+	c.mu.Lock()
+	old := c.state
+	c.state.URL, c.state.Connected, c.state.Problem = address, connected, problem
 	if connected != old.Connected {
-		l.state.Since = time.Now().UTC()
+		c.state.Since = time.Now().UTC()
 	}
-	l.mu.Unlock()
+	c.mu.Unlock()
 	switch {
 	case problem != "" && problem != old.Problem:
-		l.Log.Warn("a "+l.opt.Kind+" has a problem", "problem", problem)
+		c.Log.Warn("a "+c.opt.Kind+" has a problem", "problem", problem)
 	case connected && !old.Connected:
-		l.Log.Info("a "+l.opt.Kind+" is up", "url", address)
+		c.Log.Info("a "+c.opt.Kind+" is up", "url", address)
 	}
+}
+
+// DescribeError words an error of the network without the local port, which would make each attempt's problem a new
+// one in the log.
+func DescribeError(err error) string {
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op != "remote error" {
+		return op.Err.Error()
+	}
+	return err.Error()
 }
 
 // CountDrop notes a message that will never be delivered. It does not wait, so a sink may call it.
-func (l *Link) CountDrop(topic, why string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.state.Dropped++
-	l.state.LastDrop = fmt.Sprintf("%.200q: %s", topic, why)
+func (c *Connector) CountDrop(topic, why string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.state.Dropped++
+	c.state.LastDrop = fmt.Sprintf("%.200q: %s", topic, why)
 }
 
-func (l *Link) status() Status {
-	l.mu.Lock()
-	status := l.state
-	l.mu.Unlock()
-	status.Sent, status.Received = l.Sent.Load(), l.Received.Load()
-	l.Broker.Update(func(tx *broker.Txn) {
-		status.Problem = cmp.Or(status.Problem, l.refused)
-		if l.session == nil || l.session.Deleted() {
+func (c *Connector) status() Status {
+	c.mu.Lock()
+	status := c.state
+	c.mu.Unlock()
+	status.Sent, status.Received = c.Sent.Load(), c.Received.Load()
+	c.Broker.Update(func(tx *broker.Txn) {
+		status.Problem = cmp.Or(status.Problem, c.refused)
+		if c.session == nil || c.session.Deleted() {
 			return
 		}
-		status.Backlog, status.BacklogBytes = l.session.Backlog()
-		if !l.session.Admits(tx.Now) {
+		status.Backlog, status.BacklogBytes = c.session.Backlog()
+		if !c.session.Admits(tx.Now) {
 			status.Problem = cmp.Or(status.Problem, "it is too slow") + "; its backlog has reached limits.session_queue, so new messages are dropped"
 		}
 	})

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package mqttclient
+
+import "net"
+
+func setLowWaterMark(net.Conn, int) {}
