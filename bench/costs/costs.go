@@ -39,11 +39,7 @@ func rows() []row {
 
 // Suite returns the suite.
 func Suite() rig.Suite {
-	suite := rig.Suite{Name: "costs", Run: run}
-	for _, row := range rows() {
-		suite.Loads = append(suite.Loads, row.name)
-	}
-	return suite
+	return rig.Suite{Name: "costs", Loads: rig.LoadNames(rows(), func(r row) string { return r.name }), Run: run}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {

@@ -30,11 +30,7 @@ func sizes() []size { return []size{{"fences100k", 100_000}, {"fences1m", 1_000_
 
 // Suite returns the suite.
 func Suite() rig.Suite {
-	suite := rig.Suite{Name: "geo", Run: run}
-	for _, s := range sizes() {
-		suite.Loads = append(suite.Loads, s.name)
-	}
-	return suite
+	return rig.Suite{Name: "geo", Loads: rig.LoadNames(sizes(), func(s size) string { return s.name }), Run: run}
 }
 
 // result has the time of one of each.

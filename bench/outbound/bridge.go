@@ -1,6 +1,6 @@
 package outbound
 
-// This file sends messages over a bridge to a Mosquitto.
+// This file sends messages over a bridge.
 
 import (
 	"context"
@@ -34,17 +34,13 @@ func startMosquittoBridge(ctx context.Context, r *rig.Rig, dir string, far *rig.
 	return bridged.Start(ctx, dir, nil)
 }
 
-func startMosquitto(ctx context.Context, r *rig.Rig, dir, address string) (*rig.Server, error) {
-	mosquitto, err := r.MosquittoAt(ctx, address)
-	if err != nil {
-		return nil, err
-	}
-	return mosquitto.Start(ctx, dir, nil)
-}
-
 func bridgeRate(start starter, pairs int) trial {
 	return func(ctx context.Context, r *rig.Rig, dir string) (float64, error) {
-		far, err := startMosquitto(ctx, r, dir, "127.0.0.1:0")
+		mosquitto, err := r.MosquittoAt(ctx, "127.0.0.1:0")
+		if err != nil {
+			return 0, err
+		}
+		far, err := mosquitto.Start(ctx, dir, nil)
 		if err != nil {
 			return 0, err
 		}
@@ -59,14 +55,20 @@ func bridgeRate(start starter, pairs int) trial {
 	}
 }
 
-// drainBridge fills the bridge's queue while the Mosquitto is stopped.
+// drainBridge fills the bridge's queue while the far broker is stopped. That is a second node, since a Mosquitto would
+// need minutes.
 func drainBridge(ctx context.Context, r *rig.Rig, dir string, count int) (drained, error) {
-	far, err := startMosquitto(ctx, r, dir, "127.0.0.1:0")
+	farDir, err := os.MkdirTemp(dir, "")
+	if err != nil {
+		return drained{}, err
+	}
+	far, err := r.Lone(ctx, farDir, nil)
 	if err != nil {
 		return drained{}, err
 	}
 	err = scale.Await(far.MQTT)
-	if far.Stop(); err != nil {
+	far.Stop()
+	if err != nil {
 		return drained{}, err
 	}
 	near, err := startWaybillBridge(ctx, r, dir, far)
@@ -77,7 +79,7 @@ func drainBridge(ctx context.Context, r *rig.Rig, dir string, count int) (draine
 	if err := scale.Fill(near.MQTT, count); err != nil {
 		return drained{}, err
 	}
-	if far, err = startMosquitto(ctx, r, dir, far.MQTT); err != nil {
+	if far, err = r.Lone(ctx, farDir, nil, "listen.mqtt="+far.MQTT); err != nil {
 		return drained{}, err
 	}
 	defer far.Stop()

@@ -25,6 +25,7 @@ type comparison struct {
 // backlog is a row of the second.
 type backlog struct {
 	load, title string
+	counts      []int // several, to show whether memory grows with the backlog
 	drain       func(ctx context.Context, r *rig.Rig, dir string, count int) (drained, error)
 }
 
@@ -43,25 +44,23 @@ func comparisons() []comparison {
 }
 
 func backlogs() []backlog {
-	return []backlog{{"bridgebacklog", "Bridge", drainBridge}, {"webhookbacklog", "Webhook", drainWebhook}}
+	return []backlog{
+		{"bridgebacklog", "Bridge", []int{million, 2 * million, 4 * million}, drainBridge},
+		{"webhookbacklog", "Webhook", []int{100_000, 300_000, million}, drainWebhook},
+	}
 }
 
 // Suite returns the suite.
 func Suite() rig.Suite {
-	suite := rig.Suite{Name: "outbound", Run: run}
-	for _, c := range comparisons() {
-		suite.Loads = append(suite.Loads, c.load)
-	}
-	for _, b := range backlogs() {
-		suite.Loads = append(suite.Loads, b.load)
-	}
-	return suite
+	rates := rig.LoadNames(comparisons(), func(c comparison) string { return c.load })
+	drains := rig.LoadNames(backlogs(), func(b backlog) string { return b.load })
+	return rig.Suite{Name: "outbound", Loads: append(rates, drains...), Run: run}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {
 	r.Printf("## Bridges and webhooks")
 	r.Printf("QoS 1 on loopback, with nothing pinned. A bridge leads to a Mosquitto, and its peer is a second Mosquitto that bridges to the same. " +
-		"A webhook's peer is a Go client that posts the same bodies in order.")
+		"A bridge's backlog drains to a second node. A webhook's peer is a Go client that posts the same bodies in order.")
 	return errors.Join(compareRates(ctx, r), drainBacklogs(ctx, r))
 }
 
@@ -104,15 +103,18 @@ func (c comparison) medians(ctx context.Context, r *rig.Rig) (rates [2]float64, 
 	return rates, nil
 }
 
-// drainBacklogs also drains a tenth, to show whether memory grows with the backlog.
 func drainBacklogs(ctx context.Context, r *rig.Rig) error {
 	var rows [][]string
 	for _, b := range backlogs() {
-		for count := million / 10; count <= million && r.Wants(b.load); count *= 10 {
+		if !r.Wants(b.load) {
+			continue
+		}
+		for _, count := range b.counts {
 			d, err := inNewDir(r, func(dir string) (drained, error) { return b.drain(ctx, r, dir, count) })
 			if err != nil {
 				return fmt.Errorf("%s: %w", b.load, err)
 			}
+			r.Logf("%-14s %10s %s", b.load, rig.Count(float64(count)), rig.MiB(float64(d.peak)))
 			rows = append(rows, []string{b.title + ", " + rig.Count(float64(count)), rig.Count(d.rate), rig.MiB(float64(d.peak))})
 		}
 	}

@@ -30,9 +30,9 @@ func (r *Rig) Program(ctx context.Context, pkg string, cpus CPUs) (*Server, erro
 
 // FreeAddress returns a HOST:PORT on loopback on which nothing listens.
 func FreeAddress(ctx context.Context) (string, error) {
-	address, err := freeAddress(ctx, anyPort)
+	free, err := freeAddresses(ctx, anyPort)
 	if err != nil {
 		return "", err
 	}
-	return address.String(), nil
+	return free[0].String(), nil
 }

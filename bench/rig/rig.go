@@ -22,6 +22,14 @@ type Suite struct {
 	Run   func(context.Context, *Rig) error
 }
 
+// LoadNames lists the names of a suite's rows, for Suite.Loads.
+func LoadNames[Row any](rows []Row, name func(Row) string) (names []string) {
+	for _, row := range rows {
+		names = append(names, name(row))
+	}
+	return names
+}
+
 // Options are the command's flags.
 type Options struct {
 	Loads    []string      // empty means all

@@ -106,13 +106,17 @@ func (s *Server) Memory() (int64, error) {
 // ResidentBytes is the resident set of any process.
 func ResidentBytes(pid int) (int64, error) { return residentBytes(pid) }
 
-// freeAddress checks that nothing listens on an address, and chooses its port if that is 0.
-func freeAddress(ctx context.Context, address string) (*net.TCPAddr, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
+// freeAddresses checks that nothing listens on the addresses, and chooses a different port for each that has 0.
+func freeAddresses(ctx context.Context, addresses ...string) (free []*net.TCPAddr, err error) {
+	for _, address := range addresses {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = listener.Close() }() // Each stays open until all are chosen.
+		free = append(free, listener.Addr().(*net.TCPAddr))
 	}
-	return listener.Addr().(*net.TCPAddr), listener.Close()
+	return free, nil
 }
 
 // accepting is a readiness test that passes once address takes connections.

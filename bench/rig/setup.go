@@ -47,21 +47,16 @@ type site struct {
 
 // newSite chooses free ports, of which that for TCP is listen, and writes a certificate.
 func (r *Rig) newSite(ctx context.Context, dir, listen string, cpus CPUs) (*site, error) {
+	free, err := freeAddresses(ctx, listen, anyPort, anyPort)
+	if err != nil {
+		return nil, err
+	}
 	s := &site{
 		dir: dir, cert: filepath.Join(dir, "cert.pem"), key: filepath.Join(dir, "key.pem"), config: filepath.Join(dir, "broker.conf"),
-		addresses: map[load.Transport]*net.TCPAddr{}, cores: len(cpus),
+		addresses: map[load.Transport]*net.TCPAddr{load.TCP: free[0], load.TLS: free[1], load.WebSocket: free[2]}, cores: len(cpus),
 	}
 	if s.cores == 0 {
 		s.cores = len(r.cpus)
-	}
-	for transport, address := range map[load.Transport]string{load.TCP: listen, load.TLS: anyPort, load.WebSocket: anyPort} {
-		// Each stays open until all are chosen, so that they differ.
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = listener.Close() }()
-		s.addresses[transport] = listener.Addr().(*net.TCPAddr)
 	}
 	return s, s.writeCertificate()
 }

@@ -33,11 +33,7 @@ func stocks() []stock {
 
 // Suite returns the suite.
 func Suite() rig.Suite {
-	suite := rig.Suite{Name: "scale", Run: run}
-	for _, s := range stocks() {
-		suite.Loads = append(suite.Loads, s.name)
-	}
-	return suite
+	return rig.Suite{Name: "scale", Loads: rig.LoadNames(stocks(), func(s stock) string { return s.name }), Run: run}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {
