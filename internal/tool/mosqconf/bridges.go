@@ -130,7 +130,7 @@ func (im *importer) convertBridge(b *bridge) bridgeSection {
 		im.convertBridgeSetting(b, &out, d)
 	}
 	scheme := "mqtt://"
-	if out.TLS.CA != "" {
+	if b.isEncrypted() {
 		scheme = "mqtts://"
 	}
 	for address := range strings.FieldsSeq(b.settings["address"].value) {
@@ -159,13 +159,17 @@ func (im *importer) convertBridge(b *bridge) bridgeSection {
 func (im *importer) convertBridgeSetting(b *bridge, out *bridgeSection, d directive) {
 	switch cmp.Or(bridgeSynonyms[d.name], d.name) {
 	case "address", "remote_password", "local_clientid", "bridge_cafile", "bridge_capath", "bridge_certfile", "bridge_keyfile",
-		"bridge_alpn", "bridge_insecure", "bridge_tls_version": // These are read elsewhere.
+		"bridge_alpn", "bridge_insecure", "bridge_tls_version", "bridge_tls_use_os_certs": // These are read elsewhere.
 	case "remote_clientid":
 		out.ClientID = d.value
 	case "remote_username":
 		out.User = d.value
 	case "local_username":
-		out.LocalUser = d.value
+		if im.out.Auth.ManagedUsers {
+			out.LocalUser = d.value
+		} else {
+			im.reportUnneeded(d, "Mosquitto applies no ACL file to a bridge; to restrict this one, set its local_user")
+		}
 	case "round_robin":
 		out.RoundRobin = d.isTrue()
 	case "cleansession":
@@ -213,7 +217,7 @@ func (im *importer) convertBridgeSetting(b *bridge, out *bridgeSection, d direct
 		if !d.isFalse() {
 			im.excludeBridge(b, d, noSuchRestriction)
 		}
-	case "bridge_identity", "bridge_psk", "bridge_ciphers", "bridge_ciphers_tls1.3", "bridge_tls_use_os_certs":
+	case "bridge_identity", "bridge_psk", "bridge_ciphers", "bridge_ciphers_tls1.3":
 		im.excludeBridge(b, d, noSuchRestriction)
 	default:
 		im.reportLost(d, noSuchRestriction)
@@ -228,12 +232,18 @@ func (im *importer) bridgeNumber(d directive, word string) uint64 {
 	return n
 }
 
-// bridgeTLS is empty without an authority, since Mosquitto then does not encrypt.
+// isEncrypted is false without an authority, as in Mosquitto.
+func (b *bridge) isEncrypted() bool {
+	return b.settings["bridge_cafile"].given() || b.settings["bridge_capath"].given() || b.settings["bridge_tls_use_os_certs"].isTrue()
+}
+
 func (im *importer) bridgeTLS(b *bridge) bridgeTLSSection {
 	file, directory := im.path(b.settings["bridge_cafile"]), im.path(b.settings["bridge_capath"])
 	switch {
-	case file == "" && directory == "":
+	case !b.isEncrypted():
 		return bridgeTLSSection{}
+	case b.settings["bridge_tls_use_os_certs"].isTrue() && cmp.Or(file, directory) != "":
+		im.reportLost(b.settings["bridge_tls_use_os_certs"], "tls.ca replaces the system's authorities: remove it to trust those")
 	case file != "" && directory != "":
 		im.reportLost(b.settings["bridge_capath"], "tls.ca names one file or one directory: add these authorities to "+file)
 	}

@@ -1,6 +1,7 @@
 package mosqconf
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +90,16 @@ func TestDynamicSecurityMustDecideAlone(t *testing.T) {
 	const plugin = "plugin mosquitto_dynamic_security.so\nplugin_opt_config_file users.json\nlistener 1\n"
 	assert.Equal(t, expectImport(t, "mqtt 0.0.0.0:1 false", "", plugin).Auth.ManagedUsers, true)
 	assert.Equal(t, expectImport(t, "", "plugin_opt_config_file", plugin+"acl_file a").Auth.ManagedUsers, false)
+}
+
+func TestABridgeKeepsItsTopicsBesideAnACLFile(t *testing.T) {
+	result, cfg := convert(t, "acl_file a\nconnection c\naddress a.example:8883\ntopic #\nlocal_username ada\nbridge_tls_use_os_certs true\n")
+	assert.Equal(t, len(result.Lost), 0)
+	assert.Equal(t, cfg.Bridges[0].LocalUser, "")
+	assert.DeepEqual(t, cfg.Bridges[0].URL, []string{"mqtts://a.example:8883"})
+}
+
+func TestTheImportSaysWhatAWebSocketListenerBehindAProxyNeeds(t *testing.T) {
+	result, _ := convert(t, "listener 9001 127.0.0.1\nprotocol websockets\n")
+	assert.Contains(t, strings.Join(result.Advice, "\n"), "auth.allowed_origins", "Paho Python")
 }
