@@ -5,8 +5,10 @@ package dynsec
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/auth/managed"
@@ -44,7 +46,7 @@ type Imported struct {
 func Import(st *store.Store, text string) (Imported, error) {
 	var f file
 	if err := json.Unmarshal([]byte(text), &f); err != nil {
-		return Imported{}, fmt.Errorf("this is not a dynamic security file: %w", err)
+		return Imported{}, fmt.Errorf("this is not a dynamic security file: line %d: %w", lineOf(text, err), err)
 	}
 	if f.Clients == nil && f.Roles == nil && f.DefaultACLAccess == nil {
 		return Imported{}, fmt.Errorf("this is not a dynamic security file: it has none of %q", []string{"clients", "roles", "defaultACLAccess"})
@@ -57,6 +59,17 @@ func Import(st *store.Store, text string) (Imported, error) {
 		return Imported{}, err
 	}
 	return Imported{len(f.Clients), len(f.Groups), len(f.Roles), f.notes(directory)}, nil
+}
+
+// lineOf returns the line on which json.Unmarshal has failed.
+func lineOf(text string, err error) int {
+	var offset int64
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		offset = syntax.Offset
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		offset = mismatch.Offset
+	}
+	return 1 + strings.Count(text[:min(offset, int64(len(text)))], "\n")
 }
 
 // store skips a link to an entry that the file lacks, as Mosquitto does.

@@ -30,8 +30,9 @@ func newStore(t testing.TB) *store.Store {
 func TestAFileIsImportedWholeOrNotAtAll(t *testing.T) {
 	st := newStore(t)
 	for text, want := range map[string]string{
-		"ada:$7$": "not a dynamic security file",
-		"{}":      "none of",
+		"ada:$7$":            "not a dynamic security file",
+		"{}":                 "none of",
+		"{\n\"clients\": 1}": "line 2",
 		`{"clients": [{"username": "a"}, {"username": "b", "password": "x"}]}`:                       `the client "b"`,
 		`{"clients": [{"username": "a"}], "roles": [{"rolename": "r", "acls": [{"acltype": "x"}]}]}`: `the role "r"`,
 	} {
