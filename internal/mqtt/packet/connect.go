@@ -129,6 +129,7 @@ type Connack struct {
 	ReceiveMaximum    uint16
 	TopicAliasMaximum uint16
 	MaximumPacketSize uint32
+	SessionExpiry     uint32 // 0 leaves it as the client has asked
 }
 
 // Append encodes the packet. Before MQTT 5, a reason becomes the nearest return code.
@@ -152,6 +153,9 @@ func (c *Connack) Fit(peer Peer) bool {
 		c.TopicAliasMaximum = 0
 	}
 	if !fits() {
+		c.SessionExpiry = 0
+	}
+	if !fits() {
 		c.ReceiveMaximum = 0
 	}
 	if !fits() {
@@ -168,6 +172,9 @@ func (c *Connack) properties() []byte {
 	props = appendShortProperty(props, propTopicAliasMaximum, c.TopicAliasMaximum)
 	if c.Via != "" {
 		props = Carried(props).WithUser(ViaProperty, c.Via)
+	}
+	if c.SessionExpiry != 0 {
+		props = binary.BigEndian.AppendUint32(append(props, byte(propSessionExpiry)), c.SessionExpiry)
 	}
 	if c.MaximumPacketSize != 0 {
 		props = binary.BigEndian.AppendUint32(append(props, byte(propMaximumPacketSize)), c.MaximumPacketSize)

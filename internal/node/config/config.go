@@ -239,7 +239,7 @@ func (l Limits) MQTT() mqttserver.Limits {
 	return mqttserver.Limits{
 		MaxPacketSize: int(l.MaxPacketSize), MaxKeepAlive: l.MaxKeepAlive, ReceiveMaximum: l.ReceiveMaximum,
 		TopicAliasMaximum: l.TopicAliasMaximum, Connections: l.Connections, ConnectTimeout: l.ConnectTimeout,
-		MaxInflight: l.MaxInflight,
+		MaxInflight: l.MaxInflight, SessionExpiry: l.SessionExpiry,
 	}
 }
 

@@ -55,6 +55,9 @@ func (s *Server) newConnack(h *handshake) *packet.Connack {
 	if s.exceedsKeepAlive(h.KeepAlive) {
 		ack.ServerKeepAlive = s.limits.MaxKeepAlive
 	}
+	if limit := s.limits.SessionExpiry; limit > 0 && time.Duration(h.Props.SessionExpiry)*time.Second > limit {
+		ack.SessionExpiry = uint32(max(1, limit/time.Second)) // Section 3.2.2.3.2
+	}
 	return ack
 }
 

@@ -62,6 +62,7 @@ type Limits struct {
 	TopicAliasMaximum uint16        // aliases in each direction of a connection
 	Connections       int           // open connections, logged in or not
 	ConnectTimeout    time.Duration // from accepting a connection to the end of its CONNECT
+	SessionExpiry     time.Duration // the broker's limit, which MQTT 5 clients are told; 0 is none
 }
 
 // DefaultLimits are set above what real sites bring.
