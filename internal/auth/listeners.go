@@ -42,18 +42,32 @@ func (p *Policy) loadListeners() error {
 		listeners[id], errs = &derived, append(errs, passwordErr, aclErr)
 	}
 	p.listeners = listeners
+	for _, policy := range listeners {
+		policy.listeners = listeners
+	}
 	return errors.Join(errs...)
 }
 
-// on returns the policy for the clients of a connection's listener.
-func (p *Policy) on(conn mqtt.ConnInfo) *Policy {
+// listenerAccount finds a user in the listeners' own password files. Of several that have the name, the first counts.
+func (p *Policy) listenerAccount(name string) (found *account) {
+	var foundID string
+	for id, own := range p.listeners {
+		if own.ownPasswords && own.passwords.byUser[name] != nil && (found == nil || id < foundID) {
+			found, foundID = own.passwords.byUser[name], id
+		}
+	}
+	return found
+}
+
+// On returns the policy for the clients of a connection's listener.
+func (p *Policy) On(conn mqtt.ConnInfo) *Policy {
 	if own := p.listeners[conn.ListenerID]; own != nil {
 		return own
 	}
 	return p
 }
 
-func (g *Guard) policyOn(conn mqtt.ConnInfo) *Policy { return g.policy.Load().on(conn) }
+func (g *Guard) policyOn(conn mqtt.ConnInfo) *Policy { return g.policy.Load().On(conn) }
 
 // isTrial reports whether the node checks no password or token on any listener.
 func (p *Policy) isTrial() bool { return !p.VerifiesNames() && !p.listenerHasPasswords }

@@ -103,7 +103,7 @@ func (p *Policy) Rules() []Rule {
 
 // AllowsAnonymous reports whether a client on conn needs neither a password nor a certificate.
 func (p *Policy) AllowsAnonymous(conn mqtt.ConnInfo) bool {
-	p = p.on(conn)
+	p = p.On(conn)
 	switch {
 	case conn.AllowAnonymous != nil:
 		return *conn.AllowAnonymous

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,11 +41,6 @@ type checkedConfig struct {
 	KeyIdentities []string `json:"psk_identities"` // null without a file of pre-shared keys
 }
 
-type checkedListener struct {
-	node.ListenerStatus
-	Anonymous bool `json:"anonymous"`
-}
-
 func configCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "check", Short: "Validate a config and the files that it names, even while the node runs", Args: cobra.NoArgs}
 	load, asJSON := configFlags(cmd), jsonFlag(cmd)
@@ -68,9 +64,9 @@ func configCheckCommand() *cobra.Command {
 			Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
 			ManagedUsers: cfg.Auth.ManagedUsers, Tokens: cfg.Auth.JWT.Enabled(), KeyIdentities: policy.KeyIdentities(),
 		}
-		for _, l := range cfg.Listen.Clients() {
-			checked.Listeners = append(checked.Listeners,
-				checkedListener{node.ListenerStatus{Kind: string(l.Kind), Address: l.Address}, policy.AllowsAnonymous(l.ConnInfo())})
+		checked.Listeners = checkListeners(cfg, policy)
+		for _, warning := range sharedUserNames(cfg, policy) {
+			warn(cmd, warning)
 		}
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), checked)
@@ -89,7 +85,7 @@ func (c checkedConfig) print(w io.Writer) error {
 	}
 	t := newTable(w)
 	for _, l := range c.Listeners {
-		t.row(l.Kind, l.Address+either(l.Anonymous, ", open to anonymous clients", ", login needed"))
+		t.row(l.Kind, l.describe())
 	}
 	t.row("mesh", cmp.Or(c.Mesh, "off"))
 	t.row("consensus", cmp.Or(c.Consensus, "off"))
@@ -105,7 +101,7 @@ func (c checkedConfig) print(w io.Writer) error {
 	switch {
 	case c.ManagedUsers || c.Tokens:
 		admins = append(admins, "whoever has the role admin")
-	case c.Users == nil:
+	case c.Users == nil && !slices.ContainsFunc(c.Listeners, func(l checkedListener) bool { return l.Users != nil }):
 		admins = append(admins, "loopback clients")
 	}
 	t.row("admins", strings.Join(admins, ", "))

@@ -115,7 +115,11 @@ func (n *Node) forgetAlias(_ context.Context, user string, result *forget.Result
 // findInFiles reports the files that the operator keeps, and that name the user.
 func (n *Node) findInFiles(_ context.Context, user string, result *forget.Result) error {
 	cfg := n.cfg
-	for what, path := range map[string]string{"password_file": cfg.Auth.PasswordFile, "acl_file": cfg.Auth.ACLFile, "config": config.FileName} {
+	kinds := map[string]string{cfg.Auth.PasswordFile: "password_file", cfg.Auth.ACLFile: "acl_file", config.FileName: "config"}
+	for _, l := range cfg.Listen.Clients() {
+		kinds[l.PasswordFile], kinds[l.ACLFile] = "password_file", "acl_file"
+	}
+	for path, what := range kinds {
 		if text, _ := os.ReadFile(cfg.Path(path)); strings.Contains(string(text), user) { // A file that cannot be read is not in use.
 			result.Leave(what, "%s has the name: remove it, and run waybill reload", cfg.Path(path))
 		}
