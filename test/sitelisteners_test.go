@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eclipse/paho.golang/paho"
 	"github.com/eclipse/paho.mqtt.golang/packets"
 
 	"github.com/waybill-broker/waybill/internal/assert"
@@ -74,8 +75,7 @@ func dialSocket(t *testing.T, network, address string) net.Conn {
 func TestAListenerHasItsOwnLoginsAndItsACLHoldsWhileAClientIsAway(t *testing.T) {
 	t.Parallel()
 	n := harness.New(t)
-	setPassword(t, n, "bob", "own")
-	assert.NoError(t, os.Rename(filepath.Join(n.Dir, "passwords"), filepath.Join(n.Dir, "own-passwords")))
+	setOwnPassword(t, n, "bob", "own")
 	setPassword(t, n, "ada", "shared")
 	n.WriteFile("acl", "user ada\ntopic #\n")
 	n.WriteFile("own-acl", "user bob\ntopic read bob/#\n")
@@ -124,6 +124,8 @@ func TestAMountPointConfinesItsClients(t *testing.T) {
 	member.Expect("in", "site/in")
 	inside.Publish("$ttl/60/out", "x", 1)
 	outside.Expect("site/out", "x")
+	harness.Dial(t, mounted, harness.Login{Will: &paho.WillMessage{Topic: "will", Payload: []byte("gone")}}).Drop()
+	outside.Expect("site/will", "gone")
 }
 
 func TestACertificateWithAPasswordAndARevocationList(t *testing.T) {
@@ -156,6 +158,11 @@ func TestACertificateWithAPasswordAndARevocationList(t *testing.T) {
 		}
 	}
 	n.WaitLog("revoked in crl.pem")
+
+	second := site.Revoke()
+	n.WriteFile("crl.pem", partner.Revoke()+second[:len(second)/2])
+	assert.Equal(t, n.Reload(), false)
+	n.WaitLog("damaged or cut off")
 }
 
 func TestProxiesAndUnixSockets(t *testing.T) {
@@ -190,6 +197,7 @@ func TestProxiesAndUnixSockets(t *testing.T) {
 		}
 		conn.Close()
 	}
+	n.WaitLog("without a valid PROXY header")
 }
 
 // tappedConn keeps all that was read.
@@ -247,7 +255,9 @@ func TestAnOldModem(t *testing.T) {
 func TestTheSessionExpiryLimitEndsAnAbsentSession(t *testing.T) {
 	t.Parallel()
 	n := harness.New(t).Set("limits.session_expiry=100ms").Start()
-	harness.Dial(t, n.MQTT, harness.Login{ID: "absent", Persistent: true}).Subscribe("t", 1).Close()
+	absent := harness.Dial(t, n.MQTT, harness.Login{ID: "absent", Persistent: true})
+	assert.DeepEqual(t, absent.Connack.Properties.SessionExpiryInterval, new(uint32(1)))
+	absent.Subscribe("t", 1).Close()
 	assert.Eventually(t, "the session to end", func() bool {
 		var clients string
 		n.Get("/v1/clients", &clients)
@@ -259,8 +269,8 @@ func TestWrongListenerSettingsAreExplained(t *testing.T) {
 	t.Parallel()
 	n := harness.New(t)
 	n.WriteFile("waybill.yaml", fmt.Sprint("listen:\n",
-		"  mqtt: [{address: 'unix:'}, {address: '127.0.0.1:1', mount_point: a, proxy_protocol: lb, tls: {crl: c}}]\n",
+		"  mqtt: [{address: 'unix:'}, {address: '127.0.0.1:1', ip_version: 6, mount_point: a, proxy_protocol: lb, tls: {crl: c}}]\n",
 		"  http: {address: '127.0.0.1:2', acl_file: a}\n", "limits: {max_inflight: 2000}\ntls: {max_record_size: 5}"))
 	harness.Run(t, "config", "check", "--dir", n.Dir).Expect(t, 1, "needs a path", "slash at the end", `"lb" is not`, "not encrypted",
-		"needs tls.client_ca", "only for mqtt", "from 1 to 1024", "512 bytes", "no authentication is configured")
+		"needs tls.client_ca", "only for mqtt", "from 1 to 1024", "512 bytes", "no authentication is configured", "not of this IP version")
 }

@@ -35,11 +35,17 @@ func (g *Guard) accountOf(policy *Policy, name string) *account {
 	return parsed
 }
 
+// fileAccount also finds the users of other listeners where names are otherwise taken as claimed. A name stands for one
+// user on every listener, so whoever could claim it would get that user's sessions and assets.
 func (p *Policy) fileAccount(name string) *account {
-	if p.passwords == nil {
+	switch {
+	case p.passwords != nil:
+		return p.passwords.byUser[name]
+	case p.VerifiesNames():
 		return nil
+	default:
+		return p.listenerAccount(name)
 	}
-	return p.passwords.byUser[name]
 }
 
 // dummyAccount is hashed against for an unknown user, so that timing does not reveal which users exist.

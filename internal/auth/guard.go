@@ -82,15 +82,28 @@ func (g *Guard) authenticate(ctx context.Context, login *mqtt.Login) (mqtt.Grant
 	case user != "" && policy.VerifiesNames():
 		return g.loginWithPassword(ctx, policy, login)
 	}
-	valid := func() bool {
-		current := g.policyOn(*conn)
-		return current.AllowsAnonymous(*conn) && (user == "" || !current.VerifiesNames())
+	return g.loginAnonymously(ctx, policy, login)
+}
+
+// loginAnonymously takes a name as claimed, unless another listener's password file has it.
+func (g *Guard) loginAnonymously(ctx context.Context, policy *Policy, login *mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {
+	user := login.User
+	allowed := func() bool {
+		current := g.policyOn(login.Conn)
+		return current.AllowsAnonymous(login.Conn) && (user == "" || !current.VerifiesNames())
 	}
-	if !valid() {
+	if !allowed() {
 		return mqtt.Grant{}, mqtt.Refuse(reason.NotAuthorized, mqtt.CauseUnauthenticated,
 			"anonymous clients are not allowed here: log in with a password, a token or a client certificate")
 	}
-	return mqtt.Grant{User: user, Valid: valid}, nil
+	if policy.fileAccount(user) == nil {
+		return mqtt.Grant{User: user, Valid: func() bool { return allowed() && g.policyOn(login.Conn).fileAccount(user) == nil }}, nil
+	}
+	proved, refusal := g.loginWithPassword(ctx, policy, login)
+	if refusal != nil {
+		return mqtt.Grant{}, refusal
+	}
+	return mqtt.Grant{User: user, Valid: func() bool { return allowed() && proved.Valid() }}, nil
 }
 
 func (g *Guard) loginWithPassword(ctx context.Context, policy *Policy, login *mqtt.Login) (mqtt.Grant, *mqtt.Refusal) {

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"bytes"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
@@ -44,7 +45,10 @@ func ParseRevocations(text []byte) (Revocations, error) {
 		lists++
 	}
 	if lists == 0 {
-		return nil, errors.New("it holds no revocation list in PEM form")
+		return nil, errors.New("it holds no revocation list in PEM form: convert one in DER form with 'openssl crl -inform DER'")
+	}
+	if lists < bytes.Count(text, []byte("BEGIN X509 CRL")) { // pem.Decode skips a damaged block, which would admit whom that revokes.
+		return nil, errors.New("one of its revocation lists is damaged or cut off: get that list again")
 	}
 	return revoked, nil
 }

@@ -70,7 +70,7 @@ func (n *Node) reloadAuth(cfg *config.Config) (apply func(), err error) {
 		return nil, err
 	}
 	lacksCertificate := func(l *listener) bool {
-		return l.Kind.TLS() && s.tls[l.ID()].config == nil && !cfg.TakesPreSharedKeys(l.Kind)
+		return l.Encrypted() && s.tls[l.ID()].config == nil && !cfg.TakesPreSharedKeys(l.Kind)
 	}
 	if slices.ContainsFunc(n.listeners.bound, lacksCertificate) {
 		return nil, errors.New("TLS listeners are open, so a reload cannot remove tls.cert and tls.key, or the auth.psk_file that stands in for them: " +

@@ -128,9 +128,12 @@ func (n *Node) acceptClients(serve mqttHandler) {
 		}
 		socket, info := mqttconn.WrapListener(n.guard(l)), l.ConnInfo()
 		if len(l.ProxyProtocol) > 0 {
-			socket = netlayer.BehindProxies(socket, l.proxies(), n.cfg.Limits.ConnectTimeout)
+			socket = netlayer.BehindProxies(socket, l.proxies(), n.cfg.Limits.ConnectTimeout, func(proxy net.Addr, err error) {
+				n.log.Info("refused a connection without a valid PROXY header: have the proxy send one, or take it out of proxy_protocol",
+					"listener", l.Address, "remote", proxy.String(), "error", err)
+			})
 		}
-		if l.Kind.TLS() && l.Kind != config.MQTTS { // serveMQTT adds TLS itself.
+		if l.Encrypted() && l.Kind != config.MQTTS { // serveMQTT adds TLS itself.
 			socket = tls.NewListener(socket, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 				return n.tlsOf(info).config, nil
 			}})

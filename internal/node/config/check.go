@@ -60,7 +60,7 @@ func (c *Config) hasLoginPolicy(l ClientListener) bool {
 	if anonymous == nil {
 		anonymous = c.Auth.AllowAnonymous
 	}
-	inHandshake := l.Kind.TLS() && c.TLSOf(l.Listener).ClientCA != "" || c.TakesPreSharedKeys(l.Kind)
+	inHandshake := l.Encrypted() && c.TLSOf(l.Listener).ClientCA != "" || c.TakesPreSharedKeys(l.Kind)
 	return c.Auth.VerifiesNames() || l.PasswordFile != "" || inHandshake || anonymous != nil && *anonymous
 }
 

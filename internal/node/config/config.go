@@ -76,7 +76,7 @@ type Listen struct {
 	HTTP Listeners `yaml:"http"`
 	// The same over TLS.
 	HTTPS Listeners `yaml:"https"`
-	// NGSI-v2 over plain HTTP, usually on port 1026.
+	// NGSI-v2, usually on port 1026.
 	NGSI Listeners `yaml:"ngsi"`
 	// CoAP over UDP, usually on port 5683.
 	CoAP Listeners `yaml:"coap"`

@@ -23,7 +23,7 @@ type Listener struct {
 	IPVersion string `yaml:"ip_version" oneof:"4 6"`
 	// The addresses or ranges of proxies, which must send a PROXY header.
 	ProxyProtocol []Network `yaml:"proxy_protocol"`
-	// Replaces the node's TLS settings; the certificate may be left out.
+	// Replaces the node's TLS settings; the certificate may be left out. It makes an `ngsi` listener HTTPS.
 	TLS *TLS `yaml:"tls"`
 
 	// Replaces the node's passwords, managed users and tokens. MQTT and CoAP only.
@@ -61,7 +61,7 @@ const (
 	WSS   Kind = "wss"
 	HTTP  Kind = "http"
 	HTTPS Kind = "https"
-	// NGSIv2 is plain HTTP with the API of Orion.
+	// NGSIv2 is the API of Orion, over HTTPS if the listener has TLS settings of its own.
 	NGSIv2 Kind = "ngsi"
 	CoAP   Kind = "coap"
 	CoAPS  Kind = "coaps"
@@ -79,6 +79,9 @@ type ClientListener struct {
 	Kind Kind
 	Key  string
 }
+
+// Encrypted reports whether the listener's clients speak TLS.
+func (l ClientListener) Encrypted() bool { return l.Kind.TLS() || l.Kind == NGSIv2 && l.TLS != nil }
 
 // ConnInfo is what the listener knows of every connection.
 func (l ClientListener) ConnInfo() mqtt.ConnInfo {
@@ -170,13 +173,20 @@ func (c *Config) checkListenerSettings(l ClientListener) error {
 	refuseIf(l.Kind.UDP() && len(l.ProxyProtocol) > 0, "proxy_protocol", "this is only for TCP: have the balancer keep each datagram's source address")
 	refuseIf(isUnix && path == "", "address", "this needs a path, as in unix:/run/waybill/mqtt.sock")
 	refuseIf(isUnix && len(l.ProxyProtocol) > 0, "proxy_protocol", "proxies are known by their IP addresses: give this listener a TCP address")
-	refuseIf(l.TLS != nil && !l.Kind.TLS(), "tls", "this listener is not encrypted: move it to listen.mqtts, wss, https or coaps")
+	refuseIf(l.TLS != nil && !l.Encrypted(), "tls", "this listener is not encrypted: move it to listen.mqtts, wss, https or coaps")
 	refuseIf(l.MountPoint != "" && !IsMountPoint(l.MountPoint), "mount_point", "write it as site/a/, with a slash at the end, no wildcard, and no $ in front")
+	refuseIf(!l.hasIPVersion(), "ip_version", "the address is not of this IP version: write 0.0.0.0:PORT for 4, or \"[::]:PORT\" for 6")
 	for _, network := range l.ProxyProtocol {
 		_, err := network.Prefix()
 		refuseIf(err != nil, "proxy_protocol", fmt.Sprintf("%q is not a proxy's address: write it as 10.0.0.7 or 10.0.0.0/24", network))
 	}
 	return errors.Join(errs...)
+}
+
+// hasIPVersion reports whether the address can be bound with IPVersion.
+func (l Listener) hasIPVersion() bool {
+	address, err := netip.ParseAddrPort(l.Address)
+	return err != nil || l.IPVersion == "" || address.Addr().Unmap().Is4() == (l.IPVersion == "4")
 }
 
 // IsMountPoint reports whether a text can stand before every topic and filter.

@@ -60,7 +60,7 @@ func (c *Config) checkTLS() error {
 		switch {
 		case l.Kind == CoAPS && settings.MinVersion == "1.3":
 			errs = append(errs, c.Errorf(l.Key, "CoAP uses DTLS 1.2, and min_version is 1.3: give this listener a tls of its own"))
-		case !l.Kind.TLS() || hasCertificate || c.TakesPreSharedKeys(l.Kind):
+		case !l.Encrypted() || hasCertificate || c.TakesPreSharedKeys(l.Kind):
 		case l.Kind == CoAPS:
 			errs = append(errs, c.Errorf(l.Key, "a DTLS listener needs a certificate or pre-shared keys: set tls.cert and tls.key, or auth.psk_file"))
 		default:

@@ -18,15 +18,17 @@ import (
 const readAhead = 256
 
 // BehindProxies returns a listener on which each connection from a proxy must start with a PROXY header, of version 1
-// or 2, and has the address that this gives. Connections from elsewhere are left as they are.
-func BehindProxies(l net.Listener, proxies []netip.Prefix, timeout time.Duration) net.Listener {
-	return &proxyListener{l, proxies, timeout}
+// or 2, and has the address that this gives. Connections from elsewhere are left as they are. onBadHeader is told of
+// a proxy that sends something else, but not of one that only connects to check the port.
+func BehindProxies(l net.Listener, proxies []netip.Prefix, timeout time.Duration, onBadHeader func(proxy net.Addr, err error)) net.Listener {
+	return &proxyListener{l, proxies, timeout, onBadHeader}
 }
 
 type proxyListener struct {
 	net.Listener
-	proxies []netip.Prefix
-	timeout time.Duration
+	proxies     []netip.Prefix
+	timeout     time.Duration
+	onBadHeader func(proxy net.Addr, err error)
 }
 
 func (l *proxyListener) Accept() (net.Conn, error) {
@@ -42,13 +44,13 @@ func (l *proxyListener) Accept() (net.Conn, error) {
 	if !slices.ContainsFunc(l.proxies, func(proxy netip.Prefix) bool { return proxy.Contains(source) }) {
 		return conn, nil
 	}
-	return &proxiedConn{Conn: conn, remote: remote, timeout: l.timeout}, nil
+	return &proxiedConn{Conn: conn, remote: remote, listener: l}, nil
 }
 
 // proxiedConn reads the header at its first use, so that a slow proxy does not hold up Accept.
 type proxiedConn struct {
 	net.Conn
-	timeout time.Duration
+	listener *proxyListener
 
 	header sync.Once
 	remote net.Addr
@@ -57,11 +59,15 @@ type proxiedConn struct {
 }
 
 func (c *proxiedConn) readHeader() {
-	_ = c.SetReadDeadline(time.Now().Add(c.timeout))
+	_ = c.SetReadDeadline(time.Now().Add(c.listener.timeout))
+	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
 	reader := bufio.NewReaderSize(c.Conn, readAhead)
+	if _, c.err = reader.Peek(1); c.err != nil {
+		return
+	}
 	header, err := proxyproto.Read(reader)
-	_ = c.SetReadDeadline(time.Time{})
 	if err != nil {
+		c.listener.onBadHeader(c.remote, err)
 		c.err = fmt.Errorf("the proxy sent no valid PROXY header: %w", err)
 		return
 	}
