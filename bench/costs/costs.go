@@ -32,6 +32,7 @@ func rows() []row {
 		},
 		{name: "offline20", title: "Small messages to 20,000 offline sessions", prepare: leaveSessions(20_000), input: sendSeveral},
 		{name: "offline40", title: "The same to 40,000", prepare: leaveSessions(40_000), input: sendSeveral},
+		{name: "offline80", title: "The same to 80,000", prepare: leaveSessions(80_000), input: sendSeveral},
 		{name: "stalled", title: "200 clients subscribe to 100,000 retained values, and read nothing", prepare: retainMany, input: stallMany},
 		{name: "asleep", title: "An idle, empty node", prepare: func(context.Context, *rig.Server) error { return nil }},
 	}
