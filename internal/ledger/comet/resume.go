@@ -20,11 +20,13 @@ import (
 // resumeWhenCaughtUp ends the pause, if there is one, once the node has caught up. It then helps consensus past
 // the heights at which the key may have voted before, which a slow node may reach only after the pause.
 func (g *signingGuard) resumeWhenCaughtUp(ctx context.Context, s *services) {
-	if !g.paused.Load() {
+	if !g.restored {
 		return
 	}
 	e, tracker := g.engine, catchUpTracker{signed: g.LastSignState.Height}
-	e.Log.Info("this node signs no vote until it has caught up with its peers")
+	if g.paused.Load() {
+		e.Log.Info("this node signs no vote until it has caught up with its peers")
+	}
 	ticker := time.NewTicker(peerCheckInterval)
 	defer ticker.Stop()
 	var resumedAt int64
@@ -49,6 +51,7 @@ func (g *signingGuard) resumeWhenCaughtUp(ctx context.Context, s *services) {
 		switch {
 		case g.paused.Load():
 		case round.Height > max(resumedAt, tracker.signed):
+			_ = os.Remove(filepath.Join(e.Dir, resumedFile)) // If it stays, the next start ends here too.
 			return
 		case trueFor(&stuckSince, g.missedItsPrevote(round), time.Now()) >= settleTime:
 			g.precommitNil(round)
@@ -110,7 +113,7 @@ func (g *signingGuard) resendEarlierVotes(round *cstypes.RoundState) {
 
 // resume casts the votes that were withheld. To the network they are merely late.
 func (g *signingGuard) resume(round *cstypes.RoundState) error {
-	if err := os.Remove(filepath.Join(g.engine.Dir, pauseFile)); err != nil {
+	if err := os.Rename(filepath.Join(g.engine.Dir, pauseFile), filepath.Join(g.engine.Dir, resumedFile)); err != nil {
 		return err
 	}
 	var late []*types.Vote

@@ -71,7 +71,7 @@ func ReadSigned(dir string, key ed25519.PrivateKey) (Signed, error) {
 		return Signed{}, err
 	}
 	s := Signed{Height: signer.LastSignState.Height, state: &signer.LastSignState}
-	s.votes, s.Shared, _ = readPauseFile(dir) // Votes only help to go on, so those that cannot be read are done without.
+	s.votes, s.Shared, _ = readVotes(filepath.Join(dir, pauseFile)) // Votes only help to go on, so those that cannot be read are done without.
 	keep := func(vote *types.Vote) {
 		switch {
 		case vote.Height < s.Height-1:

@@ -3,6 +3,7 @@ package comet
 import (
 	"bytes"
 	"crypto/ed25519"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -26,7 +27,7 @@ func TestARestoreKeepsAVoteThatWasSignedButNeverLogged(t *testing.T) {
 		assert.NoError(t, signer.SignVote("net", &vote))
 		restored := t.TempDir()
 		assert.NoError(t, assert.Must(ReadSigned(dir, key)).PauseSigning(restored, key))
-		kept, _, err := readPauseFile(restored)
+		kept, _, err := readVotes(filepath.Join(restored, pauseFile))
 		assert.NoError(t, err)
 		assert.Equal(t, len(kept), 1)
 		assert.Equal(t, kept[0].Type, vote.Type)

@@ -3,7 +3,8 @@ package comet
 // A restored node cannot know all that its key signed after the backup, so it signs nothing until it has caught up.
 // restore.go says when that is.
 //
-// The file HOLD exists for as long as signing is paused: a JSON list of the key's last votes, which may be empty.
+// The file HOLD exists for as long as signing is paused: a JSON list of the key's last votes, which may be empty. It is then
+// renamed RESUMED, and deleted once consensus has passed the heights of those votes.
 
 import (
 	"errors"
@@ -24,7 +25,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
-const pauseFile = "HOLD"
+const pauseFile, resumedFile = "HOLD", "RESUMED"
 
 var (
 	errSigningPaused = errors.New("this node was restored, and signs nothing until it has caught up")
@@ -39,8 +40,7 @@ func writePauseFile(dir string, votes []*types.Vote) error {
 	return durable.WriteFile(filepath.Join(dir, pauseFile), file, 0o600)
 }
 
-func readPauseFile(dir string) (votes []*types.Vote, found bool, err error) {
-	path := filepath.Join(dir, pauseFile)
+func readVotes(path string) (votes []*types.Vote, found bool, err error) {
 	file, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
@@ -58,10 +58,12 @@ func readPauseFile(dir string) (votes []*types.Vote, found bool, err error) {
 // calls on.
 type signingGuard struct {
 	*privval.FilePV
-	engine  *Engine
-	record  *votingRecord // nil on a node without replicas
-	rounds  *consensus.State
-	earlier []*types.Vote // signed before the restore
+	engine *Engine
+	record *votingRecord // nil on a node without replicas
+	rounds *consensus.State
+
+	restored bool          // at the start, one of the two files existed
+	earlier  []*types.Vote // signed before the restore
 
 	paused atomic.Bool // changed under mu
 
@@ -73,8 +75,12 @@ type signingGuard struct {
 }
 
 func loadSigningGuard(e *Engine, signer *privval.FilePV, record *votingRecord, rounds *consensus.State) (*signingGuard, error) {
-	earlier, paused, err := readPauseFile(e.Dir)
-	g := &signingGuard{FilePV: signer, engine: e, record: record, rounds: rounds, earlier: earlier}
+	earlier, paused, err := readVotes(filepath.Join(e.Dir, pauseFile))
+	restored := paused
+	if !paused {
+		earlier, restored, err = readVotes(filepath.Join(e.Dir, resumedFile))
+	}
+	g := &signingGuard{FilePV: signer, engine: e, record: record, rounds: rounds, restored: restored, earlier: earlier}
 	g.paused.Store(paused)
 	return g, err
 }
