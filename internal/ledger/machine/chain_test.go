@@ -87,6 +87,9 @@ func (c *chain) block(txs ...[]byte) machine.Effects {
 // pack is a node's next ops.
 func (c *chain) pack(node string, entries ...machine.Entry) *machine.Pack {
 	pack := &machine.Pack{Node: node, Epoch: 1, First: assert.Must(c.NextOp(node, 1))}
+	if current := assert.Must(c.CurrentEpoch(node)); current.Epoch != pack.Epoch {
+		pack.Switches = current.Switches
+	}
 	for _, entry := range entries {
 		pack.Entries = append(pack.Entries, entry.Append(nil))
 	}

@@ -62,3 +62,12 @@ func TestRules1PassesOverAPackWithSwitches(t *testing.T) {
 	assert.Equal(t, len(c.created(pack.Sign(c.genesis.Network, keyOf("n1")))), 0)
 	assert.Equal(t, c.hash(), before)
 }
+
+func TestAnOpLostUnderRules1DoesNotFollowNewerOnesAfterTheUpgrade(t *testing.T) {
+	c := newChain(fourMembersUnder(1))
+	defer c.close()
+	lost := c.createIn(100, 1, "lost")
+	c.block(c.createIn(200, 1, "first"))
+	c.upgrade(t)
+	assert.DeepEqual(t, c.created(lost, c.createIn(200, 2, "second")), []string{"second"})
+}

@@ -30,7 +30,7 @@ var goldenFiles = []struct {
 }{
 	{"rules1.golden", 1, "59b152592c4c007dfbaa02638c57dad709bf0a8e2f52a46afbad289b6f00a16c", nil},
 	{"rules2.golden", 2, "2dda054671b5de8a658484e3563d866d31b69d7785622392ef39c3bf7a75ce53", func(t *testing.T) []*chain { return tellAll(t, 2) }},
-	{"upgrade1to2.golden", 1, "f106ae0a07e0de280ef829441cf56a4e71cb2135ffb93dae30fe65c9ba6ebb58", func(t *testing.T) []*chain {
+	{"upgrade1to2.golden", 1, "7fe0abd774e9b7578f8e0de922a8c7e9a90045f1d481a3539c6d7f7baeec9a9f", func(t *testing.T) []*chain {
 		chains := tellAll(t, 1)
 		for _, c := range chains {
 			c.upgrade(t)

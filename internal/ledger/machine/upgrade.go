@@ -109,6 +109,10 @@ func (r *run) migrateToRules2(lastChanges []Change) {
 	for _, table := range []row.Table{row.Counters, row.Handovers} {
 		r.w.ScanMerged(table, func(rest, value []byte) { r.w.Set(table.Key().Bytes(rest), append([]byte{}, value...)) })
 	}
+	// Rules 1 kept no order of epochs, so all packs made under it are superseded. Their nodes sign them again.
+	for _, node := range s.Directory.Nodes {
+		row.SetCurrentEpoch(r.w, node.Name, row.CurrentEpoch{Switches: 1})
+	}
 	rewriteJSON[op.ActorInfo](r.w, row.Actors)
 	rewriteJSON[op.ModelInfo](r.w, row.Models)
 	r.migrateRetries()

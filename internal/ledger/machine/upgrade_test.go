@@ -124,6 +124,11 @@ func TestTheUpgradeLosesNothing(t *testing.T) {
 			upgraded.upgrade(t, txs...)
 			continue
 		}
+		for j, tx := range txs {
+			pack, _ := machine.ParsePack(tx)
+			pack.Switches = assert.Must(upgraded.CurrentEpoch(pack.Node)).Switches
+			txs[j] = pack.Sign(old.genesis.Network, keyOf(pack.Node))
+		}
 		assert.DeepEqual(t, upgraded.block(txs...).Taken, want.Taken)
 	}
 	// The events of rules 2 hold more, and so have other hashes. A node serves those of rules 1 with the same fields.
