@@ -55,12 +55,12 @@ func (b *Broker) deleteRetained(tx *Txn, user, topic string) {
 	if old == nil {
 		return
 	}
-	stamp := stampAfter(old)
-	deletion := &mqtt.Message{Topic: topic, QoS: 1, Retain: true, From: &mqtt.Client{User: user}}
-	deletion.Place, deletion.Fence = old.Place, old.Fence // It must reach the nodes that the message reached.
+	// With the old place and fence, it goes to those whom the message reached, and to no others.
+	stamp, place, fence := stampAfter(old), old.Place, old.Fence
+	deletion := &mqtt.Message{Topic: topic, QoS: 1, Retain: true, Place: place, Fence: fence, From: &mqtt.Client{User: user}}
 	p := b.beginPublication(tx, mqtt.Publish, deletion)
 	p.who, p.source = &auth.Principal{User: user}, geopolicy.FromStore
 	if p.publish().Refusal != nil {
-		b.inject(tx, &mqtt.Message{Topic: topic, Retain: true, Stamp: stamp})
+		b.inject(tx, &mqtt.Message{Topic: topic, Retain: true, Stamp: stamp, Place: place, Fence: fence})
 	}
 }
