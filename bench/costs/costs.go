@@ -58,7 +58,7 @@ func run(ctx context.Context, r *rig.Rig) error {
 		r.Logf("%-10s %q", row.name, cells)
 		table = append(table, append([]string{row.title}, cells...))
 	}
-	r.Table([]string{"Input", "Result", "Slowest ping", "Memory afterwards"}, table)
+	r.Table([]string{"Input", "Result", "Slowest ping", "Peak memory"}, table)
 	return nil
 }
 
@@ -87,7 +87,7 @@ func measure(ctx context.Context, r *rig.Rig, row row) ([]string, error) {
 			return err
 		})
 	}
-	memory, memoryErr := node.Memory()
+	memory, memoryErr := node.PeakMemory()
 	return []string{result, slowestPing, fmt.Sprint(memory>>20, " MiB")}, errors.Join(err, memoryErr)
 }
 

@@ -103,6 +103,9 @@ func (s *Server) Memory() (int64, error) {
 	return residentBytes(s.cmd.Process.Pid)
 }
 
+// PeakMemory is the most that Memory has been since the server started.
+func (s *Server) PeakMemory() (int64, error) { return peakResidentBytes(s.cmd.Process.Pid) }
+
 // ResidentBytes is the resident set of any process.
 func ResidentBytes(pid int) (int64, error) { return residentBytes(pid) }
 

@@ -84,6 +84,17 @@ func residentBytes(pid int) (int64, error) {
 	return resident * int64(os.Getpagesize()), nil
 }
 
+func peakResidentBytes(pid int) (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int64
+	_, err = fmt.Sscan(peak, &kibibytes)
+	return kibibytes << 10, err
+}
+
 func cpuModel() string {
 	info, _ := os.ReadFile("/proc/cpuinfo")
 	for line := range strings.Lines(string(info)) {

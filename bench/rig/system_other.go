@@ -18,5 +18,6 @@ func dieWithParent() *syscall.SysProcAttr   { return nil }
 func cpuTime(int) (time.Duration, error)    { return 0, errNeedsLinux }
 func stolenTime() (time.Duration, error)    { return 0, errNeedsLinux }
 func residentBytes(int) (int64, error)      { return 0, errNeedsLinux }
+func peakResidentBytes(int) (int64, error)  { return 0, errNeedsLinux }
 func cpuModel() string                      { return "unknown processor" }
 func allocatedBytes(info os.FileInfo) int64 { return info.Size() }
