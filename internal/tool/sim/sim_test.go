@@ -95,13 +95,16 @@ func TestAllStrategiesMakeTheSameDeliveries(t *testing.T) {
 
 func TestAutoKeepsUpWithTheBetterMode(t *testing.T) {
 	scenarios := world.Scenarios()
-	for better, o := range map[string]Options{
-		"disgb_e": {Scenario: scenarios[0], Brokers: 5, Clients: 8000, Seed: 1},
-		"both":    {Scenario: scenarios[1], Brokers: 3, Clients: 900, Seed: 1},
+	for _, o := range []Options{
+		{Scenario: scenarios[0], Brokers: 5, Clients: 8000, Seed: 1},
+		{Scenario: scenarios[1], Brokers: 3, Clients: 900, Seed: 1},
+		{Scenario: scenarios[2], Brokers: 3, Clients: 900, Seed: 1},
+		{Scenario: scenarios[3], Brokers: 3, Clients: 3600, Seed: 1},
 	} {
 		_, by := run(t, o)
-		if auto := by["auto"].Messages + by["auto"].LocationMessages; auto*10 > by[better].Messages*11 {
-			t.Errorf("%s: auto needs %d messages, and %s %d", o.Scenario.Name, auto, better, by[better].Messages)
+		auto, better := by["auto"].Messages+by["auto"].LocationMessages, min(by["both"].Messages, by["disgb_e"].Messages)
+		if auto*10 > better*11 {
+			t.Errorf("%s: auto needs %d messages, and the better mode %d", o.Scenario.Name, auto, better)
 		}
 		t.Log(by["auto"], by["both"], by["disgb_e"])
 	}
