@@ -8,6 +8,7 @@ package mesh
 import (
 	"slices"
 
+	"github.com/waybill-broker/waybill/internal/mesh/aop"
 	"github.com/waybill-broker/waybill/internal/record"
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -37,6 +38,20 @@ func (p *peer) setAddresses(addresses []string) {
 		value = record.AppendBytes(value, address)
 	}
 	p.mesh.update(func(batch *store.Batch) { batch.Set(addressesKey(p.Name), value) })
+}
+
+// SetAdvertised replaces Options.Advertise, and tells the linked peers if it has changed.
+func (m *Mesh) SetAdvertised(addresses []string) {
+	if slices.Equal(*m.advertised.Swap(&addresses), addresses) {
+		return
+	}
+	m.store.Locked(func() { // Under the lock, so that no link is being made with the old ones.
+		for _, p := range m.allPeers() {
+			if pl := p.link.Load(); pl != nil {
+				pl.withSession(func(s *aop.Session) { s.SetPorts(m.ports()) })
+			}
+		}
+	})
 }
 
 // ServingAddress is where a linked peer that has several addresses says that its listener is, and otherwise "".

@@ -140,7 +140,7 @@ func (m *Mesh) ports() []string {
 	if m.listener == nil {
 		return nil
 	}
-	ports := append([]string{m.listener.Addr().String()}, m.opt.Advertise...)
+	ports := append([]string{m.listener.Addr().String()}, *m.advertised.Load()...)
 	return ports[:min(len(ports), aop.MaxPorts)]
 }
 

@@ -112,6 +112,7 @@ type Mesh struct {
 	directoryMu sync.Mutex                       // held by SetDirectory and Start, before any other lock
 	peers       atomic.Pointer[map[string]*peer] // by name; replaced under the store's lock, never changed
 	lastRefused atomic.Pointer[refusedHandshake]
+	advertised  atomic.Pointer[[]string] // Options.Advertise, or what has replaced it
 
 	// The store's lock guards all that follows.
 
@@ -135,6 +136,7 @@ func Open(opt Options) (*Mesh, error) {
 		opt: opt, store: opt.Store, log: cmp.Or(opt.Log, slog.New(slog.DiscardHandler)),
 		peersByRoute: map[*route.Peer]*peer{}, rules: opt.Rules, terms: map[string]*policy.Terms{}, services: map[string]Handler{},
 	}
+	m.advertised.Store(&opt.Advertise)
 	m.peers.Store(&map[string]*peer{})
 	m.futureValues = futureValues{arrived: map[string]uint64{}, start: mqtt.StampAt(now())}
 	m.forwarding.allowed = m.mayForward

@@ -66,13 +66,15 @@ type PeerState struct {
 	ReadsParcels   bool
 	MemberSessions bool // it is a node of our member, and its sessions move
 	Imported       bool // the rules let some of its messages in
+	// HasOtherAddresses is set if it has named more than one address, as a node with replicas does.
+	HasOtherAddresses bool
 }
 
 // PeerStates lists the peers by name. The caller holds the store's lock.
 func (m *Mesh) PeerStates() (states []PeerState) {
 	for _, p := range m.allPeers() {
 		state := PeerState{
-			Name: p.Name, Member: p.Member, Linked: p.linked(),
+			Name: p.Name, Member: p.Member, Linked: p.linked(), HasOtherAddresses: len(*p.ports.Load()) > 1,
 			ReadsParcels: p.has(featureParcels), MemberSessions: p.isSibling() && p.has(featureMemberSessions),
 		}
 		for range p.terms.Load().Imports {

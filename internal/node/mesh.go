@@ -106,7 +106,7 @@ func (n *Node) startMesh(b *broker.Broker) error {
 	n.run(n.roaming.Run)
 	n.run(n.followDirectory)
 	n.run(n.askSeeds)
-	n.run(n.findPeersReplicas)
+	n.run(n.exchangeReplicaAddresses)
 	return nil
 }
 

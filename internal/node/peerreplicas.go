@@ -28,8 +28,10 @@ func (n *Node) replicaHints() (hints []ledger.Peer) {
 	return hints
 }
 
-func (n *Node) findPeersReplicas(ctx context.Context) {
+// exchangeReplicaAddresses tells the peers of replicas that were added or removed, and looks for the peers' active ones.
+func (n *Node) exchangeReplicaAddresses(ctx context.Context) {
 	for ; ctx.Err() == nil; pause(ctx, peerReplicasInterval) {
+		n.mesh.SetAdvertised(n.meshAddresses())
 		directory, _ := n.ledger.Directory()
 		for _, node := range directory.Nodes {
 			if address := n.mesh.ServingAddress(node.Name); address != "" && !n.ledger.HasLinkTo(node.Key) {

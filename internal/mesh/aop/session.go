@@ -163,6 +163,9 @@ func (s *Session) resendState() {
 	}
 }
 
+// SetPorts replaces Config.Ports, and has the peer told.
+func (s *Session) SetPorts(ports []string) { s.config.Ports, s.portDue = ports, true }
+
 // ReportFork sends the peer the proof that a log has forked.
 func (s *Session) ReportFork(f *Fork) { s.queueControl(f) }
 
