@@ -46,7 +46,7 @@ func (e *erasers) erase(ctx context.Context, user string, result *forget.Result)
 
 func (n *Node) startForgetting() {
 	// Sessions go first, since the end of a login would publish their wills. The audit trail records all the rest.
-	all := []forget.Eraser{n.forgetSessions, n.forgetLogin, n.private.erasers.erase, n.forgetAlias, n.findInFiles, n.forgetRecords}
+	all := []forget.Eraser{n.forgetRoaming, n.forgetSessions, n.forgetLogin, n.private.erasers.erase, n.forgetAlias, n.findInFiles, n.forgetRecords}
 	forgetter := forget.New(forget.Options{Store: n.store, Node: n.name, Siblings: n.mesh, Erasers: all, Purge: n.purgeOtherStores, Log: n.log})
 	n.mesh.HandleSiblings(forget.Service, forgetter.Serve)
 	n.run(forgetter.Run)

@@ -3,7 +3,10 @@ package node
 // This file wires the sessions that move between the member's nodes.
 
 import (
+	"context"
+
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/roaming"
 )
 
@@ -22,6 +25,18 @@ func (n *Node) openRoaming(hooks *broker.Hooks) (err error) {
 		hooks.SubscriptionWatchers = append(hooks.SubscriptionWatchers, n.roaming)
 		n.onStatus(func(s *Status) { s.Roaming = new(n.roaming.Status()) })
 		n.metrics.MustRegister(metricSource(n.roamingMetrics))
+	}
+	return nil
+}
+
+func (n *Node) forgetRoaming(_ context.Context, user string, result *forget.Result) error {
+	forgotten := n.roaming.ForgetUser(user)
+	result.Count("wills", forgotten.Wills)
+	if !result.Last || !n.memberSessions() {
+		return nil
+	}
+	for _, sibling := range forgotten.Unreachable {
+		result.Leave("outbox", "what waits for %s may name the user, or hold a session that was moving there: forget again when it is back", sibling)
 	}
 	return nil
 }

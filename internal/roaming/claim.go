@@ -23,6 +23,11 @@ const (
 	otherTimeout = 2 * time.Second
 	// relinkTimeout is how long after a link has ended, or this node has started, a CONNECT waits for that link.
 	relinkTimeout = 3 * time.Second
+	// failoverTimeout takes its place for a sibling with replicas, one of which is about to take over.
+	failoverTimeout = 8 * time.Second
+	// repeatClaimAfter is how long a CONNECT waits for a session that a sibling has promised, before it asks again. The
+	// promise is made before it is on disk, so a crash or a failover of the sibling can undo it.
+	repeatClaimAfter = time.Second
 	// claimPollInterval is how often a waiting CONNECT looks at the links and the time.
 	claimPollInterval = 25 * time.Millisecond
 	// maxClaimBytes is what the claims of one call may take.
@@ -44,7 +49,8 @@ type pendingClaim struct {
 	presence
 	who      *auth.Principal
 	began    time.Time
-	asked    map[string]bool // by sibling, as the next two are
+	calling  map[string]bool // a call has yet to return; by sibling, as the next three are
+	askedAt  map[string]time.Time
 	answers  map[string]claimAnswer
 	released map[string]bool
 	recorded bool
@@ -60,7 +66,14 @@ func (c *pendingClaim) notify() {
 }
 
 func (c *pendingClaim) restart(epoch uint64) {
-	c.Epoch, c.asked, c.answers = epoch, map[string]bool{}, map[string]claimAnswer{}
+	c.Epoch, c.calling, c.askedAt, c.answers = epoch, map[string]bool{}, map[string]time.Time{}, map[string]claimAnswer{}
+}
+
+// shouldAsk reports whether the claim is to be sent to a linked sibling now.
+func (c *pendingClaim) shouldAsk(node string) bool {
+	answer, answered := c.answers[node]
+	overdue := answer.Releases && !c.released[node] && time.Since(c.askedAt[node]) > repeatClaimAfter
+	return !c.calling[node] && (!answered || overdue)
 }
 
 // Claim brings a client's session here if a sibling has it. The caller does not hold the lock, and calls done once it has
@@ -137,8 +150,8 @@ func (r *Roaming) advanceClaim(tx *broker.Txn, c *pendingClaim) (settled bool, r
 	owner := r.owners[key]
 	settled = true
 	for _, s := range r.siblings {
-		if s.linked && !c.asked[s.name] {
-			c.asked[s.name] = true
+		if s.linked && c.shouldAsk(s.name) {
+			c.calling[s.name], c.askedAt[s.name] = true, time.Now()
 			r.callClaim(s, c)
 		}
 		settled = settled && !r.waitsFor(c, s, owner)
@@ -168,8 +181,11 @@ func (r *Roaming) waitsFor(c *pendingClaim, s *sibling, owner *presence) bool {
 	case c.released[s.name] || answered && !answer.Releases:
 		return false
 	case !s.linked:
-		mayHaveIt := isOwner || answered || time.Since(r.started) < relinkTimeout
-		return mayHaveIt && !c.CleanStart && time.Since(s.lastHeard) < relinkTimeout && waited < ownerTimeout
+		mayHaveIt, timeout := isOwner || answered || time.Since(r.started) < relinkTimeout, relinkTimeout
+		if r.peer(s.name).HasOtherAddresses {
+			timeout = failoverTimeout
+		}
+		return mayHaveIt && !c.CleanStart && time.Since(s.lastHeard) < timeout && waited < ownerTimeout
 	case (isOwner || answered) && !c.CleanStart:
 		return waited < ownerTimeout
 	}
@@ -226,12 +242,12 @@ func (r *Roaming) runClaimCalls(s *sibling) {
 		answers, err := r.callWithClaims(s.name, request)
 		r.store.Locked(func() {
 			for i, c := range claims {
-				if err != nil {
-					delete(c.asked, s.name) // It asks again at its next poll.
+				c.recorded = c.recorded || err == nil && answers[i].Recorded
+				if c.Epoch != epochs[i] {
 					continue
 				}
-				c.recorded = c.recorded || answers[i].Recorded
-				if c.Epoch == epochs[i] {
+				delete(c.calling, s.name)
+				if err == nil { // Otherwise it asks again at its next poll.
 					c.answers[s.name] = answers[i]
 					c.notify()
 				}

@@ -185,12 +185,15 @@ func (r *Roaming) learn(tx *broker.Txn, p *presence, waiting bool) (answer claim
 		return claimAnswer{Later: res.Epoch}
 	case owner != nil && owner.Epoch > p.Epoch:
 		return claimAnswer{Later: owner.Epoch}
-	case owner != nil && waiting && (owner.Epoch == p.Epoch || owner.excludes(p.User)):
+	case owner != nil && waiting && owner.excludes(p.User):
 		return claimAnswer{}
 	}
+	// A claim is repeated if its answer was lost or its session is slow to come. It is answered as it was the first time,
+	// but does not replace the presence, with its will, that may have followed it.
+	repeated := waiting && owner != nil && owner.Epoch == p.Epoch
 	r.dropHeldWill(tx.Batch, key)
 	answer.Recorded = !waiting || res != nil || owner != nil
-	if answer.Recorded {
+	if answer.Recorded && !repeated {
 		r.setOwner(tx.Batch, key, p)
 	}
 	if p.CleanStart {

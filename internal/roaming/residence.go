@@ -161,6 +161,7 @@ func (r *Roaming) Attached(tx *broker.Txn, s *session.Session, cleanStart bool) 
 	}
 	res.Epoch, res.Used = epoch, epoch
 	r.setOwner(tx.Batch, key, nil)
+	res.announced = res.announced || r.heldWills[key] != nil // The siblings have that will, and must drop it too.
 	r.dropHeldWill(tx.Batch, key)
 	r.save(tx, res)
 	if cleanStart {
@@ -199,7 +200,9 @@ func (r *Roaming) Changed(tx *broker.Txn, s *session.Session) {
 	case s.Deleted():
 		r.remove(res)
 		r.discardRemainders(tx, res.address(res.Epoch))
-		if res.announced {
+		// The siblings keep the will of a session that a restart has ended, in case this node fails again before it is due.
+		held := r.heldWills[res.key]
+		if res.announced && (held == nil || held.Persistent) {
 			r.broadcast(tx.Batch, &parcel{Presence: &presence{address: *res.address(res.Epoch), Ended: true}}, nil)
 		}
 	case res.announced && s.Will != res.announcedWill:

@@ -41,8 +41,11 @@ type node struct {
 	key          ed25519.PrivateKey
 	fs           *vfs.MemFS
 	silence      time.Duration
+	willGrace    time.Duration
 	forbidden    string // a topic that nobody may read
 	area         route.Area
+	relay        *relay // if it is set, the node has no listener, and reaches the first node through this
+	cutOff       bool
 	clients      net.Listener
 	stop         func()
 }
@@ -72,9 +75,15 @@ func start(nodes []*node) (a, b, c *node) {
 }
 
 func (n *node) directory() (nodes []mesh.Node) {
-	for _, other := range *n.all {
+	for i, other := range *n.all {
 		entry := mesh.Node{Name: other.name, Member: other.member, Key: other.key.Public().(ed25519.PublicKey)}
-		if other.Roaming != nil {
+		switch {
+		case n.cutOff != other.cutOff: // Neither takes a link with a key that it does not know, at any address.
+			entry.Key = assert.Key(byte(100 + i)).Public().(ed25519.PublicKey)
+		case other.Roaming == nil || other.relay != nil:
+		case n.relay != nil:
+			entry.Address = n.relay.leadTo(other.mesh.Addr().String())
+		default:
 			entry.Address = other.mesh.Addr().String()
 		}
 		nodes = append(nodes, entry)
@@ -106,14 +115,20 @@ func (n *node) start() {
 	n.clients, err = net.Listen("tcp", "127.0.0.1:0")
 	assert.NoError(t, err)
 	everything := []policy.Rule{{Topics: []string{"#", "$feed/#"}, Members: []string{policy.Everyone}}}
+	listen := "127.0.0.1:0"
+	if n.relay != nil {
+		listen = ""
+	}
 	m, err := mesh.Open(mesh.Options{
-		Store: st, Log: log, Network: "test", Name: n.name, Member: n.member, Key: n.key, Listen: "127.0.0.1:0", Transport: link.TCP,
+		Store: st, Log: log, Network: "test", Name: n.name, Member: n.member, Key: n.key, Listen: listen, Transport: link.TCP,
 		OutboxLimit: 1 << 30, FeedLimit: 1 << 30, Rules: policy.Rules{Export: everything, Import: everything}, MemberSessions: enabled,
 		Area: n.area, Listeners: []route.Listener{{Kind: "mqtt", Address: n.clients.Addr().String()}},
 	})
 	assert.NoError(t, err)
 	assert.NoError(t, m.SetDirectory(n.directory()))
-	r, err := Open(Options{Store: st, Mesh: m, Name: n.name, Member: n.member, Enabled: enabled, Silence: cmp.Or(n.silence, time.Hour)})
+	r, err := Open(Options{
+		Store: st, Mesh: m, Name: n.name, Member: n.member, Enabled: enabled, Silence: cmp.Or(n.silence, time.Hour), WillGrace: n.willGrace,
+	})
 	assert.NoError(t, err)
 	b := stored.Start(broker.Hooks{
 		Forwarders: []broker.Forwarder{m}, SubscriptionWatchers: []broker.SubscriptionWatcher{m, r}, Redirectors: []broker.Redirector{m},
@@ -142,10 +157,26 @@ func (n *node) start() {
 		assert.NoError(t, st.Close())
 		n.Roaming = nil
 	}
+	n.shareDirectory()
+}
+
+func (n *node) shareDirectory() {
 	for _, other := range *n.all {
 		if other.Roaming != nil {
-			assert.NoError(t, other.mesh.SetDirectory(n.directory()))
+			assert.NoError(n.t, other.mesh.SetDirectory(other.directory()))
 		}
+	}
+}
+
+// setCutOff parts the node from all others, or joins it to them again. Its clients still reach it.
+func (n *node) setCutOff(cutOff bool) {
+	n.cutOff = cutOff
+	n.shareDirectory()
+	for _, other := range *n.all {
+		assert.Eventually(n.t, "the link to change", func() (done bool) {
+			other.store.Locked(func() { done = other == n || other.mesh.Linked(n.name) != cutOff })
+			return done
+		})
 	}
 }
 
@@ -163,7 +194,7 @@ func (n *node) settle() {
 	for range 2 {
 		for _, from := range *n.all {
 			for _, to := range *n.all {
-				if from != to && from.Roaming != nil && to.Roaming != nil {
+				if from != to && from.Roaming != nil && to.Roaming != nil && from.cutOff == to.cutOff {
 					assert.Eventually(n.t, to.name+" to hear "+from.name, func() bool { return from.reached(to) })
 				}
 			}
@@ -205,6 +236,20 @@ func (n *node) resume(login harness.Login) *harness.Client {
 	c := n.dial(login)
 	assert.Equal(n.t, c.Connack.SessionPresent, true)
 	return c
+}
+
+// beginToDial returns at once. The function that it returns waits for the CONNACK.
+func (n *node) beginToDial(login harness.Login) func() *harness.Client {
+	var c *harness.Client
+	var err error
+	var dialling sync.WaitGroup
+	dialling.Go(func() { c, err = harness.TryDial(n.t, n.clients.Addr().String(), login) })
+	return func() *harness.Client {
+		n.t.Helper()
+		dialling.Wait()
+		assert.NoError(n.t, err)
+		return c
+	}
 }
 
 // expectNoMore checks that a subscriber of "jobs" gets nothing before a message that is published now.
