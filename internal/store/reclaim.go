@@ -2,9 +2,14 @@ package store
 
 // Pebble frees what was deleted only when later writes happen to push a compaction over it, which on a quiet store is
 // never. This file keeps a store's files close to what its owners hold.
+//
+// A standby runs none of those owners, so a replicated store records how much they hold:
+//
+//	0x00 "held"  ->  bytes(8)
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/sys/clock"
@@ -39,12 +44,15 @@ func (r *reclaimer) compacted(held, tables int64) {
 // Reclaim compacts the store whenever its tables are much larger than held, which counts the bytes that its owners
 // keep in it. It returns when ctx ends, which must come before Close.
 func (s *Store) Reclaim(ctx context.Context, held func() int64) {
-	r := reclaimer{slack: 2 * s.writeBuffer}
+	r, recorded := reclaimer{slack: 2 * s.writeBuffer}, int64(-1)
 	for s.Err() == nil {
 		select {
 		case <-ctx.Done():
 			return
 		case <-clock.NextTick(reclaimInterval):
+		}
+		if s.Replicated() {
+			recorded = s.recordHeld(held(), recorded)
 		}
 		tables := s.tableBytes()
 		if tables <= r.slack || !r.due(held(), tables) || !s.hasRoom(r.held+r.unaccounted+2*r.slack) {
@@ -55,6 +63,27 @@ func (s *Store) Reclaim(ctx context.Context, held func() int64) {
 		}
 		r.compacted(held(), s.tableBytes())
 	}
+}
+
+func heldKey() []byte { return prefixFormat.Key("held") }
+
+// recordHeld passes over small changes, so that a quiet store writes nothing. It returns the value that is on record.
+func (s *Store) recordHeld(held, recorded int64) int64 {
+	if recorded >= 0 && max(held-recorded, recorded-held) < minWriteBuffer {
+		return recorded
+	}
+	s.Update(func(batch *Batch) { batch.Set(heldKey(), binary.BigEndian.AppendUint64(nil, uint64(held))) })
+	return held
+}
+
+// ReclaimOnStandby is Reclaim by what the active replica has recorded. It leaves alone a store that is not reclaimed there.
+func (s *Store) ReclaimOnStandby(ctx context.Context) {
+	s.Reclaim(ctx, func() int64 {
+		if value, _, _ := s.Get(heldKey()); len(value) == 8 { // Whoever needs a damaged store reports it.
+			return int64(binary.BigEndian.Uint64(value))
+		}
+		return s.tableBytes()
+	})
 }
 
 func (s *Store) compact(ctx context.Context) error {

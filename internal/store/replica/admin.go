@@ -169,7 +169,7 @@ func (g *Group) add(ctx context.Context, address string) error {
 
 func (g *Group) remove(ctx context.Context, address string) error {
 	var found bool
-	return g.change(ctx, func(next *membership) error {
+	err := g.change(ctx, func(next *membership) error {
 		switch m := next.byAddress(address); {
 		case m == nil && !found:
 			return noSuchReplica(address)
@@ -191,6 +191,10 @@ func (g *Group) remove(ctx context.Context, address string) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return g.await(ctx, func() (bool, error) { return g.votersHaveApplied(g.state.Group.Index), nil })
 }
 
 func noSuchReplica(address string) error {

@@ -3,6 +3,7 @@ package replica_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -20,7 +21,7 @@ import (
 	"github.com/waybill-broker/waybill/test/harness"
 )
 
-var stores = []replica.Store{replica.PebbleStore("data", store.Options{})}
+var stores = []replica.Store{replica.PebbleStore("data", store.Options{Memory: 2 << 20})}
 
 // machine runs a replica whose whole node is one store.
 type machine struct {
@@ -29,6 +30,7 @@ type machine struct {
 	key          byte
 	group        *replica.Group
 	active       atomic.Pointer[store.Store]
+	held         atomic.Int64 // what its node would count in the store
 	stop         func()
 }
 
@@ -81,6 +83,9 @@ func (m *machine) serve(ctx context.Context) error {
 		return err
 	}
 	withdraw := tenure.OfferSnapshots(func(string) store.Rows { return replica.RowsOf(s) })
+	reclaiming, stopReclaiming := context.WithCancel(ctx)
+	var reclaimer sync.WaitGroup
+	reclaimer.Go(func() { s.Reclaim(reclaiming, m.held.Load) })
 	m.active.Store(s)
 	select {
 	case <-ctx.Done():
@@ -88,6 +93,8 @@ func (m *machine) serve(ctx context.Context) error {
 	case <-tenure.Switching():
 	}
 	m.active.Store(nil)
+	stopReclaiming()
+	reclaimer.Wait()
 	withdraw()
 	return s.Close()
 }
@@ -277,4 +284,64 @@ func TestTheLastReplicaIsRecoveredAndTheOthersStandBack(t *testing.T) {
 	value, _, err := plain.Get([]byte("alone"))
 	assert.NoError(t, err)
 	assert.DeepEqual(t, value, []byte{2})
+}
+
+func TestAStandbyGivesBackTheSpaceOfWhatWasDeleted(t *testing.T) {
+	const values, size = 16, 256 << 10
+	machines := newMachines(t, 3, 3)
+	hold := func(bytes int64) {
+		for _, m := range machines {
+			m.held.Store(bytes)
+		}
+	}
+	awaitTables := func(what string, done func(bytes int64) bool) {
+		for _, m := range without(machines, awaitActive(t, machines...)) {
+			assert.Eventually(t, what, func() bool {
+				var bytes int64
+				for _, table := range assert.Must(filepath.Glob(filepath.Join(m.dir, "data", "*.sst"))) {
+					if info, err := os.Stat(table); err == nil {
+						bytes += info.Size()
+					}
+				}
+				return done(bytes)
+			})
+		}
+	}
+	hold(values * size)
+	for i := range values {
+		value := make([]byte, size)
+		_, _ = rand.Read(value)
+		put(t, machines, fmt.Sprint("value ", i), value)
+	}
+	awaitTables("the values to be in tables", func(bytes int64) bool { return bytes > values*size/2 })
+	withStore(t, machines, func(s *store.Store) error {
+		return s.UpdateSync(t.Context(), func(batch *store.Batch) { batch.DeleteRange([]byte("value"), []byte("w")) })
+	})
+	hold(0)
+	awaitTables("the space to be given back", func(bytes int64) bool { return bytes < values*size/4 })
+}
+
+// The standbys can elect one of themselves only if they know who votes.
+func TestAGroupSurvivesItsActiveReplicaAsSoonAsAChangeOfMembersIsReported(t *testing.T) {
+	machines := newMachines(t, 4, 1)
+	put(t, machines, "kept", []byte{1})
+	failOver := func() (stopped *machine) {
+		stopped = awaitActive(t, machines...)
+		stopped.stop()
+		expect(t, without(machines, stopped), "kept", []byte{1})
+		return stopped
+	}
+	add := func(i int) {
+		assert.Eventually(t, "the addition", func() bool { return awaitActive(t, machines...).do(replica.Add, machines[i].address) == nil })
+		assert.Eventually(t, "its vote", func() bool {
+			replicas := awaitActive(t, machines...).group.Replicas()
+			return len(replicas) == i+1 && replicas[i].Role != replica.Joining
+		})
+	}
+	add(1)
+	add(2)
+	dead := failOver()
+	add(3)
+	assert.NoError(t, awaitActive(t, machines...).do(replica.Remove, dead.address))
+	failOver()
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/waybill-broker/waybill/internal/store"
 )
@@ -23,22 +24,35 @@ func PebbleStore(name string, opt store.Options) Store {
 			if err := s.Purge(context.Background()); err != nil { // The last run may have left some undone.
 				return nil, errors.Join(err, s.Close())
 			}
-			return pebbleDatabase{s}, nil
+			ctx, stop := context.WithCancel(context.Background())
+			d := &pebbleDatabase{Store: s, stopReclaiming: stop}
+			d.reclaiming.Go(func() { s.ReclaimOnStandby(ctx) })
+			return d, nil
 		},
 		Fill: func(path string, rows store.Rows) error { return store.Fill(path, opt, rows, nil) },
 	}
 }
 
 // StoreOf returns the store behind the Database of a PebbleStore, for reading.
-func StoreOf(db Database) *store.Store { return db.(pebbleDatabase).Store }
+func StoreOf(db Database) *store.Store { return db.(*pebbleDatabase).Store }
 
 // RowsOf reads all of an open store. Unlike a backup it waits for no commit, which may need the receiver's vote.
-func RowsOf(s *store.Store) store.Rows { return pebbleDatabase{s}.Rows }
+func RowsOf(s *store.Store) store.Rows { return (&pebbleDatabase{Store: s}).Rows }
 
-type pebbleDatabase struct{ *store.Store }
+type pebbleDatabase struct {
+	*store.Store
+	stopReclaiming context.CancelFunc
+	reclaiming     sync.WaitGroup
+}
+
+func (d *pebbleDatabase) Close() error {
+	d.stopReclaiming()
+	d.reclaiming.Wait()
+	return d.Store.Close()
+}
 
 // Apply purges what a batch has marked before it goes on, because a later batch removes the marks.
-func (d pebbleDatabase) Apply(batches [][]byte) error {
+func (d *pebbleDatabase) Apply(batches [][]byte) error {
 	for {
 		i := slices.IndexFunc(batches, store.MarksForPurge)
 		if i < 0 {
@@ -54,7 +68,7 @@ func (d pebbleDatabase) Apply(batches [][]byte) error {
 	}
 }
 
-func (d pebbleDatabase) write(batches [][]byte) error {
+func (d *pebbleDatabase) write(batches [][]byte) error {
 	var malformed error
 	err := d.UpdateSync(context.Background(), func(batch *store.Batch) {
 		for i := 0; i < len(batches) && malformed == nil; i++ {
@@ -64,6 +78,6 @@ func (d pebbleDatabase) write(batches [][]byte) error {
 	return errors.Join(malformed, err)
 }
 
-func (d pebbleDatabase) Rows(visit func(key, value []byte) error) error {
+func (d *pebbleDatabase) Rows(visit func(key, value []byte) error) error {
 	return d.Scan(nil, nil, func(key, value []byte) (bool, error) { return true, visit(key, value) })
 }

@@ -160,11 +160,12 @@ func (g *Group) receive(m *pb.Message) {
 
 func (g *Group) step(m *pb.Message) {
 	_ = g.raft.Step(m) // An error means that the sender is not a member.
-	g.drain(m.GetType() == pb.MsgAppResp && !m.GetReject())
+	g.drain(m.GetType() == pb.MsgAppResp && !m.GetReject() && g.committed >= g.membershipDue)
 }
 
 // drain handles Raft's output. After an acknowledgement, the leader would send each standby an append without entries,
-// only to say what has committed. Those are dropped, because the next append or heartbeat says the same.
+// only to say what has committed. Those are dropped, because the next append or heartbeat says the same. A change of
+// members does not wait for that: until a standby knows of it, the standby counts majorities among the old members.
 func (g *Group) drain(dropEmptyAppends bool) {
 	for g.raft.HasReady() {
 		ready := g.raft.Ready()
@@ -314,6 +315,9 @@ func (g *Group) changeMembers(e *pb.Entry) (stillMember bool) {
 	}
 	for _, change := range g.state.Group.changesTo(&next) {
 		g.raft.ApplyConfChange(change)
+		if change.GetType() == pb.ConfChangeAddNode {
+			g.promotedAt[change.GetNodeId()] = next.Index
+		}
 	}
 	g.setMembers(next)
 	g.saveState()

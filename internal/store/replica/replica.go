@@ -87,8 +87,9 @@ type Group struct {
 	leader            uint64
 	heardLeader       time.Time
 	leaseEnds         time.Time
-	membershipDue     uint64        // no change of members is proposed until this entry has committed
-	changed           chan struct{} // closed and replaced when the leader, the lease or the members change
+	membershipDue     uint64            // no change of members is proposed until this entry has committed
+	promotedAt        map[uint64]uint64 // by id, the entry that gave a member its vote while this process ran
+	changed           chan struct{}     // closed and replaced when the leader, the lease or the members change
 
 	tenure    *Tenure
 	snapshots *snapshotSource // nil while no store can be read
@@ -125,7 +126,7 @@ func Open(opt Options) (*Group, error) {
 		opt: opt, process: rand.Text(), started: now, log: log, state: state, durableCheckpoint: state.Checkpoint,
 		heardLeader: now, // It may have promised a lease just before it stopped.
 		wake:        make(chan struct{}, 1), purgeDue: make(chan struct{}, 1), changed: make(chan struct{}),
-		links: map[*link]bool{}, routes: map[uint64]*link{}, peers: map[string]*peer{},
+		links: map[*link]bool{}, routes: map[uint64]*link{}, peers: map[string]*peer{}, promotedAt: map[uint64]uint64{},
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	if !state.Installing {

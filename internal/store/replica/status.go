@@ -149,6 +149,12 @@ func (g *Group) isLevel(m *member) bool {
 	return p != nil && g.routes[m.ID] != nil && g.matched()[m.ID] > 0 && time.Since(p.caughtUp) < voteDelay && time.Since(p.heard) < voteDelay
 }
 
+// votersHaveApplied reports whether each voter that is linked has stored the effect of an entry. Only then does a
+// change of members hold if the leader dies.
+func (g *Group) votersHaveApplied(index uint64) bool {
+	return g.state.Group.find(func(m member) bool { return m.Voter && g.routes[m.ID] != nil && g.state.Seen[m.ID] < index }) == nil
+}
+
 // Replicas lists the group.
 func (g *Group) Replicas() (list []Status) {
 	g.locked(func() { list = g.statuses() })
@@ -182,7 +188,7 @@ func (g *Group) statuses() (list []Status) {
 			}
 		}
 		switch {
-		case !m.Voter:
+		case !m.Voter, g.isLeader() && !s.Self && !g.votersHaveApplied(g.promotedAt[m.ID]):
 			s.Role = Joining
 		case m.ID == g.leader && s.Connected:
 			s.Role = Active
