@@ -42,7 +42,7 @@ func (n *Node) startBroker(stored *broker.Stored, hooks broker.Hooks) *broker.Br
 	})
 	n.onStop(func() error {
 		b.Close()
-		n.mqtt.Close()
+		n.mqtt.Shutdown()
 		n.listeners.serving.Wait()
 		n.web.Wait()
 		return nil

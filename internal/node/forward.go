@@ -3,6 +3,7 @@ package node
 // This file lets peers reach a node at a standby's address.
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -21,29 +22,38 @@ const (
 )
 
 func (n *Node) forwardPeers() error {
-	if err := n.forward("listen.mesh", n.cfg.Listen.Mesh, func(r replica.Status) string { return r.Mesh }); err != nil {
-		return err
+	mesh := n.ofActiveReplica(func(r replica.Status) string { return r.Mesh })
+	consensus := n.ofActiveReplica(func(r replica.Status) string { return r.Consensus })
+	return cmp.Or(
+		n.forward("listen.mesh", n.cfg.Listen.Mesh, mesh),
+		n.forwardDatagrams("listen.mesh", n.cfg.Listen.Mesh, mesh),
+		n.forward("listen.consensus", n.cfg.Listen.Consensus, consensus),
+	)
+}
+
+// ofActiveReplica returns a function that looks up one endpoint of the active replica. That gives "" while there is none.
+func (n *Node) ofActiveReplica(endpoint func(replica.Status) string) func() string {
+	return func() string {
+		return cmp.Or(n.otherReplicas(func(r replica.Status) string {
+			if r.Role != replica.Active {
+				return ""
+			}
+			return endpoint(r)
+		})...)
 	}
-	return n.forward("listen.consensus", n.cfg.Listen.Consensus, func(r replica.Status) string { return r.Consensus })
 }
 
 func isLoopback(address string) bool { return config.Listener{Address: address}.Loopback() }
 
 // forward passes the TCP connections to one of the node's ports for peers on to the active replica. They are encrypted
 // from end to end, so the standby only copies bytes.
-func (n *Node) forward(key, address string, endpoint func(replica.Status) string) error {
+func (n *Node) forward(key, address string, target func() string) error {
 	if address == "" {
 		return nil
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return n.cannotListen(key, address, err)
-	}
-	ofActive := func(r replica.Status) string {
-		if r.Role != replica.Active {
-			return ""
-		}
-		return endpoint(r)
 	}
 	n.run(func(ctx context.Context) {
 		defer listener.Close()
@@ -57,14 +67,14 @@ func (n *Node) forward(key, address string, endpoint func(replica.Status) string
 				pause(ctx, acceptPause)
 				continue
 			}
-			active := n.otherReplicas(ofActive)
-			if len(active) == 0 || len(slots) == cap(slots) {
+			active := target()
+			if active == "" || len(slots) == cap(slots) {
 				peer.Close()
 				continue
 			}
 			slots <- struct{}{}
 			copying.Go(func() {
-				splice(ctx, peer, active[0])
+				splice(ctx, peer, active)
 				<-slots
 			})
 		}

@@ -185,6 +185,19 @@ func (n *Node) Failed() <-chan struct{} { return n.failed }
 
 // Stop disconnects the clients, writes what is pending, and frees the ports and the directory.
 func (n *Node) Stop() error {
+	defer n.awaitConnections()
+	return n.stopParts()
+}
+
+// awaitConnections waits until the clients that were disconnected have closed their ends, or have been cut off.
+func (n *Node) awaitConnections() {
+	if n.mqtt != nil {
+		n.mqtt.Close()
+	}
+}
+
+// stopParts is Stop, but does not wait for the clients. Another replica can take over after it.
+func (n *Node) stopParts() error {
 	n.changing.Lock()
 	defer n.changing.Unlock()
 	var errs []error

@@ -53,6 +53,8 @@ type replicaServer struct {
 	ready   chan struct{}                 // closed when the listeners are first bound
 	bound   func()                        // closes ready
 
+	closing sync.WaitGroup // the connections of earlier tenures
+
 	stop context.CancelFunc
 	done chan struct{} // closed after err is set
 	err  error
@@ -72,6 +74,7 @@ func startReplica(opt Options) (*replicaServer, error) {
 		err := r.run(ctx)
 		r.group.HandOver()
 		r.err = errors.Join(err, r.group.Close())
+		r.closing.Wait()
 	}()
 	select {
 	case <-r.ready:
@@ -164,9 +167,10 @@ func (r *replicaServer) serve(ctx context.Context, tenure *replica.Tenure) error
 		}
 	}
 	stopped := make(chan error, 1)
-	go func() { stopped <- n.Stop() }()
+	go func() { stopped <- n.stopParts() }()
 	select {
 	case stopErr := <-stopped:
+		r.closing.Go(n.awaitConnections)
 		err = errors.Join(err, stopErr)
 	case <-time.After(failedStopTimeout + commitPatience):
 		return errors.Join(n.failureIfAny(), errors.New("the node did not stop in time for this replica to become a standby: start it again"))

@@ -156,6 +156,15 @@ func (s *Server) Stats() (stats Stats) {
 
 // Close waits for every connection to end. Close the broker first, which disconnects the clients.
 func (s *Server) Close() {
+	if s.ctx.Err() == nil {
+		s.Shutdown()
+	}
+	s.hub.Close()
+}
+
+// Shutdown is the first part of Close, after which the store may be closed. The connections may still be taking their
+// last bytes, for which a client that has hung needs seconds. Call Close later.
+func (s *Server) Shutdown() {
 	s.store.Locked(func() {
 		s.closed = true
 		s.throttled.stopTimer()
@@ -165,5 +174,4 @@ func (s *Server) Close() {
 		s.hub.AbortWaiting()
 	}
 	s.serving.Wait()
-	s.hub.Close()
 }
