@@ -111,7 +111,7 @@ func TestAStandbyTakesOverWithEverythingAndHoldsWillsForAGrace(t *testing.T) {
 	active.Run("audit", "verify", "--genesis", filepath.Join(active.Dir, "genesis.json")).Expect(t, 0)
 }
 
-// Nothing is stored for the message, so only the lease can keep the old replica from acknowledging it.
+// Nothing is stored for the subscription or the message, so only the lease can keep the old replica from acknowledging them.
 func TestAReplicaThatWakesUpReplacedAcknowledgesNothing(t *testing.T) {
 	t.Parallel()
 	group := harness.StartGroups(t, 1, 3)[0]
@@ -123,8 +123,8 @@ func TestAReplicaThatWakesUpReplacedAcknowledgesNothing(t *testing.T) {
 	assert.Equal(t, assert.Must(packets.ReadPacket(conn)).Content.(*packets.Connack).ReasonCode, 0)
 	paused.Signal(syscall.SIGSTOP)
 	group.Without(paused).Active()
-	_, err := (&packets.Publish{Topic: "nobody/listens", QoS: 1, PacketID: 1, Properties: &packets.Properties{}}).WriteTo(conn)
-	assert.NoError(t, err)
+	assert.Must((&packets.Subscribe{PacketID: 2, Subscriptions: []packets.SubOptions{{Topic: "jobs"}}, Properties: &packets.Properties{}}).WriteTo(conn))
+	assert.Must((&packets.Publish{Topic: "nobody/listens", QoS: 1, PacketID: 1, Properties: &packets.Properties{}}).WriteTo(conn))
 	paused.Signal(syscall.SIGCONT)
 	for answer, err := packets.ReadPacket(conn); err == nil; answer, err = packets.ReadPacket(conn) {
 		assert.Equal(t, answer.PacketType(), "DISCONNECT")
@@ -195,6 +195,10 @@ func TestWithoutAMajorityNothingIsAcknowledgedUntilTheLastReplicaIsRecovered(t *
 	harness.Run(t, command...).Expect(t, 2, "--accept-data-loss")
 	harness.Run(t, append(command, "--accept-data-loss")...).Expect(t, 1, "in use")
 	left.Stop()
+	mosquitto := left.WriteFile("mosquitto.conf", "persistence true\n")
+	assert.NoError(t, os.Rename(filepath.Join(left.Dir, "waybill.yaml"), filepath.Join(left.Dir, "kept.yaml")))
+	harness.Run(t, "config", "import", mosquitto, "--dir", left.Dir, "--data").Expect(t, 1, "is a replica")
+	assert.NoError(t, os.Rename(filepath.Join(left.Dir, "kept.yaml"), filepath.Join(left.Dir, "waybill.yaml")))
 	harness.MustRun(t, append(command, "--accept-data-loss")...)
 	left.Start()
 	harness.Dial(t, left.MQTT, harness.Login{}).Subscribe("door", 1).Expect("door", "open")

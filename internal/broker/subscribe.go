@@ -84,9 +84,10 @@ func (a *Attachment) Unsubscribe(tx *Txn, filter string) (result Result, found b
 	return a.resultOfChange(tx), sub != nil
 }
 
-// resultOfChange makes the answer to a change of a durable session wait for the disk.
+// resultOfChange makes the answer to a change of a durable session wait for the disk. On a replica every answer
+// waits, so that one which has been replaced gives none.
 func (a *Attachment) resultOfChange(tx *Txn) Result {
-	if a.session.Durable() {
+	if a.session.Durable() || a.broker.store.Replicated() {
 		return Result{Commit: tx.Batch.Barrier()}
 	}
 	return Result{}

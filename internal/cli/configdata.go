@@ -14,6 +14,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/protocol/dynsec"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 	"github.com/waybill-broker/waybill/internal/tool/mosqconf"
 	"github.com/waybill-broker/waybill/internal/tool/mosqdb"
@@ -30,6 +31,9 @@ type importedData struct {
 func importData(dir string, result *mosqconf.Result) (*importedData, error) {
 	if result.Database == "" && result.SecurityFile == "" {
 		return nil, errors.New("this config has neither 'persistence true' nor dynamic security, so there is no data: leave out --data")
+	}
+	if err := replica.CheckNotReplica(dir); err != nil {
+		return nil, err
 	}
 	cfg, err := config.Parse(dir, config.FileName, result.YAML, nil)
 	if err != nil {
