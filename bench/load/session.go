@@ -3,20 +3,44 @@ package load
 // Clients of a server that fails over, each of which keeps a persistent session.
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"fmt"
+	"io"
 	"net"
+	"time"
 )
 
-// Session is a connected client with a persistent session.
-type Session struct{ conn net.Conn }
+// sessionReadBytes holds a CONNACK and a short message, so that both take one read.
+const sessionReadBytes = 64
+
+// Session is a connected client with a persistent session. It makes few system calls, because thousands of them share
+// the server's cores.
+type Session struct{ conn bufferedConn }
+
+type bufferedConn struct {
+	net.Conn
+	in *bufio.Reader
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.in.Read(p) }
 
 // OpenSession connects, and subscribes to the filters at QoS 1.
 func OpenSession(ctx context.Context, address, clientID string, filters ...string) (*Session, error) {
-	conn, err := dial(ctx, Endpoint{Address: address}, clientID, true, filters, 1)
+	if err := cmp.Or(ctx.Err(), CheckLoopback(address)); err != nil {
+		return nil, err
+	}
+	socket, err := (&net.Dialer{KeepAlive: -1}).Dial("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return &Session{conn}, nil
+	s := &Session{bufferedConn{socket, bufio.NewReaderSize(socket, sessionReadBytes)}}
+	if err := handshake(s.conn, Endpoint{Address: address}, clientID, true, filters, 1); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("client %s at %s: %w", clientID, address, err)
+	}
+	return s, nil
 }
 
 // Publish sends a message at QoS 1, and waits for its acknowledgement.
@@ -36,3 +60,9 @@ func (s *Session) Receive() error {
 
 // Close cuts the connection, and leaves the session.
 func (s *Session) Close() { _ = s.conn.Close() }
+
+// AwaitEnd returns when the server has ended the connection.
+func (s *Session) AwaitEnd() {
+	_ = s.conn.SetDeadline(time.Now().Add(handshakeTimeout))
+	_, _ = io.Copy(io.Discard, s.conn)
+}

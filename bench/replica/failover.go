@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -26,7 +27,8 @@ const (
 
 type fault struct {
 	title  string
-	target time.Duration // for the first client
+	target time.Duration
+	// strike is nil in the run that shows what the reconnections alone cost.
 	strike func(ctx context.Context, active *rig.Server) error
 }
 
@@ -46,6 +48,7 @@ func timeFailovers(ctx context.Context, r *rig.Rig) error {
 			_, err := active.Call(ctx, http.MethodPost, "/v1/replicas/switch", "")
 			return err
 		}},
+		{title: "None: the reconnections alone"},
 	} {
 		var runs []recovery
 		for range r.Runs {
@@ -57,10 +60,11 @@ func timeFailovers(ctx context.Context, r *rig.Rig) error {
 			runs = append(runs, run)
 		}
 		median := rig.Median(runs, func(run recovery) float64 { return run.first.Seconds() })
-		rows = append(rows, []string{
-			f.title, fmt.Sprintf("%.2f s", median.first.Seconds()), fmt.Sprintf("%.2f s", median.all.Seconds()),
-			fmt.Sprintf("%v: %s for the first, %s for all", f.target, verdict(median.first <= f.target), verdict(median.all <= f.target)),
-		})
+		var target string
+		if f.strike != nil {
+			target = fmt.Sprintf("%v: %s for the first, %s for all", f.target, verdict(median.first <= f.target), verdict(median.all <= f.target))
+		}
+		rows = append(rows, []string{f.title, fmt.Sprintf("%.2f s", median.first.Seconds()), fmt.Sprintf("%.2f s", median.all.Seconds()), target})
 	}
 	r.Table([]string{"Fault", "The first client is served", "All are", "Target"}, rows)
 	return nil
@@ -78,15 +82,8 @@ func (f fault) runOnce(ctx context.Context, r *rig.Rig) (result recovery, err er
 		return result, err
 	}
 	clients := make([]*load.Session, sessions)
-	defer func() {
-		for _, client := range slices.DeleteFunc(clients, func(s *load.Session) bool { return s == nil }) {
-			client.Close()
-		}
-	}()
+	defer closeAll(clients)
 	connect := func(address string, i int, filters ...string) (err error) {
-		if clients[i] != nil {
-			clients[i].Close()
-		}
 		clients[i], err = load.OpenSession(ctx, address, fmt.Sprint("device", i), filters...)
 		return err
 	}
@@ -94,11 +91,24 @@ func (f fault) runOnce(ctx context.Context, r *rig.Rig) (result recovery, err er
 		return result, err
 	}
 
-	began := time.Now()
-	if err := f.strike(ctx, active); err != nil {
-		return result, err
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	if f.strike == nil {
+		closeAll(clients)
 	}
-	next, err := slices.DeleteFunc(slices.Clone(group), func(s *rig.Server) bool { return s == active }).Active(ctx)
+	began := time.Now()
+	if f.strike != nil {
+		if err := f.strike(ctx, active); err != nil {
+			return result, err
+		}
+		group = slices.DeleteFunc(slices.Clone(group), func(s *rig.Server) bool { return s == active })
+		old := slices.Clone(clients)
+		closing.Go(func() {
+			old[0].AwaitEnd()
+			closeAll(old)
+		})
+	}
+	next, err := group.Active(ctx)
 	if err != nil {
 		return result, err
 	}
@@ -124,9 +134,21 @@ func (f fault) runOnce(ctx context.Context, r *rig.Rig) (result recovery, err er
 
 func forEachClient(from int, do func(i int) error) error {
 	var all errgroup.Group
-	all.SetLimit(connecting)
-	for i := from; i < sessions; i++ {
-		all.Go(func() error { return do(i) })
+	for worker := range connecting {
+		all.Go(func() (err error) {
+			for i := from + worker; i < sessions && err == nil; i += connecting {
+				err = do(i)
+			}
+			return err
+		})
 	}
 	return all.Wait()
+}
+
+func closeAll(clients []*load.Session) {
+	for _, client := range clients {
+		if client != nil {
+			client.Close()
+		}
+	}
 }
