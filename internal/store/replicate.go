@@ -102,3 +102,11 @@ func (s *Store) closeDatabase() error {
 	s.progress.close()
 	return nil
 }
+
+// StartFlush begins to move what is in memory to a table, so that the next Open has no write-ahead log to replay for it.
+func (s *Store) StartFlush() error {
+	return s.whileSound(func() error {
+		_, err := s.db.AsyncFlush()
+		return err
+	})
+}

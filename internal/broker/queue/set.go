@@ -2,7 +2,9 @@ package queue
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/record"
@@ -36,6 +38,7 @@ type Set struct {
 	writers                   []*Writer
 	bodies                    bodies
 	deleted                   []deletedQueue
+	cursors                   map[string][]byte // as they are stored, until their queues are restored
 }
 
 // Open prepares for queues that are full at limit bytes. It removes what the last run spilled from queues that
@@ -45,7 +48,7 @@ func Open(st *store.Store, limit int64) (*Set, error) {
 	s.bodies.byID = map[uint64]*bodyCount{}
 	unused, err := s.loadBodies()
 	if err == nil {
-		err = s.loadDeleted()
+		err = errors.Join(s.loadDeleted(), s.loadCursors())
 	}
 	if err != nil {
 		return nil, err
@@ -57,6 +60,15 @@ func Open(st *store.Store, limit int64) (*Set, error) {
 		}
 	})
 	return s, nil
+}
+
+// loadCursors reads all in one scan, which is many times quicker than a lookup for each queue.
+func (s *Set) loadCursors() error {
+	s.cursors = map[string][]byte{}
+	return s.store.ScanPrefix(store.QueueCursors.Key(), func(key, value []byte) (bool, error) {
+		s.cursors[string(key)] = slices.Clone(value)
+		return true, nil
+	})
 }
 
 // Size counts the unfinished records of all queues. A body counts for each of its records. It needs the store's lock
@@ -87,13 +99,18 @@ func (s *Set) NewAt(durable bool, first uint64) *Queue {
 	return q
 }
 
-// Restore reads a durable queue and what its State last appended. It reads the disk, before others use the Set.
+// Restore reads a durable queue and what its State last appended. Call it once for each, before others use the Set.
 func (s *Set) Restore(id ID, now mqtt.Millis) (q *Queue, state []byte, err error) {
 	s.nextDurable = max(s.nextDurable, id+1)
 	q = &Queue{set: s, id: id, Backpressure: mqtt.Backpressure{Limit: s.limit}}
-	value, found, err := s.store.Get(id.cursorKey())
-	if err != nil || !found {
-		return q, nil, err
+	key := id.cursorKey()
+	value, found := s.cursors[string(key)]
+	if !found {
+		return q, nil, nil
+	}
+	delete(s.cursors, string(key))
+	if len(s.cursors) == 0 {
+		s.cursors = nil
 	}
 	r := record.NewReader(value)
 	q.head, q.tail = r.Uvarint(), r.Uvarint()

@@ -7,8 +7,16 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/waybill-broker/waybill/internal/store"
+)
+
+// A takeover opens the stores again, which replays all that is not yet in a table. So a standby flushes long before its
+// write buffer is full: once it has this much, but no more often than this.
+const (
+	flushBytes    = 512 << 10
+	flushInterval = time.Second
 )
 
 // PebbleStore describes a store that the node opens with these options.
@@ -25,7 +33,7 @@ func PebbleStore(name string, opt store.Options) Store {
 				return nil, errors.Join(err, s.Close())
 			}
 			ctx, stop := context.WithCancel(context.Background())
-			d := &pebbleDatabase{Store: s, stopReclaiming: stop}
+			d := &pebbleDatabase{Store: s, stopReclaiming: stop, flushesEarly: !opt.Scattered}
 			d.reclaiming.Go(func() { s.ReclaimOnStandby(ctx) })
 			return d, nil
 		},
@@ -43,6 +51,10 @@ type pebbleDatabase struct {
 	*store.Store
 	stopReclaiming context.CancelFunc
 	reclaiming     sync.WaitGroup
+
+	flushesEarly bool // It is off for scattered keys, of which each small table would be merged into all the others.
+	unflushed    int
+	flushedAt    time.Time
 }
 
 func (d *pebbleDatabase) Close() error {
@@ -73,8 +85,13 @@ func (d *pebbleDatabase) write(batches [][]byte) error {
 	err := d.UpdateSync(context.Background(), func(batch *store.Batch) {
 		for i := 0; i < len(batches) && malformed == nil; i++ {
 			malformed = batch.Apply(batches[i])
+			d.unflushed += len(batches[i])
 		}
 	})
+	if err == nil && d.flushesEarly && d.unflushed >= flushBytes && time.Since(d.flushedAt) >= flushInterval {
+		d.unflushed, d.flushedAt = 0, time.Now()
+		err = d.StartFlush()
+	}
 	return errors.Join(malformed, err)
 }
 
