@@ -39,8 +39,9 @@ type SessionInfo struct {
 	Conn       mqtt.ConnInfo // while it is connected
 	Protocol   string        // likewise
 	Left       time.Time     // while it is not
+	LeftCause  mqtt.Cause    // likewise, unless the node has started since
 
-	Subscriptions     []SubscriptionInfo // at most 100 of them
+	Subscriptions     []SubscriptionInfo // in a list of sessions, at most 100 of them
 	SubscriptionCount int
 	Queued            int // messages that wait or are in flight
 	QueuedBytes       int64
@@ -66,12 +67,17 @@ func (b *Broker) Stats() (stats Stats) {
 }
 
 // Sessions lists up to limit sessions whose client ids start with prefix, in order, from the first after the given id.
-func (b *Broker) Sessions(prefix, after string, limit int) (list []SessionInfo) {
+func (b *Broker) Sessions(prefix, after string, limit int) []SessionInfo {
+	return b.FindSessions(func(c *mqtt.Client) bool { return c.ID > after && strings.HasPrefix(c.ID, prefix) }, limit)
+}
+
+// FindSessions lists the first sessions, by client id, that match. matches runs under the store's lock.
+func (b *Broker) FindSessions(matches func(*mqtt.Client) bool, limit int) (list []SessionInfo) {
 	var ids []string
 	b.store.Locked(func() {
 		for s := range b.sessions.All() {
-			if id := s.Client.ID; id > after && strings.HasPrefix(id, prefix) && !isRemainder(s) {
-				ids = append(ids, id)
+			if matches(s.Client) && !isRemainder(s) {
+				ids = append(ids, s.Client.ID)
 			}
 		}
 	})
@@ -79,14 +85,32 @@ func (b *Broker) Sessions(prefix, after string, limit int) (list []SessionInfo) 
 	b.store.Locked(func() {
 		for i := 0; i < len(ids) && len(list) < limit; i++ {
 			if s := b.sessions.Get(ids[i]); s != nil {
-				list = append(list, b.describe(s))
+				list = append(list, b.describe(s, listedSubscriptions))
 			}
 		}
 	})
+	for i := range list {
+		list[i].sortSubscriptions()
+	}
 	return list
 }
 
-func (b *Broker) describe(s *session.Session) SessionInfo {
+// DescribeSession describes one session, with all of its subscriptions.
+func (b *Broker) DescribeSession(clientID string) (info SessionInfo, found bool) {
+	b.store.Locked(func() {
+		if s := b.sessions.Get(clientID); s != nil && !isRemainder(s) {
+			info, found = b.describe(s, s.SubscriptionCount()), true
+		}
+	})
+	info.sortSubscriptions()
+	return info, found
+}
+
+func (info *SessionInfo) sortSubscriptions() {
+	slices.SortFunc(info.Subscriptions, func(a, b SubscriptionInfo) int { return cmp.Compare(a.Filter, b.Filter) })
+}
+
+func (b *Broker) describe(s *session.Session, maxSubscriptions int) SessionInfo {
 	info := SessionInfo{
 		Client: *s.Client, Connected: s.Online(), Persistent: s.Expiry > 0,
 		SubscriptionCount: s.SubscriptionCount(), InFlight: s.InFlight(),
@@ -95,15 +119,14 @@ func (b *Broker) describe(s *session.Session) SessionInfo {
 	if a := b.attached[s]; a != nil {
 		info.Conn, info.Protocol = a.conn, a.protocol
 	} else {
-		info.Left = b.clock.Date(s.Left.Time())
+		info.Left, info.LeftCause = b.clock.Date(s.Left.Time()), s.LeftCause
 	}
 	for sub := range s.Subscriptions() {
-		if len(info.Subscriptions) == listedSubscriptions {
+		if len(info.Subscriptions) == maxSubscriptions {
 			break
 		}
 		info.Subscriptions = append(info.Subscriptions, SubscriptionInfo{sub.Text, sub.Options.QoS()})
 	}
-	slices.SortFunc(info.Subscriptions, func(a, b SubscriptionInfo) int { return cmp.Compare(a.Filter, b.Filter) })
 	return info
 }
 

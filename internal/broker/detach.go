@@ -56,7 +56,7 @@ func (a *Attachment) detach(tx *Txn, cause mqtt.Cause, detail string) {
 		b.endSession(tx, s, "the session ended with its connection")
 		return
 	}
-	s.Left = tx.Now
+	s.Left, s.LeftCause = tx.Now, cause
 	if s.Saved() {
 		s.Save(tx.Batch)
 	}

@@ -361,7 +361,7 @@ func (p *publication) deliver() {
 			p.deliverToGroup(g)
 		}
 	}
-	if len(p.action.Recipients) == 0 && !p.route.ReachedPeer() {
+	if len(p.action.Recipients) == 0 && len(p.route.Hops) == 0 {
 		p.action.Cause = mqtt.CauseNoSubscriber
 		if p.matches.Fenced {
 			p.action.Cause = mqtt.CauseFence

@@ -215,7 +215,7 @@ func (p *peer) runLink(pl *peerLink) {
 			p.bannedUntil.Store(int64(p.mesh.nodeTime().Add(banDuration)))
 		}
 		if p.established == pl {
-			p.established, p.route.Linked = nil, false
+			p.established, p.route.Linked, p.linkChanged = nil, false, now()
 		}
 		p.link.Store(nil)
 	})

@@ -101,6 +101,7 @@ func (m *Mesh) mayForward(to *route.Peer) bool {
 		return false
 	case !stored && p.established == nil:
 		cause = mqtt.CauseOffline
+		p.offline.Add(1)
 	case stored && !p.outbox.Backpressure.Admits(m.forwardTime()):
 		cause = mqtt.CauseQueueFull
 		f.overflowed = append(f.overflowed, p)

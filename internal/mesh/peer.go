@@ -55,7 +55,8 @@ type peer struct {
 
 	state           peerState
 	route           *route.Peer
-	established     *peerLink // once the peer has said hello on it
+	established     *peerLink   // once the peer has said hello on it
+	linkChanged     mqtt.Millis // the date when established was last set or cleared
 	outbox          *outbox.Outbox
 	inbox           outbox.Inbox
 	localInterests  localInterests
@@ -70,6 +71,7 @@ type peer struct {
 // counters count from the start of the node.
 type counters struct {
 	sent, received, dropped, missed atomic.Uint64 // messages
+	offline                         atomic.Uint64 // messages of QoS 0 that found no link
 	bytesSent, bytesReceived        atomic.Uint64 // by links that have ended
 	refusals                        atomic.Uint64 // links that we ended for the peer's protocol errors
 }
@@ -134,7 +136,7 @@ func (m *Mesh) newPeer(batch *store.Batch, node Node, s *storedPeer) *peer {
 		Name: node.Name, Member: node.Member, mesh: m, log: m.log.With("peer", node.Name), origin: node.Member + "/" + node.Name,
 		state: s.state, partialParcel: s.partialParcel, droppedByCause: map[mqtt.Cause]uint64{}, route: m.router.AddPeer(node.Name, node.Member),
 		outbox: outbox.Open(batch, m.logs, logName(kindOutbox, m.opt.Name, node.Name), s.outbox, m.opt.OutboxLimit, m.nodeTime()),
-		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox},
+		inbox:  outbox.Inbox{Logs: m.logs, Epochs: s.inbox}, linkChanged: now(),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(m.ctx)
 	p.localInterests.Logs, p.localInterests.Name, p.localInterests.stored = m.logs, logName(kindWants, m.opt.Name, node.Name), s.localInterests

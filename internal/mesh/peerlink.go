@@ -193,7 +193,7 @@ func (pl *peerLink) dispatch(body aop.Body) error {
 func (pl *peerLink) handleHello() {
 	p := pl.peer
 	pl.mesh.store.Locked(func() {
-		p.established, p.route.Linked, p.unlinkedTicks = pl, true, 0
+		p.established, p.route.Linked, p.unlinkedTicks, p.linkChanged = pl, true, 0, now()
 		pl.mesh.feeds.AddPeer(&pl.feeds)
 	})
 	pl.mesh.feeds.UpdateOffers(&pl.feeds)

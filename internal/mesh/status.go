@@ -10,15 +10,16 @@ import (
 
 // PeerStatus is the state of one other node. The counts are since this node started.
 type PeerStatus struct {
-	Node      string `json:"node"`
-	Member    string `json:"member"`
-	Version   string `json:"version,omitempty"` // its release; the node fills this in from the consensus link
-	Connected bool   `json:"connected"`
-	Transport string `json:"transport,omitempty"`
-	Address   string `json:"address,omitempty"`
-	Problem   string `json:"problem,omitempty"` // why it is not connected
-	Routing   string `json:"routing"`           // the mode that it announced
-	Interests int    `json:"interests"`         // that it announced
+	Node      string    `json:"node"`
+	Member    string    `json:"member"`
+	Version   string    `json:"version,omitempty"` // its release; the node fills this in from the consensus link
+	Connected bool      `json:"connected"`
+	Since     time.Time `json:"since"` // when the link last came up or went down, or else when this node learned of the peer
+	Transport string    `json:"transport,omitempty"`
+	Address   string    `json:"address,omitempty"`
+	Problem   string    `json:"problem,omitempty"` // why it is not connected
+	Routing   string    `json:"routing"`           // the mode that it announced
+	Interests int       `json:"interests"`         // that it announced
 
 	Backlog      uint64  `json:"backlog"` // messages that it has not acknowledged
 	BacklogBytes int64   `json:"backlog_bytes"`
@@ -27,6 +28,7 @@ type PeerStatus struct {
 	MessagesSent     uint64 `json:"messages_sent"`
 	MessagesReceived uint64 `json:"messages_received"`
 	MessagesDropped  uint64 `json:"messages_dropped"` // that were meant for it
+	MessagesOffline  uint64 `json:"messages_offline"` // of QoS 0, which are not kept while the link is down
 	MessagesMissed   uint64 `json:"messages_missed"`  // that it no longer held for us
 	BytesSent        uint64 `json:"bytes_sent"`
 	BytesReceived    uint64 `json:"bytes_received"`
@@ -50,6 +52,7 @@ func (p *peer) status() PeerStatus {
 		Node: p.Name, Member: p.Member, Address: p.node.Load().Address, Routing: p.route.Mode().String(), Interests: p.route.Interests(),
 		MessagesSent: p.sent.Load(), MessagesReceived: p.received.Load(), MessagesDropped: p.dropped.Load(), MessagesMissed: p.missed.Load(),
 		BytesSent: p.bytesSent.Load(), BytesReceived: p.bytesReceived.Load(), Refusals: p.refusals.Load(),
+		MessagesOffline: p.offline.Load(), Since: p.linkChanged.Time(),
 	}
 	if backlog, since := p.outbox.Backlog(); backlog > 0 {
 		s.Backlog, s.BacklogBytes = backlog, p.outbox.Backpressure.Used()

@@ -15,7 +15,8 @@ const (
 	Progress
 	// Replay is a retained or replayed message going to a new subscription: Topic, Message, Recipients.
 	Replay
-	// SessionEnd loses whatever was still queued for Client, or for the group in Topic: Discarded.
+	// SessionEnd loses whatever was still queued for Client, or for the group in Topic: Discarded. With CauseAdmin it
+	// is a purge, after which the session goes on.
 	SessionEnd
 	// Forward is an earlier message going to a peer, or dropped on its way there: Topic, QoS, Message, Hops.
 	// Where the messages are not at hand, it has only Hops and Discarded.

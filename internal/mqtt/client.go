@@ -3,6 +3,7 @@ package mqtt
 import (
 	"crypto/x509"
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -10,6 +11,12 @@ import (
 type Client struct {
 	ID   string
 	User string // "" is anonymous
+}
+
+// Contains reports whether the client's id or user has a text in it, in any letter case.
+func (c Client) Contains(text string) bool {
+	text = strings.ToLower(text)
+	return strings.Contains(strings.ToLower(c.ID), text) || strings.Contains(strings.ToLower(c.User), text)
 }
 
 // Actor is who acts on the ledger: MEMBER/USER.

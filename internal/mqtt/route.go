@@ -1,7 +1,5 @@
 package mqtt
 
-import "slices"
-
 // Route says where one message of this node goes besides to its subscribers here. The broker lends it to the
 // forwarders to complete.
 type Route struct {
@@ -32,9 +30,4 @@ type GroupRoute struct {
 func (r *Route) Reset(will bool) {
 	r.Will, r.RetainedStamp, r.Stored = will, 0, false
 	r.Groups, r.Hops, r.Full = r.Groups[:0], r.Hops[:0], r.Full[:0]
-}
-
-// ReachedPeer reports whether the message was forwarded to some peer.
-func (r *Route) ReachedPeer() bool {
-	return slices.ContainsFunc(r.Hops, func(hop Hop) bool { return hop.Cause == "" })
 }

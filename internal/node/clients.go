@@ -5,9 +5,11 @@ package node
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -21,7 +23,8 @@ type Client struct {
 	Remote            string         `json:"remote,omitempty"`
 	Protocol          string         `json:"protocol,omitempty"`
 	Left              time.Time      `json:"left,omitzero"`
-	Subscriptions     []Subscription `json:"subscriptions"` // at most 100
+	LeftReason        mqtt.Cause     `json:"left_reason,omitempty"`
+	Subscriptions     []Subscription `json:"subscriptions"` // in a list, at most 100
 	SubscriptionCount int            `json:"subscription_count"`
 	Queued            int            `json:"queued"`
 	QueuedBytes       int64          `json:"queued_bytes"`
@@ -43,7 +46,7 @@ func clientOf(s broker.SessionInfo) Client {
 	if s.Connected {
 		c.Listener, c.Remote, c.Protocol = s.Conn.Listener, s.Conn.Remote.String(), s.Protocol
 	} else {
-		c.Left = s.Left
+		c.Left, c.LeftReason = s.Left, s.LeftCause
 	}
 	for _, sub := range s.Subscriptions {
 		c.Subscriptions = append(c.Subscriptions, Subscription{sub.Filter, sub.QoS})
@@ -56,7 +59,11 @@ func (n *Node) listClients(w http.ResponseWriter, r *http.Request, _ *call.Calle
 	if err != nil {
 		return err
 	}
-	sessions, next := n.broker.Sessions(r.URL.Query().Get("prefix"), page.After, page.Limit+1), ""
+	prefix, search := r.URL.Query().Get("prefix"), r.URL.Query().Get("search")
+	matches := func(c *mqtt.Client) bool {
+		return c.ID > page.After && strings.HasPrefix(c.ID, prefix) && (search == "" || c.Contains(search))
+	}
+	sessions, next := n.broker.FindSessions(matches, page.Limit+1), ""
 	if len(sessions) > page.Limit {
 		sessions, next = sessions[:page.Limit], sessions[page.Limit-1].Client.ID
 	}
@@ -65,6 +72,14 @@ func (n *Node) listClients(w http.ResponseWriter, r *http.Request, _ *call.Calle
 		clients = append(clients, clientOf(s))
 	}
 	return call.JSON(w, http.StatusOK, call.NewList(clients, next))
+}
+
+func (n *Node) getClient(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
+	session, found := n.broker.DescribeSession(r.PathValue("id"))
+	if !found {
+		return noSuchClient(r.PathValue("id"))
+	}
+	return call.JSON(w, http.StatusOK, clientOf(session))
 }
 
 func (n *Node) endClient(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {

@@ -126,6 +126,7 @@ func (n *Node) meshMetrics(s scrape) {
 		s.counter("peer_messages_sent_total", "Messages sent to the peer.", p.MessagesSent, peer...)
 		s.counter("peer_messages_received_total", "Messages received from the peer.", p.MessagesReceived, peer...)
 		s.counter("peer_messages_dropped_total", "Messages for the peer that were dropped.", p.MessagesDropped, peer...)
+		s.counter("peer_messages_offline_total", "Messages of QoS 0 that were not kept while the link was down.", p.MessagesOffline, peer...)
 		s.counter("peer_messages_missed_total", "Messages that the peer no longer held for this node.", p.MessagesMissed, peer...)
 		s.counter("peer_sent_bytes_total", "Bytes sent to the peer, before encryption.", p.BytesSent, peer...)
 		s.counter("peer_received_bytes_total", "Bytes received from the peer, after decryption.", p.BytesReceived, peer...)

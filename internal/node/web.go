@@ -17,6 +17,7 @@ func (n *Node) openWeb() error {
 		call.Route{Pattern: "GET /healthz", Access: call.Public, Handle: getHealth},
 		call.Route{Pattern: "GET /v1/status", Handle: n.getStatus},
 		call.Route{Pattern: "GET /v1/clients", Access: call.Admin, Handle: n.listClients},
+		call.Route{Pattern: "GET /v1/clients/{id...}", Access: call.Admin, Handle: n.getClient},
 		call.Route{Pattern: "DELETE /v1/clients/{id...}", Access: call.Admin, Handle: n.endClient},
 		call.Route{Pattern: "POST /v1/clients/{id}/kick", Access: call.Admin, Handle: n.kickClient},
 		call.Route{Pattern: "POST /v1/clients/{id}/purge", Access: call.Admin, Handle: n.purgeClient},

@@ -17,6 +17,7 @@ type Filter struct {
 	Reason         mqtt.Cause
 	Topic          string // a filter
 	Client, User   string // who acted
+	Search         string // a part of the client id or the user, in any letter case
 	Recipient      string // a client id
 	Message        mqtt.MessageID
 	Digest         string
@@ -78,7 +79,8 @@ func (f *Filter) within(run *trail.Run) (from, to uint64) {
 func (f *Filter) passesShared(r *trail.Record) bool {
 	wanted := slices.Contains(f.Actions, r.Action) || len(f.Actions) == 0 && r.Action != trail.Delivery
 	return wanted && unsetOr(f.Outcome, r.Outcome) && unsetOr(f.Reason, r.Reason) && unsetOr(f.Client, r.Client) &&
-		unsetOr(f.User, r.User) && (f.Topic == "" || r.Topic != "" && topic.Covers(f.Topic, r.Topic))
+		unsetOr(f.User, r.User) && (f.Topic == "" || r.Topic != "" && topic.Covers(f.Topic, r.Topic)) &&
+		(f.Search == "" || mqtt.Client{ID: r.Client, User: r.User}.Contains(f.Search))
 }
 
 func (f *Filter) passesRecipients(r *trail.Record) bool {

@@ -99,13 +99,13 @@ func (p *pending) advance(progress trail.Recipient) bool {
 	return true
 }
 
-// discard drops what a session or a group was still owed when it ended.
+// discard drops what a session or a group was still owed when it ended or was purged.
 func (p *pending) discard(end *trail.Record) {
 	owed := func(to *trail.Recipient) bool {
 		return to.Client == end.Client && (to.Client != "" && to.User == end.User || to.Group == end.Topic)
 	}
 	name := cmp.Or(end.Client, end.Topic)
 	for at := p.find(name, owed); at >= 0; at = p.find(name, owed) {
-		p.setOutcome(at, trail.Dropped, mqtt.CauseSessionEnded)
+		p.setOutcome(at, trail.Dropped, cmp.Or(end.Reason, mqtt.CauseSessionEnded))
 	}
 }

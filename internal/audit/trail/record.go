@@ -19,7 +19,7 @@ const (
 	Will        Action = "will"
 	Delivery    Action = "delivery"    // progress of an earlier message; lists fold it into that message's recipients
 	Replay      Action = "replay"      // a retained or stored message going to a new subscription
-	SessionEnd  Action = "session_end" // Count messages were lost with a session or a group
+	SessionEnd  Action = "session_end" // Count messages were lost with a session or a group, or were purged
 	Forward     Action = "forward"     // an earlier message going to a peer or dropped on its way; or Count dropped
 	HTTP        Action = "http"        // a refused call
 	Admin       Action = "admin"

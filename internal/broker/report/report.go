@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -164,10 +165,11 @@ func (r *Reporter) Drop(m *mqtt.Message, to mqtt.Recipient) {
 	}
 }
 
-// Discard reports the messages, if any, that are lost with a session or a shared subscription.
+// Discard reports the messages, if any, that are lost with a session or a shared subscription, or for the action's
+// cause if it has one.
 func (r *Reporter) Discard(a *mqtt.Action, messages int) {
 	if messages > 0 {
-		a.Kind, a.Cause, a.Discarded = mqtt.SessionEnd, mqtt.CauseSessionEnded, messages
+		a.Kind, a.Cause, a.Discarded = mqtt.SessionEnd, cmp.Or(a.Cause, mqtt.CauseSessionEnded), messages
 		r.Action(a)
 		r.Loss(a, messages)
 	}

@@ -21,9 +21,7 @@ func (s *Session) Purge(tx *txn.Txn) (discarded int) {
 		s.queue.Push(tx.Queues, placeholder, s.Online(), tx.Now)
 	}
 	s.nextSweep = 0
-	if discarded > 0 {
-		tx.Report.Loss(&mqtt.Action{Client: s.Client, Cause: mqtt.CauseAdmin, Detail: "an admin purged the queue"}, discarded)
-	}
+	tx.Report.Discard(&mqtt.Action{Client: s.Client, Cause: mqtt.CauseAdmin, Detail: "an admin purged the queue"}, discarded)
 	if s.Online() {
 		s.Resume(tx)
 	}

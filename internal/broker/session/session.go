@@ -39,6 +39,8 @@ type Session struct {
 
 	// Header is written to the store by Save.
 	state.Header
+	// LeftCause is why its last connection ended. It is not stored.
+	LeftCause mqtt.Cause
 
 	set       *Set
 	principal *auth.Principal

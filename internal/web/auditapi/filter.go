@@ -27,7 +27,7 @@ func pagedFilterOf(r *http.Request, others ...string) (query.Filter, call.Page, 
 func filterOf(r *http.Request, others ...string) (f query.Filter, err error) {
 	q := r.URL.Query()
 	known := append([]string{
-		"action", "outcome", "reason", "topic", "client", "user", "recipient", "message", "digest", "since", "until", "after",
+		"action", "outcome", "reason", "topic", "client", "user", "search", "recipient", "message", "digest", "since", "until", "after",
 	}, others...)
 	for name := range q {
 		if !slices.Contains(known, name) {
@@ -37,6 +37,7 @@ func filterOf(r *http.Request, others ...string) (f query.Filter, err error) {
 	f = query.Filter{
 		Outcome: trail.Outcome(q.Get("outcome")), Reason: mqtt.Cause(q.Get("reason")), Topic: q.Get("topic"),
 		Client: q.Get("client"), User: q.Get("user"), Recipient: q.Get("recipient"), Digest: strings.ToLower(q.Get("digest")),
+		Search: q.Get("search"),
 	}
 	for name := range strings.FieldsFuncSeq(strings.Join(q["action"], ","), func(r rune) bool { return r == ',' || r == ' ' }) {
 		if f.Actions = append(f.Actions, trail.Action(name)); !slices.Contains(trail.Actions(), trail.Action(name)) {

@@ -64,21 +64,30 @@ func (a *API) Routes() []call.Route {
 func itself(r *trail.Record) *trail.Record { return r }
 
 func (a *API) records(w http.ResponseWriter, r *http.Request) error {
-	f, page, err := pagedFilterOf(r, "order")
+	f, page, err := pagedFilterOf(r, "order", "replays")
 	if err != nil {
 		return err
 	}
+	var records iter.Seq2[*trail.Record, error]
 	switch order := r.URL.Query().Get("order"); order {
 	case "", "oldest":
-		return writePage(a, w, r, f, page, query.Records(r.Context(), a.Recorder, f), itself)
+		records = query.Records(r.Context(), a.Recorder, f)
 	case "newest":
 		if f.Through = a.Recorder.Head().Records; f.After != 0 {
 			f.After, f.Through = 0, min(f.Through, f.After-1)
 		}
-		return writePage(a, w, r, f, page, query.Newest(r.Context(), a.Recorder, f), itself)
+		records = query.Newest(r.Context(), a.Recorder, f)
 	default:
 		return call.Refuse("invalid", "order is %q: it must be oldest or newest", order)
 	}
+	switch replays := r.URL.Query().Get("replays"); replays {
+	case "", "false":
+	case "true":
+		records = query.WithReplays(r.Context(), a.Recorder, records)
+	default:
+		return call.Refuse("invalid", "replays is %q: it must be true or false", replays)
+	}
+	return writePage(a, w, r, f, page, records, itself)
 }
 
 func (a *API) undelivered(w http.ResponseWriter, r *http.Request) error {

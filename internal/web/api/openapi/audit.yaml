@@ -11,6 +11,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
         - {name: order, in: query, schema: {enum: [oldest, newest], default: oldest}}
+        - {name: replays, in: query, description: Add to each retained message the first 1000 recipients and peers that it went to later, schema: {type: boolean}}
       responses:
         "200": {$ref: "#/components/responses/AuditRecords"}
         default: {$ref: "#/components/responses/Problem"}
@@ -194,6 +195,7 @@ components:
           topic: {type: string, description: A topic filter}
           client: {type: string, description: The client id that acted}
           user: {type: string, description: The user who acted}
+          search: {type: string, description: "A part of the client id or the user, in any letter case"}
           recipient: {type: string, description: A client id that the message was meant for}
           message: {type: string}
           digest: {type: string}

@@ -42,6 +42,7 @@ paths:
       summary: As an admin, list the MQTT sessions by client id
       parameters:
         - {name: prefix, in: query, description: The client id starts with this, schema: {type: string}}
+        - {name: search, in: query, description: "A part of the client id or the user, in any letter case", schema: {type: string}}
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
       responses:
@@ -57,6 +58,15 @@ paths:
                   next: {$ref: "#/components/schemas/Next"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/clients/{id}:
+    get:
+      operationId: getClient
+      tags: [node]
+      summary: As an admin, read one session with all of its subscriptions
+      parameters:
+        - {name: id, in: path, required: true, description: The client id, schema: {type: string}}
+      responses:
+        "200": {description: The session, content: {application/json: {schema: {$ref: "#/components/schemas/Client"}}}}
+        default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: endClient
       tags: [node]
@@ -128,6 +138,7 @@ components:
               member: {type: string}
               version: {type: string, description: "Its release, while it is connected for consensus"}
               connected: {type: boolean}
+              since: {type: string, format: date-time, description: When the link last came up or went down}
               transport: {enum: [tcp, quic], description: Only while connected}
               address: {type: string, description: Its mesh address in the directory}
               problem: {type: string, description: Why it is not connected}
@@ -137,6 +148,7 @@ components:
               backlog_bytes: {type: integer}
               lag_seconds: {type: number, description: The age of the oldest of those}
               messages_dropped: {type: integer}
+              messages_offline: {type: integer, description: Messages of QoS 0 that were not kept while the link was down}
               messages_missed: {type: integer}
               bytes_sent: {type: integer}
               bytes_received: {type: integer}
@@ -208,6 +220,7 @@ components:
         remote: {type: string}
         protocol: {type: string}
         left: {$ref: "#/components/schemas/Time"}
+        left_reason: {type: string, description: "Why its connection ended, unless the node has started since"}
         subscriptions: {type: array, items: {type: object, properties: {filter: {type: string}, qos: {type: integer}}}}
         subscription_count: {type: integer}
         queued: {type: integer}
