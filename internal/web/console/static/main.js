@@ -7,14 +7,18 @@ import { empty, card, icon, notice } from './lib/parts.js';
 import { applyTheme } from './lib/theme.js';
 import { asset } from './views/asset.js';
 import { assets } from './views/assets.js';
+import { client } from './views/client.js';
 import { clients } from './views/clients.js';
 import { entities } from './views/entities.js';
+import { warnings } from './views/health.js';
 import { loginPage, logOut, takeProviderFailure } from './views/login.js';
 import { map } from './views/map.js';
 import { messages } from './views/messages.js';
 import { network } from './views/network.js';
 import { overview } from './views/overview.js';
+import { retained } from './views/retained.js';
 import { trace } from './views/trace.js';
+import { users } from './views/users.js';
 
 /** @import { Position } from './lib/history.js' */
 /** @import { LoginState, Me, Reading, Status, View, ViewMaker } from './lib/types.js' */
@@ -29,8 +33,10 @@ const sections = [
   { path: 'assets', title: 'Assets', icon: 'M12 3l8 4v10l-8 4-8-4V7zM4 7l8 4 8-4M12 11v10', list: assets, one: asset },
   { path: 'entities', title: 'Entities', icon: 'M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z', list: entities },
   { path: 'messages', title: 'Messages', icon: 'M4 5h16v11H10l-5 4v-4H4z', list: messages, one: trace },
+  { path: 'retained', title: 'Retained', icon: 'M6 3h12v18l-6-4-6 4z', list: retained },
   { path: 'network', title: 'Network', icon: 'M9 3h6v5H9zM2 16h6v5H2zM16 16h6v5h-6zM12 8v4M5 16v-4h14v4', list: network },
-  { path: 'clients', title: 'Clients', icon: 'M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4', list: clients },
+  { path: 'clients', title: 'Clients', icon: 'M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4', list: clients, one: client },
+  { path: 'users', title: 'Users', icon: 'M12 3a4 4 0 100 8 4 4 0 000-8M4 21a8 7 0 0116 0', list: users },
 ];
 
 /** @type {Reading[]} the node's status over the last minutes, oldest first */
@@ -47,12 +53,14 @@ function route(position) {
   const [, path = '', subject = '', query = ''] = /^#\/([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
   const section = sections.find((s) => s.path === path), decoded = decode(subject);
   const make = (decoded && section?.one) || section?.list || notFound;
-  const focused = document.activeElement?.getAttribute('name');
+  const focused = document.activeElement?.getAttribute('name'), top = scrollY;
   show(byId('nav'), sections.map((s) => html('a', { href: `#/${s.path}`, 'aria-current': s === section && 'page' }, icon(s.icon), s.title)));
   open(section?.title ?? 'Not found', () => make({ me: /** @type {Me} */ (me), subject: decoded, query: Object.fromEntries(new URLSearchParams(query)) }), position);
-  const again = [...byId('view').querySelectorAll('input')].find(({ name }) => name === focused);
-  (again ?? byId('view')).focus({ preventScroll: true });
-  if (again) again.selectionStart = again.value.length;
+  // After a search, the user stays in its form.
+  const again = [...byId('view').querySelectorAll('form')].flatMap((form) => [...form.elements]).find((control) => focused && control.getAttribute('name') === focused);
+  (again instanceof HTMLElement ? again : byId('view')).focus({ preventScroll: true });
+  if (again instanceof HTMLInputElement) again.selectionStart = again.value.length;
+  if (view && again) view.position ??= { top, link: undefined };
   else scrollTo(0, 0);
 }
 
@@ -65,6 +73,7 @@ function route(position) {
 function open(title, make, position) {
   view?.close?.();
   view = { ...make(), trouble: html('div', { role: 'alert', hidden: true }), position };
+  show(byId('done'));
   document.title = `${title} · Waybill`;
   byId('view').replaceChildren(...view.parts.slice(0, 1), view.trouble, ...view.parts.slice(1));
   wake();
@@ -137,6 +146,7 @@ async function refresh() {
   readings.splice(0, readings.length - keptReadings);
   const role = me.admin ? ' (admin)' : me.auditor ? ' (auditor)' : '';
   show(byId('who'), html('strong', {}, `${status.member} / ${status.node}`), html('span', {}, (me.user || 'anonymous') + role));
+  show(byId('warnings'), warnings(status));
   const shown = view;
   await shown.refresh?.(status, readings);
   if (shown === view && shown.position) restore(shown.position);
@@ -166,5 +176,6 @@ applyTheme();
 byId('skip').addEventListener('click', () => byId('view').focus());
 addEventListener('hashchange', () => route(navigated()));
 addEventListener('pageshow', ({ persisted }) => persisted && location.reload()); // The login may have changed meanwhile.
+addEventListener('acted', () => wake());
 document.addEventListener('visibilitychange', () => wake());
 run();

@@ -17,6 +17,9 @@ export class Problem extends Error {
 /** The node cannot be reached, or is stopping. */
 export class Outage extends Error {}
 
+/** The page itself refuses what the user has entered. */
+export class InputError extends Error {}
+
 const patience = 15_000; // milliseconds
 
 /** @typedef {Record<string, string | number | null | undefined>} Query */
@@ -67,6 +70,22 @@ async function call(path, request) {
 export const get = (path, query = {}) => call(withQuery(path, query));
 
 /**
+ * Like get, but returns undefined if the node has no such thing.
+ * @template T
+ * @param {string} path
+ * @param {Query} [query]
+ * @returns {Promise<T | undefined>}
+ */
+export async function find(path, query) {
+  try {
+    return await get(path, query);
+  } catch (error) {
+    if (error instanceof Problem && error.code === 'not_found') return undefined;
+    throw error;
+  }
+}
+
+/**
  * @template T
  * @param {'POST' | 'PUT' | 'DELETE'} method
  * @param {string} path
@@ -80,6 +99,7 @@ export const send = (method, path, body) => call(path, { method, body: JSON.stri
  * @param {unknown} error
  */
 export function explainFailure(error) {
+  if (error instanceof InputError) return error.message;
   if (error instanceof Outage) return 'The node does not answer.';
   if (error instanceof Problem) return `The node said: ${error.message}`;
   throw error;

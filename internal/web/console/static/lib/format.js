@@ -32,6 +32,17 @@ export function clock(time) {
 }
 
 /**
+ * How long ago something was, in its largest unit.
+ * @param {string} time
+ */
+export function age(time) {
+  const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  if (seconds < 2 * 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 48 * 3600 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / (24 * 3600))} days`;
+}
+
+/**
  * @param {string} text
  * @param {number} length
  */
@@ -55,6 +66,7 @@ const causes = new Map([
   ['superseded', 'Its topic had a later value.'],
   ['unconfirmed', 'It was in flight when its subscriber had to start afresh on another node.'],
   ['session_ended', 'The subscriber’s session ended while it waited.'],
+  ['admin', 'An admin purged the queue.'],
 ]);
 
 /**
@@ -62,3 +74,22 @@ const causes = new Map([
  * @param {string} cause
  */
 export const explain = (cause) => causes.get(cause) ?? '';
+
+const departures = new Map([
+  ['closed', 'It sent DISCONNECT.'],
+  ['connection_lost', 'Its connection was lost.'],
+  ['timeout', 'It fell silent, and timed out.'],
+  ['protocol_error', 'It sent a bad packet.'],
+  ['takeover', 'Another connection took its client id.'],
+  ['shutdown', 'The node stopped.'],
+  ['admin', 'An admin disconnected it.'],
+  ['unauthenticated', 'Its login ended.'],
+  ['redirected', 'It was sent on to another node.'],
+  ['damaged', 'Its queue could not be read.'],
+]);
+
+/**
+ * Why a connection ended.
+ * @param {string} cause
+ */
+export const explainDeparture = (cause) => departures.get(cause) ?? `The node closed its connection: ${cause.replaceAll('_', ' ')}.`;

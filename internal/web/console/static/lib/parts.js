@@ -119,11 +119,12 @@ export function table(items, columns, keyOf) {
  * @param {string} view
  * @param {Record<string, string>} query
  * @param {string | null} next
+ * @param {{subject?: string, cursor?: string}} [options] cursor is the parameter that says where the page starts
  */
-export const pager = (view, query, next) =>
-  Boolean(next || query.after) && html('div', { class: 'row pager' },
-    query.after && html('a', { href: link(view, '', { ...query, after: '' }) }, 'First page'),
-    next && html('a', { href: link(view, '', { ...query, after: next }) }, 'Next page'));
+export const pager = (view, query, next, { subject = '', cursor = 'after' } = {}) =>
+  Boolean(next || query[cursor]) && html('div', { class: 'row pager' },
+    query[cursor] && html('a', { href: link(view, subject, { ...query, [cursor]: '' }) }, 'First page'),
+    next && html('a', { href: link(view, subject, { ...query, [cursor]: next }) }, 'Next page'));
 
 /**
  * @param {string} label
@@ -153,7 +154,7 @@ export const select = (name, options, chosen) =>
  * @param {(values: Record<string, string>) => void} submit
  */
 export function form(action, fields, submit) {
-  const element = html('form', {}, fields, html('button', { class: 'primary' }, action));
+  const element = html('form', {}, fields, html('button', { class: 'primary', name: action }, action));
   element.addEventListener('submit', (event) => {
     event.preventDefault();
     submit(Object.fromEntries([...new FormData(element)].map(([name, value]) => [name, String(value)])));

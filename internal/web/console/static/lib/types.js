@@ -1,5 +1,7 @@
 // The shapes of views, and of the parts of the API's answers that the console reads. /openapi.json has them in full.
 
+/** @import { Child } from './dom.js' */
+
 /**
  * @typedef {object} View
  * @property {HTMLElement[]} parts its heading first
@@ -7,6 +9,7 @@
  * @property {() => void} [close]
  *
  * @typedef {(at: {me: Me, subject: string, query: Record<string, string>}) => View} ViewMaker
+ * @typedef {{add: HTMLElement, filters?: HTMLElement, read: () => Promise<Child | Child[]>}} Tab one list of the Users view
  * @typedef {{at: number, status: Status}} Reading at is in seconds
  */
 
@@ -38,7 +41,22 @@
  * @property {Ledger} ledger
  * @property {Peer[]} peers
  * @property {Tenant[]} [ngsi]
- * @property {{address: string, role: 'active' | 'standby' | 'joining', connected: boolean, lag_seconds: number}[]} [replicas]
+ * @property {{address: string, role: 'active' | 'standby' | 'joining', self: boolean, connected: boolean, lag_entries: number, lag_seconds: number, problem?: string}[]} [replicas]
+ * @property {Outbound[]} bridges
+ * @property {Outbound[]} webhooks
+ *
+ * @typedef {object} Outbound
+ * @property {string} name
+ * @property {string} url
+ * @property {boolean} connected
+ * @property {string} since
+ * @property {string} problem
+ * @property {number} backlog
+ * @property {number} backlog_bytes
+ * @property {number} sent
+ * @property {number} received
+ * @property {number} dropped
+ * @property {string} [last_drop]
  *
  * @typedef {object} Tenant
  * @property {string} tenant
@@ -64,7 +82,16 @@
  * @property {string} [stalled]
  * @property {string} [clock]
  *
- * @typedef {{node: string, connected: boolean, backlog: number, messages_sent: number, messages_received: number}} Peer
+ * @typedef {object} Peer
+ * @property {string} node
+ * @property {boolean} connected
+ * @property {string} since
+ * @property {string} [problem]
+ * @property {number} backlog
+ * @property {number} messages_sent
+ * @property {number} messages_received
+ * @property {number} messages_dropped
+ * @property {number} messages_offline
  *
  * @typedef {object} Session
  * @property {string} client
@@ -73,12 +100,19 @@
  * @property {boolean} persistent
  * @property {string} [remote]
  * @property {string} [protocol]
+ * @property {string} [listener]
  * @property {string} [left]
+ * @property {string} [left_reason]
  * @property {{filter: string, qos: number}[]} subscriptions
  * @property {number} subscription_count
  * @property {number} queued
  * @property {number} queued_bytes
  * @property {number} in_flight
+ *
+ * @typedef {{name: string, roles: string[], groups: string[], disabled: boolean, has_password: boolean, client_id?: string}} User
+ * @typedef {{name: string, rules: {topic: string, access: string}[], acls: {acltype: string, topic: string, allow: boolean}[]}} Role
+ * @typedef {{client?: string, user?: string, address?: string, until?: string, reason?: string}} Ban
+ * @typedef {{topic: string, qos: number, size: number, payload?: string, payload_base64?: string, message_id: string, origin?: string, expires?: string}} Retained
  */
 
 /**
@@ -150,6 +184,7 @@
 
 /**
  * @typedef {object} AuditRecord
+ * @property {number} seq
  * @property {string} time
  * @property {string} action
  * @property {string} outcome
@@ -163,9 +198,13 @@
  * @property {string} [message]
  * @property {string} [origin]
  * @property {Recipient[]} [recipients]
- * @property {{node: string, outcome: string, reason?: string}[]} [peers]
+ * @property {Hop[]} [peers]
+ * @property {boolean} [retain]
+ * @property {string} [address]
+ * @property {number} [count]
  *
- * @typedef {{client: string, user: string, group?: string, outcome: string, reason?: string}} Recipient
+ * @typedef {{node: string, outcome: string, reason?: string}} Hop
+ * @typedef {{client: string, user: string, group?: string, qos: number, outcome: string, reason?: string}} Recipient
  * @typedef {{answers: Answer[], unanswered: {node: string, reason: string}[]}} Trace
  *
  * @typedef {object} Answer

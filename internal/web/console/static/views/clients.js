@@ -1,55 +1,67 @@
-// The sessions of this node, with their subscriptions and queues.
+// The sessions of this node, and the clients that it has lately refused or lost.
 
 import { get } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
-import { bytes, count, cut } from '../lib/format.js';
-import { badge, card, code, empty, field, heading, input, inset, link, pager, search, soft, table, time } from '../lib/parts.js';
+import { bytes, count, explainDeparture } from '../lib/format.js';
+import { badge, card, empty, field, heading, input, inset, link, pager, search, soft, table, time } from '../lib/parts.js';
+import { clientAndUser, eventTable, newest, paced, refusals, searchedSince, topicName } from '../lib/trail.js';
 
 /** @import { List, Session, ViewMaker } from '../lib/types.js' */
 
 const pageSize = 50;
-const shownFilters = 3; // for each client, unless only one is listed
+const shownFilters = 3; // for each client
+const shownEvents = 10; // of each kind
 
 /** @type {ViewMaker} */
 export function clients({ me, query }) {
   const top = heading('Clients', 'Sessions on this node, connected or away');
-  if (!me.admin) return { parts: [top, card('', empty('Only admins see the clients', 'Log in as a user who is named in auth.admins.'))] };
-  const results = html('div');
+  if (!me.admin) return { parts: [top, adminsOnly('clients')] };
+  const sessions = html('div'), lately = html('div', { class: 'stack' });
+  const refreshLately = paced(async () => {
+    const terms = { search: query.search, since: searchedSince(), limit: shownEvents };
+    const [refused, left] = await Promise.all([newest({ ...terms, ...refusals }), newest({ ...terms, action: 'disconnect' })]);
+    show(lately,
+      !!refused?.items.length && card('Refused', eventTable(refused.items, true), soft('The latest of the last day')),
+      !!left?.items.length && card('Left', eventTable(left.items, true), soft('The latest of the last day')));
+  });
   return {
-    parts: [top, card('', inset(search('clients', [field('Client id starts with', input('prefix', query.prefix))]))), results],
+    parts: [top, card('', inset(search('clients', [field('Client id or user contains', input('search', query.search))]))), html('div', { class: 'stack' }, sessions, lately)],
     async refresh({ listeners }) {
       /** @type {List<Session>} */
-      const { items, next } = await get('v1/clients', { prefix: query.prefix, after: query.after, limit: pageSize });
-      const nothing = query.prefix
-        ? empty('No client matches', 'A client with a clean session is listed only while it is connected.')
+      const { items, next } = await get('v1/clients', { prefix: query.prefix, search: query.search, after: query.after, limit: pageSize });
+      const nothing = query.search || query.prefix
+        ? empty('No session matches', 'A clean session ends with its connection.')
         : empty('No client is connected', `Point any MQTT client at ${listeners[0]?.address}.`);
-      show(results, card('', [items.length ? sessionTable(items) : nothing, pager('clients', query, next)]));
+      show(sessions, card('', [items.length ? sessionTable(items) : nothing, pager('clients', query, next)]));
+      await refreshLately();
     },
   };
 }
 
+/** @param {string} things */
+export const adminsOnly = (things) => card('', empty(`Only admins see the ${things}`, 'Log in as a user who has the role admin, or is named in auth.admins.'));
+
+/** @param {Session} session */
+export const sessionBadges = ({ connected, persistent }) => [connected ? badge('Connected', 'good') : badge('Away', 'warn'), ' ', persistent && badge('Persistent')];
+
 /** @param {Session[]} items */
 function sessionTable(items) {
   return table(items, [
-    ['Client', (s) => [html('a', { href: link('messages', '', { client: s.client }), title: 'Its messages' }, cut(s.client, 120)), s.user !== s.client && html('div', {}, soft(s.user || 'anonymous'))], 'text'],
-    ['Connection', (s) => [
-      s.connected ? badge('Connected', 'good') : badge('Away', 'warn'), ' ', s.persistent && badge('Persistent'),
-      html('div', {}, s.left ? soft('since ', time(s.left)) : soft(`MQTT ${s.protocol} from ${s.remote}`))]],
-    ['Subscriptions', (s) => subscriptions(s, items.length === 1 ? Infinity : shownFilters), 'text'],
+    ['Client', clientAndUser, 'text'],
+    ['Connection', (s) => [...sessionBadges(s),
+      html('div', {}, s.left ? soft('since ', time(s.left), s.left_reason && `. ${explainDeparture(s.left_reason)}`) : soft(`MQTT ${s.protocol} from ${s.remote}`))], 'text'],
+    ['Queued', (s) => [count(s.queued), s.queued > 0 && soft(` ${bytes(s.queued_bytes)}`)], 'number'],
     ['In flight', (s) => count(s.in_flight), 'number'],
-    ['Queued', (s) => [count(s.queued), s.queued > 0 && html('div', {}, soft(bytes(s.queued_bytes)))], 'number'],
-  ]);
+    ['Subscriptions', subscriptions, 'text'],
+  ], (s) => s.client);
 }
 
-/**
- * @param {Session} session
- * @param {number} most
- */
-function subscriptions({ client, subscriptions, subscription_count }, most) {
-  const shown = subscriptions.slice(0, most), more = subscription_count - shown.length;
+/** @param {Session} session */
+function subscriptions({ client, subscriptions, subscription_count }) {
+  const shown = subscriptions.slice(0, shownFilters), more = subscription_count - shown.length;
   return [
-    ...shown.map(({ filter, qos }) => html('div', {}, code(cut(filter, 160)), soft(` QoS\u00a0${qos}`))),
-    more > 0 && html('a', { href: link('clients', '', { prefix: client }) }, `and ${count(more)} more`),
+    ...shown.map(({ filter, qos }) => html('div', {}, topicName(filter), soft(` QoS\u00a0${qos}`))),
+    more > 0 && html('a', { href: link('clients', client) }, `and ${count(more)} more`),
     subscription_count === 0 && soft('None'),
   ];
 }

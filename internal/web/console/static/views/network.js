@@ -1,10 +1,11 @@
-// Members and their nodes, this node's links to them, and open votes.
+// Members and their nodes, this node's links to them and to other systems, and open votes.
 
 import { get } from '../lib/api.js';
 import { html, show, svg } from '../lib/dom.js';
-import { count, cut } from '../lib/format.js';
+import { age, count, cut } from '../lib/format.js';
 import { badge, card, code, empty, heading, inset, key, soft, table, time } from '../lib/parts.js';
-import { survival } from './overview.js';
+import { cause, networksCard, outboundCard, replicasCard } from './connections.js';
+import { survival } from './health.js';
 
 /** @import { Network, NetworkNode, Peer, Status, ViewMaker } from '../lib/types.js' */
 /** @typedef {NetworkNode & {own: boolean, peer?: Peer}} Row */
@@ -12,7 +13,7 @@ import { survival } from './overview.js';
 const mostDrawn = 16; // nodes; the table lists them all
 
 /** @type {ViewMaker} */
-export function network() {
+export function network({ me }) {
   const top = html('div', {}, heading('Network', '')), body = html('div', { class: 'stack' });
   return {
     parts: [top, body],
@@ -20,14 +21,15 @@ export function network() {
       /** @type {Network} */
       const net = await get('v1/network');
       const rows = rowsOf(net, status);
-      show(top, heading('Network', survival(status.ledger)));
+      show(top, heading('Network', survival(status)));
       show(body,
         card('Nodes', nodeTable(rows), code(net.network)),
+        replicasCard(status), outboundCard('Bridge', status.bridges, me.admin), outboundCard('Webhook', status.webhooks, me.admin), networksCard(status.ledger),
         html('div', { class: 'columns' },
           card('Links from this node',
             rows.length > 1 ? inset(linkDiagram(rows)) : empty('This node is alone', 'Four members make a ledger that survives the loss of one. Try it on this machine:', 'waybill testnet --dir net --nodes 4'),
             rows.length > 1 && html('span', {}, key('Linked', 'good'), key('Not linked', 'bad'))),
-          html('div', { class: 'stack' }, votesCard(net), networksCard(status.ledger), servicesCard(net))));
+          html('div', { class: 'stack' }, votesCard(net), servicesCard(net))));
     },
   };
 }
@@ -46,15 +48,22 @@ function rowsOf(net, status) {
 function nodeTable(rows) {
   const power = rows.reduce((sum, row) => sum + row.power, 0);
   return table(rows, [
-    ['Node', (row) => html('strong', {}, row.name)],
-    ['Member', (row) => row.member],
-    ['Link', (row) => (row.own ? badge('This node', 'accent') : row.peer?.connected ? badge('Linked', 'good') : badge('Not linked', 'bad'))],
+    ['Node', (row) => [html('strong', {}, row.name), soft(` of ${row.member}`)]],
+    ['Link', linkState, 'text'],
     ['Role', (row) => (row.power ? ['Validator ', soft(`${Math.round((100 * row.power) / power)}% of the power`)] : row.follower ? 'Follower' : 'Catching up')],
     ['Address', (row) => (row.mesh ? code(row.mesh) : soft('Dials out only'))],
     ['Backlog', ({ peer }) => peer && count(peer.backlog), 'number'],
     ['Sent', ({ peer }) => peer && count(peer.messages_sent), 'number'],
     ['Received', ({ peer }) => peer && count(peer.messages_received), 'number'],
   ]);
+}
+
+/** @param {Row} row */
+function linkState({ own, peer }) {
+  if (own) return badge('This node', 'accent');
+  if (!peer) return badge('Not linked', 'bad');
+  return [peer.connected ? badge('Linked', 'good') : badge('Not linked', 'bad'), soft(` for ${age(peer.since)}`),
+    cause(!peer.connected && (peer.problem ?? 'Neither node has reached the other yet.'))];
 }
 
 /** @param {Row[]} all */
@@ -96,13 +105,4 @@ function servicesCard({ services }) {
 function question({ admit, expel, link, unlink }) {
   if (link || unlink) return link ? `Link ${link.network}` : `Unlink ${unlink}`;
   return admit ? `Admit ${admit.member}` : `Expel ${expel}`;
-}
-
-/** @param {import('../lib/types.js').Ledger} ledger */
-function networksCard({ links }) {
-  return links && card('Linked networks', table(links, [
-    ['Network', (other) => code(other.network), 'text'],
-    ['State', (other) => [other.state, ' ', soft(other.problem ?? '')], 'text'],
-    ['Outgoing', (other) => String(other.outgoing), 'number'],
-    ['Incoming', (other) => String(other.incoming), 'number']]));
 }

@@ -1,9 +1,13 @@
 // The node at a glance.
 
+import { actionButton } from '../lib/actions.js';
+import { send } from '../lib/api.js';
 import { lineChart } from '../lib/chart.js';
 import { html, show } from '../lib/dom.js';
 import { bytes, count, explain, plural, rate } from '../lib/format.js';
-import { badge, card, code, empty, facts, figure, heading, inset, key, link, notice, table } from '../lib/parts.js';
+import { badge, card, code, empty, facts, figure, heading, inset, key, link, table } from '../lib/parts.js';
+import { replicasCard } from './connections.js';
+import { survival } from './health.js';
 
 /** @import { Ledger, Reading, Status, ViewMaker } from '../lib/types.js' */
 
@@ -17,21 +21,21 @@ export function overview({ me }) {
     refresh(status, readings) {
       const received = rates(readings, (s) => s.messages_received), sent = rates(readings, (s) => s.messages_sent);
       const linked = status.peers.filter(({ connected }) => connected).length;
-      show(top, heading('Overview', `Node ${status.node} of ${status.member}, running Waybill ${status.version}`));
+      const dropped = losses(status).reduce((sum, { copies }) => sum + copies, 0);
+      show(top, heading('Overview', `Node ${status.node} of ${status.member}, running Waybill ${status.version}`, me.admin && reloadButton()));
       show(body,
-        warnings(status),
         html('div', { class: 'figures' },
           figure('Messages in', rate(received.at(-1)?.value ?? 0), 'a second'),
           figure('Messages out', rate(sent.at(-1)?.value ?? 0), 'a second'),
           figure('Clients', count(status.clients), `${count(status.sessions - status.clients)} more away`),
-          figure('Queued', count(status.queued), bytes(status.queued_bytes)),
-          figure('Not delivered', count(status.dropped), 'since the start', status.dropped ? 'warn' : undefined),
+          figure('Waiting', count(status.queued), `queued or unacknowledged, ${bytes(status.queued_bytes)}`),
+          figure('Dropped', count(dropped), 'since the start', dropped ? 'warn' : undefined),
           figure('Peers', `${linked} of ${status.peers.length}`, 'linked', linked < status.peers.length ? 'warn' : undefined)),
         card('Messages a second',
           inset(lineChart('Messages in and out a second', [{ tone: 'second', points: sent }, { tone: 'accent', points: received }], Math.max(leastSpan, sent[0]?.age ?? 0))),
           html('span', {}, key('In', 'accent'), key('Out', 'second'))),
         html('div', { class: 'columns' },
-          html('div', { class: 'stack' }, ledgerCard(status.ledger), card('What this network survives', inset(survival(status.ledger)))),
+          html('div', { class: 'stack' }, ledgerCard(status.ledger), card('What this network survives', inset(survival(status)))),
           html('div', { class: 'stack' }, replicasCard(status), dropsCard(status, me.auditor), brokerCard(status))));
     },
   };
@@ -50,26 +54,27 @@ function rates(readings, counter) {
   });
 }
 
-/** @param {Status} status */
-function warnings({ disk_low, ledger }) {
-  return [
-    disk_low && notice('bad', 'The disk is nearly full.', 'New durable work is refused until there is room. Delivery goes on.'),
-    ledger.failure ? notice('bad', 'The ledger has stopped on this node.', ledger.failure)
-      : ledger.stalled ? notice('bad', 'The ledger is stalled.', ledger.stalled)
-      : !ledger.quorum && notice('warn', 'The ledger has no quorum.', 'Messages still flow. Ops wait on disk, and commit when enough validators are back.'),
-    !!ledger.clock && ledger.clock !== ledger.stalled && notice('warn', 'A clock is wrong.', ledger.clock),
-    ...ledger.evidence.map(({ member, node, height }) => notice('bad', `${member} / ${node} signed two blocks`, `at height ${height}. Its key is in use twice, or stolen.`)),
-  ];
-}
+const reloadButton = () => actionButton('Reload config', () => ({
+  title: 'Reload the config?', confirm: 'Reload',
+  text: 'The node reads its config, passwords, ACL and certificates again. If any of them is bad, nothing changes.',
+  async run() {
+    /** @type {{restart_needed: string[]}} */
+    const { restart_needed: keys } = await send('POST', 'v1/reload');
+    return `The config was reloaded.${keys.length ? ` These settings take effect only after a restart: ${keys.join(', ')}.` : ''}`;
+  },
+}));
 
-/** @param {Status} status */
-function replicasCard({ replicas }) {
-  return replicas && card('Replicas', table(replicas, [
-    ['Address', ({ address }) => address, 'text'],
-    ['Role', ({ role, connected }) => !connected ? badge('Not connected', 'bad')
-      : role === 'joining' ? badge('Catching up', 'warn') : badge(role === 'active' ? 'Active' : 'Standby', 'good')],
-    ['Lag', ({ lag_seconds }) => `${lag_seconds.toFixed(1)} s`, 'number'],
-  ]));
+/**
+ * The copies of messages that reached neither their subscriber nor their peer, by cause.
+ * @param {Status} status
+ */
+function losses({ drops, peers }) {
+  return [
+    ...drops.map(({ cause, count: copies }) => ({ why: explain(cause) || cause, copies })),
+    ...peers.flatMap(({ node, messages_offline, messages_dropped }) => [
+      { why: `The link to ${node} was down, and QoS 0 is not kept.`, copies: messages_offline },
+      { why: `It was dropped on its way to ${node}. The log says why.`, copies: messages_dropped }]),
+  ].filter(({ copies }) => copies > 0);
 }
 
 /** @param {Ledger} ledger */
@@ -87,20 +92,15 @@ function ledgerCard(ledger) {
   }), state);
 }
 
-/** @param {Ledger} ledger */
-export function survival({ members, survives }) {
-  if (survives > 0) return `Any ${count(survives)} of the ${members} members can fail or lie, and the ledger goes on, the same for all the others.`;
-  return `With ${plural(members, 'member')}, the ledger depends on ${members === 1 ? 'it' : 'every one'}. It takes four members to survive the loss of one.`;
-}
-
 /**
  * @param {Status} status
  * @param {boolean} auditor
  */
-function dropsCard({ drops }, auditor) {
-  return card('Not delivered',
+function dropsCard(status, auditor) {
+  const drops = losses(status);
+  return card('Dropped',
     drops.length
-      ? table(drops, [['Why', ({ cause }) => explain(cause) || cause, 'text'], ['Copies', (drop) => count(drop.count), 'number']])
+      ? table(drops, [['Why', ({ why }) => why, 'text'], ['Copies', ({ copies }) => count(copies), 'number']])
       : empty('Nothing was dropped', 'A message that matched a subscriber and did not reach it would be counted here.'),
     auditor && html('a', { href: link('messages') }, 'Trace a message'));
 }

@@ -3,20 +3,16 @@
 import { get } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { bytes, count, cut, explain, plural } from '../lib/format.js';
-import { badge, card, code, empty, facts, heading, inset, link, soft, time } from '../lib/parts.js';
+import { latestHops, ofHop, ofRecipient, ofUndelivered, outcomeBadge } from '../lib/outcomes.js';
+import { badge, card, code, empty, facts, heading, identifier, inset, link, soft, time } from '../lib/parts.js';
 
 /** @import { Child } from '../lib/dom.js' */
+/** @import { Outcome } from '../lib/outcomes.js' */
 /** @import { Tone } from '../lib/parts.js' */
-/** @import { Answer, AuditRecord, Recipient, Trace, ViewMaker } from '../lib/types.js' */
+/** @import { Answer, AuditRecord, Hop, Trace, ViewMaker } from '../lib/types.js' */
 
 const mostRecipients = 50; // drawn for each node; those that missed the message come first
 const interval = 3000; // milliseconds; each refresh asks the peers
-
-/** What the causes mean that read differently of a peer than of a subscriber. */
-const hopCauses = new Map([
-  ['forbidden', 'The sharing rules keep this topic from that node.'],
-  ['offline', 'The link was down, and QoS 0 is not kept.'],
-]);
 
 /** @type {ViewMaker} */
 export function trace({ subject: id }) {
@@ -36,7 +32,7 @@ export function trace({ subject: id }) {
       show(body,
         card('Its way', inset(html('ul', { class: 'way' }, stop('plain', publisher(record), '', [nodeStop(first, way, true)])))),
         card('The message', facts({
-          Topic: code(record.topic),
+          Topic: html('code', {}, identifier(record.topic)),
           Published: time(record.time),
           QoS: String(record.qos ?? 0),
           Payload: `${bytes(record.size ?? 0)}; the trail keeps only a digest`,
@@ -63,7 +59,7 @@ const stop = (tone, title, why, onward = []) =>
   html('li', {}, html('div', { class: `stop ${tone}` }, title, why && html('p', {}, why)), onward.length > 0 && html('ul', { class: 'way' }, onward));
 
 /** @param {string} text */
-const name = (text) => html('strong', {}, `${cut(text, 80)} `);
+const name = (text) => html('strong', {}, identifier(cut(text, 80)), ' ');
 
 /**
  * @param {string | undefined} cause
@@ -73,7 +69,7 @@ const reason = (cause, detail) => [cause && (explain(cause) || `${cause}.`), det
 
 /** @param {AuditRecord} record */
 function publisher({ action, client, user, origin }) {
-  if (!client) return [name(origin ?? 'The node itself'), soft('sent it')];
+  if (!client) return [html('strong', {}, `${origin ?? 'The node itself'} `), soft('sent it')];
   return [name(client), soft(`${action === 'will' ? 'left it as its will' : 'published it'}${user === client ? '' : `, as ${user || 'anonymous'}`}`)];
 }
 
@@ -84,45 +80,45 @@ function publisher({ action, client, user, origin }) {
  * @returns {HTMLElement}
  */
 function nodeStop(answer, way, first) {
-  const record = arrival(answer), title = name(`${answer.member} / ${answer.node}`);
+  const record = arrival(answer), title = html('strong', {}, `${answer.member} / ${answer.node} `);
   if (!answer.known) return stop('warn', [title, badge('Has not got it', 'warn')], 'It is still on its way, was lost with the link at QoS 0, or is past that node’s trail.');
   if (record?.outcome === 'refused') return stop('bad', [title, badge('Refused', 'bad')], reason(record.reason, record.detail));
 
-  // A later record can add a peer, or say that the copy for one was dropped.
-  const latest = new Map((answer.records ?? []).flatMap(({ peers = [] }) => peers.map((hop) => [hop.node, hop])));
-  const hops = first ? [...latest.values()].map((hop) => hopStop(hop, way)) : [];
+  const hops = first ? latestHops(answer.records ?? []).map((hop) => hopStop(hop, way)) : [];
   const onward = [...(answer.disclosed ? recipientStops(answer) : countStops(answer)), ...hops];
-  if (record?.reason && !hops.length) return stop('warn', [title, badge('Went no further', 'warn')], reason(record.reason, record.detail), onward);
-  return stop('accent', [title, badge(first ? 'Took it' : 'Received it', 'accent')], onward.length ? '' : 'It reached no subscriber there.', onward);
+  if (onward.length > 0 || !record) return stop('accent', [title, badge(first ? 'Took it' : 'Received it', 'accent')], onward.length ? '' : 'It reached no subscriber there.', onward);
+  return outcomeStop([title], ofUndelivered(record), record.detail && `The node said: ${record.detail}.`);
 }
 
 /**
- * @param {{node: string, reason?: string}} hop
+ * @param {Child[]} title
+ * @param {Outcome} outcome
+ * @param {string} [more]
+ */
+const outcomeStop = (title, outcome, more) => stop(outcome.tone, [...title, outcomeBadge(outcome)], [outcome.why, more].filter(Boolean).join(' '));
+
+/**
+ * @param {Hop} hop
  * @param {Trace} way
  */
-function hopStop({ node, reason: cause }, way) {
-  if (cause) return stop('warn', [name(node), badge('Not forwarded', 'warn')], hopCauses.get(cause) ?? reason(cause));
-  const answer = way.answers.find((a) => a.node === node);
+function hopStop(hop, way) {
+  if (hop.reason) return outcomeStop([name(hop.node)], ofHop(hop));
+  const answer = way.answers.find(({ node }) => node === hop.node);
   if (answer) return nodeStop(answer, way, false);
-  return stop('warn', [name(node), badge('Forwarded', 'second'), ' ', badge('No answer', 'warn')], way.unanswered.find((a) => a.node === node)?.reason ?? '');
+  return stop('warn', [name(hop.node), outcomeBadge(ofHop(hop)), ' ', badge('No answer', 'warn')], way.unanswered.find(({ node }) => node === hop.node)?.reason ?? '');
 }
-
-/** @type {(outcome: string) => Tone} */
-const toneOf = (outcome) => (outcome === 'dropped' ? 'bad' : outcome === 'queued' ? 'warn' : 'good');
 
 /** @param {Answer} answer */
 function recipientStops({ records }) {
-  /** @type {(r: Recipient) => number} */
-  const rank = (r) => ['bad', 'warn', 'good'].indexOf(toneOf(r.outcome));
-  const all = (records ?? []).flatMap(({ recipients = [] }) => recipients).sort((a, b) => rank(a) - rank(b));
-  const stops = all.slice(0, mostRecipients).map((r) =>
-    stop(toneOf(r.outcome), [name(r.client || r.group || ''), r.user !== r.client && soft(`${r.user} `), badge(r.outcome, toneOf(r.outcome))],
-      r.outcome === 'queued' ? 'It waits for the subscriber to connect, or to have room.' : reason(r.reason)));
+  /** @param {{outcome: Outcome}} delivery */
+  const rank = ({ outcome }) => ['bad', 'warn', 'plain', 'good'].indexOf(outcome.tone);
+  const all = (records ?? []).flatMap(({ action, recipients = [] }) => recipients.map((to) => ({ to, outcome: ofRecipient(to), late: action === 'replay' })));
+  const stops = all.sort((a, b) => rank(a) - rank(b)).slice(0, mostRecipients).map(({ to, outcome, late }) =>
+    outcomeStop([name(to.client || to.group || ''), to.user !== to.client && soft(`${to.user} `)], outcome, late ? 'It subscribed later.' : ''));
   return all.length > mostRecipients ? [...stops, stop('plain', [soft(`and ${count(all.length - mostRecipients)} more`)], '')] : stops;
 }
 
 /** @param {Answer} answer */
 function countStops({ outcomes, member }) {
-  return Object.entries(outcomes ?? {}).map(([outcome, n]) =>
-    stop(toneOf(outcome), [name(plural(n, 'subscriber')), badge(outcome, toneOf(outcome))], `${member} does not disclose who.`));
+  return Object.entries(outcomes ?? {}).map(([outcome, n]) => outcomeStop([html('strong', {}, `${plural(n, 'subscriber')} `)], ofRecipient({ outcome }), `${member} does not disclose who.`));
 }

@@ -4,14 +4,19 @@ import { html, show } from '../lib/dom.js';
 import { bytes, clock, count, cut } from '../lib/format.js';
 import { Client, Refusal } from '../lib/mqtt.js';
 import { badge, card, code, empty, field, form, input, inset, notice, select, soft, table } from '../lib/parts.js';
+import { topicName } from '../lib/trail.js';
 
 /** @import { Message } from '../lib/mqtt.js' */
 /** @import { Me } from '../lib/types.js' */
 
 const keptMessages = 100;
 const shownBytes = 400; // of a payload
+const reconnectInterval = 1000; // milliseconds
 
-/** @param {Me} me */
+/**
+ * The subscription goes on while the returned element is not shown, until the user ends it.
+ * @param {Me} me
+ */
 export function tryOut(me) {
   /** @type {Client | undefined} */
   let client;
@@ -21,13 +26,15 @@ export function tryOut(me) {
   const password = html('input', { type: 'password', autocomplete: 'current-password' });
   const feed = html('div', { class: 'feed', tabindex: 0, 'aria-label': 'Messages heard' }), state = html('span');
   const subscribed = html('div', { role: 'status' }), published = html('div', { role: 'status' });
+  const unsubscribe = html('button', { type: 'button' }, 'Unsubscribe');
 
   function draw() {
     drawing = 0;
+    unsubscribe.hidden = !filter;
     show(state, filter && (client ? badge(`${count(total)} heard on ${cut(filter, 40)}`, 'good') : badge('Not connected', 'warn')));
     show(feed, heard.length
       ? table(heard, [
-        ['Message', (m) => [code(cut(m.topic, 160)), ' ', m.retain && badge('retained'), m.origin && badge(m.origin, 'second'), html('div', { class: 'soft' }, code(m.text))], 'text'],
+        ['Message', (m) => [topicName(m.topic), ' ', m.retain && badge('retained'), m.origin && badge(m.origin, 'second'), html('div', { class: 'soft' }, code(m.text))], 'text'],
         ['Time', (m) => soft(clock(m.at)), 'number']])
       : empty(filter ? 'Nothing has come yet' : 'Not subscribed', filter ? 'Publish to a topic that matches.' : 'The filter # hears every topic that does not start with $.'));
   }
@@ -87,17 +94,20 @@ export function tryOut(me) {
     return `Acknowledged at ${clock(Date.now())}.`;
   }));
 
+  unsubscribe.addEventListener('click', () => {
+    filter = '';
+    client?.close();
+    client = undefined;
+    subscribe.querySelector('input')?.focus();
+    draw();
+  });
+  subscribe.append(unsubscribe);
+  setInterval(() => filter && !client && attempt(subscribed, async () => ''), reconnectInterval);
+
   draw();
-  return {
-    element: html('div', { class: 'stack' },
-      me.needs_password && card('', inset(field(`Password of ${me.user}. MQTT has a login of its own, and the page cannot read the browser’s.`, password))),
-      html('div', { class: 'columns lopsided' },
-        card('Subscribe', [html('div', { class: 'inset stack' }, subscribe, subscribed), feed], state),
-        card('Publish', html('div', { class: 'inset stack' }, publish, published)))),
-    /** Subscribes again after the connection was lost. */
-    refresh() {
-      if (filter && !client) attempt(subscribed, async () => '');
-    },
-    close: () => client?.close(),
-  };
+  return html('div', { class: 'stack' },
+    me.needs_password && card('', inset(field(`Password of ${me.user}. MQTT has a login of its own, and the page cannot read the browser’s.`, password))),
+    html('div', { class: 'columns lopsided' },
+      card('Subscribe', [html('div', { class: 'inset stack' }, subscribe, subscribed), feed], state),
+      card('Publish', html('div', { class: 'inset stack' }, publish, published))));
 }
