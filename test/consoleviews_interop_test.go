@@ -62,7 +62,7 @@ func (p *page) visitViews(check func()) {
 		{"assets/pallet-1", "Created"},
 		{"retained", "dock/3/state"},
 		{"network", "cloud, Connected, erp, Not connected, connection refused, Linked networks, active"},
-		{"clients", "forklift 7, Left"},
+		{"clients", "forklift 7, Left, $bridge/cloud"},
 		{"clients/forklift%207", "dock/+/state, Subscribed, Messages to it"},
 		{"users", "ada, docker"},
 		{"users/roles", "orders/%u/#"},

@@ -32,6 +32,9 @@ func clientCommand() *cobra.Command {
 }
 
 func connectionOf(c node.Client) string {
+	if c.Connected && c.Remote == "" {
+		return c.Protocol
+	}
 	if c.Connected {
 		return c.Listener + " from " + c.Remote
 	}

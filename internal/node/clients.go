@@ -44,7 +44,10 @@ func clientOf(s broker.SessionInfo) Client {
 		Queued: s.Queued, QueuedBytes: s.QueuedBytes, InFlight: s.InFlight,
 	}
 	if s.Connected {
-		c.Listener, c.Remote, c.Protocol = s.Conn.Listener, s.Conn.Remote.String(), s.Protocol
+		c.Listener, c.Protocol = s.Conn.Listener, s.Protocol
+		if s.Conn.Remote.IsValid() { // A bridge or a webhook has no address.
+			c.Remote = s.Conn.Remote.String()
+		}
 	} else {
 		c.Left, c.LeftReason = s.Left, s.LeftCause
 	}

@@ -29,7 +29,7 @@ export const bansTab = (query) => ({
     if (items.length === 0) return empty('Nobody is banned', 'A ban disconnects a client id, a user or an address, and keeps it out.');
     return [table(items.map((ban) => ({ ...ban, ...subjectOf(ban) })), [
       ['Banned', ({ kind, name }) => [soft(`${kind} `), identifier(name)], 'text'],
-      ['Until', ({ until }) => (until ? time(until) : soft('It is lifted'))],
+      ['Until', ({ until }) => (until ? time(until) : soft('No end'))],
       ['Reason', ({ reason }) => reason, 'text'],
       ['', liftButton, 'number'],
     ], ({ kind, name }) => `${kind} ${name}`), pager('users', query, next, { subject: 'bans' })];

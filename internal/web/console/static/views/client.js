@@ -5,10 +5,10 @@ import { find, send } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { bytes, count, explainDeparture, plural } from '../lib/format.js';
 import { ofRecipient, outcomeBadge } from '../lib/outcomes.js';
-import { badge, card, code, empty, facts, heading, identifier, link, pager, soft, table, time } from '../lib/parts.js';
+import { badge, card, empty, facts, heading, identifier, link, pager, soft, table, time } from '../lib/parts.js';
 import { eventTable, newest, paced, sender, topicLink } from '../lib/trail.js';
 import { banButton } from './bans.js';
-import { adminsOnly, sessionBadges } from './clients.js';
+import { adminsOnly, connection, sessionBadges } from './clients.js';
 
 /** @import { AuditRecord, List, Session, ViewMaker } from '../lib/types.js' */
 
@@ -71,10 +71,11 @@ export function client({ me, subject: id, query }) {
 function sessionCard(session) {
   return card('Session', facts({
     User: identifier(session.user || 'anonymous'),
-    Connection: session.connected && [`MQTT ${session.protocol} on ${session.listener}, from `, code(session.remote ?? '')],
+    Connection: session.connected && connection(session),
+    Listener: session.listener,
     Left: session.left && [time(session.left), session.left_reason && `. ${explainDeparture(session.left_reason)}`],
     Queue: `${plural(session.queued, 'message')}, ${bytes(session.queued_bytes)}`,
-    Unacknowledged: `${count(session.in_flight)} of those`,
+    Unacknowledged: session.connected && `${count(session.in_flight)} of those`,
   }));
 }
 

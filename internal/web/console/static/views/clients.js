@@ -6,11 +6,12 @@ import { bytes, count, explainDeparture } from '../lib/format.js';
 import { badge, card, empty, field, heading, input, inset, link, pager, search, soft, table, time } from '../lib/parts.js';
 import { clientAndUser, eventTable, newest, paced, refusals, searchedSince, topicName } from '../lib/trail.js';
 
-/** @import { List, Session, ViewMaker } from '../lib/types.js' */
+/** @import { AuditRecord, List, Session, ViewMaker } from '../lib/types.js' */
 
 const pageSize = 50;
 const shownFilters = 3; // for each client
 const shownEvents = 10; // of each kind
+const readEvents = 500;
 
 /** @type {ViewMaker} */
 export function clients({ me, query }) {
@@ -18,11 +19,9 @@ export function clients({ me, query }) {
   if (!me.admin) return { parts: [top, adminsOnly('clients')] };
   const sessions = html('div'), lately = html('div', { class: 'stack' });
   const refreshLately = paced(async () => {
-    const terms = { search: query.search, since: searchedSince(), limit: shownEvents };
+    const terms = { search: query.search, since: searchedSince(), limit: readEvents };
     const [refused, left] = await Promise.all([newest({ ...terms, ...refusals }), newest({ ...terms, action: 'disconnect' })]);
-    show(lately,
-      !!refused?.items.length && card('Refused', eventTable(refused.items, true), soft('The latest of the last day')),
-      !!left?.items.length && card('Left', eventTable(left.items, true), soft('The latest of the last day')));
+    show(lately, latelyCard('Refused', refused), latelyCard('Left', left));
   });
   return {
     parts: [top, card('', inset(search('clients', [field('Client id or user contains', input('search', query.search))]))), html('div', { class: 'stack' }, sessions, lately)],
@@ -44,13 +43,26 @@ export const adminsOnly = (things) => card('', empty(`Only admins see the ${thin
 /** @param {Session} session */
 export const sessionBadges = ({ connected, persistent }) => [connected ? badge('Connected', 'good') : badge('Away', 'warn'), ' ', persistent && badge('Persistent')];
 
+/** @param {Session} session of a bridge or a webhook, if it has no address */
+export const connection = ({ protocol, remote }) => (remote ? `MQTT ${protocol} from ${remote}` : protocol);
+
+/**
+ * One client that keeps trying must not push the others out of the list.
+ * @param {string} title
+ * @param {List<AuditRecord> | undefined} list
+ */
+function latelyCard(title, list) {
+  const latest = [...Map.groupBy(list?.items ?? [], ({ client, action }) => `${action} ${client}`).values()].flatMap((alike) => alike.slice(0, 1));
+  return latest.length > 0 && card(title, eventTable(latest.slice(0, shownEvents), true), soft('The latest of each client'));
+}
+
 /** @param {Session[]} items */
 function sessionTable(items) {
   return table(items, [
     ['Client', clientAndUser, 'text'],
     ['Connection', (s) => [...sessionBadges(s),
-      html('div', {}, s.left ? soft('since ', time(s.left), s.left_reason && `. ${explainDeparture(s.left_reason)}`) : soft(`MQTT ${s.protocol} from ${s.remote}`))], 'text'],
-    ['Queued', (s) => [count(s.queued), s.queued > 0 && soft(` ${bytes(s.queued_bytes)}`)], 'number'],
+      html('div', {}, s.left ? soft('since ', time(s.left), s.left_reason && `. ${explainDeparture(s.left_reason)}`) : soft(connection(s)))], 'text'],
+    ['Queued', (s) => [count(s.queued), s.queued > 0 && soft(` (${bytes(s.queued_bytes)})`)], 'number'],
     ['In flight', (s) => count(s.in_flight), 'number'],
     ['Subscriptions', subscriptions, 'text'],
   ], (s) => s.client);

@@ -29,12 +29,13 @@ export function replicasCard({ replicas }) {
 export function outboundCard(kind, links, admin) {
   return links.length > 0 && card(`${kind}s`, table(links, [
     [kind, ({ name, url }) => [html(admin ? 'a' : 'strong', { href: admin && link('clients', `$${kind.toLowerCase()}/${name}`) }, name), html('div', { class: 'soft' }, code(url))], 'text'],
-    ['State', ({ connected, problem, since }) => [
-      connected ? badge('Connected', problem ? 'warn' : 'good') : badge('Not connected', problem ? 'bad' : 'plain'), soft(` for ${age(since)}`), cause(problem)], 'text'],
-    ['Backlog', ({ backlog, backlog_bytes }) => [count(backlog), backlog > 0 && soft(` ${bytes(backlog_bytes)}`)], 'number'],
+    ['State', ({ connected, problem, since, last_drop }) => [
+      connected ? badge('Connected', problem ? 'warn' : 'good') : badge('Not connected', problem ? 'bad' : 'plain'), soft(` for ${age(since)}`),
+      cause(problem), cause(last_drop && `The last drop was on ${last_drop}`)], 'text'],
+    ['Backlog', ({ backlog, backlog_bytes }) => [count(backlog), backlog > 0 && soft(` (${bytes(backlog_bytes)})`)], 'number'],
     ['Sent', ({ sent }) => count(sent), 'number'],
     ['Received', ({ received }) => kind === 'Bridge' && count(received), 'number'],
-    ['Dropped', ({ dropped, last_drop }) => [count(dropped), cause(last_drop)], 'text'],
+    ['Dropped', ({ dropped }) => count(dropped), 'number'],
   ], ({ name }) => name));
 }
 

@@ -28,7 +28,7 @@ export function overview({ me }) {
           figure('Messages in', rate(received.at(-1)?.value ?? 0), 'a second'),
           figure('Messages out', rate(sent.at(-1)?.value ?? 0), 'a second'),
           figure('Clients', count(status.clients), `${count(status.sessions - status.clients)} more away`),
-          figure('Waiting', count(status.queued), `queued or unacknowledged, ${bytes(status.queued_bytes)}`),
+          figure('Waiting', count(status.queued), `${bytes(status.queued_bytes)} in queues`),
           figure('Dropped', count(dropped), 'since the start', dropped ? 'warn' : undefined),
           figure('Peers', `${linked} of ${status.peers.length}`, 'linked', linked < status.peers.length ? 'warn' : undefined)),
         card('Messages a second',
