@@ -43,8 +43,8 @@ export const adminsOnly = (things) => card('', empty(`Only admins see the ${thin
 /** @param {Session} session */
 export const sessionBadges = ({ connected, persistent }) => [connected ? badge('Connected', 'good') : badge('Away', 'warn'), ' ', persistent && badge('Persistent')];
 
-/** @param {Session} session of a bridge or a webhook, if it has no address */
-export const connection = ({ protocol, remote }) => (remote ? `MQTT ${protocol} from ${remote}` : protocol);
+/** @param {Session} session whose protocol is a version of MQTT, or a name such as CoAP or webhook */
+export const connection = ({ protocol = '', remote }) => protocol.replace(/^\d/, 'MQTT $&') + (remote ? ` from ${remote}` : '');
 
 /**
  * One client that keeps trying must not push the others out of the list.
