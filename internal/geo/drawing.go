@@ -6,52 +6,54 @@ import (
 	"iter"
 	"math"
 
-	"github.com/golang/geo/s1"
 	"github.com/golang/geo/s2"
 )
 
 const (
 	circleVertices = 64
-	// longestStroke is the longest part of an edge that is drawn straight, although it follows a great circle.
-	longestStroke = 2 * s1.Degree
-	mostStrokes   = 2 * MaxVertices
 	// sketchVertices is the most that a large zone is drawn with, before long edges are divided.
 	sketchVertices = 2000
 )
 
-// Rings is the boundary as open rings of longitude and latitude, to be filled even-odd. Of a fence that was narrowed
-// it is that of the smallest shape, which holds the rest. A large zone is simplified.
-func (f *Fence) Rings() (rings [][][2]float64) {
+// closedLine runs around a polygon or one of its holes. Its last point is its first.
+type closedLine struct {
+	points []s2.Point
+	hole   bool
+}
+
+// Rings is the fence as open rings of longitude and latitude, to be filled by the nonzero rule: the ring of a hole runs
+// clockwise. A ring that crosses the antimeridian counts on past it, and is to be repeated every 360 degrees. One around
+// a pole is closed through latitude 90 or -90, and its edges that end there are not part of the boundary.
+//
+// Of a fence that was narrowed it is the smallest shape, which holds the rest. A large zone is simplified.
+func (f *Fence) Rings() [][][2]float64 {
 	if f == nil || f.Empty() {
 		return nil
 	}
-	if f = f.smallest(); f.kind != kindPolygons {
-		loop := s2.RegularLoop(f.bound.centre, min(f.reach(), math.Pi-longestStroke), circleVertices)
-		return [][][2]float64{lonLats(loop.Vertices())}
-	}
-	lines, strokes := f.sketch, 0
-	if lines == nil {
-		lines = f.lines()
-	}
-	for _, line := range lines {
-		var points []s2.Point
-		for i, to := range line[1:] {
-			parts := max(1, min(int(math.Ceil(float64(line[i].Distance(to)/longestStroke))), mostStrokes-strokes))
-			for part := range parts {
-				points = append(points, s2.Interpolate(float64(part)/float64(parts), line[i], to))
-			}
-			strokes += parts
+	var flat flattener
+	switch shape := f.smallest(); {
+	case shape.kind == kindPolygons:
+		lines := shape.sketch
+		if lines == nil {
+			lines = shape.lines()
 		}
-		rings = append(rings, lonLats(points))
+		for _, line := range lines {
+			flat.add(line, false)
+		}
+	case shape.reach() < math.Pi:
+		points := s2.RegularLoop(shape.bound.centre, shape.reach(), circleVertices).Vertices()
+		flat.add(closedLine{points: append(points, points[0])}, shape.reach() > math.Pi/2)
+	default:
+		flat.addRing(wholeWorld(), false)
 	}
-	return rings
+	return flat.rings
 }
 
 // lines are the closed rings of this shape.
-func (f *Fence) lines() (lines [][]s2.Point) {
+func (f *Fence) lines() (lines []closedLine) {
 	for _, g := range f.polygons {
 		for i := range g {
-			lines = append(lines, g[i].points)
+			lines = append(lines, closedLine{g[i].points, i > 0})
 		}
 	}
 	return lines
@@ -59,13 +61,13 @@ func (f *Fence) lines() (lines [][]s2.Point) {
 
 // simplified is the closed rings of a large zone, with ever less detail until they have at most sketchVertices.
 // A zone of only tiny islands, all of which vanish that way, is drawn as its outline.
-func (f *Fence) simplified() [][]s2.Point {
+func (f *Fence) simplified() []closedLine {
 	for detail := f.bound.radius / sketchVertices; ; detail *= math.Sqrt2 {
-		var lines [][]s2.Point
+		var lines []closedLine
 		vertices := 0
 		for _, line := range f.lines() {
-			if kept := thinned(line, detail); len(kept) > 3 {
-				lines, vertices = append(lines, kept), vertices+len(kept)
+			if kept := thinned(line.points, detail); len(kept) > 3 {
+				lines, vertices = append(lines, closedLine{kept, line.hole}), vertices+len(kept)
 			}
 		}
 		if vertices == 0 {
@@ -86,14 +88,6 @@ func thinned(line []s2.Point, distance float64) []s2.Point {
 		}
 	}
 	return append(kept, line[0])
-}
-
-func lonLats(points []s2.Point) [][2]float64 {
-	ring := make([][2]float64, len(points))
-	for i, p := range points {
-		ring[i][1], ring[i][0] = coordAt(p).degrees()
-	}
-	return ring
 }
 
 // Level is the only level that the fence holds, if it is an indoor one.

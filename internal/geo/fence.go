@@ -41,7 +41,7 @@ type Fence struct {
 	polygons    []polygon
 	shells      *ringTree    // of a zone
 	standIn     *Fence       // of a large zone: what is stored and sent in its place
-	sketch      [][]s2.Point // of a large zone: the closed rings that a map draws in its place
+	sketch      []closedLine // of a large zone: the closed rings that a map draws in its place
 }
 
 // Circle is the area within a distance of a place. Around an indoor place it holds only that level.

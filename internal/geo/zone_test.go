@@ -53,7 +53,7 @@ func TestALargeZoneAgreesWithItsPlainPolygons(t *testing.T) {
 			random, lines, inside := rand.New(rand.NewPCG(1, 2)), plain.lines(), 0
 			for i := range 1500 {
 				p := assert.Must(At(4*random.Float64()-2, 4*random.Float64()-2))
-				if line := lines[random.IntN(len(lines))]; i%3 > 0 { // on a vertex, or some metres from one
+				if line := lines[random.IntN(len(lines))].points; i%3 > 0 { // on a vertex, or some metres from one
 					lat, lon := coordAt(line[random.IntN(len(line))]).degrees()
 					p = assert.Must(At(lat+float64(i%3-1)*random.NormFloat64()*1e-4, lon))
 				}
