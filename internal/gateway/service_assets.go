@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
 	"github.com/waybill-broker/waybill/internal/auth"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
 )
 
@@ -50,6 +51,28 @@ func (p Page) readableOnly(who *auth.Principal, topicOf func(asset string) strin
 func (s *Service) ListAssets(who *auth.Principal, filter query.Filter, page Page) (query.List, error) {
 	filter.Holder, filter.OfferedTo = s.onLedger(filter.Holder), s.onLedger(filter.OfferedTo)
 	return s.newViewer(who).assets(s.ledger.Assets(filter, page.readableOnly(who, stateTopic)))
+}
+
+// AssetVersions returns the records of an asset's versions, oldest first.
+func (s *Service) AssetVersions(who *auth.Principal, id string, page Page) (query.List, error) {
+	if err := authorizeRead(who, id, stateTopic); err != nil {
+		return query.List{}, err
+	}
+	return s.newViewer(who).assets(s.ledger.AssetVersions(id, query.Page{After: page.After, Limit: page.Limit}))
+}
+
+// AssetStates returns the versions at which an asset's state changed, oldest first.
+func (s *Service) AssetStates(who *auth.Principal, id string, page Page) (query.StateChanges, error) {
+	if err := authorizeRead(who, id, stateTopic); err != nil {
+		return query.StateChanges{}, err
+	}
+	return s.ledger.AssetStates(id, query.Page{After: page.After, Limit: page.Limit})
+}
+
+// AssetClusters counts the assets inside a fence that the caller may read, in clusters of about spacing metres.
+func (s *Service) AssetClusters(who *auth.Principal, within *geo.Fence, spacing float64) (query.Clusters, error) {
+	mayRead := func(id string) bool { return who.CanRead(stateTopic(id)) }
+	return s.ledger.AssetClusters(query.ClusterQuery{Within: within, Spacing: spacing, Keep: mayRead})
 }
 
 // StateReceipt proves an asset's present state, or that there is no such asset. It waits until the block that proves

@@ -35,6 +35,11 @@ func (s *Service) Network() (client.Network, error) {
 	}, nil
 }
 
+// Model returns one revision of a type's model, or with 0 the latest.
+func (s *Service) Model(assetType string, revision uint64) (op.ModelInfo, error) {
+	return s.ledger.Model(assetType, revision)
+}
+
 // servicesOf lists the services that the actors provide, sorted by name.
 func servicesOf(actors []op.ActorInfo) []op.Service {
 	providers := map[op.Addressee][]op.Actor{}

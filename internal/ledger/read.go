@@ -57,6 +57,21 @@ func (l *Ledger) Assets(f query.Filter, p query.Page) (query.List, error) {
 	return state.Read(l.state, func(v state.View) (query.List, error) { return query.Assets(v, f, p) })
 }
 
+// AssetVersions lists the records of an asset's versions, oldest first.
+func (l *Ledger) AssetVersions(id string, p query.Page) (query.List, error) {
+	return state.Read(l.state, func(v state.View) (query.List, error) { return query.Versions(v, id, p) })
+}
+
+// AssetStates lists the versions at which an asset's state changed, oldest first.
+func (l *Ledger) AssetStates(id string, p query.Page) (query.StateChanges, error) {
+	return state.Read(l.state, func(v state.View) (query.StateChanges, error) { return query.States(v, id, p) })
+}
+
+// AssetClusters counts the assets in an area, in clusters.
+func (l *Ledger) AssetClusters(q query.ClusterQuery) (query.Clusters, error) {
+	return state.Read(l.state, func(v state.View) (query.Clusters, error) { return query.AssetClusters(v, q), nil })
+}
+
 // OpenAsks lists in order the events that still ask exactly this addressee to act, or anyone if it is empty.
 func (l *Ledger) OpenAsks(to op.Addressee, after uint64, limit int) ([]query.Record, error) {
 	return state.Read(l.state, func(v state.View) ([]query.Record, error) { return query.OpenAsks(v, to, after, limit), nil })
@@ -75,6 +90,11 @@ func (l *Ledger) Actor(actor op.Actor) (op.ActorInfo, error) {
 // Models lists the latest revision of each model.
 func (l *Ledger) Models() ([]op.ModelInfo, error) {
 	return state.Read(l.state, func(v state.View) ([]op.ModelInfo, error) { return query.Models(v), nil })
+}
+
+// Model finds one revision of a type's model, or with 0 the latest.
+func (l *Ledger) Model(assetType string, revision uint64) (op.ModelInfo, error) {
+	return state.Read(l.state, func(v state.View) (op.ModelInfo, error) { return query.Model(v, assetType, revision) })
 }
 
 // Anchors lists at most limit of a node's anchors, in order, from the one after a place.

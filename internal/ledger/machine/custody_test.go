@@ -12,6 +12,7 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 	"github.com/waybill-broker/waybill/internal/assert"
+	"github.com/waybill-broker/waybill/internal/geo"
 	"github.com/waybill-broker/waybill/internal/ledger/machine"
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 	"github.com/waybill-broker/waybill/internal/ledger/query"
@@ -226,11 +227,23 @@ func TestEventsOfTheFirstReleaseAreIndexedWhenTheStoreOpens(t *testing.T) {
 	}
 	accepts := c.events(query.EventFilter{Op: op.Accept})
 	assert.Equal(t, len(accepts) > 0, true)
+	everywhere := assert.Must(geo.Circle(assert.Must(geo.At(0, 0)).OnLevel(0), geo.MaxRadius))
+	onLevel0 := func() []query.Record {
+		return read(c, func(v state.View) (query.List, error) {
+			return query.Assets(v, query.Filter{Within: everywhere}, query.Page{})
+		}).Items
+	}
+	placed := entry(op.Create, "placed", `{"location":"here"}`)
+	placed.Location = &op.Location{}
+	c.do("n1", placed)
+	located := onLevel0()
+	assert.Equal(t, len(located), 1)
 
 	// The first release wrote none of these rows.
 	b := assert.Must(c.Apply(machine.Block{Height: c.Head().Height + 1, Time: c.now}))
 	b.Delete(row.Indexed.Key())
 	prefixes := []row.Key{row.OpEvents.Key(), state.ByClosed.Term("true").Key(), state.ByClosed.Term("false").Key(), state.ByMember.Term("m1").Key()}
+	prefixes = append(prefixes, state.LevelTerm(0).Key())
 	for _, prefix := range prefixes {
 		b.Drop(prefix, prefix.Text("\xff"))
 	}
@@ -239,5 +252,6 @@ func TestEventsOfTheFirstReleaseAreIndexedWhenTheStoreOpens(t *testing.T) {
 
 	c.crash()
 	assert.DeepEqual(t, c.events(query.EventFilter{Op: op.Accept}), accepts)
+	assert.DeepEqual(t, onLevel0(), located)
 	c.checkContainment(t)
 }

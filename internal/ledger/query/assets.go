@@ -129,7 +129,7 @@ func (f Filter) sources(v state.View) (sources []source, err error) {
 		holderFacet = state.ByMember
 	}
 	if f.Closed != nil {
-		sources = append(sources, listed(v, state.ByClosed.Term(strconv.FormatBool(*f.Closed)).Key()))
+		sources = append(sources, openOrClosed(v, *f.Closed))
 	}
 	if f.Parent != "" {
 		if err := op.CheckID(f.Parent); err != nil {
@@ -148,7 +148,7 @@ func (f Filter) sources(v state.View) (sources []source, err error) {
 		sources = append(sources, listed(v, state.ByData.Term(state.Field(path, text)).Key(), state.Wide.Term("").Key()))
 	}
 	if f.Within != nil {
-		sources = append(sources, around(v, f.Within))
+		sources = append(sources, around(v, f.Within)...)
 	}
 	if f.Hash != "" {
 		var hash op.Hash
@@ -162,6 +162,10 @@ func (f Filter) sources(v state.View) (sources []source, err error) {
 		sources = append(sources, listed(v, row.Assets.Key()))
 	}
 	return sources, nil
+}
+
+func openOrClosed(v state.View, closed bool) source {
+	return listed(v, state.ByClosed.Term(strconv.FormatBool(closed)).Key())
 }
 
 // maxReadAhead is the most ids that one scan of an index takes.

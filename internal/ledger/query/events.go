@@ -18,8 +18,9 @@ type Span struct{ Since, Until op.Time }
 
 // EventFilter picks events. What is empty picks all.
 type EventFilter struct {
-	Asset, Type string
-	Op          op.Name
+	Asset, Type  string
+	Op           op.Name
+	AfterVersion uint64 // counts only with an Asset
 	Span
 }
 
@@ -50,7 +51,7 @@ func Events(v state.View, f EventFilter, page Page) (List, error) {
 			return List{}, nil //nolint:nilerr // An asset that is yet to be created has no events so far.
 		}
 		seen := count(last.Version, func(version uint64) bool { return seqOf(v, f.Asset, version) <= after })
-		v.Scan(row.Versions.Key().Name(f.Asset), row.Key{}.Number(seen+1), func(_, seq []byte) bool {
+		v.Scan(row.Versions.Key().Name(f.Asset), row.Key{}.Number(max(seen, min(f.AfterVersion, last.Version))+1), func(_, seq []byte) bool {
 			return offer(row.GetRecord(v, row.Number(seq)))
 		})
 	case f.Op != "" || f.Type != "":

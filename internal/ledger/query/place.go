@@ -15,13 +15,18 @@ import (
 // Place is where a record's asset is, or nil if it has no location.
 func Place(r *Record) *geo.Place { return state.PlaceOf(r.Location) }
 
-// around is the source of the assets in the cells that hold a fence. Some of them are outside the fence itself.
-func around(v state.View, fence *geo.Fence) source {
+// around is the sources of the assets in the cells that hold a fence, and on its level. Some of those are outside the
+// fence itself.
+func around(v state.View, fence *geo.Fence) []source {
 	var lists []row.Key
 	for _, cell := range fence.Cover() {
 		lists = append(lists, state.CellTerm(cell).Key())
 	}
-	return listed(v, lists...)
+	sources := []source{listed(v, lists...)}
+	if level, indoor := fence.Level(); indoor {
+		sources = append(sources, listed(v, state.LevelTerm(level).Key()))
+	}
+	return sources
 }
 
 // Locate resolves the JSON value of an op's location: a string in any form that the atlas reads, or an object.

@@ -31,6 +31,20 @@ func Models(v state.View) []op.ModelInfo {
 	return all[op.ModelInfo](v, row.Models.Key(), func(rest []byte) bool { return row.Number(rest[len(rest)-8:]) == 0 })
 }
 
+// Model finds one revision of a type's model, or with 0 the latest.
+func Model(v state.View, assetType string, revision uint64) (op.ModelInfo, error) {
+	if err := op.CheckLabel("a type", assetType); err != nil {
+		return op.ModelInfo{}, err
+	}
+	if info := row.GetJSON[op.ModelInfo](v, row.Models.Key().Name(assetType).Number(revision)); info != nil {
+		return *info, nil
+	}
+	if revision == 0 {
+		return op.ModelInfo{}, op.Refuse(op.NotFound, "the type %s has no model", canon.Quote(assetType))
+	}
+	return op.ModelInfo{}, op.Refuse(op.NotFound, "the type %s has no model of revision %d", canon.Quote(assetType), revision)
+}
+
 // Anchors lists at most limit of a node's anchors, in order, from the one after a place.
 func Anchors(v state.View, node string, after op.Anchor, limit int) (list []op.Anchored) {
 	prefix := row.Anchors.Key().Name(node)

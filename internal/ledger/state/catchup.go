@@ -1,7 +1,7 @@
 package state
 
-// The first release did not index assets by their holder's member or by whether they are closed, nor events by their op.
-// This file adds the events that it committed to those indexes.
+// The first release did not index assets by their holder's member, by their level or by whether they are closed, nor
+// events by their op. This file adds the events that it committed to those indexes.
 
 import (
 	"github.com/waybill-broker/waybill/client/op"
@@ -40,6 +40,9 @@ func (s *Store) catchUpIndexes() error {
 func (b *Batch) catchUp(r *row.Record) {
 	name := r.Op()
 	b.write(opKey(name, r.Seq), []byte{})
+	if r.Location != nil && row.Number(b.Get(row.Assets.Key().Text(r.Asset))) == r.Seq {
+		b.moveTerms(r.Asset, nil, []Term{LevelTerm(r.Location.Level)})
+	}
 	if name != op.Create && name != op.Close && !row.HandsOver(name) {
 		return
 	}

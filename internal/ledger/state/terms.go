@@ -37,6 +37,7 @@ const (
 	ByOffered Facet = 'o'
 	ByData    Facet = 'd' // its value is a Field
 	ByCell    Facet = 'c' // see CellTerm
+	ByLevel   Facet = 'l' // see LevelTerm
 	Wide      Facet = 'w' // its value is empty
 )
 

@@ -52,9 +52,11 @@ func parseEventQuery(r *http.Request, asset string) (eventQuery, error) {
 
 func (h *handlers) getHistory(w http.ResponseWriter, r *http.Request, caller *call.Caller) error {
 	q, err := parseEventQuery(r, r.PathValue("id"))
-	if err != nil {
+	afterVersion, versionErr := countParam(r, "after_version")
+	if err := cmp.Or(err, versionErr); err != nil {
 		return err
 	}
+	q.filter.AfterVersion = afterVersion
 	return h.eventList().serve(w, r, q.page, func(page gateway.Page) (query.List, error) {
 		return h.service.History(caller.Principal, q.filter, page)
 	})

@@ -93,17 +93,7 @@ paths:
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/after"
       responses:
-        "200":
-          description: One page
-          content:
-            text/csv: {schema: {type: string}}
-            application/json:
-              schema:
-                type: object
-                required: [items, next]
-                properties:
-                  items: {type: array, items: {$ref: "#/components/schemas/Asset"}}
-                  next: {$ref: "#/components/schemas/Next"}
+        "200": {$ref: "#/components/responses/Assets"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/assets/{id}:
     get:
@@ -125,6 +115,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/id"
         - {name: type, in: query, schema: {type: string}}
+        - {name: after_version, in: query, description: Only the events that made later versions, schema: {type: integer, minimum: 0}}
         - $ref: "#/components/parameters/op"
         - $ref: "#/components/parameters/format"
         - $ref: "#/components/parameters/since"
@@ -133,6 +124,73 @@ paths:
         - $ref: "#/components/parameters/after"
       responses:
         "200": {$ref: "#/components/responses/Events"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/assets/{id}/versions:
+    get:
+      operationId: listVersions
+      tags: [assets]
+      summary: An asset as it was at each version, oldest first
+      description: It needs the right to read $asset/ID/state. Versions that this node has pruned are left out.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/afterVersion"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/format"
+      responses:
+        "200": {$ref: "#/components/responses/Assets"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/assets/{id}/states:
+    get:
+      operationId: listStates
+      tags: [assets]
+      summary: The versions at which an asset entered a state, oldest first
+      description: It needs the right to read $asset/ID/state.
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/afterVersion"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [version, time, state]
+                      properties:
+                        version: {type: integer}
+                        time: {$ref: "#/components/schemas/Time"}
+                        state: {type: string}
+                        gap: {type: boolean, description: "The version before has been pruned, so the asset may have entered the state earlier"}
+                  next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/map/assets:
+    get:
+      operationId: getAssetClusters
+      tags: [assets]
+      summary: The assets in an area, counted in clusters for a map
+      description: Those whose $asset/ID/state the caller may not read are left out.
+      parameters:
+        - {name: within, in: query, required: true, description: A fence. One on an indoor map holds only its level., schema: {type: string}}
+        - {name: spacing, in: query, required: true, description: About how many metres wide a cluster may be, schema: {type: number}}
+      responses:
+        "200":
+          description: At most 20,000 open assets, and as many closed ones
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [open, closed, truncated]
+                properties:
+                  open: {type: array, items: {$ref: "#/components/schemas/Cluster"}}
+                  closed: {type: array, items: {$ref: "#/components/schemas/Cluster"}}
+                  truncated: {type: boolean, description: A smaller area may show more}
         default: {$ref: "#/components/responses/Problem"}
   /v1/assets/{id}/receipt:
     get:
@@ -180,6 +238,7 @@ components:
       in: query
       description: CSV is the whole list. With a limit it is one page, and the header Waybill-Next holds the next value of after.
       schema: {type: string, enum: [json, csv], default: json}
+    afterVersion: {name: after, in: query, description: Start after this version, schema: {type: integer, minimum: 0}}
     version: {name: version, in: query, schema: {type: integer, minimum: 1}}
     wait: {name: wait, in: query, description: How long to wait; at most 5m, schema: {type: string, default: 10s}}
   responses:
@@ -190,6 +249,17 @@ components:
       description: The op is on this node's disk, and commits once there is a quorum
       headers: {Location: {description: Where to ask for its result, schema: {type: string}}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}
+    Assets:
+      description: One page
+      content:
+        text/csv: {schema: {type: string}}
+        application/json:
+          schema:
+            type: object
+            required: [items, next]
+            properties:
+              items: {type: array, items: {$ref: "#/components/schemas/Asset"}}
+              next: {$ref: "#/components/schemas/Next"}
     Events:
       description: One page
       content:
@@ -270,6 +340,15 @@ components:
       type: [object, "null"]
       required: [lat, lon]
       properties: {lat: {type: number}, lon: {type: number}, level: {type: integer}}
+    Cluster:
+      type: object
+      required: [asset, count, lat, lon, radius]
+      properties:
+        asset: {type: string, description: The lowest id. The cluster is at this asset's location.}
+        count: {type: integer}
+        lat: {type: number}
+        lon: {type: number}
+        radius: {type: number, description: Metres to the farthest of its assets}
     Asset:
       type: object
       required: [asset, type, version, state, closed, holder, data, location, offer, lease, pending, created, updated]

@@ -45,6 +45,16 @@ paths:
       parameters: *actor
       responses: *changed
   /v1/models/{type}:
+    get:
+      operationId: getModel
+      tags: [network]
+      summary: The model of a type, or an earlier revision of it
+      parameters:
+        - {name: type, in: path, required: true, schema: {type: string}}
+        - {name: revision, in: query, description: "As in an asset's model; the latest by default", schema: {type: integer, minimum: 0}}
+      responses:
+        "200": {description: The model with its member and revision, content: {application/json: {schema: {$ref: "#/components/schemas/Model"}}}}
+        default: {$ref: "#/components/responses/Problem"}
     put:
       operationId: putModel
       tags: [network]
