@@ -2,7 +2,12 @@ package broker
 
 // This file lists what a map of the node shows.
 
-import "github.com/waybill-broker/waybill/internal/geo"
+import (
+	"cmp"
+
+	"github.com/waybill-broker/waybill/internal/broker/retain"
+	"github.com/waybill-broker/waybill/internal/geo"
+)
 
 // maxPlaces is how many sessions, subscriptions and messages Places looks at, which bounds its time under the lock.
 const maxPlaces = 200_000
@@ -10,14 +15,16 @@ const maxPlaces = 200_000
 // Places says where this node's clients and fences are, in no order. Locations are private: show it to admins only.
 type Places struct {
 	Clients       []ClientPlace
-	Subscriptions []NamedFence // by client id
-	Retained      []NamedFence // by topic
+	Subscriptions []NamedFence     // by user, or by client id without one
+	Retained      []NamedFence     // by topic
+	Shared        []retain.Located // where the retained messages of other nodes were sent from
 	Truncated     bool
 }
 
 // ClientPlace is the location of a session, or of one of several devices behind a session.
 type ClientPlace struct {
 	Client    string
+	User      string
 	Device    string // "" for the session itself
 	Connected bool
 	Place     *geo.Place
@@ -40,13 +47,13 @@ func (b *Broker) Places() (places Places) {
 	b.runner.Run(func(tx *Txn) {
 		for s := range b.sessions.All() {
 			if s.Place != nil && !isRemainder(s) && hasRoom() {
-				places.Clients = append(places.Clients, ClientPlace{s.Client.ID, "", s.Online(), s.Place})
+				places.Clients = append(places.Clients, ClientPlace{s.Client.ID, s.Client.User, "", s.Online(), s.Place})
 			}
 			for device, place := range b.geo.Devices(s, tx.Now) {
 				if !hasRoom() {
 					return
 				}
-				places.Clients = append(places.Clients, ClientPlace{s.Client.ID, device, s.Online(), place})
+				places.Clients = append(places.Clients, ClientPlace{s.Client.ID, s.Client.User, device, s.Online(), place})
 			}
 		}
 		for m := range b.retained.Fenced() {
@@ -63,9 +70,15 @@ func (b *Broker) Places() (places Places) {
 					return
 				}
 				if sub.Interest.Fence != nil && !isRemainder(s) {
-					places.Subscriptions = append(places.Subscriptions, NamedFence{s.Client.ID, sub.Interest.Fence})
+					places.Subscriptions = append(places.Subscriptions, NamedFence{cmp.Or(s.Client.User, s.Client.ID), sub.Interest.Fence})
 				}
 			}
+		}
+		for located := range b.retained.Located(tx.Now) {
+			if !hasRoom() {
+				return
+			}
+			places.Shared = append(places.Shared, located)
 		}
 	})
 	return places

@@ -37,10 +37,11 @@ type item struct {
 	expires  mqtt.Millis
 	deletion bool
 	fenced   *geo.Entry[*mqtt.Message] // if it has a fence
+	located  *Located                  // if a map shows where it was sent from
 }
 
 func (it *item) size() int64 {
-	return int64(itemOverhead + len(it.topic) + len(it.encoded) + it.fenceSize())
+	return int64(itemOverhead + len(it.topic) + len(it.encoded) + it.fenceSize() + it.locatedSize())
 }
 
 func (it *item) expired(now mqtt.Millis) bool { return it.expires != 0 && now >= it.expires }
@@ -49,6 +50,7 @@ func (it *item) expired(now mqtt.Millis) bool { return it.expires != 0 && now >=
 type Set struct {
 	tree      *btree.BTreeG[item]
 	fenced    geo.Index[*mqtt.Message]
+	located   map[*Located]struct{}
 	durable   bool
 	limit     int64
 	bytes     int64
@@ -60,7 +62,7 @@ type Set struct {
 
 // InMemory makes a Set that is not stored, and is full at limit bytes.
 func InMemory(limit int64) *Set {
-	return &Set{limit: limit, tree: btree.NewG(treeDegree, func(a, b item) bool { return a.topic < b.topic })}
+	return &Set{limit: limit, located: map[*Located]struct{}{}, tree: btree.NewG(treeDegree, func(a, b item) bool { return a.topic < b.topic })}
 }
 
 // Open reads the stored messages. The set is full at limit bytes.
@@ -135,6 +137,7 @@ func (s *Set) Put(batch *store.Batch, m *mqtt.Message, now mqtt.Millis) {
 func (s *Set) insert(m *mqtt.Message, encoded []byte, user string) {
 	it := item{topic: strings.Clone(m.Topic), encoded: encoded, user: user, stamp: m.Stamp, expires: m.Expires, deletion: len(m.Payload) == 0}
 	s.addToGeoIndex(&it, m)
+	s.addToLocated(&it, m)
 	if old, found := s.tree.ReplaceOrInsert(it); found {
 		s.count(&old, -1)
 	}
@@ -157,6 +160,9 @@ func (s *Set) count(it *item, sign int) {
 	}
 	if sign < 0 && it.fenced != nil {
 		s.fenced.Remove(it.fenced)
+	}
+	if sign < 0 && it.located != nil {
+		delete(s.located, it.located)
 	}
 }
 

@@ -34,6 +34,7 @@ type station struct {
 	state   string // that its work leads to
 	leaves  string // the location of the order afterwards; at, if ""
 	next    op.Body
+	begin   func(d *device)                            // once it is connected; may be nil
 	rest    func(ctx context.Context, d *device) error // before the next order; may be nil
 	warned  func(warning []byte)                       // set if it listens for hazards
 }
@@ -79,6 +80,9 @@ func (f *factory) staff(ctx context.Context, s station) error {
 	d, err := f.connect(ctx, s.member, s.name, s.at, filter)
 	if err != nil {
 		return err
+	}
+	if s.begin != nil {
+		s.begin(d)
 	}
 	if s.warned != nil {
 		d.mqtt.Subscribe(hazards, 1, func(_ paho.Client, m paho.Message) { s.warned(m.Payload()) })

@@ -78,13 +78,16 @@ func (f *factory) truck() station {
 						return err
 					}
 				}
-				if err := travel(ctx, start, end, time.Second, d.report); err != nil {
+				if err := travel(ctx, start, end, time.Second, d.tracker("on the road")); err != nil {
 					return err
 				}
 			}
 			return nil
 		},
-		rest: func(ctx context.Context, d *device) error { return travel(ctx, to, from, time.Second, d.report) },
+		begin: func(d *device) { d.sharePosition("waiting") },
+		rest: func(ctx context.Context, d *device) error {
+			return travel(ctx, to, from, time.Second, d.tracker("empty"))
+		},
 		warned: func(payload []byte) {
 			if f.tally(&f.summary.WarnedNear) == 1 {
 				f.say("The truck drives into a fenced warning, %q. The haulier's van, parked 2 km away, is not told.", payload)
@@ -93,19 +96,37 @@ func (f *factory) truck() station {
 	}
 }
 
-func (d *device) report(p point) { d.locate(p.String()) }
+// tracker returns the function through which a vehicle reports its positions. It shares every fifth with the other members.
+func (d *device) tracker(status string) func(point) {
+	reports := 0
+	return func(p point) {
+		d.locate(p.String())
+		reports++
+		if reports%5 == 0 {
+			d.sharePosition(status)
+		}
+	}
+}
+
+// sharePosition publishes a retained message. That carries the vehicle's location to the other nodes, whose maps show it.
+func (d *device) sharePosition(status string) { d.mqtt.Publish("fleet/"+d.name, 0, true, status) }
 
 const hazards = "hazard/#"
 
-// warn leaves a retained warning on the truck's road, for whoever comes near.
+// warn has the haulier leave a retained warning on the truck's road, for whoever comes near.
 func (f *factory) warn(ctx context.Context) error {
 	spot := f.sites[paintshop].at.towards(f.sites[carmaker].at, 0.5)
-	sensor, err := f.connect(ctx, carmaker, "road-sensor", spot.String())
+	sensor, err := f.connect(ctx, carmaker, "road-sensor", "")
 	if err != nil {
 		return err
 	}
 	sensor.publish("$geo/in/zone:ring-road/hazard/ice", "ice") // There is no such zone: a refusal, to be traced.
-	sensor.mqtt.Publish("$geo/in/near:500/hazard/ice", 1, true, "ice on the bridge")
+
+	patrol, err := f.connect(ctx, haulier, "patrol", spot.String())
+	if err != nil {
+		return err
+	}
+	patrol.mqtt.Publish("$geo/in/near:500/hazard/ice", 1, true, "ice on the bridge")
 
 	van, err := f.connect(ctx, haulier, "van", f.sites[haulier].at.String(), hazards)
 	for err == nil {

@@ -48,7 +48,7 @@ paths:
         - {name: within, in: query, description: Only what meets this fence, schema: {type: string}}
       responses:
         "200":
-          description: At most 500 clients, and 200 shapes of each kind
+          description: At most 500 clients, 500 shared places, and 200 shapes of each kind
           content:
             application/json:
               schema:
@@ -69,7 +69,13 @@ paths:
                     type: array
                     items:
                       type: object
-                      properties: {client: {type: string}, device: {type: string, description: One of several behind the client}, connected: {type: boolean}, lat: {type: number}, lon: {type: number}, level: {type: integer}}
+                      properties: {client: {type: string}, user: {type: string}, device: {type: string, description: One of several behind the client}, connected: {type: boolean}, lat: {type: number}, lon: {type: number}, level: {type: integer}}
+                  shared:
+                    description: For an admin, the places from which other nodes' retained messages were sent, each under its first topic
+                    type: array
+                    items:
+                      type: object
+                      properties: {topic: {type: string}, origin: {type: string}, lat: {type: number}, lon: {type: number}, level: {type: integer}}
                   truncated: {type: boolean, description: A smaller area would show more}
         default: {$ref: "#/components/responses/Problem"}
 components:
@@ -82,6 +88,8 @@ components:
           name: {type: string}
           level: {type: integer}
           rings:
-            description: Open rings of longitude and latitude, to be filled even-odd
+            description: >-
+              Open rings of longitude and latitude, to be filled by the nonzero rule. Longitudes count on past 180 and repeat
+              every 360 degrees. A ring around a pole is closed through latitude 90 or -90.
             type: array
             items: {type: array, items: {type: array, items: {type: number}}}
