@@ -38,9 +38,12 @@ func TestInteropConsoleShowsTheDemo(t *testing.T) {
 
 	b.follow("Map")
 	b.await("document.querySelectorAll('.map .area.shape').length === 4 && !!document.querySelector('.map .bad.shape')")
+	b.await("['fleet/truck', 'hazard/ice'].every((name) => %s.includes(name))", textsOf(".map title"))
+	const truck = `document.querySelector('[data-key="topic fleet/truck"] .mark').getAttribute('transform')`
+	b.await("%s !== %q", truck, b.eval(truck))
 	b.await("location.hash.includes('across=')")
 	before := b.eval("location.hash")
-	b.do(chromedp.Focus(".map > svg"), chromedp.KeyEvent("+"+kb.ArrowLeft))
+	b.do(chromedp.Focus(".map .surface"), chromedp.KeyEvent("+"+kb.ArrowLeft))
 	b.await("location.hash !== %q", before)
 	b.open("http://" + host + "/#/map?map=hall")
 	b.sees("racks", "robot2", "Grid")
@@ -58,7 +61,7 @@ func TestInteropConsoleShowsTheDemo(t *testing.T) {
 	b.follow("Assets")
 	b.enter("prefix", "order-1\r")
 	b.follow("order-1")
-	b.sees("ran out, so it is on offer again", "held by haulier/truck", "Confirmed", "approved · closed")
+	b.sees("ran out, so it is on offer again", "→ haulier/truck", "Confirmed", "approved · closed")
 	b.await("document.querySelector('.diagram .current text').textContent === 'approved'")
 	var files []string
 	for _, name := range []string{"order-1.receipt.json", "genesis.json"} {

@@ -125,8 +125,9 @@
  * @property {Model[]} models
  *
  * @typedef {{name: string, member: string, mesh: string, follower: boolean, power: number}} NetworkNode
- * @typedef {{type: string, revision: number, initial?: string, transitions?: Transition[]}} Model
- * @typedef {{from: string, to: string, by?: string | string[], confirm_by?: string}} Transition
+ * @typedef {{type: string, revision: number, initial?: string, transitions?: Transition[], custody?: Handover[]}} Model
+ * @typedef {{from: string, to: string, by?: string | string[], holder?: string, confirm_by?: string}} Transition
+ * @typedef {{to: string | string[], state?: string, sets?: string}} Handover
  *
  * @typedef {object} Asset
  * @property {string} asset
@@ -139,7 +140,7 @@
  * @property {Place | null} location
  * @property {{to: string[]} | null} offer
  * @property {{expires: string} | null} lease
- * @property {{confirm_by: string, state?: string} | null} pending
+ * @property {{confirm_by: string, state?: string, data?: unknown} | null} pending
  * @property {string} created
  * @property {string} updated
  * @property {number} [model]
@@ -152,7 +153,7 @@
  * @property {Record<string, Private>} [files]
  * @property {Record<string, string>} [aliases] actors by alias
  *
- * @typedef {{readers?: string[], value?: unknown, missing?: boolean, erased?: boolean, size?: number}} Private
+ * @typedef {{readers?: string[], value?: unknown, missing?: boolean, erased?: boolean, size?: number, seq?: number}} Private
  *
  * @typedef {object} AssetEvent
  * @property {number} version
@@ -165,22 +166,7 @@
  * @property {Record<string, string>} [aliases]
  */
 
-/**
- * @typedef {{lat: number, lon: number, level?: number}} Place
- * @typedef {{name: string, rings: [lon: number, lat: number][][], level?: number}} Shape
- * @typedef {Place & {name: string, rotation: number}} IndoorMap
- *
- * @typedef {object} Survey
- * @property {string} tiles
- * @property {string} attribution
- * @property {IndoorMap[]} maps
- * @property {Shape[]} areas
- * @property {Shape[]} zones
- * @property {Shape[]} subscription_fences
- * @property {Shape[]} message_fences
- * @property {(Place & {client: string, device?: string, connected: boolean})[]} clients
- * @property {boolean} truncated
- */
+/** @typedef {{lat: number, lon: number, level?: number}} Place */
 
 /**
  * @typedef {object} AuditRecord

@@ -1,7 +1,8 @@
 // The part of a plane that is on the screen, and the ways to move it: drag, wheel, pinch and keys.
 
-import { equator } from './plane.js';
+import { distance, equator, outdoors, wrap } from './plane.js';
 
+/** @import { Place } from '../lib/types.js' */
 /** @import { Plane, Point } from './plane.js' */
 
 const nearest = 3; // metres across the view
@@ -14,7 +15,7 @@ export class Camera {
   scale = 1; // pixels in one unit of the plane
 
   /**
-   * @param {SVGSVGElement} element
+   * @param {HTMLElement} element
    * @param {Plane} plane
    * @param {() => void} onMove
    */
@@ -35,6 +36,29 @@ export class Camera {
   /** Metres in one pixel, at the centre. */
   get resolution() { return this.plane.metres(this.centre) / this.scale; }
 
+  /** The places at the corners of the view. */
+  get corners() {
+    const [x, y] = this.centre, dx = this.width / 2 / this.scale, dy = this.height / 2 / this.scale;
+    return [-dx, dx].flatMap((right) => [-dy, dy].map((down) => this.plane.place([x + right, y + down])));
+  }
+
+  /** Metres from the centre within which all of the view lies. */
+  get reach() {
+    // Once over half of the world is in view, the farthest place need not be a corner.
+    if (this.plane === outdoors && this.width > this.scale / 2) return equator / 2;
+    const centre = this.plane.place(this.centre);
+    return Math.max(...this.corners.map((corner) => distance(centre, corner)));
+  }
+
+  /**
+   * A place on the plane, on the side of the antimeridian that is nearest to the view.
+   * @param {Place} place
+   */
+  point({ lat, lon }) {
+    const middle = this.plane.place(this.centre).lon;
+    return this.plane.point({ lat, lon: middle + wrap(lon - middle) });
+  }
+
   /**
    * @param {Point} point
    * @returns {Point}
@@ -46,9 +70,8 @@ export class Camera {
    * @param {number} across metres, from the left edge to the right
    */
   look(centre, across) {
-    const reach = equator / this.plane.metres([0.5, 0.5]); // of the whole world, in units
-    this.centre = /** @type {Point} */ (centre.map((v) => Math.max(reach > 1 ? -reach : 0, Math.min(reach, v))));
-    this.scale = Math.max(Math.min(this.width, this.height) / reach, (this.width * this.plane.metres(this.centre)) / Math.max(nearest, across));
+    this.centre = this.plane.confine(centre);
+    this.scale = Math.max(this.width / this.plane.widest, (this.width * this.plane.metres(this.centre)) / Math.max(nearest, across));
     this.onMove();
   }
 
@@ -57,9 +80,9 @@ export class Camera {
    * @param {number} least metres across
    */
   fit(points, least) {
-    const [left, right] = extent(points.map(([x]) => x)), [top, bottom] = extent(points.map(([, y]) => y));
-    /** @type {Point} */
-    const centre = [(left + right) / 2, (top + bottom) / 2];
+    const xs = points.map(([x]) => x);
+    const [left, right] = this.plane === outdoors ? shortestSpan(xs) : extent(xs), [top, bottom] = extent(points.map(([, y]) => y));
+    const centre = this.plane.confine([(left + right) / 2, (top + bottom) / 2]);
     const units = 1.3 * Math.max(right - left, ((bottom - top) * this.width) / this.height);
     this.look(centre, Math.max(least, units * this.plane.metres(centre)));
   }
@@ -72,8 +95,7 @@ export class Camera {
    */
   move([dx, dy], factor = 1, [x, y] = [this.width / 2, this.height / 2]) {
     const zoom = Math.min(factor, (this.width * this.resolution) / nearest), pull = 1 - 1 / zoom;
-    /** @type {Point} */
-    const centre = [this.centre[0] + ((x - this.width / 2) * pull - dx) / this.scale, this.centre[1] + ((y - this.height / 2) * pull - dy) / this.scale];
+    const centre = this.plane.confine([this.centre[0] + ((x - this.width / 2) * pull - dx) / this.scale, this.centre[1] + ((y - this.height / 2) * pull - dy) / this.scale]);
     this.look(centre, (this.width * this.plane.metres(centre)) / (this.scale * zoom));
   }
 
@@ -94,9 +116,9 @@ export class Camera {
       if (!was) return;
       const other = [...pointers.values()].find((point) => point !== was);
       pointers.set(event.pointerId, now);
-      travelled += distance(was, now);
+      travelled += pixelsBetween(was, now);
       if (travelled > clickSlop) element.setPointerCapture(event.pointerId); // Which keeps a drag from following a link.
-      if (other) this.move([0, 0], distance(now, other) / distance(was, other), other);
+      if (other) this.move([0, 0], pixelsBetween(now, other) / pixelsBetween(was, other), other);
       else this.move([now[0] - was[0], now[1] - was[1]]);
     });
     for (const end of /** @type {const} */ (['pointerup', 'pointercancel', 'pointerleave'])) element.addEventListener(end, (event) => pointers.delete(event.pointerId));
@@ -121,7 +143,19 @@ const keys = new Map([
 ]);
 
 /** @type {(a: Point, b: Point) => number} */
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) || 1;
+const pixelsBetween = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]) || 1;
 
 /** @type {(values: number[]) => [number, number]} */
 export const extent = (values) => [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
+
+/**
+ * The shortest stretch that holds some values on an axis that repeats after 1: all of it but their widest gap.
+ * @param {number[]} values at least one
+ * @returns {[number, number]}
+ */
+function shortestSpan(values) {
+  const sorted = values.map((value) => value - Math.floor(value)).sort((a, b) => a - b);
+  /** @type {[number, number][]} */
+  const spans = sorted.map((start, i) => [start, (sorted.at(i - 1) ?? start) + (i ? 1 : 0)]);
+  return spans.reduce((best, span) => (span[1] - span[0] < best[1] - best[0] ? span : best));
+}

@@ -1,77 +1,89 @@
-// Draws nodes, fences, clients, entities and assets, with as many of their names as fit.
+// Draws fences and markers, with as many of their names as fit.
 
 import { svg } from '../lib/dom.js';
 import { cut } from '../lib/format.js';
-import { link } from '../lib/parts.js';
 import { extent } from './camera.js';
-import { outdoors, wrap } from './plane.js';
+import { markersOf } from './markers.js';
+import { outdoors } from './plane.js';
+import { pathsOf } from './shapes.js';
 
-/** @import { Asset, Shape, Survey } from '../lib/types.js' */
-/** @import { EntityMark } from '../views/entities.js' */
 /** @import { Camera } from './camera.js' */
-/** @import { Plane, Point } from './plane.js' */
+/** @import { Marker } from './markers.js' */
+/** @import { Point } from './plane.js' */
+/** @import { Scene, Shape } from './types.js' */
 
 const letter = 6.6; // pixels, about
 const lineHeight = 15;
 const longestName = 28;
-const crowd = 100; // clients and open assets in view, from which their names show only under the pointer
-
-/**
- * A shape's rings on a plane, unbroken where they cross the antimeridian.
- * @param {Plane} plane
- * @param {Shape} shape
- */
-export function ringsOn(plane, shape) {
-  return shape.rings.map((ring) => {
-    let last = ring[0]?.[0] ?? 0;
-    return ring.map(([lon, lat]) => plane.point({ lat, lon: (last += wrap(lon - last)) }));
-  });
-}
+const mostNamedMarkers = 100; // in view; with more, a name shows only under the pointer or the focus
 
 /** @param {string} name */
 const widthOf = (name) => Math.min(name.length, longestName) * letter;
 
-/** Keeps names from covering each other: the first to ask gets the place. */
+/** @param {Marker} marker */
+const halfWidthOf = ({ number }) => (number ? 7 + 3 * number.length : 7);
+
+/** Keeps names from covering each other and the markers: the first to ask gets the place. */
 class Labels {
   /** @type {{left: number, right: number, y: number}[]} */
   #taken = [];
 
   /**
-   * @param {string} text
-   * @param {Point[]} places for its left end, best first
-   * @param {string} [style]
+   * @param {Point} place of the left end of a line's base
+   * @param {number} width
    */
-  place(text, places, style) {
-    const short = cut(text, longestName), width = widthOf(text);
+  reserve([left, y], width) { this.#taken.push({ left, right: left + width, y }); }
+
+  /**
+   * Returns the first of some places that is free for a name, if there is one, and reserves it.
+   * @param {string} name
+   * @param {Point[]} places for its left end
+   */
+  find(name, places) {
+    const width = widthOf(name);
     const free = places.find(([x, y]) => !this.#taken.some((t) => Math.abs(t.y - y) < lineHeight && x < t.right && x + width > t.left));
-    if (!free) return undefined;
-    this.#taken.push({ left: free[0], right: free[0] + width, y: free[1] });
-    return svg('text', { class: style, x: free[0].toFixed(1), y: free[1].toFixed(1) }, short);
+    if (free) this.reserve(free, width);
+    return free;
   }
 }
 
 /**
- * @param {Camera} camera
- * @param {Survey} survey
- * @param {Asset[]} assets
- * @param {EntityMark[]} entities
+ * @param {string} name
+ * @param {Point} place
+ * @param {string} [style]
  */
-export function things(camera, survey, assets, entities) {
-  const { plane } = camera, labels = new Labels();
-  const crowded = survey.clients.length + entities.length + assets.filter(({ closed }) => !closed).length > crowd;
+const label = (name, [x, y], style) => svg('text', { class: style, x: x.toFixed(1), y: y.toFixed(1) }, cut(name, longestName));
 
-  /**
-   * @param {{name: string, href: string, tone: string, d: string}} mark d is its figure, around 0,0
-   * @param {Point} point
-   */
-  function marker({ name, href, tone, d }, point) {
-    const [x, y] = camera.screen(point);
-    if (x < 0 || y < 0 || x > camera.width || y > camera.height) return undefined;
-    const left = x + 10 + widthOf(name) > camera.width ? x - 10 - widthOf(name) : x + 10;
-    return svg('a', { class: tone, href, tabindex: -1 },
-      svg('title', {}, name),
-      svg('path', { class: 'mark', d, transform: `translate(${x.toFixed(1)} ${y.toFixed(1)})` }),
-      (tone === 'good' || (tone !== 'plain' && !crowded)) && labels.place(name, [[left, y + 4], [left, y + 4 - lineHeight], [left, y + 4 + lineHeight]]));
+/**
+ * Returns the elements of each layer of the map.
+ * @param {Camera} camera
+ * @param {Scene} scene
+ */
+export function things(camera, scene) {
+  const { survey } = scene, labels = new Labels(), markers = markersOf(camera, scene);
+  /** @param {Marker[]} list */
+  const inView = (list) => list.flatMap((marker) => {
+    const [x, y] = camera.screen(camera.point(marker.place));
+    return x < 0 || y < 0 || x > camera.width || y > camera.height ? [] : [{ ...marker, x, y }];
+  });
+  const open = inView(markers.open), others = inView(markers.others), closed = inView(markers.closed);
+  const crowded = open.length + others.length > mostNamedMarkers;
+  for (const marker of [...open, ...others, ...closed]) {
+    labels.reserve([marker.x - halfWidthOf(marker), marker.y + (marker.offset ?? 0) + 4], 2 * halfWidthOf(marker));
+  }
+
+  /** @param {Marker & {x: number, y: number}} marker */
+  function draw(marker) {
+    const { key, name, title = name, href, tone, figure, offset = 0, number, x, y } = marker, base = y + offset + 4;
+    const right = x + halfWidthOf(marker) + 4, left = x - halfWidthOf(marker) - 4 - widthOf(name);
+    const sides = [right, left].filter((start) => start >= 0 && start + widthOf(name) <= camera.width);
+    const named = tone === 'good' || (tone !== 'plain' && !number && !crowded);
+    const place = named && labels.find(name, [base, base - lineHeight, base + lineHeight].flatMap((line) => sides.map((start) => [start, line])));
+    return svg('a', { 'data-key': key, class: tone, href },
+      svg('title', {}, title),
+      svg('path', { class: 'mark', d: figure, transform: `translate(${x.toFixed(1)} ${y.toFixed(1)})` }),
+      number && label(number, [x, base], 'number'),
+      place ? label(name, place) : label(name, [sides[0] ?? right, base], 'hint'));
   }
 
   /**
@@ -79,32 +91,27 @@ export function things(camera, survey, assets, entities) {
    * @param {string} style
    */
   function outline(shape, style) {
-    const rings = ringsOn(plane, shape).map((ring) => ring.map((point) => camera.screen(point))), outer = rings[0];
-    if (!outer || !plane.shows(shape.level)) return undefined;
-    const [left, right] = extent(outer.map(([x]) => x)), [top] = extent(outer.map(([, y]) => y));
-    const d = rings.map((ring) => `M${ring.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join('L')}z`).join('');
-    const width = widthOf(shape.name);
+    const { area, boundary, points } = pathsOf(camera, shape);
+    if (!area || !camera.plane.shows(shape.level)) return undefined;
+    const [left, right] = extent(points.map(([x]) => x)), [top, bottom] = extent(points.map(([, y]) => y));
+    const start = (left + right - widthOf(shape.name)) / 2;
+    const place = right - left > 30 && !style.includes('area') &&
+      labels.find(shape.name, [[start, Math.max(top - 5, lineHeight)], [start, Math.min(bottom + lineHeight, camera.height - 5)]]);
     return svg('g', { class: style },
-      svg('path', { class: `shape ${style}`, d }, svg('title', {}, shape.name)),
-      right - left > 30 && !style.includes('area') && labels.place(shape.name, [[(left + right - width) / 2, top - 5]], 'name'));
+      svg('path', { class: `shape ${style}`, d: area }, svg('title', {}, shape.name)),
+      svg('path', { class: 'boundary', d: boundary }),
+      place && label(shape.name, place, 'name'));
   }
 
-  const areas = plane === outdoors ? survey.areas : [];
-  const nodes = areas.map((area) => {
-    const ring = ringsOn(plane, area)[0] ?? [], [left, right] = extent(ring.map(([x]) => x)), [top, bottom] = extent(ring.map(([, y]) => y));
-    return marker({ name: area.name, href: link('network'), tone: 'good', d: 'M0-9L9 0L0 9L-9 0z' }, [(left + right) / 2, (top + bottom) / 2]);
-  });
-  const clients = survey.clients.filter(({ level }) => plane.shows(level)).map((c) =>
-    marker({ name: c.device ?? c.client, href: link('clients', '', { prefix: c.client }), tone: c.connected ? 'second' : 'plain', d: 'M-6 0a6 6 0 1012 0 6 6 0 10-12 0' }, plane.point(c)));
-  const context = entities.map((e) => plane.shows(undefined) && marker({ name: e.name, href: e.href, tone: 'accent', d: 'M-5-5h10v10H-5z' }, plane.point(e)));
-  // The open ones are drawn last, and so lie on top.
-  const held = assets.toSorted((a, b) => Number(b.closed) - Number(a.closed)).map(({ asset, location: at, closed }) =>
-    at && plane.shows(at.level) && marker({ name: asset, href: link('assets', asset), tone: closed ? 'plain' : 'warn', d: 'M0 0L-6-10a7 7 0 1112 0z' }, plane.point(at)));
-  const shapes = [
-    ...areas.map((shape) => outline(shape, 'good area')),
-    ...survey.zones.map((shape) => outline(shape, 'plain')),
-    ...survey.message_fences.map((shape) => outline(shape, 'bad')),
-    ...survey.subscription_fences.map((shape) => outline(shape, 'second')),
-  ];
-  return [shapes, nodes, clients, context, held].map((layer) => svg('g', {}, layer));
+  return {
+    open: open.map(draw),
+    others: others.map(draw),
+    closed: closed.map(draw),
+    fences: [
+      ...(camera.plane === outdoors ? survey.areas : []).map((shape) => outline(shape, 'good area')),
+      ...survey.zones.map((shape) => outline(shape, 'plain')),
+      ...survey.message_fences.map((shape) => outline(shape, 'bad')),
+      ...survey.subscription_fences.map((shape) => outline(shape, 'second')),
+    ],
+  };
 }

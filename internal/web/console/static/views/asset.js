@@ -1,230 +1,158 @@
-// One asset: where it is, who has held it, and the proof.
+// One asset, now or at a past version: where it is, who has held it, and the proof.
 
-import { address, assetPath, get, Problem, withQuery } from '../lib/api.js';
+import { Path, readHistory, refusalCode, stepsPerPage } from '../asset/history.js';
+import { actorName, assetLink, placeText, receiptLink, stateBadge, waitsFor } from '../asset/parts.js';
+import { timeline } from '../asset/timeline.js';
+import { address, assetPath, get, withQuery } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
+import { downloads } from '../lib/download.js';
 import { bytes, count, cut, plural } from '../lib/format.js';
 import { exactJSON } from '../lib/json.js';
 import { modelDiagram } from '../lib/modeldiagram.js';
-import { badge, card, code, facts, heading, inset, link, soft, table, time } from '../lib/parts.js';
-import { stateBadge, waitsFor } from './assets.js';
+import { badge, card, code, facts, heading, identifier, inset, link, notice, soft, table, time } from '../lib/parts.js';
 
-/** @import { Asset, AssetEvent, List, Network, Private, ViewMaker } from '../lib/types.js' */
-/** @typedef {{event: AssetEvent, after: Asset, before?: Asset}} Step */
+/** @import { Asset, List, Model, Private, ViewMaker } from '../lib/types.js' */
 
-const pageSize = 50; // events, or packed assets
+const mostContents = 50;
 
 /** @type {ViewMaker} */
 export function asset({ subject: id, query }) {
-  const top = html('div', {}, heading(id, html('a', { href: link('assets') }, 'All assets'))), body = html('div', { class: 'columns lopsided' });
-  /** @type {Map<number, Promise<Asset>>} only an erase changes a past version */
-  const versions = new Map();
-  let shownSeq = -1, shownVersion = 0, shownJSON = '', awaitsPrivate = false;
+  const top = html('div', { class: 'stack' }, heading(identifier(id), html('a', { href: link('assets') }, 'All assets')));
+  const body = html('div', { class: 'columns asset' }), path = new Path();
+  /** @type {Model | undefined} a revision never changes */
+  let model;
+  let shownLedger = '', shownAsset = '', awaitsPrivate = false;
 
-  /** @param {number} version */
-  function asOf(version) {
-    const known = versions.get(version) ?? get(assetPath(id), { version });
-    versions.set(version, known);
-    known.catch(() => versions.delete(version));
-    return known;
-  }
-
-  /**
-   * @param {number} last a version
-   * @param {boolean} pruned the node lacks its oldest events
-   * @param {number} newest the asset's present version
-   * @returns {Promise<Step[]>}
-   */
-  async function history(last, pruned, newest) {
-    const first = Math.max(1, last - pageSize + 1);
-    const [since, until] = (await Promise.all([!pruned && asOf(first), unlessPruned(asOf(last))])).map((asset) => (asset ? asset.updated : undefined));
-    /** @type {AssetEvent[]} */
-    const events = [];
-    for (let after = /** @type {string | null} */ (''); after !== null; ) {
-      /** @type {List<AssetEvent> | undefined} */
-      const page = await unlessPruned(get(`${assetPath(id)}/events`, { since, until, after, limit: 1000 }));
-      if (!page) break;
-      events.push(...page.items.filter(({ version }) => version >= first && version <= last));
-      after = page.next;
-    }
-    // An erase may also be among new events that are not on this page.
-    const added = events.filter(({ version }) => version > shownVersion);
-    if (shownVersion && (added.length < newest - shownVersion || added.some(({ op }) => op === 'erase'))) versions.clear();
-    return Promise.all(events.map(async (event) =>
-      ({ event, after: await asOf(event.version), before: event.version > 1 ? await unlessPruned(asOf(event.version - 1)) : undefined })));
+  /** @param {Asset} shown */
+  async function process(shown) {
+    if (!shown.model) return undefined;
+    if (model?.revision !== shown.model) model = /** @type {Model} */ (await get(`v1/models/${encodeURIComponent(shown.type)}`, { revision: shown.model }));
+    const changes = model.initial ? await path.upTo(shown) : [];
+    return changes.length > 0 && card('Process', inset(modelDiagram(model, changes),
+      changes.some(({ gap }) => gap) && html('p', { class: 'soft' }, 'The steps in the history that this node has pruned are not marked.')),
+    soft(`Revision ${model.revision}`));
   }
 
   return {
-    parts: [top, body],
+    parts: [top, downloads(top, body), body],
     async refresh({ ledger, member }) {
-      if (ledger.seq === shownSeq && !awaitsPrivate) return;
-      /** @type {Asset} */
-      const now = await get(assetPath(id));
-      const json = JSON.stringify(now);
-      if (json !== shownJSON) {
-        show(top, heading(id, [now.type && `${now.type} · `, `${now.closed ? 'last held' : 'held'} by ${actorName(now.holder, now)} `, stateBadge(now)],
-          html('a', { class: 'button primary', ...receipt(id) }, 'Download receipt')));
-        const steps = await history(Math.min(Number(query.until) || now.version, now.version), Boolean(ledger.pruned_to), now.version);
-        /** @type {List<Asset> | undefined} */
-        const packed = now.contains ? await get('v1/assets', { parent: id, limit: pageSize }) : undefined;
-        /** @type {Network} */
-        const { models } = await get('v1/network');
-        const model = now.model ? models.find(({ type }) => type === now.type) : undefined;
-        const passed = steps.map(({ after }) => after.state).filter((state, i, all) => state !== all[i - 1]);
-        show(body, timeline(now, steps), html('div', { class: 'stack' },
-          summary(now),
-          packed && contents(now, packed.items),
-          privateData(now, member),
-          model?.initial && card('Process', inset(modelDiagram(model, now.state, passed)),
-            model.revision !== now.model && soft(`Revision ${model.revision}; this asset follows ${now.model}`)),
-          card('Data', inset(html('pre', { tabindex: 0 }, exactJSON(now, 'data', 2))))));
+      const ledgerKey = `${ledger.seq} ${ledger.pruned_to}`;
+      if (ledgerKey === shownLedger && !awaitsPrivate) return;
+      const [now, past] = await Promise.all([
+        /** @type {Promise<Asset>} */ (get(assetPath(id))),
+        query.version ? /** @type {Promise<Asset>} */ (get(assetPath(id), { version: query.version })).catch(refusalCode('pruned')) : undefined,
+      ]);
+      const shown = typeof past === 'object' ? past : now, isPast = shown.version < now.version;
+      const assetKey = JSON.stringify([now, past, ledger.pruned_to]);
+      if (assetKey !== shownAsset) {
+        const [history, diagram, packed] = await Promise.all([
+          readHistory(id, lastListed(now, shown, Number(query.until))), process(shown), !isPast && contents(now),
+        ]);
+        show(top, headingOf(shown, isPast, !history.eventsForbidden), isPast && versionNotice(shown, now),
+          past === 'pruned' && notice('warn', `This node has pruned version ${query.version}.`, 'The present version is shown.'));
+        show(body,
+          html('div', { class: 'stack' },
+            summary(shown, isPast),
+            card('Data', inset(html('pre', { tabindex: 0 }, exactJSON(shown, 'data', 2)))),
+            packed,
+            privateData(shown, member),
+            diagram),
+          timeline(now, history, isPast ? shown.version : undefined));
       }
-      [shownSeq, shownVersion, shownJSON] = [ledger.seq, now.version, json];
-      awaitsPrivate = [now.private, now.files].some((set) => Object.values(set ?? {}).some(({ missing }) => missing));
+      [shownLedger, shownAsset] = [ledgerKey, assetKey];
+      awaitsPrivate = [shown.private, shown.files].some((set) => Object.values(set ?? {}).some(({ missing }) => missing));
     },
   };
 }
 
 /**
- * @param {string} id
- * @param {number} [version] of an event; without it, the present state is proven
+ * The newest version on the timeline's page: the one that the address names, unless that page lacks a past version that is shown.
+ * @param {Asset} now
+ * @param {Asset} shown
+ * @param {number} until
  */
-function receipt(id, version) {
-  return { href: address(withQuery(`${assetPath(id)}/receipt`, { version })).href, download: `${id}${version ? `-v${version}` : ''}.receipt.json` };
+function lastListed(now, shown, until) {
+  const last = Number.isInteger(until) && until > 0 ? Math.min(until, now.version) : now.version;
+  return shown === now || (shown.version <= last && shown.version > last - stepsPerPage) ? last : shown.version;
 }
 
-/** @param {Asset} now */
-function summary(now) {
-  const { location: at } = now;
-  return card('Now', facts({
-    Holder: actorName(now.holder, now),
-    'Packed in': now.parent && assetLink(now.parent),
-    Contains: now.contains && plural(now.contains, 'asset'),
-    'Waits for': waitsFor(now),
-    'Came from': now.origin && `${now.origin.network}, where ${now.origin.holder} held it as ${now.origin.asset}`,
-    'Moved to': now.moved_to,
-    'Lease ends': now.lease && time(now.lease.expires),
-    Location: at && html('a', { href: link('map', '', { lat: at.lat, lon: at.lon, across: 2000 }) }, `${at.lat.toFixed(5)}, ${at.lon.toFixed(5)}`),
-    Version: count(now.version),
-    Created: time(now.created),
+/**
+ * @param {Asset} shown
+ * @param {boolean} isPast
+ * @param {boolean} mayReadEvents which the receipt of a past version needs
+ */
+function headingOf(shown, isPast, mayReadEvents) {
+  const { asset: id, type, closed, holder, version } = shown;
+  return heading(identifier(id), [type && `${type} · `, `${closed ? 'last held' : 'held'} by ${actorName(holder, shown)} `, stateBadge(shown)],
+    (!isPast || mayReadEvents) && html('a', { class: 'button primary', ...receiptLink(id, isPast ? version : undefined) }, 'Download receipt'));
+}
+
+/**
+ * @param {Asset} shown
+ * @param {Asset} now
+ */
+function versionNotice({ asset: id, version }, now) {
+  /** @type {(text: string, to?: number) => HTMLElement} */
+  const go = (text, to) => html('a', { href: link('assets', id, { version: to }), 'data-key': text }, text);
+  return notice('warn', `This is version ${count(version)} of ${count(now.version)}.`,
+    html('span', { class: 'versions' }, version > 1 && go('Previous', version - 1), go('Next', version + 1), go('Present version')));
+}
+
+/**
+ * @param {Asset} shown
+ * @param {boolean} isPast
+ */
+function summary(shown, isPast) {
+  const { location: at, origin } = shown;
+  return card(isPast ? 'Then' : 'Now', facts({
+    State: stateBadge(shown),
+    Holder: identifier(actorName(shown.holder, shown)),
+    'Packed in': shown.parent && assetLink(shown.parent),
+    Contains: shown.contains ? plural(shown.contains, 'asset') : '',
+    'Waits for': waitsFor(shown),
+    'Came from': origin && `${origin.network}, where ${origin.holder} held it as ${origin.asset}`,
+    'Moved to': shown.moved_to,
+    'Lease ends': shown.lease && time(shown.lease.expires),
+    Location: at && html('a', { href: link('map', '', { lat: at.lat, lon: at.lon, across: at.level === undefined ? 2000 : 200 }), 'data-key': 'map' }, placeText(at)),
+    Version: count(shown.version),
+    Updated: time(shown.updated),
+    Created: time(shown.created),
     Proof: [code('waybill verify RECEIPT --genesis '), html('a', { href: address('v1/network/genesis').href, download: 'genesis.json' }, code('genesis.json'))],
   }));
 }
 
-/** @param {string} id */
-const assetLink = (id) => html('a', { href: link('assets', id) }, id);
-
-/**
- * An actor, with the user behind it if it is an alias that this node can resolve.
- * @param {string} actor
- * @param {Asset | AssetEvent} source
- */
-function actorName(actor, { aliases = {} }) {
-  return Object.hasOwn(aliases, actor) ? `${aliases[actor]} (${actor})` : actor;
-}
-
-/**
- * @param {Asset} now
- * @param {Asset[]} items the first of those inside it that the user may read
- */
-function contents({ contains = 0 }, items) {
+/** @param {Asset} now */
+async function contents({ asset: id, contains }) {
+  if (!contains) return undefined;
+  /** @type {List<Asset>} */
+  const { items } = await get('v1/assets', { parent: id, limit: mostContents });
   return card('Contents', inset(items.flatMap(({ asset }, i) => [i > 0 && ', ', assetLink(asset)])),
-    items.length < contains && soft(`${count(items.length)} of ${count(contains)}`));
+    items.length < contains && html('a', { href: link('assets', '', { parent: id }) }, `${count(items.length)} of ${count(contains)}`));
 }
 
 /**
- * @param {Asset} now
+ * @param {Asset} shown
  * @param {string} member whose node this is
  */
-function privateData(now, member) {
+function privateData(shown, member) {
   const rows = [
-    ...Object.entries(now.private ?? {}).map(([name, entry]) => ({ name, entry, isFile: false })),
-    ...Object.entries(now.files ?? {}).map(([name, entry]) => ({ name, entry, isFile: true })),
+    ...Object.entries(shown.private ?? {}).map(([name, entry]) => ({ name, entry, isFile: false })),
+    ...Object.entries(shown.files ?? {}).map(([name, entry]) => ({ name, entry, isFile: true })),
   ];
 
   /** @param {{name: string, entry: Private, isFile: boolean}} row */
   function content({ name, entry, isFile }) {
     if (entry.erased) return badge('erased');
     if (entry.missing) return badge('not fetched yet', 'warn');
-    if (entry.value !== undefined) return cut(exactJSON(entry, 'value'), 1000);
+    if (entry.value !== undefined) return code(cut(exactJSON(entry, 'value'), 1000));
     if (!isFile || !entry.readers?.includes(member)) return soft('Not shared with you');
-    const { href } = address(`${assetPath(now.asset)}/files/${encodeURIComponent(name)}`);
+    const { href } = address(withQuery(`${assetPath(shown.asset)}/files/${encodeURIComponent(name)}`, { version: shown.version }));
     return html('a', { href, download: name }, `Download (${bytes(entry.size ?? 0)})`);
   }
 
   return rows.length > 0 && card('Private values and files', table(rows, [
-    ['Name', ({ name }) => name, 'text'],
+    ['Name', ({ name }) => identifier(name), 'text'],
     ['Content', content, 'text'],
     ['Readers', ({ entry }) => entry.readers?.join(', '), 'text'],
-  ]));
-}
-
-/**
- * @param {Asset} now
- * @param {Step[]} steps
- */
-function timeline(now, steps) {
-  const first = steps[0]?.event.version ?? 1, last = steps.at(-1)?.event.version ?? now.version;
-  const entries = steps.toReversed().map((step) => {
-    const { event, before, after } = step;
-    const newState = after.state !== (before?.state ?? ''), newHolder = after.holder !== before?.holder;
-    const tone = event.op.endsWith('_expired') || event.op === 'export_failed' ? 'warn' : newState ? 'accent' : newHolder ? 'second' : 'plain';
-    const note = event.body.message === undefined ? '' : cut(exactJSON(event.body, 'message'), 200);
-    return html('li', { class: tone },
-      html('div', {}, describe(step), ' ', newState && badge(after.state, 'accent'), ' ', newHolder && badge(`held by ${actorName(after.holder, after)}`, 'second')),
-      html('small', {}, time(event.time)),
-      html('small', {}, [event.actor.includes('/') ? actorName(event.actor, event) : 'the ledger', note].filter(Boolean).join(' · ')),
-      html('small', {}, html('a', { ...receipt(now.asset, event.version), title: 'Download the receipt of this event' }, `v${event.version}`)));
-  });
-  return card('Timeline', [
-    html('ol', { class: 'timeline' }, entries),
-    (first > 1 || last < now.version) && html('div', { class: 'row pager' },
-      last < now.version && html('a', { href: link('assets', now.asset) }, 'Latest'),
-      first > 1 && html('a', { href: link('assets', now.asset, { until: first - 1 }) }, 'Earlier')),
-  ], soft('Newest first'));
-}
-
-/** @param {Step} step */
-function describe({ event, before, after }) {
-  switch (event.op) {
-    case 'create': return 'Created';
-    case 'update': return after.pending ? `Asked ${after.pending.confirm_by} to confirm ${after.pending.state ?? 'an update'}` : 'Updated';
-    case 'offer': return `Offered to ${after.offer?.to.join(', ')}`;
-    case 'accept': return 'Accepted';
-    case 'decline': return 'Declined';
-    case 'withdraw': return 'Withdrawn';
-    case 'confirm': return 'Confirmed';
-    case 'reassign': return 'Reassigned by an admin';
-    case 'export': return `Offered to ${after.export?.to?.join(', ')} in the network ${after.export?.network}`;
-    case 'import': return `Arrived from the network ${event.body.network}${after.offer ? `, offered to ${after.offer.to.join(', ')}` : ''}`;
-    case 'moved': return `Accepted by ${event.body.holder} in the network ${event.body.network}`;
-    case 'export_failed': return `Not taken by the network ${event.body.network}: ${event.body.code}`;
-    case 'pack': return `Packed with ${listOf(event.body.assets) || 'assets'}`;
-    case 'unpack': return `Unpacked ${listOf(event.body.assets) || 'its contents'}`;
-    case 'packed': return `Packed into ${event.body.asset}`;
-    case 'unpacked': return `Taken out of ${event.body.asset}`;
-    case 'carried': return `Carried along with ${event.body.asset || 'its container'}`;
-    case 'erase': return `Erased ${listOf([...Object.keys(event.private ?? {}), ...Object.keys(event.files ?? {})])}`;
-    case 'close': return 'Closed';
-    case 'lease_expired': return `The lease of ${before?.holder} ran out, so it is on offer again`;
-    case 'offer_expired': return 'Nobody accepted in time';
-    case 'confirm_expired': return 'Nobody confirmed in time';
-    default: return event.op;
-  }
-}
-
-/** @param {string[]} [names] */
-const listOf = (names = []) => cut(names.join(', '), 200);
-
-/**
- * @template T
- * @param {Promise<T>} call
- * @returns {Promise<T | undefined>} undefined if the node no longer has that part of the history
- */
-async function unlessPruned(call) {
-  try {
-    return await call;
-  } catch (error) {
-    if (error instanceof Problem && error.code === 'pruned') return undefined;
-    throw error;
-  }
+  ], ({ name, isFile }) => `${isFile} ${name}`));
 }

@@ -1,9 +1,10 @@
 // Finds assets.
 
+import { actorName, assetLink, stateBadge, waitsFor } from '../asset/parts.js';
 import { get } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { count, cut } from '../lib/format.js';
-import { badge, card, empty, field, heading, input, inset, link, pager, search, soft, table, time } from '../lib/parts.js';
+import { card, empty, field, heading, identifier, input, inset, pager, search, select, soft, table, time } from '../lib/parts.js';
 
 /** @import { Asset, List, ViewMaker } from '../lib/types.js' */
 
@@ -11,7 +12,7 @@ const pageSize = 50;
 
 /** @type {ViewMaker} */
 export function assets({ query }) {
-  const { prefix, type, state, holder, data, after } = query;
+  const { prefix, type, state, holder, closed, data, parent, within, after } = query;
   const results = html('div');
   let shownSeq = -1;
   return {
@@ -21,8 +22,12 @@ export function assets({ query }) {
         field('Id starts with', input('prefix', prefix, 'order-17')),
         field('Type', input('type', type)),
         field('State', input('state', state)),
-        field('Holder', input('holder', holder, 'member/user')),
+        field('Holder or its member', input('holder', holder, 'acme/ann')),
+        field('Open or closed', select('closed', { '': 'Both', false: 'Open', true: 'Closed' }, closed)),
         field('Data', input('data', data, 'colour=red')),
+        // These two come from links on other pages, and stay until they are cleared.
+        parent && field('Packed in', input('parent', parent)),
+        within && field('Inside the fence', input('within', within)),
       ]))),
       results,
     ],
@@ -31,7 +36,7 @@ export function assets({ query }) {
       const [, name, value] = /^([^=]*)=(.*)$/.exec(data ?? '') ?? [];
       if (data && !(name && value)) return show(results, card('', empty('That is not a test of data', 'Write a field and its value, such as colour=red.')));
       /** @type {List<Asset>} */
-      const list = await get('v1/assets', { prefix, type, state, holder, after, limit: pageSize, [`data.${name?.trim()}`]: value?.trim() });
+      const list = await get('v1/assets', { prefix, type, state, holder, closed, parent, within, after, limit: pageSize, [`data.${name?.trim()}`]: value?.trim() });
       shownSeq = ledger.seq;
       const nothing = Object.keys(query).length
         ? empty('No asset matches', 'Ids, types and states count letter case. Assets that you may not read are left out.')
@@ -44,25 +49,12 @@ export function assets({ query }) {
 /** @param {Asset[]} items */
 function assetTable(items) {
   return table(items, [
-    ['Asset', (a) => html('a', { href: link('assets', a.asset) }, a.asset), 'text'],
+    ['Asset', (a) => assetLink(a.asset), 'text'],
     ['State', stateBadge],
-    ['Holder', (a) => a.holder, 'text'],
-    ['Waits for', (a) => soft(cut(waitsFor(a), 48))],
+    ['Holder', (a) => identifier(actorName(a.holder, a)), 'text'],
+    ['Waits for', (a) => waitsFor(a) && soft(cut(waitsFor(a), 48))],
     ['Type', (a) => cut(a.type, 32)],
     ['Version', (a) => count(a.version), 'number'],
     ['Updated', (a) => time(a.updated), 'number'],
-  ]);
-}
-
-/** @param {Asset} asset */
-export function stateBadge({ state, closed }) {
-  if (closed) return badge(state ? `${cut(state, 32)} · closed` : 'closed');
-  return state ? badge(cut(state, 32), 'accent') : badge('open');
-}
-
-/** @param {Asset} asset */
-export function waitsFor({ offer, pending, export: crossing }) {
-  if (crossing) return `${crossing.to?.join(' or ') ?? 'someone'} in ${crossing.network} to accept`;
-  if (pending) return `${pending.confirm_by} to confirm`;
-  return offer ? `${offer.to.join(' or ')} to accept` : '';
+  ], (a) => a.asset);
 }

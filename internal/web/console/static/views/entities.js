@@ -4,14 +4,16 @@ import { get } from '../lib/api.js';
 import { html, show } from '../lib/dom.js';
 import { count, cut } from '../lib/format.js';
 import { exactJSON } from '../lib/json.js';
-import { card, code, empty, field, heading, input, inset, link, pager, search, soft, table } from '../lib/parts.js';
+import { card, code, empty, field, heading, input, inset, link, notice, pager, search, soft, table } from '../lib/parts.js';
+import { wrap } from '../map/plane.js';
 
-/** @import { Tenant, ViewMaker } from '../lib/types.js' */
+/** @import { Place, Tenant, ViewMaker } from '../lib/types.js' */
+/** @import { EntityMark } from '../map/types.js' */
 
 /**
  * @typedef {{type: string, value: unknown, metadata: Record<string, {value: unknown} | undefined>}} Attribute
  * @typedef {{id: string, type: string}} Entity its other members are its attributes
- * @typedef {{name: string, href: string, lat: number, lon: number}} EntityMark
+ * @typedef {{coordinates?: number[][][][], geometry?: GeoJSON, features?: GeoJSON[]}} GeoJSON
  */
 
 const pageSize = 50;
@@ -21,7 +23,7 @@ export const mostMappedEntities = 200; // of each tenant in view
 
 /** @type {ViewMaker} */
 export function entities({ query }) {
-  const results = html('div'), offset = Number(query.after) || 0;
+  const results = html('div', { class: 'stack' }), offset = Number(query.after) || 0;
   const filters = search('entities', [
     field('Tenant', input('tenant', query.tenant, 'the first')), field('Type', input('type', query.type)),
     field('Id', input('id', query.id)), field('Query', input('q', query.q, 'temperature>20')),
@@ -37,6 +39,7 @@ export function entities({ query }) {
         : empty('There are no entities', 'Set listen.ngsi, and point an IoT Agent or any other client of Orion at it.');
       const next = found.length > pageSize ? String(offset + pageSize) : null;
       show(results,
+        tenant === 'ledger' && notice('plain', 'These are assets as NGSI clients get them.', 'NGSI rounds numbers to about 16 digits. An asset’s own page has the ledger’s digits.'),
         card('', [found.length ? entityTable(found.slice(0, pageSize), tenant) : nothing, pager('entities', query, next)]),
         tenants.length > 0 && card('Tenants', tenantTable(tenants)));
     },
@@ -64,15 +67,18 @@ function entityTable(items, tenant) {
     ];
   }
   /** @param {Entity} entity */
-  function place(entity) {
+  function links(entity) {
     const at = placeOf(entity);
-    return at && html('a', { href: link('map', '', { ...at, across: 2000 }) }, 'On the map');
+    return [
+      tenant === 'ledger' && html('div', {}, html('a', { href: link('assets', entity.id) }, 'Asset')),
+      at && html('div', {}, html('a', { href: link('map', '', { ...at, across: 2000 }) }, 'On the map')),
+    ];
   }
   return table(items, [
     ['Entity', (e) => [html('a', { href: entityLink(tenant, e) }, cut(e.id, 120)), html('div', {}, soft(cut(e.type, 60)))], 'text'],
     ['Attributes', attributes, 'text'],
-    ['Location', place],
-  ]);
+    ['', links],
+  ], (e) => entityLink(tenant, e));
 }
 
 /** @param {Tenant[]} tenants */
@@ -83,7 +89,7 @@ function tenantTable(tenants) {
     ['Subscriptions', (t) => count(t.subscriptions), 'number'],
     ['Failing', (t) => count(t.failing_subscriptions), 'number'],
     ['Queued notifications', (t) => count(t.queued_notifications), 'number'],
-  ]);
+  ], (t) => t.tenant);
 }
 
 /**
@@ -95,20 +101,23 @@ function placeOf(entity) {
     /^geo:(json|point|line|box|polygon)$/.test(type) && value !== null && metadata.ignoreType?.value !== true) ?? [];
   if (!location) return undefined;
   const [lon = 0, lat = 0] = location.type === 'geo:json'
-    ? /** @type {{coordinates: number[][][][]}} */ (location.value).coordinates.flat(3)
+    ? coordinatesOf(/** @type {GeoJSON} */ (location.value))
     : String(location.value).split(',', 2).map(Number).reverse();
   return { lat, lon };
 }
 
+/** @type {(value?: GeoJSON) => number[]} */
+const coordinatesOf = (value) => (value ? value.coordinates?.flat(3) ?? coordinatesOf(value.geometry ?? value.features?.[0]) : []);
+
 /**
  * Reads the entities within a distance of a place. The ledger's are on the map as assets.
  * @param {Tenant[]} tenants
- * @param {{lat: number, lon: number}} centre
+ * @param {Place} centre
  * @param {number} metres
  * @returns {Promise<EntityMark[]>}
  */
 export async function entitiesAround(tenants, { lat, lon }, metres) {
-  const near = { georel: `near;maxDistance:${Math.ceil(metres)}`, geometry: 'point', coords: `${lat.toFixed(7)},${lon.toFixed(7)}` };
+  const near = { georel: `near;maxDistance:${Math.ceil(metres)}`, geometry: 'point', coords: `${lat.toFixed(7)},${wrap(lon).toFixed(7)}` };
   const mapped = tenants.filter(({ tenant, entities }) => tenant !== 'ledger' && entities > 0).slice(0, mappedTenants);
   const marks = await Promise.all(mapped.map(async ({ tenant }) => {
     /** @type {Entity[]} */
