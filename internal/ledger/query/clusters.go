@@ -21,6 +21,7 @@ type Cluster struct {
 	Count  int     `json:"count"`
 	Lat    float64 `json:"lat"`
 	Lon    float64 `json:"lon"`
+	Level  *int16  `json:"level,omitempty"`
 	Radius float64 `json:"radius"` // in metres, to the farthest
 
 	place *geo.Place
@@ -64,12 +65,20 @@ func (q ClusterQuery) clusters(v state.View, closed bool) (clusters []Cluster, c
 		}
 		cell := place.Cell(level)
 		if _, known := byCell[cell]; !known {
-			lat, lon := place.Degrees()
 			byCell[cell] = len(clusters)
-			clusters = append(clusters, Cluster{Asset: id, Lat: lat, Lon: lon, place: place})
+			clusters = append(clusters, newCluster(id, place))
 		}
 		cluster := &clusters[byCell[cell]]
 		cluster.Count++
 		cluster.Radius = max(cluster.Radius, math.Ceil(100*place.Distance(cluster.place))/100)
 	}
+}
+
+func newCluster(asset string, place *geo.Place) Cluster {
+	cluster := Cluster{Asset: asset, place: place}
+	cluster.Lat, cluster.Lon = place.Degrees()
+	if level, indoor := place.Level(); indoor {
+		cluster.Level = &level
+	}
+	return cluster
 }

@@ -348,6 +348,7 @@ components:
         count: {type: integer}
         lat: {type: number}
         lon: {type: number}
+        level: {type: integer}
         radius: {type: number, description: Metres to the farthest of its assets}
     Asset:
       type: object

@@ -77,6 +77,7 @@ function changeLine({ name, from, to }) {
 function describeUpdate({ before, after }, changes) {
   if (after.version === 1) return 'Created';
   if (!before) return 'Changed from a version that has been pruned';
+  if (after.closed && !before.closed) return 'Closed';
   if (after.pending && !before.pending) return `Asked ${after.pending.confirm_by} to confirm ${after.pending.state ?? 'an update'}`;
   if (changes.length) return `Changed ${listOf(changes.map(({ name }) => name))}`;
   return after.lease && after.lease.expires !== before.lease?.expires ? 'Renewed the lease' : 'Changed nothing';

@@ -55,7 +55,7 @@ export function asset({ subject: id, query }) {
             summary(shown, isPast),
             card('Data', inset(html('pre', { tabindex: 0 }, exactJSON(shown, 'data', 2)))),
             packed,
-            privateData(shown, member),
+            privateData(shown, isPast, member),
             diagram),
           timeline(now, history, isPast ? shown.version : undefined));
       }
@@ -132,9 +132,10 @@ async function contents({ asset: id, contains }) {
 
 /**
  * @param {Asset} shown
+ * @param {boolean} isPast
  * @param {string} member whose node this is
  */
-function privateData(shown, member) {
+function privateData(shown, isPast, member) {
   const rows = [
     ...Object.entries(shown.private ?? {}).map(([name, entry]) => ({ name, entry, isFile: false })),
     ...Object.entries(shown.files ?? {}).map(([name, entry]) => ({ name, entry, isFile: true })),
@@ -146,7 +147,7 @@ function privateData(shown, member) {
     if (entry.missing) return badge('not fetched yet', 'warn');
     if (entry.value !== undefined) return code(cut(exactJSON(entry, 'value'), 1000));
     if (!isFile || !entry.readers?.includes(member)) return soft('Not shared with you');
-    const { href } = address(withQuery(`${assetPath(shown.asset)}/files/${encodeURIComponent(name)}`, { version: shown.version }));
+    const { href } = address(withQuery(`${assetPath(shown.asset)}/files/${encodeURIComponent(name)}`, { version: isPast ? shown.version : undefined }));
     return html('a', { href, download: name }, `Download (${bytes(entry.size ?? 0)})`);
   }
 

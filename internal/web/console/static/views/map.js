@@ -137,19 +137,22 @@ export function map({ me, query }) {
 const shapedKey = (text, style) => html('span', { class: `key ${style}` }, text);
 
 /**
- * The points that a view of everything must hold.
+ * The points that a view of everything must hold. Indoors, that leaves out what only passes by with a location in degrees.
  * @param {Camera} camera
  * @param {Scene} scene
  * @returns {Point[]}
  */
 function pointsOf(camera, { survey, assets, entities }) {
-  const vertices = [...survey.zones, ...survey.areas].flatMap(({ rings }) => rings.flat())
+  /** @type {(thing: {level?: number}) => boolean} */
+  const belongs = ({ level }) => camera.plane === outdoors || level !== undefined;
+  const vertices = [...survey.zones, ...survey.areas].filter(belongs).flatMap(({ rings }) => rings.flat())
     .filter(([, lat]) => Math.abs(lat) < highestLatitude).map(([lon, lat]) => ({ lat, lon }));
-  const corners = [...assets.open, ...assets.closed].flatMap((cluster) => {
+  const corners = [...assets.open, ...assets.closed].filter(belongs).flatMap((cluster) => {
     const [x, y] = camera.point(cluster), units = cluster.radius / camera.plane.metres([x, y]);
     return /** @type {Point[]} */ ([[x - units, y - units], [x + units, y + units]]);
   });
-  return [...survey.clients, ...survey.shared, ...entities, ...vertices].map((place) => camera.point(place)).concat(corners);
+  const marked = [...survey.clients, ...survey.shared, ...entities].filter(belongs);
+  return [...marked, ...vertices].map((place) => camera.point(place)).concat(corners);
 }
 
 /**
