@@ -25,30 +25,37 @@ const (
 	// verifiedLifetime is how long an address stays verified after it has returned a value, or answered a notification.
 	verifiedLifetime = 10 * time.Minute
 
-	echoFactsSize = 4 + 2
+	echoFactsSize = 4 + 2 + 4
 	echoMACSize   = 8
 )
 
 // echoes makes and checks Echo values, and keeps no state. A value is
 //
-//	seconds since start (4) | id of the challenged request (2) | MAC of those and the address (8)
+//	seconds since start (4) | id (2) and digest (4) of the challenged request | MAC of those and the address (8)
 type echoes struct {
 	key   []byte
 	start time.Time
 }
 
-func (e echoes) issue(challenged uint16, to netip.AddrPort, now time.Time) []byte {
+// challenged names the request that an Echo value was issued for.
+type challenged struct {
+	id     uint16
+	digest uint32
+}
+
+func (e echoes) issue(request challenged, to netip.AddrPort, now time.Time) []byte {
 	facts := binary.BigEndian.AppendUint32(nil, uint32(now.Sub(e.start)/time.Second))
-	facts = binary.BigEndian.AppendUint16(facts, challenged)
+	facts = binary.BigEndian.AppendUint16(facts, request.id)
+	facts = binary.BigEndian.AppendUint32(facts, request.digest)
 	return append(facts, e.mac(facts, to)...)
 }
 
-func (e echoes) check(value []byte, from netip.AddrPort, now time.Time) (challenged uint16, valid bool) {
+func (e echoes) check(value []byte, from netip.AddrPort, now time.Time) (request challenged, valid bool) {
 	if len(value) != echoFactsSize+echoMACSize || !hmac.Equal(value[echoFactsSize:], e.mac(value[:echoFactsSize], from)) {
-		return 0, false
+		return request, false
 	}
 	issued := e.start.Add(time.Duration(binary.BigEndian.Uint32(value)) * time.Second)
-	return binary.BigEndian.Uint16(value[4:]), now.Sub(issued) <= echoLifetime
+	return challenged{binary.BigEndian.Uint16(value[4:]), binary.BigEndian.Uint32(value[6:])}, now.Sub(issued) <= echoLifetime
 }
 
 func (e echoes) mac(facts []byte, address netip.AddrPort) []byte {
@@ -62,7 +69,7 @@ func (e echoes) mac(facts []byte, address netip.AddrPort) []byte {
 func (s *Server) challenge(in *incoming, to netip.AddrPort, why string) *wire.Message {
 	s.challenges.Add(1)
 	response := failure(codes.Unauthorized, "repeat with Echo (RFC 9175): %s", why)
-	response.Echo = s.echo.issue(in.ID, to, time.Now())
+	response.Echo = s.echo.issue(challenged{in.ID, in.digest}, to, time.Now())
 	return response
 }
 

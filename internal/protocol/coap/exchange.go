@@ -30,8 +30,8 @@ type exchange struct {
 	key exchangeKey
 	// digest is that of the datagram, which a retransmission repeats exactly. A device that has restarted may use an
 	// id again for another request.
-	digest  uint64
-	blocked bool   // the request was challenged, and is ignored whatever its digest
+	digest  uint32
+	blocked bool   // the request was challenged, and another has taken its place
 	answer  []byte // nil while there is none, and for a request that is not confirmable
 	expires time.Time
 	budget  *budget
@@ -49,14 +49,14 @@ type exchanges struct {
 // find returns the exchange of which a request is a retransmission, or nil.
 func (e *exchanges) find(in *incoming) *exchange {
 	x := e.byKey[in.key()]
-	if x == nil || x.digest != in.digest && (!x.blocked || in.Echo != nil) {
+	if x == nil || x.digest != in.digest {
 		return nil
 	}
 	return x
 }
 
 // begin returns nil if the budget has no room for so many bytes.
-func (e *exchanges) begin(key exchangeKey, digest uint64, from *budget, bytes int) *exchange {
+func (e *exchanges) begin(key exchangeKey, digest uint32, from *budget, bytes int) *exchange {
 	if !from.take(bytes) {
 		return nil
 	}
@@ -69,12 +69,12 @@ func (e *exchanges) begin(key exchangeKey, digest uint64, from *budget, bytes in
 }
 
 // block has a request that was challenged ignored from now on.
-func (e *exchanges) block(id uint16, from *budget) {
-	key := exchangeKey{id: id}
-	if x := e.byKey[key]; x != nil && x.blocked {
+func (e *exchanges) block(request challenged, from *budget) {
+	key := exchangeKey{id: request.id}
+	if x := e.byKey[key]; x != nil && x.blocked && x.digest == request.digest {
 		return
 	}
-	if x := e.begin(key, 0, from, exchangeBytes); x != nil {
+	if x := e.begin(key, request.digest, from, exchangeBytes); x != nil {
 		x.blocked = true
 		e.blocked++
 		e.keep(x, nil)

@@ -99,7 +99,7 @@ func (l *udpListener) receive(from netip.AddrPort, datagram []byte) {
 
 	info := l.info
 	info.Remote = from
-	challenged, isEchoed := s.echo.check(in.Echo, from, time.Now())
+	earlier, isEchoed := s.echo.check(in.Echo, from, time.Now())
 	var release func()
 	switch {
 	case isEchoed && (p == nil || !p.admitted):
@@ -126,7 +126,7 @@ func (l *udpListener) receive(from netip.AddrPort, datagram []byte) {
 	}
 	if isEchoed {
 		p.admitted = true
-		p.verify(challenged, in.ID)
+		p.verify(earlier, in.ID)
 	}
 	p.receive(in)
 }

@@ -92,12 +92,12 @@ func (p *peer) touch() bool {
 
 // verify notes that request id has returned the Echo value that an earlier one was given. The new request stands for
 // the earlier one, so a late copy of that must not be carried out.
-func (p *peer) verify(challenged, id uint16) {
+func (p *peer) verify(earlier challenged, id uint16) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.verifiedUntil = time.Now().Add(verifiedLifetime)
-	if challenged != id && p.ctx.Err() == nil {
-		p.exchanges.block(challenged, &p.server.verified)
+	if earlier.id != id && p.ctx.Err() == nil {
+		p.exchanges.block(earlier, &p.server.verified)
 	}
 }
 

@@ -25,7 +25,7 @@ const (
 type incoming struct {
 	*wire.Message
 	size   int
-	digest uint64
+	digest uint32
 
 	// These are set for a request once it is accepted.
 	exchange *exchange
@@ -33,7 +33,7 @@ type incoming struct {
 }
 
 func newIncoming(m *wire.Message, datagram []byte) *incoming {
-	return &incoming{Message: m, size: len(datagram), digest: xxhash.Sum64(datagram)}
+	return &incoming{Message: m, size: len(datagram), digest: uint32(xxhash.Sum64(datagram))}
 }
 
 // memory says for how long a reply is kept, to answer retransmissions with.

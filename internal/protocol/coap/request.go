@@ -52,12 +52,12 @@ func (p *peer) handle(in *incoming) reply {
 	if why := r.needsVerifying(); why != "" && !r.verified {
 		return p.challenge(r, why)
 	}
-	if refusal := p.logIn(r); refusal != nil && !r.verified {
-		return p.challenge(r, refusal.Detail)
-	} else if refusal != nil {
-		return reply{response: refused(refusal), memory: keepNever}
-	}
+	refusal := p.logIn(r)
 	switch {
+	case refusal != nil && !r.verified:
+		return p.challenge(r, refusal.Detail)
+	case refusal != nil:
+		return reply{response: refused(refusal), memory: keepNever}
 	case r.Code != codes.GET:
 		return p.publish(r)
 	case r.registers():

@@ -76,6 +76,11 @@ func TestALateCopyOfAChallengedRequestIsNotPublished(t *testing.T) {
 	d.write(original)
 	d.expect(codes.NotFound, codes.GET, "ps/a", "")
 	assert.Equal(t, r.published(), 1)
+
+	// The device restarts, and uses the id of the challenged request for another message.
+	d.lastID = 0
+	d.expect(codes.Changed, codes.PUT, "ps/a?u=ann&p=secret", "y")
+	assert.Equal(t, r.published(), 2)
 }
 
 func TestStateForUnverifiedAddressesIsBounded(t *testing.T) {
