@@ -138,6 +138,10 @@ func (l *loader) loadSession(s *session) {
 		}
 	})
 	l.loadQueue(attachment, s.outgoing)
+	if s.unreleased > 0 {
+		l.refuse("the end of %d QoS 2 deliveries to %q, which it may hold back until then: "+
+			"run Mosquitto until that client has reconnected, and import again", s.unreleased, client.ID)
+	}
 	l.update(func(tx *broker.Txn) { attachment.Detach(tx, mqtt.CauseClosed) })
 }
 

@@ -1,6 +1,7 @@
 package mosqdb
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"testing"
@@ -46,6 +47,16 @@ func TestAFileIsLoadedOnce(t *testing.T) {
 	assert.DeepEqual(t, loaded, Loaded{Retained: 1, Sessions: 1, Subscriptions: 1, Queued: 1, Refused: []string{}})
 	_, err = load(dir)
 	assert.ErrorContains(t, err, "already has sessions")
+}
+
+func TestAHalfDoneQoS2DeliveryIsNamed(t *testing.T) {
+	file, _ := sample()
+	file = bytes.Replace(file, []byte("\x01\x0b\x00\x01c"), []byte("\x02\x09\x00\x01c"), 1) // QoS 2, waiting for PUBCOMP
+	st := assert.Must(store.Open(t.TempDir(), store.Options{}))
+	defer func() { assert.NoError(t, st.Close()) }()
+	loaded := assert.Must(assert.Must(Parse(file)).Load(st, Options{Limits: broker.DefaultLimits()}))
+	assert.Equal(t, loaded.Queued, 0)
+	assert.Contains(t, fmt.Sprint(loaded.Refused), `1 QoS 2 deliveries to "c"`)
 }
 
 func TestATruncatedFileIsRefusedWithTheOffset(t *testing.T) {

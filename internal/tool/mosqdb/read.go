@@ -49,6 +49,7 @@ type session struct {
 	subscriptions []subscription
 	outgoing      []queued
 	incoming      []queued // QoS 2 messages that wait for the client's PUBREL, and have not been published
+	unreleased    int      // QoS 2 deliveries that the client has received, and that wait for a PUBREL or its answer
 }
 
 type subscription struct {
@@ -173,7 +174,9 @@ func (p *parser) readQueued(f *fields) error {
 	case s == nil: // Mosquitto too skips what belongs to no stored session.
 	case direction != directionOut && state == stateWaitForPubrel:
 		s.incoming = append(s.incoming, q)
-	case direction == directionOut && state != stateResendPubrel && state != stateWaitForPubcomp: // In those, the client has it.
+	case direction == directionOut && (state == stateResendPubrel || state == stateWaitForPubcomp):
+		s.unreleased++
+	case direction == directionOut:
 		s.outgoing = append(s.outgoing, q)
 	}
 	return nil
