@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/eclipse/paho.golang/paho"
 
@@ -83,6 +84,18 @@ func expectNumbers(t *testing.T, end int, next func() string) (repeats int) {
 		}
 	}
 	return repeats
+}
+
+// A slow machine can only make this take longer.
+func TestABridgeSendsNoFasterThanItsMaxRate(t *testing.T) {
+	t.Parallel()
+	far := harness.Start(t)
+	near := startWithConfig(t, bridgeConfig("mqtt://"+far.MQTT, `max_rate: 20, topics: [{filter: "n"}]`))
+	awaitIdle(t, near, "far")
+	there, start := harness.Dial(t, far.MQTT, harness.Login{}).Subscribe("n", 1), time.Now()
+	publishNumbers(t, near.MQTT, "n", 1, 0, 22)
+	expectNumbers(t, 22, func() string { return string(there.Next().Payload) })
+	assert.Equal(t, min(time.Since(start), time.Second), time.Second)
 }
 
 func TestABridgeRemapsBothWaysAndFollowsAReload(t *testing.T) {
