@@ -13,6 +13,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/mesh"
@@ -107,18 +108,55 @@ func connectWithoutAcknowledging(t *testing.T, address string, login harness.Log
 	return conn
 }
 
-func TestAPeerReachesTheActiveReplicaAtAStandbysAddress(t *testing.T) {
-	t.Parallel()
+// startGroupAlone starts the replicas of the first of two validators, and not the second.
+func startGroupAlone(t *testing.T) (group harness.Group, peerDir string) {
 	dir, port := t.TempDir(), harness.Ports(t)
 	harness.MustRun(t, "testnet", "--dir", dir, "--nodes", "2", "--replicas", "3", "--base-port", fmt.Sprint(port))
-	var group harness.Group
 	for i, name := range []string{"n1", "n1.2", "n1.3"} {
 		n := harness.Open(t, filepath.Join(dir, name))
 		n.Port = port + 10*(i+1)
 		group = append(group, n.Start())
 	}
+	return group, filepath.Join(dir, "n2")
+}
+
+// A vote holds the time of its signing, so a replica that signed it again would have another signature.
+func TestAReplicaThatTakesOverInTheMiddleOfARoundKeepsTheVoteThatWasSigned(t *testing.T) {
+	t.Parallel()
+	group, peerDir := startGroupAlone(t)
+	type vote struct {
+		Height      int64 `json:",string"`
+		Round, Step int
+		Signature   string
+	}
+	lastSigned := func(n *harness.Node) (last vote) {
+		for _, file := range assert.Must(filepath.Glob(filepath.Join(n.Dir, ledger.DataDir, "signed-*.json"))) {
+			last = fromJSON[vote](t, contentOf(t, file))
+		}
+		return last
+	}
+	peer, first := harness.Open(t, peerDir).Start(), awaitReplicas(t, group, 3)
+	commitOp(t, first, "ann", op.Create, "box", `{}`)
+	peer.Stop()
+	harness.Dial(t, first.MQTT, harness.Login{User: "ann"}).Publish("$asset/box/close", "{}", 1)
+	assert.Eventually(t, "a vote for a block that cannot commit", func() bool {
+		const prevote = 2
+		last := lastSigned(first)
+		return last.Step >= prevote && last.Height > ledgerOf(first).Height
+	})
+	next := group.Without(first)[0]
+	switchTo(t, group, next)
+	assert.Equal(t, lastSigned(next), lastSigned(first))
+	peer.Start()
+	commitOp(t, group.Active(), "ann", op.Create, "crate", `{}`)
+	assert.Equal(t, len(awaitAgreement(t, group.Active(), peer).Evidence), 0)
+}
+
+func TestAPeerReachesTheActiveReplicaAtAStandbysAddress(t *testing.T) {
+	t.Parallel()
+	group, peerDir := startGroupAlone(t)
 	own := assert.Must(ledger.LoadIdentity(group[0].Dir, "", "")).Key
-	peer := assert.Must(link.NewIdentity(assert.Must(ledger.LoadIdentity(filepath.Join(dir, "n2"), "", "")).Key))
+	peer := assert.Must(link.NewIdentity(assert.Must(ledger.LoadIdentity(peerDir, "", "")).Key))
 	for _, transport := range []link.Transport{link.TCP, link.QUIC} {
 		assert.Eventually(t, "a handshake over "+string(transport), func() bool {
 			standby := group.Without(group.Active())[0]
