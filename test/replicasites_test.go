@@ -108,22 +108,16 @@ func connectWithoutAcknowledging(t *testing.T, address string, login harness.Log
 	return conn
 }
 
-// startGroupAlone starts the replicas of the first of two validators, and not the second.
-func startGroupAlone(t *testing.T) (group harness.Group, peerDir string) {
-	dir, port := t.TempDir(), harness.Ports(t)
-	harness.MustRun(t, "testnet", "--dir", dir, "--nodes", "2", "--replicas", "3", "--base-port", fmt.Sprint(port))
-	for i, name := range []string{"n1", "n1.2", "n1.3"} {
-		n := harness.Open(t, filepath.Join(dir, name))
-		n.Port = port + 10*(i+1)
-		group = append(group, n.Start())
-	}
-	return group, filepath.Join(dir, "n2")
+// startGroupAlone starts the replicas of the first of two validators, and not those of the second.
+func startGroupAlone(t *testing.T) (group, peer harness.Group) {
+	groups := harness.NewGroups(t, 2, 3)
+	return groups[0].Start(), groups[1]
 }
 
 // A vote holds the time of its signing, so a replica that signed it again would have another signature.
 func TestAReplicaThatTakesOverInTheMiddleOfARoundKeepsTheVoteThatWasSigned(t *testing.T) {
 	t.Parallel()
-	group, peerDir := startGroupAlone(t)
+	group, peer := startGroupAlone(t)
 	type vote struct {
 		Height      int64 `json:",string"`
 		Round, Step int
@@ -135,9 +129,12 @@ func TestAReplicaThatTakesOverInTheMiddleOfARoundKeepsTheVoteThatWasSigned(t *te
 		}
 		return last
 	}
-	peer, first := harness.Open(t, peerDir).Start(), awaitReplicas(t, group, 3)
+	peer.Start()
+	first := awaitReplicas(t, group, 3)
 	commitOp(t, first, "ann", op.Create, "box", `{}`)
-	peer.Stop()
+	for _, n := range peer {
+		n.Kill()
+	}
 	harness.Dial(t, first.MQTT, harness.Login{User: "ann"}).Publish("$asset/box/close", "{}", 1)
 	assert.Eventually(t, "a vote for a block that cannot commit", func() bool {
 		const prevote = 2
@@ -146,17 +143,17 @@ func TestAReplicaThatTakesOverInTheMiddleOfARoundKeepsTheVoteThatWasSigned(t *te
 	})
 	next := group.Without(first)[0]
 	switchTo(t, group, next)
-	assert.Equal(t, lastSigned(next), lastSigned(first))
+	assert.Eventually(t, "the ledger, which starts after the broker, to have that vote", func() bool { return lastSigned(next) == lastSigned(first) })
 	peer.Start()
 	commitOp(t, group.Active(), "ann", op.Create, "crate", `{}`)
-	assert.Equal(t, len(awaitAgreement(t, group.Active(), peer).Evidence), 0)
+	assert.Equal(t, len(awaitAgreement(t, group.Active(), peer.Active()).Evidence), 0)
 }
 
 func TestAPeerReachesTheActiveReplicaAtAStandbysAddress(t *testing.T) {
 	t.Parallel()
-	group, peerDir := startGroupAlone(t)
+	group, other := startGroupAlone(t)
 	own := assert.Must(ledger.LoadIdentity(group[0].Dir, "", "")).Key
-	peer := assert.Must(link.NewIdentity(assert.Must(ledger.LoadIdentity(peerDir, "", "")).Key))
+	peer := assert.Must(link.NewIdentity(assert.Must(ledger.LoadIdentity(other[0].Dir, "", "")).Key))
 	for _, transport := range []link.Transport{link.TCP, link.QUIC} {
 		assert.Eventually(t, "a handshake over "+string(transport), func() bool {
 			standby := group.Without(group.Active())[0]

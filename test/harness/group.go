@@ -15,7 +15,17 @@ import (
 type Group []*Node
 
 // StartGroups runs a testnet of at most nine directories, and returns each node's replicas.
-func StartGroups(t testing.TB, nodes, replicas int, args ...string) (groups []Group) {
+func StartGroups(t testing.TB, nodes, replicas int, args ...string) []Group {
+	t.Helper()
+	groups := NewGroups(t, nodes, replicas, args...)
+	for _, group := range groups {
+		group.Start()
+	}
+	return groups
+}
+
+// NewGroups is StartGroups without the start.
+func NewGroups(t testing.TB, nodes, replicas int, args ...string) (groups []Group) {
 	t.Helper()
 	dir, port := t.TempDir(), Ports(t)
 	MustRun(t, "testnet", "--dir", dir, "--nodes", strconv.Itoa(nodes), "--replicas", strconv.Itoa(replicas), "--base-port", strconv.Itoa(port))
@@ -28,11 +38,20 @@ func StartGroups(t testing.TB, nodes, replicas int, args ...string) (groups []Gr
 			}
 			n := Open(t, filepath.Join(dir, name), slices.Clone(args)...)
 			n.Port = port + 10*(i*replicas+r+1)
-			group = append(group, n.Start())
+			group = append(group, n)
 		}
 		groups = append(groups, group)
 	}
 	return groups
+}
+
+// Start starts every replica.
+func (g Group) Start() Group {
+	g[0].t.Helper()
+	for _, n := range g {
+		n.Start()
+	}
+	return g
 }
 
 // Replication is the address of a replica's replication.listen.
