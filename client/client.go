@@ -108,7 +108,7 @@ func failure(response *http.Response) error {
 	err := json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&problem)
 	switch {
 	case err != nil || problem.Code == "":
-		return fmt.Errorf("the answer was %s: check that the URL names a node's http or https listener", response.Status)
+		return fmt.Errorf("the answer was %s: check that the URL names a node's http or https listener, and starts with https:// for the latter", response.Status)
 	case response.StatusCode >= http.StatusInternalServerError:
 		return fmt.Errorf("the node answered %s: %s", response.Status, problem.Detail)
 	}

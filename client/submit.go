@@ -34,7 +34,7 @@ func (e *UnsettledError) Error() string {
 	if e.Journalled {
 		return fmt.Sprintf("op %s is on the node's disk and will commit when the network has a quorum: %v", e.OpID, e.Err)
 	}
-	return fmt.Sprintf("op %s got no answer: %v", e.OpID, e.Err)
+	return fmt.Sprintf("op %s has no result, and is safe to send again with that op_id: %v", e.OpID, e.Err)
 }
 
 // Unwrap is why no result arrived.

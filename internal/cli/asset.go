@@ -3,6 +3,7 @@ package cli
 // This file holds the commands that change an asset. Those that read are in assetread.go.
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/waybill-broker/waybill/client"
 	"github.com/waybill-broker/waybill/client/op"
@@ -40,7 +42,7 @@ func assetCommand() *cobra.Command {
 		r.opCommand(op.Export, "Offer an asset that you hold to someone in a linked network", `pallet-1 --network waybill-3f9c1d2e8a7b6c54 --to port --expires 2h`),
 		r.opCommand(op.Pack, "Pack assets that you hold into the container ID", `pallet-1 --assets carton-1,carton-2`),
 		r.opCommand(op.Unpack, "Take assets out of the container ID", `pallet-1 --assets carton-2`),
-		r.opCommand(op.Erase, "Erase private values and files that your member wrote from every node", `order-17 --private price --files note`),
+		r.opCommand(op.Erase, "Erase your member's private values and files from every node", `order-17 --private price --files note`),
 		r.assetAttachCommand(), r.assetFileCommand(),
 		r.assetBatchCommand(), r.assetGetCommand(), r.assetListCommand(), r.assetHistoryCommand(), r.assetWatchCommand(), r.assetReceiptCommand(),
 	)
@@ -53,10 +55,8 @@ func fieldUsage(field string) string {
 		"type":       "the asset's `type`, which selects its process model",
 		"data":       "the asset's data, as `JSON` or @FILE; an update merges it in, and null removes a field",
 		"state":      "the asset's `state`, such as painted",
-		"location":   "the asset's location, as `LAT,LON` or in any other form of location; null clears it",
+		"location":   "the asset's location, as `LAT,LON`, WKT, GeoJSON or map:NAME,X,Y; null clears it",
 		"confirm_by": "apply the update only when this `addressee` confirms it",
-		"to":         "the `addressee`, as MEMBER/USER; an offer also takes MEMBER or service:MEMBER/NAME, and several separated by commas",
-		"expires":    "cancel the offer or the unconfirmed update after this `duration`",
 		"lease":      "take the asset back if its new holder makes no update for this `duration`",
 		"as":         "hold the asset as this `member` or service:MEMBER/NAME; MEMBER/USER instead names the signer, if several actors share the key",
 		"network":    "the `name` of the linked network, as 'waybill status' prints it",
@@ -65,6 +65,18 @@ func fieldUsage(field string) string {
 		"if_version": "refuse the change unless the asset is at this `version`",
 		"message":    "a comment to record in the event, as `text` or JSON",
 	}[field]
+}
+
+// opFieldUsage is fieldUsage, but for the fields whose meaning depends on the op.
+func opFieldUsage(name op.Name, field string) string {
+	return cmp.Or(map[string]string{
+		"offer to":       "the `addressees`, separated by commas; each is MEMBER, MEMBER/USER or service:MEMBER/NAME",
+		"export to":      "the `addressees` in the other network, separated by commas; each is MEMBER, MEMBER/USER or service:MEMBER/NAME",
+		"reassign to":    "the `actor` who becomes the holder, as MEMBER/USER",
+		"offer expires":  "cancel the offer after this `duration`",
+		"export expires": "cancel the export after this `duration` (default 24h)",
+		"update expires": "with --confirm-by, cancel the update if it is not confirmed within this `duration`",
+	}[string(name)+" "+field], fieldUsage(field))
 }
 
 const signerUsage = "sign as this `actor`, if several share the key of --sign-with"
@@ -80,11 +92,11 @@ func (r *remote) opCommand(name op.Name, short, example string) *cobra.Command {
 	for _, field := range name.Fields() {
 		switch field {
 		case "to", "assets":
-			cmd.Flags().StringSlice(field, nil, fieldUsage(field))
+			cmd.Flags().StringSlice(field, nil, opFieldUsage(name, field))
 		case op.PrivateField, op.FilesField:
 			addPrivateFlags(cmd, name, field)
 		default:
-			cmd.Flags().String(flagOf(field), "", fieldUsage(field))
+			cmd.Flags().String(flagOf(field), "", opFieldUsage(name, field))
 		}
 	}
 	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
@@ -135,8 +147,26 @@ func signerOf(cmd *cobra.Command, name op.Name) op.Actor {
 	return actor
 }
 
+// checkOpFlags names a flag that an op without a BODY must have. A node would name the body's field instead.
+func checkOpFlags(cmd *cobra.Command, name op.Name) error {
+	given := cmd.Flags().Changed
+	if name == op.Erase && !given(op.PrivateField) && !given(op.FilesField) {
+		return op.Refuse(op.Invalid, "erase needs --private or --files, with the names to erase")
+	}
+	for _, field := range name.Fields() {
+		if slices.Contains([]string{"network", "to", "assets"}, field) && !given(field) {
+			_, usage := pflag.UnquoteUsage(cmd.Flag(field))
+			return op.Refuse(op.Invalid, "%s needs --%s, with %s", name, field, usage)
+		}
+	}
+	return nil
+}
+
 // readOp lays the flags over the body, and checks the whole as a node would.
 func readOp(cmd *cobra.Command, name op.Name, args []string) (op.Op, error) {
+	if err := checkOpFlags(cmd, name); err != nil && len(args) == 1 {
+		return op.Op{}, err
+	}
 	body, err := readArgument(cmd, strings.Join(args[1:], ""))
 	if err != nil {
 		return op.Op{}, err

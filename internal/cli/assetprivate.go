@@ -20,15 +20,16 @@ import (
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
-const readersUsage = "the `members` besides your own that may read the content, separated by commas"
+const readersUsage = "the other `members` (companies) that may read it, separated by commas (default: only your own)"
 
 // addPrivateFlags adds the flags for the field private or files of an op.
 func addPrivateFlags(cmd *cobra.Command, name op.Name, field string) {
 	switch {
 	case name == op.Erase:
-		cmd.Flags().StringSlice(field, nil, "the `names` of the values or files to erase, separated by commas")
+		erased := map[string]string{op.PrivateField: "private values", op.FilesField: "files"}[field]
+		cmd.Flags().StringSlice(field, nil, "the `names` of the "+erased+" to erase, separated by commas")
 	case field == op.PrivateField:
-		cmd.Flags().StringArray(field, nil, "store a private value, of which the ledger gets only a digest, as `NAME=JSON` or NAME=@FILE; may be repeated")
+		cmd.Flags().StringArray(field, nil, "store a private value, as `NAME=JSON` or NAME=@FILE; the ledger gets only its hash; may be repeated")
 		cmd.Flags().StringSlice("readers", nil, readersUsage)
 	}
 }
@@ -71,7 +72,7 @@ func listFlagValue(cmd *cobra.Command, flag string) canon.Value {
 func (r *remote) assetAttachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "attach ID [NAME] FILE", Short: "Attach a private file to an asset", Args: cobra.RangeArgs(2, 3),
-		Long: "Attaches a file of up to 256 MiB. Only your member and the --readers receive it, and the ledger stores only its digest.\n" +
+		Long: "Attaches a file of up to 256 MiB. Only your member and the --readers receive it, and the ledger stores only its hash.\n" +
 			"FILE may be - for standard input. NAME defaults to the file's own name.",
 		Example: "  waybill asset attach order-17 note note.pdf --readers m2,m3",
 	}
@@ -161,7 +162,7 @@ func privateRows(t *table, s *node.Status) {
 func addPrivateRows(t *table, a *op.Asset) {
 	for _, name := range a.Private.Names() {
 		p := a.Private[name]
-		shown := cmp.Or(string(p.Value), "not shown here")
+		shown := cmp.Or(string(p.Value), "hidden from this node or user")
 		if p.Missing {
 			shown = "not fetched yet"
 		}
@@ -176,7 +177,7 @@ func describePrivate(name, shown string, p op.Private) string {
 	if p.Erased {
 		return fmt.Sprintf("%s: erased by %s", name, p.Writer)
 	}
-	return fmt.Sprintf("%s: %s; by %s, for %s", name, shown, p.Writer, joined(p.Readers))
+	return fmt.Sprintf("%s: %s (written by %s; readers: %s)", name, shown, p.Writer, joined(p.Readers))
 }
 
 // withUser adds to an alias the actor behind it, if the node has said who that is.

@@ -20,7 +20,7 @@ import (
 )
 
 func (r *remote) assetGetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get ID", Short: "Show an asset's current or past state", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "get ID", Short: "Show an asset's current or past state", SuggestFor: []string{"show"}, Args: cobra.ExactArgs(1)}
 	asJSON := jsonFlag(cmd)
 	version := cmd.Flags().Uint64("version", 0, "show the asset as it was at this `version`")
 	atText := cmd.Flags().String("at", "", "show the asset as it was at this `time`: "+timeForms)
@@ -168,7 +168,8 @@ func (r *remote) assetListCommand() *cobra.Command {
 	flags.StringVar((*string)(&f.OfferedTo), "offered-to", "", "list only assets that are offered to this `addressee`")
 	flags.StringVar(&f.Within, "within", "", "list only assets inside this `geofence`")
 	flags.StringVar(&f.Hash, "hash", "", "list only the asset that has an event with this `hash`")
-	flags.StringToStringVar(&f.Data, "data", nil, "list only assets whose data has this `FIELD=VALUE`")
+	flags.StringToStringVar(&f.Data, "data", nil, "list only assets whose data has this `FIELD=VALUE`; may be repeated")
+	flags.Lookup("data").DefValue = "" // The help would show an empty map as a default.
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		if flags.Changed("closed") {
 			f.Closed = closed

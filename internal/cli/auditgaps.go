@@ -44,7 +44,7 @@ func (gaps auditGaps) report(cmd *cobra.Command, q url.Values, empty bool) error
 		if !gap.Since.IsZero() {
 			part = "from " + auditTime(gap.Since) + " to " + auditTime(gap.Until)
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "waybill: cannot search the trail %s, before record %d: %s\n", part, gap.Before, harmless(gap.Detail))
+		fmt.Fprintf(cmd.ErrOrStderr(), "waybill: warning: cannot search the trail %s, before record %d: %s\n", part, gap.Before, harmless(gap.Detail))
 	}
 	if gaps.inconclusive(q, empty) {
 		return errors.New("the answer may be incomplete: to ask only about the rest of the trail, use --since or --until")

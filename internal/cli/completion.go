@@ -88,7 +88,7 @@ func flagCompletion(cmd *cobra.Command, flag *pflag.Flag) cobra.CompletionFunc {
 		return fromDirectory(modelTypes)
 	case "actor":
 		return fromDirectory(actorNames)
-	case "addressee":
+	case "addressee", "addressees":
 		return fromDirectory(addressees)
 	}
 	return cobra.NoFileCompletions

@@ -18,6 +18,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/sys/textfile"
 	"github.com/waybill-broker/waybill/internal/tool/mosqconf"
+	"github.com/waybill-broker/waybill/internal/tool/setup"
 )
 
 func configCommand() *cobra.Command {
@@ -59,6 +60,9 @@ func configCheckCommand() *cobra.Command {
 		for _, warning := range node.ExposedSecrets(cfg) {
 			warn(cmd, warning)
 		}
+		if problem := setup.CheckAdvertised(cfg); problem != nil {
+			warn(cmd, problem.Error())
+		}
 		checked := checkedConfig{
 			Mesh: cfg.Listen.Mesh, Consensus: cfg.Listen.Consensus,
 			Users: policy.Users(), Rules: policy.Rules(), Admins: cfg.Auth.Admins, Auditors: cfg.Auth.Auditors,
@@ -96,11 +100,11 @@ func (c checkedConfig) print(w io.Writer) error {
 	t.row("managed users", either(c.ManagedUsers, "on", "off"))
 	t.row("tokens", either(c.Tokens, "accepted", "off"))
 	withoutACL := either(c.ManagedUsers, "the users of the password file may use every topic", "every client may use every topic")
-	t.row("rules", either(c.Rules != nil, fmt.Sprint(len(c.Rules)), "no ACL file: "+withoutACL))
+	t.row("ACL rules", either(c.Rules != nil, fmt.Sprint(len(c.Rules)), "no ACL file: "+withoutACL))
 	admins := c.Admins
 	switch {
 	case c.ManagedUsers || c.Tokens:
-		admins = append(admins, "whoever has the role admin")
+		admins = append(admins, "users with the role admin")
 	case c.Users == nil && !slices.ContainsFunc(c.Listeners, func(l checkedListener) bool { return l.Users != nil }):
 		admins = append(admins, "loopback clients")
 	}

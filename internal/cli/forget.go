@@ -48,7 +48,7 @@ func printForgotten(w io.Writer, report *client.Forgotten) error {
 		t.row("erased", node.Node, cmp.Or(joined(counts), "nothing was found"))
 	}
 	for _, gap := range report.NotReached {
-		t.row("not reached", cmp.Or(gap.Node, "anywhere"), gap.Detail)
+		t.row("not erased", cmp.Or(gap.Node, "in general"), gap.Detail)
 	}
 	return t.flush()
 }

@@ -69,11 +69,15 @@ func printNextSteps(w io.Writer, n setup.Node, made setup.Made) {
 	}
 	fmt.Fprintf(w, `
 Next, do one of these:
-  create a network         waybill network create %[1]s OTHER_CARDS... > genesis.json
-  join as a new member     waybill network admit %[1]s      (each member runs it)
-  add to your member       waybill network add %[1]s --member-key FILE
-  change a listed node     waybill network rekey %[1]s --member-key FILE
-Then, unless it is in that network already:
+  To found a network, collect the other founders' cards and run:
+    waybill network create %[1]s OTHER_CARDS... > genesis.json
+  To become a member of an existing network, send the card to its members, who each run:
+    waybill network admit card.json
+  To add this node to a member that is in a network already:
+    waybill network add %[1]s --member-key FILE
+  To change the key, address or role of a node that is in a network already:
+    waybill network rekey %[1]s --member-key FILE
+Except in the last case, then join with the network's genesis file:
   waybill network join --dir %[2]s --genesis genesis.json
 `, card, dir)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -57,7 +58,8 @@ func (r *remote) withClient(run func(cmd *cobra.Command, c *client.Client, args 
 // neverSent reports whether a request failed before the node could have read it.
 func neverSent(err error) bool {
 	failed, ok := errors.AsType[*net.OpError](err)
-	return ok && failed.Op == "dial" || errors.As(err, new(*tls.CertificateVerificationError))
+	return ok && failed.Op == "dial" || errors.As(err, new(*tls.CertificateVerificationError)) ||
+		errors.Is(err, http.ErrSchemeMismatch) || isRefusedHandshake(err)
 }
 
 // commitWait is the flag --wait, of a command that changes the ledger.

@@ -12,14 +12,14 @@ func ledgerRows(t *table, s *op.LedgerStatus) {
 	t.row("ledger", fmt.Sprintf("%s; block %d, %s, hash %.16s", ledgerCondition(s), s.Height, counted(s.Seq, "event"), s.AppHash))
 	t.row("rules", rulesCondition(s))
 	if s.PrunedTo > 0 {
-		t.row("history", fmt.Sprintf("this node has the events after seq %d", s.PrunedTo))
+		t.row("history", fmt.Sprintf("this node has only the events after event %d", s.PrunedTo))
 	}
 	switch {
 	case s.KeyDiffers:
 		t.row("role", "the network lists this node with another key: if you have rekeyed it, restart it; "+
 			"if it already runs with its new key, run 'waybill network rekey'")
 	case !s.Listed:
-		t.row("role", "not in the directory, as far as this node has caught up: it must be admitted, added or rekeyed; see 'waybill network --help'")
+		t.row("role", "not listed in the network, as far as this node has caught up: it must be admitted, added or rekeyed; see 'waybill network --help'")
 	case s.Validator:
 		t.row("role", "validator")
 	default:

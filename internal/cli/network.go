@@ -209,9 +209,9 @@ func role(n op.Node) string {
 func survival(members, survives int) string {
 	switch {
 	case members == 1:
-		return "1 member; it takes four to survive the failure of one"
+		return "1 member; the ledger needs four to survive the failure of one"
 	case survives == 0:
-		return fmt.Sprintf("%d members; it takes four that vote to survive the failure of one", members)
+		return fmt.Sprintf("%d members; the ledger needs four with validators to survive the failure of one", members)
 	}
 	return fmt.Sprintf("%d members; the ledger survives %d of them failing or lying", members, survives)
 }

@@ -40,19 +40,19 @@ func passwdCommand() *cobra.Command {
 			return err
 		}
 		text, existed := auth.SetPassword(text, user, hashed)
-		done := "added"
+		done := "Added the user"
 		switch {
 		case *remove && !existed:
 			return fmt.Errorf("%s has no user %s", path, user)
 		case *remove:
-			done = "removed"
+			done = "Removed the user"
 		case existed:
-			done = "changed the password of"
+			done = "Changed the password of"
 		}
 		if err := textfile.Replace(path, text); err != nil {
 			return fmt.Errorf("cannot write %s: %w", path, err)
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "%s %s; a running node needs SIGHUP or 'waybill reload' to see it\n", done, harmless(user))
+		fmt.Fprintf(cmd.OutOrStdout(), "%s %s. If the node is running, apply the change with 'waybill reload'.\n", done, harmless(user))
 		return nil
 	}
 	return cmd

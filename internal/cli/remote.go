@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -31,7 +30,7 @@ type remote struct{ url, user, caCert, cert, certKey string }
 // remoteFlags adds them to cmd and to the commands under it.
 func remoteFlags(cmd *cobra.Command) *remote {
 	r := &remote{}
-	cmd.PersistentFlags().StringVar(&r.url, "url", "http://127.0.0.1:8183", "the node's HTTP `address`")
+	cmd.PersistentFlags().StringVar(&r.url, "url", "http://127.0.0.1:8183", "the node's HTTP `address`, with https:// for TLS")
 	r.credentialFlags(cmd)
 	return r
 }
@@ -155,18 +154,7 @@ func (e *endpoint) open(ctx context.Context, method, path string, body any) (io.
 	defer response.Body.Close()
 	problem := &call.Problem{}
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(problem) != nil || problem.Code == "" {
-		return nil, fmt.Errorf("%s answered %s: check that --url names a node's http or https listener", e.url, response.Status)
+		return nil, fmt.Errorf("%s answered %s: %s", e.url, response.Status, checkURL)
 	}
 	return nil, problem
-}
-
-// unreachable adds the remedy to an error of the HTTP client.
-func (e *endpoint) unreachable(err error) error {
-	if wrapped := new(url.Error); errors.As(err, &wrapped) {
-		err = wrapped.Err
-	}
-	if errors.As(err, new(x509.UnknownAuthorityError)) {
-		return fmt.Errorf("cannot trust %s (%w): name its certificate authority with --cacert", e.url, err)
-	}
-	return fmt.Errorf("cannot reach a node at %s (%w): start one with 'waybill serve', or check --url", e.url, err)
 }

@@ -26,6 +26,7 @@ func replicaCommand() *cobra.Command {
 		Long: "Replicas are copies of one node on different machines. The active replica serves clients, and the others are standbys.\n" +
 			"If the active one fails, a standby takes over (failover), as long as a majority of the replicas is running.\n\n" +
 			"ADDRESS is a replica's replication.listen. --url may name any replica of the node. A change needs an admin.",
+		SuggestFor: []string{"failover", "cluster"},
 	}
 	cmd.AddCommand(replicaListCommand(), replicaAddCommand(), replicaRemoveCommand(), replicaSwitchCommand(), replicaRecoverCommand())
 	return cmd
@@ -74,8 +75,9 @@ func replicaListCommand() *cobra.Command {
 func replicaAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "add ADDRESS", Short: "Add a replica to a running node, and wait until it has caught up", Args: cobra.ExactArgs(1),
-		Long: "Adds a replica to a running node. First copy node.key, card.json, genesis.json and the config to a new directory.\n" +
-			"Give it its own replication.listen, and start it with 'waybill serve'. It then waits for this command.",
+		Long: "Adds a replica to a running node. The node must already have been restarted with a replication.listen.\n\n" +
+			"First copy node.key, card.json, genesis.json, waybill.yaml and the files that it names to a new directory, but no data.\n" +
+			"Give the copy its own replication.listen, which is the ADDRESS here, and start it with 'waybill serve'.",
 		Example: "  waybill replica add 10.0.0.2:7885",
 	}
 	return withReplicaAction(cmd, func(ctx context.Context, e *endpoint, address string) ([]replica.Status, error) {
@@ -89,7 +91,7 @@ func replicaAddCommand() *cobra.Command {
 				seen = time.Now()
 			}
 			if time.Since(seen) > absenceTimeout {
-				return false, fmt.Errorf("%s has been added, but is out of reach: it catches up when it is back", address)
+				return false, fmt.Errorf("%s has been added, but cannot be reached: it catches up when it is back", address)
 			}
 			return added.Connected && added.Role != replica.Joining, nil
 		})
@@ -109,6 +111,8 @@ func replicaSwitchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "switch [ADDRESS]", Short: "Fail over to a standby on purpose, and wait until it serves clients", Args: cobra.MaximumNArgs(1),
 		Long: "Makes a standby the active replica: the one at ADDRESS, or else the most up-to-date one.\nClients reconnect, and no will is published.",
+
+		SuggestFor: []string{"failover", "promote"},
 	}
 	return withReplicaAction(cmd, func(ctx context.Context, e *endpoint, address string) ([]replica.Status, error) {
 		before, err := e.replicas(ctx)

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // The exit statuses.
@@ -27,7 +28,9 @@ const rootHelp = `Waybill is an MQTT broker for companies that work together, wh
 
 A node is one broker. A member is a company that runs nodes, and the members form a network.
 Their nodes forward the topics that they choose to share, and keep a common ledger of assets,
-such as pallets or production orders. Each node also keeps an audit trail of its messages.`
+such as pallets or production orders. Each node also keeps an audit trail of its messages.
+
+TLS, single sign-on, shared topics, bridges and webhooks are set in the node's waybill.yaml.`
 
 // errReported ends a command with status 1 when it has already said why.
 var errReported = errors.New("failed")
@@ -100,6 +103,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	for line := range strings.SplitSeq(err.Error(), "\n") {
 		fmt.Fprintln(stderr, "waybill:", harmless(line))
 	}
+	printLines(stderr, "waybill: ", loginRemedy(cmd, err))
 	if started && !errors.As(err, new(usageError)) {
 		return exitFailed
 	}
@@ -108,15 +112,15 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 }
 
 // prepare makes every command note that it has started: cobra's errors before that are about usage.
-// It words the error for a wrong number of arguments. A command that only groups others gets to refuse
-// a name that is not among them.
+// It words the errors for a wrong number of arguments and for missing flags. A command that only groups others
+// gets to refuse a name that is not among them.
 func prepare(cmd *cobra.Command, started *bool) {
 	if checkCount := cmd.Args; checkCount != nil {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			if checkCount(cmd, args) != nil {
 				return usagef("wrong number of arguments (%d given): follow the usage below", len(args))
 			}
-			return nil
+			return missingFlags(cmd)
 		}
 	}
 	if run := cmd.RunE; run != nil {
@@ -134,6 +138,20 @@ func prepare(cmd *cobra.Command, started *bool) {
 	}
 }
 
+// missingFlags names the required flags that were not given.
+func missingFlags(cmd *cobra.Command) error {
+	var missing []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if _, required := f.Annotations[cobra.BashCompOneRequiredFlag]; required && !f.Changed {
+			missing = append(missing, "--"+f.Name)
+		}
+	})
+	if len(missing) > 0 {
+		return usagef("this command needs %s", joined(missing))
+	}
+	return nil
+}
+
 func refuseUnknown(cmd *cobra.Command, args []string) error {
 	var names []string
 	for _, child := range cmd.Commands() {
@@ -143,6 +161,9 @@ func refuseUnknown(cmd *cobra.Command, args []string) error {
 	}
 	if len(args) == 0 {
 		return usagef("name a command: %s", strings.Join(names, ", "))
+	}
+	if section := strings.TrimSuffix(args[0], "s") + "s"; !cmd.HasParent() && (section == "bridges" || section == "webhooks") {
+		return usagef("unknown command %q: list %s in waybill.yaml, apply them with 'waybill reload', and watch them with 'waybill status'", args[0], section)
 	}
 	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 		return usagef("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))

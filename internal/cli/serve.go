@@ -32,6 +32,8 @@ func serveCommand() *cobra.Command {
 			"SIGTERM stops it cleanly. SIGHUP reloads passwords, ACLs, certificates, sharing rules, bridges and webhooks.",
 		Example: "  waybill serve --dir /var/lib/waybill --set listen.mqtt=127.0.0.1:1884",
 		Args:    cobra.NoArgs,
+
+		SuggestFor: []string{"start", "run"},
 	}
 	load := configFlags(cmd)
 	var opt node.Options

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
@@ -138,7 +139,8 @@ func (s *Service) held(ctx context.Context, ref private.Ref, p op.Private) (*pri
 	case p.Seq < erasedAt:
 		return nil, op.Refuse(op.Erased, "%s has erased %s", p.Writer, canon.Quote(ref.Name))
 	case !slices.Contains(p.Readers, s.member):
-		return nil, op.Refuse(op.Forbidden, "only %v may read %s, and this node belongs to %s", p.Readers, canon.Quote(ref.Name), s.member)
+		return nil, op.Refuse(op.Forbidden, "this node belongs to %s, and only %s may read %s: ask a reader's node",
+			s.member, strings.Join(p.Readers, ", "), canon.Quote(ref.Name))
 	}
 	it, err := s.vault.Await(ctx, ref, p.Seq)
 	if err == nil && !it.Held() {

@@ -26,7 +26,8 @@ import (
 )
 
 const (
-	standbyDetail = "this replica is a standby, or has lost touch with the others: connect to the one whose /readyz answers 200"
+	standbyDetail = "this replica is a standby, or cannot reach the others: connect to the active one, " +
+		"which waybill replica list names and whose /readyz answers 200"
 	// accountsCheckInterval is the most by which a standby's logins lag behind the managed users.
 	accountsCheckInterval = 5 * time.Second
 )

@@ -82,6 +82,22 @@ func Init(n Node) (Made, error) {
 	return made, nil
 }
 
+// CheckAdvertised reports each listener for other nodes that is on loopback, although the node's card gives them an
+// address that is not. That is right only behind a proxy. A node without a readable card has nothing to compare.
+func CheckAdvertised(cfg *config.Config) (problems error) {
+	card, _ := ledger.ReadCard(cfg.Dir)
+	check := func(key, listener, advertised string) {
+		port := fixedPort(advertised)
+		if port != "" && listener != "" && (config.Listener{Address: listener}).Loopback() && !(config.Listener{Address: advertised}).Loopback() {
+			problems = errors.Join(problems, fmt.Errorf("%s is %s, so other machines cannot connect to %s, the address in %s: "+
+				"unless a proxy forwards it, set %[1]s to 0.0.0.0:%[5]s", key, listener, advertised, ledger.CardFile, port))
+		}
+	}
+	check("listen.mesh", cfg.Listen.Mesh, card.Mesh)
+	check("listen.consensus", cfg.Listen.Consensus, card.Consensus)
+	return problems
+}
+
 // peerPorts is where other nodes reach this one.
 type peerPorts struct {
 	host            string
@@ -138,12 +154,17 @@ func writeConfig(dir, text string) error {
 const nodeConfig = `# Node %s of member %s. 'waybill config check' checks this file.
 
 listen:
-  # Clients. An address other than loopback needs auth.password_file, or allow_anonymous.
+  # Clients connect here. An address other than loopback needs auth.password_file or auth.allow_anonymous.
   mqtt: 127.0.0.1:1883
   http: 127.0.0.1:8183
-  # Other nodes, which must prove a key from the network's directory. card.json tells them where these are.
-  # Let in TCP and UDP for mesh, and TCP for consensus.
+  # For TLS, add these and the tls section, and set the two above to "".
+  # mqtts: 127.0.0.1:8883
+  # https: 127.0.0.1:8184
+  # The network's other nodes connect here, at the addresses in card.json, always encrypted.
+  # In your firewall, open the mesh port for TCP and UDP, and the consensus port for TCP.
 %s
+# tls: {cert: server.pem, key: server.key}
+
 # auth:
 #   password_file: passwords   # written by 'waybill passwd'
 #   acl_file: acl
@@ -153,7 +174,7 @@ listen:
 # The ledger is visible to every member.
 # mesh:
 #   export:
-#     - {topics: ["dock/#"], members: [acme]}
+#     - {topics: ["dock/#"], members: [partner]}
 #   import:
-#     - {topics: ["orders/#"], members: [acme]}
+#     - {topics: ["orders/#"], members: [partner]}
 `
