@@ -43,6 +43,7 @@ func (s *Session) Offer(id siglog.ID, base uint64, head siglog.Seal) {
 		return
 	}
 	if o == nil {
+		s.queueChangedHaves() // A peer moves on to a new epoch as soon as it believes that it has all of the old one.
 		o = &offer{}
 		s.offers[id] = o
 	}
@@ -89,6 +90,15 @@ func (s *Session) queueHave(o *offer) {
 		o.due = true
 		s.offersDue = append(s.offersDue, o)
 	}
+}
+
+func (s *Session) queueChangedHaves() {
+	for _, o := range s.offersChanged {
+		if o.changed {
+			s.queueHave(o)
+		}
+	}
+	s.offersChanged = nil
 }
 
 func (s *Session) sendOffers(send func(Body)) {

@@ -182,12 +182,7 @@ func (s *Session) Tick() error {
 		return ErrSilent
 	}
 	s.helloDue, s.creditDue, s.markDue = !s.helloConfirmed, true, s.offset > s.peerSeen
-	for _, o := range s.offersChanged {
-		if o.changed {
-			s.queueHave(o)
-		}
-	}
-	s.offersChanged = nil
+	s.queueChangedHaves()
 	return nil
 }
 

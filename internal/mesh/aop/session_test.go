@@ -150,6 +150,26 @@ func TestNothingIsAcknowledgedBeforeItIsStored(t *testing.T) {
 	}
 }
 
+func TestTheEndOfAnEpochIsOfferedBeforeTheNextEpoch(t *testing.T) {
+	v := newVictim(t, 1<<20)
+	old, next := logOf(2), logOf(2)
+	next.Epoch++
+	first := siglog.Sign(assert.Key(2), old, siglog.Position{}, "", 0, nil).Seal
+	v.Offer(old, 0, first)
+	v.Control()
+	assert.Must(v.Receive(Frame{Number: 2, Body: &Want{old, 1, first.Seq, first.Hash, 64}}))
+
+	v.Offer(old, 0, siglog.Sign(assert.Key(2), old, first.Position, "", 0, nil).Seal)
+	v.Offer(next, 0, siglog.Sign(assert.Key(2), next, siglog.Position{}, "", 0, nil).Seal)
+	var offered [][2]uint64
+	for _, frame := range v.Control() {
+		if have, ok := assert.Must(Decode(network, frame)).Body.(*Have); ok {
+			offered = append(offered, [2]uint64{have.Log.Epoch, have.Head.Seq})
+		}
+	}
+	assert.DeepEqual(t, offered, [][2]uint64{{old.Epoch, 2}, {next.Epoch, 1}})
+}
+
 func TestSilenceEndsALink(t *testing.T) {
 	v := newVictim(t, 1)
 	for range SilentTicks {

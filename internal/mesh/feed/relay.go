@@ -89,8 +89,14 @@ func inSteps[T any](s *store.Store, items []T, visit func(T)) {
 // offer shows a producer its own feed whatever the rules, so that it learns if it has been restored.
 func (fs *Feeds) offer(f *feed, p *Peer) {
 	allowed := len(f.epochs) > 0 && p.Wants(f.topic) && p.Terms().Sends(f.topic)
-	for _, l := range f.epochs {
-		id, durable := l.ID(), l.Durable() // Before the readers are read: a sync may bring a seal that removes the peer.
+	// A sync may finish meanwhile. It can bring a seal that removes the peer, so the readers are read last. It can bring
+	// the end of one epoch with the start of the next, so the older is read later.
+	ranges := make([]*logstore.Range, len(f.epochs))
+	for i, l := range slices.Backward(f.epochs) {
+		ranges[i] = l.Durable()
+	}
+	for i, l := range f.epochs {
+		id, durable := l.ID(), ranges[i]
 		if (allowed && f.hasReader(p.Member) || id.Producer == p.Key) && id.Network == fs.opt.Network && durable.Fork == nil {
 			p.Link.Offer(id, durable.Base.Seq, durable.Head)
 		} else {
