@@ -60,9 +60,7 @@ func TestInteropMosquittoClients(t *testing.T) {
 
 func TestInteropMQTTjsOverWebSocket(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	assert.NoError(t, os.CopyFS(dir, os.DirFS("testdata/mqttjs")))
-	harness.Finish(t, harness.Program(t, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")).Expect(t, 0)
+	dir := installNodeProject(t, "testdata/mqttjs")
 
 	n := harness.New(t)
 	ws := harness.Loopback(n.Port + 4)
@@ -73,4 +71,16 @@ func TestInteropMQTTjsOverWebSocket(t *testing.T) {
 				Expect(t, 0, "js/0 0 true\njs/1 1 true\njs/2 2 true\n")
 		}
 	}
+}
+
+// installNodeProject returns a copy of a directory, with the npm packages that it names.
+func installNodeProject(t *testing.T, source string) string {
+	t.Helper()
+	dir := t.TempDir()
+	assert.NoError(t, os.CopyFS(dir, os.DirFS(source)))
+	install := harness.Program(t, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
+	if output, err := install.CombinedOutput(); err != nil { // A download may take longer than harness.Finish allows.
+		t.Fatalf("%v: %v\n%s", install.Args, err, output)
+	}
+	return dir
 }
