@@ -43,7 +43,7 @@ func TestAfterAFailoverAQoS2MessageIsNotTakenForTheOtherBrokers(t *testing.T) {
 		_, err := fmt.Fprint(conn, connackWithSession+publishAtQoS2, i)
 		assert.NoError(t, err)
 		here.Expect("t", fmt.Sprint(i))
-		conn.Close()
+		_ = conn.Close()
 	}
 }
 

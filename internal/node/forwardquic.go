@@ -43,7 +43,7 @@ func (n *Node) forwardDatagrams(key, address string, target func() string) error
 func (f *datagramForwarder) run(ctx context.Context) {
 	defer f.running.Wait()
 	defer f.listener.Close()
-	context.AfterFunc(ctx, func() { f.listener.Close() })
+	context.AfterFunc(ctx, func() { _ = f.listener.Close() })
 	for datagram := make([]byte, maxDatagramBytes); ctx.Err() == nil; {
 		size, peer, err := f.listener.ReadFrom(datagram)
 		if err != nil {

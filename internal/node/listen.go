@@ -72,7 +72,7 @@ func (n *Node) bindListeners() error {
 	n.onStop(func() error {
 		for _, l := range n.listeners.bound {
 			if l.Kind.UDP() {
-				l.packets.Close()
+				_ = l.packets.Close()
 			} else {
 				l.socket.Close()
 			}

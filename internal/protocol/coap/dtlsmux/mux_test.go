@@ -19,7 +19,7 @@ import (
 
 func newSocket(t *testing.T) *net.UDPConn {
 	socket := assert.Must(net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	t.Cleanup(func() { socket.Close() })
+	t.Cleanup(func() { _ = socket.Close() })
 	return socket
 }
 
@@ -53,7 +53,7 @@ func startEchoServer(t *testing.T) *echoServer {
 	var serving sync.WaitGroup
 	serving.Go(s.run)
 	t.Cleanup(func() {
-		s.socket.Close()
+		_ = s.socket.Close()
 		serving.Wait()
 		assert.Equal(t, len(s.handshakes)+len(s.established)+len(s.byID)+s.unverified.Len(), 0)
 	})
@@ -64,7 +64,7 @@ func (s *echoServer) dial(t *testing.T, socket net.PacketConn, identity string, 
 	conn := assert.Must(dtls.ClientWithOptions(socket, s.socket.LocalAddr(), append(more,
 		dtls.WithCipherSuites(dtls.TLS_PSK_WITH_AES_128_CCM_8), dtls.WithPSKIdentityHint([]byte(identity)),
 		dtls.WithPSK(func([]byte) ([]byte, error) { return []byte("key of " + identity), nil }))...))
-	t.Cleanup(func() { conn.Close() })
+	t.Cleanup(func() { _ = conn.Close() })
 	ctx, cancel := context.WithTimeout(t.Context(), assert.Timeout)
 	defer cancel()
 	assert.NoError(t, conn.HandshakeContext(ctx))
