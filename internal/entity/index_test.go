@@ -134,9 +134,9 @@ func TestSearchesAgreeWithAWalkOfEveryEntity(t *testing.T) {
 				*keys = append(*keys, e.Key)
 			}
 		}
-		indexed.visitCandidates(&filter, func(s *slot) bool {
+		indexed.visitCandidates(&filter, func(v *version) bool {
 			var e model.Entity
-			assert.NoError(t, e.Decode(s.current.Load().record))
+			assert.NoError(t, e.Decode(v.record))
 			keep(&got, &e)
 			return true
 		})
@@ -153,6 +153,27 @@ func TestSearchesAgreeWithAWalkOfEveryEntity(t *testing.T) {
 		apply(indexed, &twin, &model.Mutation{Key: twin[0].Key, Mode: model.Delete})
 	}
 	assert.Equal(t, indexed.index.Len()+len(indexed.byID), 0)
+}
+
+func TestASearchPassesOverAnEntityWhoseSlotHasGoneToAnother(t *testing.T) {
+	t.Parallel()
+	indexed := newTenant("t")
+	var twin []model.Entity
+	change := func(mode model.Mode, id string) {
+		apply(indexed, &twin, &model.Mutation{Key: model.Key{Path: "/", ID: id, Type: "T"}, Mode: mode})
+	}
+	for _, id := range []string{"a", "b", "c"} {
+		change(model.Upsert, id)
+	}
+	var found []string
+	indexed.visitCandidates(new(query.Filter), func(v *version) bool {
+		found = append(found, model.KeyOf(v.record).ID)
+		change(model.Delete, "b")
+		change(model.Upsert, "d")
+		return true
+	})
+	assert.DeepEqual(t, found, []string{"a", "c"})
+	assert.Equal(t, indexed.slots.last, 3)
 }
 
 func TestFiredSubscriptionsAgreeWithATestOfEach(t *testing.T) {

@@ -39,11 +39,11 @@ func (s *Store) loadRow(key string, row []byte) error {
 	t, kind, rest := s.addTenant(name), rest[:1], rest[1:]
 	switch {
 	case kind == entityRow && len(rest) == numberSize:
-		v := &version{record: string(row)}
+		v := &version{record: string(row), number: binary.BigEndian.Uint64([]byte(rest))}
 		if err := t.previous.Decode(v.record); err != nil {
 			return err
 		}
-		t.insert(binary.BigEndian.Uint64([]byte(rest)), &t.previous, v)
+		t.insert(&t.previous, v)
 		s.bytes.Add(memoryOf(&t.previous, v.record))
 		return nil
 	case kind == noteRow:

@@ -29,9 +29,9 @@ func (s *Store) Get(ctx context.Context, tenantName, id string, keep func(model.
 	}
 	versions := make([]*version, 0, 1)
 	t.mu.Lock()
-	for next := t.byID[id]; next != nil; next = next.sameID {
-		if v := next.current.Load(); keep(model.KeyOf(v.record)) {
-			versions = append(versions, v)
+	for next, key := range t.withID(id) {
+		if keep(key) {
+			versions = append(versions, next.current.Load())
 		}
 	}
 	commit := t.lastCommit // It may have been deleted just now.
@@ -56,8 +56,10 @@ func (s *Store) Peek(tenantName, id string) (e model.Entity, found bool) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	newest := t.byID[id]
-	found = newest != nil && e.Decode(newest.current.Load().record) == nil
+	for newest := range t.withID(id) {
+		found = e.Decode(newest.current.Load().record) == nil
+		break
+	}
 	return e, found
 }
 
@@ -165,10 +167,9 @@ func (s *Store) scan(ctx context.Context, tenantName string, search *Search, dec
 	}
 	var e model.Entity
 	filter := &search.Filter
-	t.visitCandidates(filter, func(candidate *slot) bool {
-		v := candidate.current.Load()
-		if err = ctx.Err(); err != nil || v == nil {
-			return err == nil
+	t.visitCandidates(filter, func(v *version) bool {
+		if err = ctx.Err(); err != nil {
+			return false
 		}
 		if key := model.KeyOf(v.record); !filter.MatchesKey(key) || search.Allow != nil && !search.Allow(key) {
 			return true
@@ -190,25 +191,33 @@ func (s *Store) scan(ctx context.Context, tenantName string, search *Search, dec
 //
 // There are no statistics to choose a plan by. Instead each plan, and the walk through the entities in order, gets a
 // budget that grows from round to round, and the first to finish wins. That costs a small multiple of the best choice.
-func (t *tenant) visitCandidates(filter *query.Filter, visit func(*slot) bool) {
-	if filter.Subjects.HasOnlyIDs() {
-		visitInOrder(t.slotsOf(filter.Subjects), 0, visit)
-		return
+func (t *tenant) visitCandidates(filter *query.Filter, visitVersion func(*version) bool) {
+	var slots slotTable
+	visit := func(entity ref) bool {
+		v := slots.load(entity)
+		return v == nil || visitVersion(v)
 	}
 	t.mu.Lock()
+	slots = t.slots
+	if filter.Subjects.HasOnlyIDs() {
+		named := t.refsOf(filter.Subjects)
+		t.mu.Unlock()
+		visitInOrder(named, 0, visit)
+		return
+	}
 	index := t.index.Clone() // It shares its nodes until one of the two trees changes.
 	t.mu.Unlock()
 	base, plans := filter.Base(), filter.Plans()
 	var walked uint64
 	for budget := firstBudget; ; budget *= 4 {
 		for _, plan := range plans {
-			if slots, isWhole := collect(index, plan, budget); isWhole {
-				visitInOrder(slots, walked, visit)
+			if refs, isWhole := collect(index, plan, budget); isWhole {
+				visitInOrder(refs, walked, visit)
 				return
 			}
 		}
 		left, more := budget/postingsPerTest, true
-		visitSpan(index, base, walked, func(next *slot) bool {
+		visitSpan(index, base, walked, func(next ref) bool {
 			walked, left, more = next.number, left-1, visit(next)
 			return more && left > 0
 		})
@@ -218,25 +227,27 @@ func (t *tenant) visitCandidates(filter *query.Filter, visit func(*slot) bool) {
 	}
 }
 
-func (t *tenant) slotsOf(subjects query.Subjects) (slots []*slot) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+// refsOf lists the entities that have the ids of some selectors. The caller holds the lock.
+func (t *tenant) refsOf(subjects query.Subjects) (refs []ref) {
 	var lastID string
 	for _, selector := range subjects.Selectors() {
-		for next := t.byID[selector.ID]; next != nil && selector.ID != lastID; next = next.sameID {
-			slots = append(slots, next)
+		if selector.ID == lastID {
+			continue
+		}
+		for next := range t.withID(selector.ID) {
+			refs = append(refs, next.ref())
 		}
 		lastID = selector.ID
 	}
-	return slots
+	return refs
 }
 
 // collect returns the entities of a plan, unless it has more postings than the budget.
-func collect(index *btree.BTreeG[posting], plan query.Plan, budget int) (slots []*slot, isWhole bool) {
+func collect(index *btree.BTreeG[posting], plan query.Plan, budget int) (refs []ref, isWhole bool) {
 	for _, span := range plan {
 		visitPostings(index, span, 0, func(found posting) bool {
 			if span.Admits(found.Key) {
-				slots = append(slots, found.slot)
+				refs = append(refs, found.ref)
 			}
 			budget--
 			return budget >= 0
@@ -245,13 +256,13 @@ func collect(index *btree.BTreeG[posting], plan query.Plan, budget int) (slots [
 			return nil, false
 		}
 	}
-	return slots, true
+	return refs, true
 }
 
 // visitInOrder visits the entities that were created after a number, each once.
-func visitInOrder(slots []*slot, after uint64, visit func(*slot) bool) {
-	slices.SortFunc(slots, func(a, b *slot) int { return cmp.Compare(a.number, b.number) })
-	for _, next := range slices.Compact(slots) {
+func visitInOrder(refs []ref, after uint64, visit func(ref) bool) {
+	slices.SortFunc(refs, func(a, b ref) int { return cmp.Compare(a.number, b.number) })
+	for _, next := range slices.Compact(refs) {
 		if next.number > after && !visit(next) {
 			return
 		}

@@ -4,10 +4,11 @@ package entity
 
 import (
 	"encoding/binary"
+	"hash/maphash"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/google/btree"
 
@@ -41,10 +42,12 @@ const (
 
 type tenant struct {
 	name   string
-	prefix string // of its keys
+	prefix string       // of its keys
+	seed   maphash.Seed // of the hashes of ids
 
 	mu         sync.Mutex
-	byID       map[string]*slot
+	slots      slotTable
+	byID       map[uint64]slotID // the newest entity for the hash of each id
 	index      *btree.BTreeG[posting]
 	entities   int
 	lastNumber uint64 // of an entity, a subscription or a registration
@@ -63,24 +66,10 @@ type tenant struct {
 	lastClient         *mqtt.Client
 }
 
-// slot is one entity from its creation to its deletion.
-type slot struct {
-	number  uint64
-	current atomic.Pointer[version] // nil once it is deleted
-	sameID  *slot                   // the next entity with this id, which has another type or path
-}
-
-// version is one state of an entity. It never changes.
-type version struct {
-	record string
-	commit uint64 // that writes it; 0 if it was on disk at the start
-}
-
 // posting says that an entity has a term. Postings of the same term are in the order of creation.
 type posting struct {
 	query.Term
-	number uint64
-	slot   *slot
+	ref
 }
 
 func postingLess(a, b posting) bool {
@@ -96,8 +85,8 @@ func postingLess(a, b posting) bool {
 
 func newTenant(name string) *tenant {
 	return &tenant{
-		name: name, prefix: string(store.Entities.Key(name, "\x00")),
-		byID: map[string]*slot{}, index: btree.NewG(indexDegree, postingLess),
+		name: name, prefix: string(store.Entities.Key(name, "\x00")), seed: maphash.MakeSeed(),
+		byID: map[uint64]slotID{}, index: btree.NewG(indexDegree, postingLess),
 		notes: map[string]string{}, subscriptions: map[string]*subscription{},
 	}
 }
@@ -110,13 +99,25 @@ func (t *tenant) entityKey(number uint64) []byte {
 	return t.rowKey
 }
 
+// withID lists the entities that have an id, and their keys, the newest first.
+func (t *tenant) withID(id string) iter.Seq2[*slot, model.Key] {
+	return func(yield func(*slot, model.Key) bool) {
+		for s := t.slots.at(t.byID[maphash.String(t.seed, id)]); s != nil; s = t.slots.at(s.next) {
+			if key := model.KeyOf(s.current.Load().record); key.ID == id && !yield(s, key) {
+				return
+			}
+		}
+	}
+}
+
 // find returns nil if there is no entity with the key.
 func (t *tenant) find(key model.Key) *slot {
-	s := t.byID[key.ID]
-	for s != nil && model.KeyOf(s.current.Load().record) != key {
-		s = s.sameID
+	for s, other := range t.withID(key.ID) {
+		if other == key {
+			return s
+		}
 	}
-	return s
+	return nil
 }
 
 func memoryOf(e *model.Entity, record string) int64 {
@@ -139,33 +140,34 @@ func appendDeadlineTerm(terms []query.Term, e *model.Entity) []query.Term {
 	return append(terms, query.DeadlineTerm(e.Deadline))
 }
 
-func (t *tenant) insert(number uint64, e *model.Entity, v *version) {
-	s := &slot{number: number, sameID: t.byID[e.ID]}
+func (t *tenant) insert(e *model.Entity, v *version) {
+	s, hash := t.slots.allocate(), maphash.String(t.seed, e.ID)
 	s.current.Store(v)
-	t.byID[strings.Clone(e.ID)] = s // The id would keep its request or its first record in memory.
+	s.next, t.byID[hash] = t.byID[hash], s.id
 	for _, term := range t.appendAllTerms(e) {
-		t.index.ReplaceOrInsert(posting{term, number, s})
+		t.index.ReplaceOrInsert(posting{term, s.ref()})
 	}
 	t.entities++
-	t.lastNumber = max(t.lastNumber, number)
+	t.lastNumber = max(t.lastNumber, v.number)
 }
 
 func (t *tenant) remove(s *slot, e *model.Entity) {
 	for _, term := range t.appendAllTerms(e) {
-		t.index.Delete(posting{Term: term, number: s.number})
+		t.index.Delete(posting{term, s.ref()})
 	}
-	switch first := t.byID[e.ID]; {
-	case first == s && s.sameID == nil:
-		delete(t.byID, e.ID)
-	case first == s:
-		t.byID[strings.Clone(e.ID)] = s.sameID
+	hash := maphash.String(t.seed, e.ID)
+	switch previous := t.slots.at(t.byID[hash]); {
+	case previous == s && s.next == 0:
+		delete(t.byID, hash)
+	case previous == s:
+		t.byID[hash] = s.next
 	default:
-		for first.sameID != s {
-			first = first.sameID
+		for previous.next != s.id {
+			previous = t.slots.at(previous.next)
 		}
-		first.sameID = s.sameID
+		previous.next = s.next
 	}
-	s.current.Store(nil)
+	t.slots.free(s)
 	t.entities--
 }
 
@@ -188,12 +190,12 @@ func (t *tenant) update(s *slot, old *model.Entity, change *model.Change, v *ver
 	t.oldTerms, t.newTerms = before, after
 	for _, term := range before {
 		if !surelyHas(after, term) {
-			t.index.Delete(posting{Term: term, number: s.number})
+			t.index.Delete(posting{term, s.ref()})
 		}
 	}
 	for _, term := range after {
 		if !surelyHas(before, term) || len(after) > maxComparedTerms {
-			t.index.ReplaceOrInsert(posting{term, s.number, s})
+			t.index.ReplaceOrInsert(posting{term, s.ref()})
 		}
 	}
 }
@@ -206,12 +208,12 @@ func surelyHas(terms []query.Term, term query.Term) bool {
 }
 
 // visitSpan visits the entities of a span in order, from the one after a number on, until visit returns false.
-func visitSpan(index *btree.BTreeG[posting], span query.Span, after uint64, visit func(*slot) bool) {
-	visitPostings(index, span, after, func(p posting) bool { return visit(p.slot) })
+func visitSpan(index *btree.BTreeG[posting], span query.Span, after uint64, visit func(ref) bool) {
+	visitPostings(index, span, after, func(p posting) bool { return visit(p.ref) })
 }
 
 func visitPostings(index *btree.BTreeG[posting], span query.Span, after uint64, visit func(posting) bool) {
-	from := posting{Term: query.Term{Column: span.Column, Key: span.Low}, number: after + 1}
+	from := posting{Term: query.Term{Column: span.Column, Key: span.Low}, ref: ref{number: after + 1}}
 	index.AscendGreaterOrEqual(from, func(p posting) bool { return p.Column == span.Column && p.Key <= span.High && visit(p) })
 }
 

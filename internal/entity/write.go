@@ -136,7 +136,7 @@ func (w *write) apply(m *model.Mutation) (err error) {
 }
 
 func (t *tenant) countSameID(id string) (count int) {
-	for s := t.byID[id]; s != nil; s = s.sameID {
+	for range t.withID(id) {
 		count++
 	}
 	return count
@@ -189,9 +189,9 @@ func (w *write) commit() error {
 		case model.Created:
 			batch.Set(t.entityKey(t.lastNumber+1), t.encoded)
 		case model.Changed:
-			batch.Set(t.entityKey(w.slot.number), t.encoded)
+			batch.Set(t.entityKey(w.slot.ref().number), t.encoded)
 		case model.Deleted:
-			batch.Delete(t.entityKey(w.slot.number))
+			batch.Delete(t.entityKey(w.slot.ref().number))
 		}
 		// With replicas, a write that changes nothing waits for a commit too, which one that has been replaced cannot make.
 		if change.Alteration != model.Unchanged || event != nil || s.opt.Store.Replicated() {
@@ -239,9 +239,9 @@ func (w *write) index() {
 	t, change := w.tenant, w.change
 	switch change.Alteration {
 	case model.Created:
-		t.insert(t.lastNumber+1, &change.Entity, &version{w.record, t.lastCommit})
+		t.insert(&change.Entity, &version{w.record, t.lastNumber + 1, t.lastCommit})
 	case model.Changed:
-		t.update(w.slot, w.old, change, &version{w.record, t.lastCommit})
+		t.update(w.slot, w.old, change, &version{w.record, w.slot.ref().number, t.lastCommit})
 	case model.Deleted:
 		t.remove(w.slot, w.old)
 	}
@@ -259,8 +259,8 @@ func (s *Store) deleteSomeExpired(t *tenant) (more bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var due []*slot
-	visitSpan(t.index, query.ExpiredBy(s.nodeTime()), 0, func(expired *slot) bool {
-		due = append(due, expired)
+	visitSpan(t.index, query.ExpiredBy(s.nodeTime()), 0, func(expired ref) bool {
+		due = append(due, t.slots.at(expired.slot))
 		return len(due) < expiredAtOnce
 	})
 	for _, expired := range due {
@@ -282,8 +282,8 @@ func (s *Store) Republish(tenantName string, render func(*model.Entity) *mqtt.Me
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var err error
-	visitSpan(t.index, new(query.Filter).Base(), 0, func(next *slot) bool {
-		if decodeErr := t.previous.Decode(next.current.Load().record); decodeErr != nil {
+	visitSpan(t.index, new(query.Filter).Base(), 0, func(next ref) bool {
+		if decodeErr := t.previous.Decode(t.slots.load(next).record); decodeErr != nil {
 			err = decodeErr
 			return false
 		}
