@@ -15,11 +15,6 @@ import (
 )
 
 const (
-	// amplification is how many times the size of its request an unverified address is sent at most, with udpHeaders
-	// counted on both.
-	amplification = 3
-	udpHeaders    = 28
-
 	// echoLifetime covers all the retransmissions of the request that returns a value.
 	echoLifetime = time.Minute
 	// verifiedLifetime is how long an address stays verified after it has returned a value, or answered a notification.
@@ -74,4 +69,4 @@ func (s *Server) challenge(in *incoming, to netip.AddrPort, why string) *wire.Me
 }
 
 // allowance is the size of the largest answer that the request may get if its address is not verified.
-func (in *incoming) allowance() int { return amplification*(in.size+udpHeaders) - udpHeaders }
+func (in *incoming) allowance() int { return wire.Allowance(in.size) }

@@ -17,6 +17,9 @@ func contentTypeOf(format uint32) string {
 	return strconv.FormatUint(uint64(format), 10)
 }
 
+// isOtherFormat reports whether two formats are both known, and differ.
+func isOtherFormat(a, b *uint32) bool { return a != nil && b != nil && *a != *b }
+
 // formatOf returns nil for a content type that has no number.
 func formatOf(contentType string) *uint32 {
 	switch contentType = strings.ToLower(contentType); contentType {

@@ -38,6 +38,10 @@ func (s *Server) decode(datagram []byte, write output) *incoming {
 	s.received.Add(1)
 	s.bytesReceived.Add(uint64(len(datagram)))
 	m, err := wire.Decode(bytes.Clone(datagram))
+	if err == nil && m.Type == wire.NonConfirmable && m.IsRequest() && m.Unsupported != 0 && !m.AsksForProxy() {
+		write(wire.Empty(wire.Reset, m.ID)) // Only a confirmable request is answered with 4.02 (section 5.4.1).
+		return nil
+	}
 	if err == nil {
 		isAnswer := m.Type == wire.Acknowledgement || m.Type == wire.Reset
 		// go-coap's client asks for the second block of a notification inside its acknowledgement of the first.
@@ -160,14 +164,20 @@ func (s *Server) ServeDTLS(socket *net.UDPConn, info mqtt.ConnInfo, settings fun
 	})
 }
 
-func (s *Server) serveConnection(conn net.Conn, info mqtt.ConnInfo) {
+func (s *Server) serveConnection(conn *dtlsmux.Conn, info mqtt.ConnInfo) {
 	release, refusal := s.Admit(info)
 	if refusal != nil {
 		s.refuseSession(mqtt.Client{}, info, refusal)
 		return
 	}
-	write := s.counted(func(datagram []byte) { _, _ = conn.Write(datagram) })
-	p := s.newPeer(info, write, true, func(*peer) { _ = conn.Close() })
+	var p *peer
+	write := s.counted(func(datagram []byte) {
+		_, _ = conn.Write(datagram)
+		if conn.HasMoved() {
+			p.verifyMove(conn)
+		}
+	})
+	p = s.newPeer(info, write, true, func(*peer) { _ = conn.Close() })
 	if p == nil {
 		release()
 		return

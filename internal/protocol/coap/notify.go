@@ -4,6 +4,7 @@ package coap
 // been acknowledged, if it was confirmable, and has been fetched, if it was large.
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -127,7 +128,7 @@ func (c *client) sendNext() (more bool) {
 
 // ping finds out whether a silent observer is still there. The usual answer is a reset (section 4.3).
 func (c *client) ping() error {
-	return c.peer.sendConfirmed(c.ctx, func(id uint16) []byte { return wire.Empty(wire.Confirmable, id) })
+	return c.peer.sendConfirmed(c.ctx, emptyConfirmable)
 }
 
 func (c *client) notify(n *notification) error {
@@ -174,8 +175,13 @@ func (c *client) transmit(n *notification) error {
 		p.mu.Unlock()
 		return err
 	}
-	o.sequence++
+	o.advance()
 	sequence, m := o.sequence, c.beginNotification(n)
+	if m.Observe == nil {
+		m.Token = o.token
+		p.mu.Unlock()
+		return c.sendLast(o, m)
+	}
 	m.Type = wire.NonConfirmable
 	c.unconfirmed++
 	if n.confirmable || hasMoreBlocks(m) || c.unconfirmed >= confirmEvery || time.Since(c.confirmed) >= confirmInterval {
@@ -185,7 +191,7 @@ func (c *client) transmit(n *notification) error {
 
 	encode := func(id uint16) []byte {
 		if o.sequence != sequence { // A registration has been answered meanwhile, and this must not seem older.
-			o.sequence++
+			o.advance()
 			sequence = o.sequence
 		}
 		m.ID, m.Token, m.Observe = id, o.token, o.observeValue()
@@ -197,11 +203,25 @@ func (c *client) transmit(n *notification) error {
 	return p.sendOnce(o, encode)
 }
 
+// sendLast ends an observation, and then tells its client why.
+func (c *client) sendLast(o *observation, problem *wire.Message) error {
+	o.stop()
+	err := c.peer.sendConfirmed(c.ctx, func(id uint16) []byte {
+		problem.Type, problem.ID = wire.Confirmable, id
+		return problem.Encode()
+	})
+	return cmp.Or(err, errNotAcceptable)
+}
+
 // beginNotification returns the message with the first block, and keeps the rest for the client to fetch with GET
-// (RFC 7959, section 2.6). It needs the peer's lock.
+// (RFC 7959, section 2.6). For a format that the observer does not accept, it returns the error that must end the
+// observation (RFC 7641, section 4.2). It needs the peer's lock.
 func (c *client) beginNotification(n *notification) *wire.Message {
 	o := n.observation
 	d := &download{resource: o.filter, body: n.payload, format: formatOf(n.contentType)}
+	if problem := d.checkAccept(o.accept); problem != nil {
+		return problem
+	}
 	m := d.block(0, o.blockSize)
 	m.Observe = o.observeValue()
 	if hasMoreBlocks(m) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
@@ -16,8 +17,12 @@ import (
 	"github.com/waybill-broker/waybill/internal/protocol/coap/wire"
 )
 
-// maxObservations is how many one client may have.
-const maxObservations = 256
+const (
+	// maxObservations is how many one client may have.
+	maxObservations = 256
+	// sequenceTick is the step of the clock that numbers notifications. RFC 7641 allows half of it (section 4.4).
+	sequenceTick = 64 * time.Microsecond
+)
 
 type observation struct {
 	client      *client
@@ -27,11 +32,12 @@ type observation struct {
 	ctx         context.Context // ends with it
 	cancel      context.CancelFunc
 
-	// The peer's lock guards these. A new registration for the same filter sets the first three again.
+	// The peer's lock guards these. A new registration for the same filter sets all but the last again.
 	token     []byte
 	qos       byte
 	blockSize int
-	sequence  uint32 // of the last notification
+	accept    *uint32
+	sequence  int64 // of the last notification
 }
 
 // observe registers an observer, or renews its registration. The response has the first message that waits for it,
@@ -58,7 +64,10 @@ func (c *client) observe(r *request) reply {
 		result.response, first = c.firstResponse(o)
 		if first != nil {
 			result.after.Commit = first.commit
-			c.acknowledge(tx, first, true)
+			c.acknowledge(tx, first, result.response.Code == codes.Content)
+		}
+		if result.response.Code != codes.Content {
+			o.unsubscribe(tx)
 		}
 	})
 	return result
@@ -103,7 +112,7 @@ func (c *client) subscribe(tx *broker.Txn, r *request) (*observation, *mqtt.Refu
 		c.observations[identifier] = o
 		p.server.observations.Add(1)
 	}
-	o.token, o.qos, o.blockSize = bytes.Clone(r.Token), qos, r.blockSize()
+	o.token, o.qos, o.blockSize, o.accept = bytes.Clone(r.Token), qos, r.blockSize(), r.Accept
 	return o, nil
 }
 
@@ -111,7 +120,7 @@ func (c *client) subscribe(tx *broker.Txn, r *request) (*observation, *mqtt.Refu
 func (c *client) firstResponse(o *observation) (response *wire.Message, first *notification) {
 	c.peer.mu.Lock()
 	defer c.peer.mu.Unlock()
-	o.sequence++
+	o.advance()
 	i := slices.IndexFunc(c.queue, func(n *notification) bool { return n.observation == o })
 	isBusy := c.current != nil || c.notified != nil
 	if i < 0 || c.current != nil && c.current.observation == o || isBusy && len(c.queue[i].payload) > o.blockSize {
@@ -122,8 +131,17 @@ func (c *client) firstResponse(o *observation) (response *wire.Message, first *n
 	return c.beginNotification(first), first
 }
 
+// advance takes the next sequence number. That follows the clock, because a client that registers again with its old
+// token, after a restart or a timeout, discards whatever seems older than its last notification (RFC 7641, section 3.4).
+// It needs the peer's lock.
+func (o *observation) advance() {
+	started := o.client.peer.server.started
+	now := time.Duration(started.UnixNano()) + time.Since(started) // Setting the clock does not move this.
+	o.sequence = max(o.sequence+1, int64(now/sequenceTick))
+}
+
 // observeValue is the 24 bits of the sequence number that the option has room for. It needs the peer's lock.
-func (o *observation) observeValue() *uint32 { return new(o.sequence & (1<<24 - 1)) }
+func (o *observation) observeValue() *uint32 { return new(uint32(o.sequence & (1<<24 - 1))) }
 
 func (c *client) findObservation(matches func(*observation) bool) *observation {
 	c.peer.mu.Lock()

@@ -16,6 +16,12 @@ func (r *rig) awaitSubscriptions(want int) {
 	assert.Eventually(r.t, fmt.Sprint(want, " subscriptions"), func() bool { return r.Broker.Stats().Subscriptions == want })
 }
 
+// isNewer is the test by which a client keeps a notification (RFC 7641, section 3.4).
+func isNewer(m, than *wire.Message) bool {
+	step := (*m.Observe - *than.Observe) % (1 << 24)
+	return step > 0 && step < 1<<23
+}
+
 func TestNotificationsComeInOrderAndOneAtATime(t *testing.T) {
 	r := newRig(t)
 	r.publish("a", "retained", 1, true)
@@ -32,7 +38,7 @@ func TestNotificationsComeInOrderAndOneAtATime(t *testing.T) {
 		m := d.next()
 		assert.Equal(t, string(m.Payload), fmt.Sprint(i))
 		assert.Equal(t, m.Type, wire.Confirmable)
-		assert.Equal(t, *m.Observe, *last.Observe+1)
+		assert.Equal(t, isNewer(m, last), true)
 		assert.DeepEqual(t, m.Token, token)
 		d.expectSilence()
 		d.write(wire.Empty(wire.Acknowledgement, m.ID))
@@ -108,6 +114,47 @@ func TestRegisteringAgainLosesNothing(t *testing.T) {
 	assert.Equal(t, string(next.Payload), "2")
 	assert.DeepEqual(t, next.Token, again.Token)
 	assert.Equal(t, r.Stats().Observations, 1)
+}
+
+func TestNotificationsAfterARestartSeemNewerThanThoseBefore(t *testing.T) {
+	r := newRig(t)
+	d := r.dial()
+	d.observe("ps/a")
+	r.publish("a", "x", 1, false)
+	last := d.notified()
+	r.Close()
+	again := newRig(t).dial().observe("ps/a")
+	assert.DeepEqual(t, again.Token, last.Token)
+	assert.Equal(t, isNewer(again, last), true)
+}
+
+func TestAFormatThatIsNotAcceptedEndsTheObservation(t *testing.T) {
+	r := newRig(t)
+	d, publisher := r.dial(), r.dial()
+	const json, cbor = 50, 60
+	retain := func(format uint32) {
+		put := publisher.request(codes.PUT, "ps/a?retain", "1")
+		put.ContentFormat = &format
+		assert.Equal(t, publisher.do(put).Code, codes.Changed)
+	}
+	register := func() *wire.Message {
+		get := d.request(codes.GET, "ps/a", "")
+		get.Observe, get.Accept = new(uint32(wire.Register)), new(uint32(json))
+		return d.do(get)
+	}
+	retain(json)
+	first := register()
+	assert.Equal(t, *first.ContentFormat, json)
+	retain(cbor)
+	last := d.notified()
+	assert.DeepEqual(t, last.Token, first.Token)
+	assert.Equal(t, r.Broker.Stats().Subscriptions, 0)
+	assert.Eventually(t, "the queue is empty", func() bool { return r.Broker.Stats().Queued == 0 })
+	for _, refusal := range []*wire.Message{last, register()} {
+		assert.Equal(t, refusal.Code, codes.NotAcceptable)
+		assert.Equal(t, refusal.Observe, nil)
+	}
+	assert.Equal(t, r.Broker.Stats().Subscriptions, 0)
 }
 
 func TestLargeNotificationsAreFetchedWhole(t *testing.T) {
@@ -196,6 +243,8 @@ func TestMessageIDsAreNotReusedWithinTheirLifetime(t *testing.T) {
 	assert.Equal(t, len(seen), 1<<16)
 	_, wait := ids.next(now)
 	assert.Equal(t, wait, wire.ExchangeLifetime)
-	_, wait = ids.next(now.Add(wait))
+	ids.reserved = new(uint16(65001))
+	id, wait := ids.next(now.Add(wait))
 	assert.Equal(t, wait, 0)
+	assert.Equal(t, id, 65002)
 }

@@ -25,7 +25,7 @@ type peer struct {
 
 	ctx      context.Context
 	cancel   context.CancelCauseFunc // see end
-	requests sync.WaitGroup          // the goroutines that handle requests
+	requests sync.WaitGroup          // the goroutines that handle requests, or verify a move
 	senders  sync.WaitGroup          // those that send notifications
 
 	admitted bool // it counts as a connection; only its UDP listener uses this
@@ -44,6 +44,8 @@ type peer struct {
 	ids           messageIDs
 	awaited       map[uint16]chan<- bool // by the id of a confirmable message; true is an acknowledgement, false a reset
 	recent        []sentNotification     // the last that were not confirmable
+	moving        bool                   // the new address of its DTLS connection is being verified
+	strayAnswers  int                    // see maxStrayAnswers
 }
 
 // newPeer returns nil if the server is closing. onEnd is called last of all.

@@ -3,6 +3,7 @@ package coap
 // This file takes the messages that clients publish, whole or in blocks (RFC 7959, section 2.5).
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -15,15 +16,19 @@ import (
 	"github.com/waybill-broker/waybill/internal/protocol/coap/wire"
 )
 
-// maxUploads is how many bodies one client may be sending in blocks at a time.
-const maxUploads = 4
+// maxUploads and maxPeerUploads are how many bodies one client, and all those of one peer, may be sending in blocks at a time.
+const (
+	maxUploads     = 4
+	maxPeerUploads = 32
+)
 
 // uploadKey tells apart a client's bodies (RFC 9175, section 3.3).
 type uploadKey struct{ topic, requestTag string }
 
-// upload is the blocks of a body that have come so far. Their bytes count against the budget of verified peers.
+// upload is the blocks of a body that have come so far. Their bytes count against uploadBytes.
 type upload struct {
 	body      []byte
+	format    *uint32
 	lastBlock time.Time
 }
 
@@ -94,16 +99,21 @@ func (p *peer) addBlock(r *request) (body []byte, interim *wire.Message) {
 	}
 	if block.Number == 0 {
 		c.dropUpload(key)
-		if len(c.uploads) >= maxUploads {
-			return nil, unavailable("this client has too many unfinished bodies; finish one first")
+		if len(c.uploads) >= maxUploads || p.countUploads() >= maxPeerUploads {
+			return nil, unavailable("this client or address has too many unfinished bodies; finish one first")
 		}
-		c.uploads[key] = new(upload)
+		c.uploads[key] = &upload{format: r.ContentFormat}
 	}
 	u := c.uploads[key]
 	if u == nil || len(u.body) != block.Offset() {
 		return nil, missing
 	}
-	if !p.server.verified.take(len(r.Payload)) {
+	if isOtherFormat(u.format, r.ContentFormat) { // RFC 7959, section 2.3
+		c.dropUpload(key)
+		return nil, failure(codes.RequestEntityIncomplete, "the blocks differ in Content-Format; start again from block 0")
+	}
+	r.ContentFormat = cmp.Or(u.format, r.ContentFormat) // Some clients give it only with the first block.
+	if !p.server.uploads.take(len(r.Payload)) {
 		c.dropUpload(key)
 		return nil, unavailable("too many bodies are being received; try again shortly")
 	}
@@ -115,10 +125,18 @@ func (p *peer) addBlock(r *request) (body []byte, interim *wire.Message) {
 	return u.body, nil
 }
 
+// countUploads needs the lock.
+func (p *peer) countUploads() (count int) {
+	for _, c := range p.clients {
+		count += len(c.uploads)
+	}
+	return count
+}
+
 // dropUpload needs the peer's lock.
 func (c *client) dropUpload(key uploadKey) {
 	if u := c.uploads[key]; u != nil {
-		c.peer.server.verified.give(len(u.body))
+		c.peer.server.uploads.give(len(u.body))
 		delete(c.uploads, key)
 	}
 }

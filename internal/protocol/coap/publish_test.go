@@ -151,6 +151,56 @@ func TestBlocksBothWays(t *testing.T) {
 	}
 }
 
+func TestTheBlocksOfABodyHaveOneFormat(t *testing.T) {
+	d := newRig(t).dial()
+	send := func(number int, format *uint32) codes.Code {
+		m := d.request(codes.PUT, "ps/a?retain", numbered("a", 16))
+		m.Block1, m.ContentFormat = &wire.Block{Number: number, Size: 16, More: number == 0}, format
+		return d.do(m).Code
+	}
+	json, cbor := new(uint32(50)), new(uint32(60))
+	assert.DeepEqual(t, []codes.Code{send(0, json), send(1, cbor)}, []codes.Code{codes.Continue, codes.RequestEntityIncomplete})
+	assert.DeepEqual(t, []codes.Code{send(0, json), send(1, nil)}, []codes.Code{codes.Continue, codes.Changed})
+	assert.DeepEqual(t, d.do(d.request(codes.GET, "ps/a", "")).ContentFormat, json)
+}
+
+func TestUnfinishedUploadsCrowdOutNothingElse(t *testing.T) {
+	r := newRig(t)
+	gateway, other := r.dial(), r.dial()
+	begin := func(d *device, clientID int) codes.Code {
+		m := d.request(codes.PUT, fmt.Sprint("ps/a?clientid=", clientID), numbered("a", 16))
+		m.Block1 = &wire.Block{Size: 16, More: true}
+		return d.do(m).Code
+	}
+	for i := range maxPeerUploads {
+		assert.Equal(t, begin(gateway, i), codes.Continue)
+	}
+	assert.Equal(t, begin(gateway, maxPeerUploads), codes.ServiceUnavailable)
+	assert.Equal(t, begin(other, -1), codes.Continue)
+
+	rest := uploadBytes - int(r.uploads.used.Load())
+	r.uploads.take(rest)
+	defer r.uploads.give(rest)
+	assert.Equal(t, begin(other, -2), codes.ServiceUnavailable)
+	other.expect(codes.Changed, codes.PUT, "ps/a", "x")
+}
+
+func TestOptionsThatCannotBeHonoured(t *testing.T) {
+	r := newRig(t)
+	d := r.dial()
+	const ifMatch, path = "\x10", "\xa2ps\x01a"
+	d.write([]byte("\x40\x03\x01\x01" + ifMatch + path))
+	assert.Equal(t, d.next().Code, codes.BadOption)
+	d.write([]byte("\x50\x03\x01\x02" + ifMatch + path)) // It is not confirmable.
+	assert.DeepEqual(t, d.next().Encode(), wire.Empty(wire.Reset, 0x102))
+
+	m := d.request(codes.PUT, "ps/a", "x")
+	m.Block1 = &wire.Block{Size: 2 * wire.MaxBlockSize}
+	assert.Equal(t, d.do(m).Code, codes.BadRequest)
+	d.expect(codes.BadOption, codes.PUT, "ps/a/"+strings.Repeat("b", 256), "x")
+	assert.Equal(t, r.published(), 0)
+}
+
 func TestFencesHoldForReadsAndDiscovery(t *testing.T) {
 	r := newRig(t)
 	d := r.dial()

@@ -50,6 +50,14 @@ func (d *download) block(number, size int) *wire.Message {
 	return response
 }
 
+// checkAccept refuses a body whose format is not the one that a client has asked for, if it has.
+func (d *download) checkAccept(accept *uint32) (problem *wire.Message) {
+	if isOtherFormat(accept, d.format) {
+		return failure(codes.NotAcceptable, "the content is %s", contentTypeOf(*d.format))
+	}
+	return nil
+}
+
 func hasMoreBlocks(response *wire.Message) bool {
 	return response.Block2 != nil && response.Block2.More
 }
@@ -109,8 +117,8 @@ func (p *peer) beginDownload(r *request) *wire.Message {
 	if problem != nil {
 		return problem
 	}
-	if r.Accept != nil && d.format != nil && *r.Accept != *d.format {
-		return failure(codes.NotAcceptable, "the content is %s", contentTypeOf(*d.format))
+	if problem := d.checkAccept(r.Accept); problem != nil {
+		return problem
 	}
 	number := 0
 	if r.Block2 != nil {

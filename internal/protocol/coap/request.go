@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/plgd-dev/go-coap/v3/message"
 	"github.com/plgd-dev/go-coap/v3/message/codes"
 
 	"github.com/waybill-broker/waybill/internal/broker"
@@ -101,10 +100,12 @@ func parseRequest(in *incoming) (r *request, problem *wire.Message) {
 		r.qos = 1
 	}
 	switch {
-	case in.Unsupported == message.ProxyURI || in.Unsupported == message.ProxyScheme:
+	case in.AsksForProxy():
 		return nil, failure(codes.ProxyingNotSupported, "this server is not a proxy")
 	case in.Unsupported != 0:
 		return nil, failure(codes.BadOption, "option %d is not supported, or has a bad value", int(in.Unsupported))
+	case in.Block1.HasReservedSize() || in.Block2.HasReservedSize():
+		return nil, failure(codes.BadRequest, "a block may have at most %d bytes", wire.MaxBlockSize)
 	case r.discovery && in.Code != codes.GET:
 		return nil, failure(codes.MethodNotAllowed, "use GET")
 	case r.discovery:

@@ -89,7 +89,10 @@ func newRig(t testing.TB, change ...func(*Options)) *rig {
 	t.Cleanup(func() {
 		r.Close()
 		stats := r.Stats()
-		held := []int64{stats.Peers, stats.Observations, stats.UnverifiedBytes, r.verified.used.Load(), r.connections.Load(), int64(b.Stats().Sessions)}
+		held := []int64{
+			stats.Peers, stats.Observations, stats.UnverifiedBytes, r.verified.used.Load(), r.uploads.used.Load(),
+			r.connections.Load(), int64(b.Stats().Sessions),
+		}
 		assert.DeepEqual(t, held, make([]int64, len(held)))
 		b.Close()
 		assert.NoError(t, s.Close())

@@ -30,10 +30,12 @@ import (
 )
 
 const (
-	// verifiedBytes and unverifiedBytes bound the memory of waiting requests, remembered answers and unfinished uploads,
-	// for all the peers of each kind. They are apart, so that forged addresses cannot crowd out real ones.
+	// verifiedBytes and unverifiedBytes bound the memory of waiting requests and remembered answers, for all the peers of
+	// each kind. They are apart, so that forged addresses cannot crowd out real ones.
 	verifiedBytes   = 1 << 30
 	unverifiedBytes = 64 << 20
+	// uploadBytes bounds all unfinished uploads, which thus cannot crowd out other requests.
+	uploadBytes = 512 << 20
 
 	// drainTimeout is how long Close waits for the requests under way to be answered.
 	drainTimeout  = 2 * time.Second
@@ -90,8 +92,9 @@ type Stats struct {
 // Server serves the CoAP listeners of a node.
 type Server struct {
 	Options
-	echo                 echoes
-	verified, unverified budget
+	echo                          echoes
+	verified, unverified, uploads budget
+	started                       time.Time
 
 	ctx       context.Context // ends at Close, and every peer with it
 	cancel    context.CancelCauseFunc
@@ -110,8 +113,9 @@ type Server struct {
 // NewServer makes a server for a running broker.
 func NewServer(opt Options) *Server {
 	opt.Log, opt.Timing = cmp.Or(opt.Log, slog.New(slog.DiscardHandler)), cmp.Or(opt.Timing, DefaultTiming())
-	s := &Server{Options: opt, echo: echoes{key: []byte(rand.Text()), start: time.Now()}}
-	s.verified.limit, s.unverified.limit = verifiedBytes, unverifiedBytes
+	now := time.Now()
+	s := &Server{Options: opt, echo: echoes{key: []byte(rand.Text()), start: now}, started: now}
+	s.verified.limit, s.unverified.limit, s.uploads.limit = verifiedBytes, unverifiedBytes, uploadBytes
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	return s
 }

@@ -20,8 +20,9 @@ const (
 )
 
 var (
-	errReset      = errors.New("the peer rejected the message")
-	errUnanswered = errors.New("the peer did not answer")
+	errReset         = errors.New("the peer rejected the message")
+	errNotAcceptable = errors.New("the peer does not accept the message's format")
+	errUnanswered    = errors.New("the peer did not answer")
 )
 
 // messageIDs gives out the ids of a peer's messages, and none twice within wire.ExchangeLifetime (section 4.4). That
@@ -30,6 +31,8 @@ type messageIDs struct {
 	first  uint16
 	issued uint16
 	freeAt []time.Time // for each range that has been used, when it may be used again
+	// reserved, unless it is nil, is the last id that was chosen at random. It is passed over.
+	reserved *uint16
 }
 
 // next returns an id, or else how long to wait for one.
@@ -43,7 +46,10 @@ func (m *messageIDs) next(now time.Time) (id uint16, wait time.Duration) {
 	}
 	m.freeAt[index] = now.Add(wire.ExchangeLifetime)
 	m.issued++
-	return m.first + m.issued, 0
+	if id = m.first + m.issued; m.reserved != nil && id == *m.reserved {
+		return m.next(now)
+	}
+	return id, 0
 }
 
 func (m *messageIDs) tryNext() (id uint16, ok bool) {
@@ -94,6 +100,10 @@ func (p *peer) sendConfirmed(ctx context.Context, encode func(id uint16) []byte)
 	if err != nil {
 		return err
 	}
+	return p.sendConfirmedAs(ctx, id, encode)
+}
+
+func (p *peer) sendConfirmedAs(ctx context.Context, id uint16, encode func(id uint16) []byte) error {
 	answered := make(chan bool, 1)
 	defer func() {
 		p.mu.Lock()
@@ -137,6 +147,9 @@ func (p *peer) receiveAnswer(m *wire.Message) {
 		return
 	}
 	i := slices.IndexFunc(p.recent, func(sent sentNotification) bool { return sent.id == m.ID })
+	if i < 0 {
+		p.countStrayAnswer()
+	}
 	if m.Type != wire.Reset || i < 0 {
 		return
 	}

@@ -122,7 +122,7 @@ func FuzzDatagram(f *testing.F) {
 					t.Errorf("the answer %q is malformed: %v", answer, err)
 				}
 				if !verified {
-					sent += len(answer) + udpHeaders
+					sent += len(answer) + wire.UDPHeaders
 				}
 			}
 			p := r.newPeer(mqtt.ConnInfo{}, write, verified, func(*peer) { close(ended) })
@@ -132,8 +132,8 @@ func FuzzDatagram(f *testing.F) {
 			p.requests.Wait()
 			p.end(&mqtt.Refusal{Cause: mqtt.CauseClosed})
 			<-ended
-			if sent > 3*(len(datagram)+udpHeaders) {
-				t.Errorf("sent %d bytes for %d", sent, len(datagram)+udpHeaders)
+			if sent > 3*(len(datagram)+wire.UDPHeaders) {
+				t.Errorf("sent %d bytes for %d", sent, len(datagram)+wire.UDPHeaders)
 			}
 		}
 	})

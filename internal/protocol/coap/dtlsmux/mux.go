@@ -51,7 +51,7 @@ type Options struct {
 	// Conn is what is known of every connection. Handle gets it with the client's address and its proof of identity.
 	Conn mqtt.ConnInfo
 	// Handle serves a connection on a goroutine of its own. The connection is closed when it returns.
-	Handle func(net.Conn, mqtt.ConnInfo)
+	Handle func(*Conn, mqtt.ConnInfo)
 	// Refused is told of a failed handshake, if its client has proved its address.
 	Refused func(netip.AddrPort, error)
 }
@@ -175,7 +175,7 @@ func (m *mux) serve(p *pipe) {
 		cancel()
 		if err == nil {
 			m.establish(p)
-			m.Handle(conn, info)
+			m.Handle(&Conn{conn, &p.address}, info)
 		}
 		_ = conn.Close()
 	}

@@ -36,7 +36,7 @@ func startEchoServer(t *testing.T) *echoServer {
 			return Settings{Key: func(identity string) []byte { return []byte("key of " + identity) }}
 		},
 		Timeout: time.Hour, Refused: func(netip.AddrPort, error) {},
-		Handle: func(conn net.Conn, info mqtt.ConnInfo) {
+		Handle: func(conn *Conn, info mqtt.ConnInfo) {
 			s.connections.Add(1)
 			defer s.connections.Add(-1)
 			buffer := make([]byte, MaxDatagram)

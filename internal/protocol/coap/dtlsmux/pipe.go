@@ -19,6 +19,7 @@ const maxUnread = 128
 type pipe struct {
 	mux          *mux
 	remote       netip.AddrPort // where the handshake came from
+	address      address
 	id           connectionID
 	unread       chan datagram
 	readDeadline *deadline.Deadline
@@ -38,11 +39,13 @@ type datagram struct {
 
 func newPipe(m *mux, remote netip.AddrPort) *pipe {
 	p := &pipe{mux: m, remote: remote, unread: make(chan datagram, maxUnread), readDeadline: deadline.New(), closed: make(chan struct{})}
+	p.address.verified, p.address.destination = remote, remote // Until its cookie is back, Pion sends it only that.
 	p.shut = sync.OnceFunc(func() { close(p.closed) })
 	return p
 }
 
 func (p *pipe) push(from netip.AddrPort, data []byte) {
+	p.address.noteReceived(from, len(data))
 	select {
 	case p.unread <- datagram{from, data}:
 	default:
@@ -68,6 +71,9 @@ func (p *pipe) WriteTo(data []byte, to net.Addr) (int, error) {
 	}
 	if startsWith(data, handshake.TypeServerHello) { // Pion sends it only for the right cookie.
 		p.mux.markVerified(p)
+	}
+	if !p.address.noteWrite(to.(*net.UDPAddr).AddrPort(), len(data)) {
+		return len(data), nil // It is lost, as it could be on the way.
 	}
 	return p.mux.socket.WriteTo(data, to)
 }

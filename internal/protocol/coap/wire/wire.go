@@ -17,6 +17,11 @@ const (
 	HeaderSize = 4
 	// MaxOptions is how many options a message may have. Each level of a topic takes one.
 	MaxOptions = 128
+	// UDPHeaders is what IPv4 and UDP add to a datagram.
+	UDPHeaders = 28
+	// amplification is how many times the size of its datagram an unverified address is sent at most, with UDPHeaders
+	// counted on both (RFC 9175, section 2.4).
+	amplification = 3
 
 	// AckTimeout is the least that a sender waits before it sends a confirmable message again. It adds up to half as
 	// much at random, and doubles the wait for each of its MaxRetransmit further attempts (section 4.8).
@@ -25,6 +30,9 @@ const (
 	// ExchangeLifetime is how long a message id stays in use (section 4.8.2).
 	ExchangeLifetime = 247 * time.Second
 )
+
+// Allowance is the size of the largest answer to a datagram from an address that is not verified.
+func Allowance(size int) int { return amplification*(size+UDPHeaders) - UDPHeaders }
 
 // The types of message.
 const (
@@ -57,7 +65,8 @@ type Message struct {
 
 	Observe, ContentFormat, Accept, MaxAge, Size1, Size2, NoResponse *uint32
 
-	// Unsupported is a critical option that has no field here or a bad value, or 0. Only Decode sets it.
+	// Unsupported is a critical option that has no field here, has a bad length or is wrongly repeated, or 0. Only
+	// Decode sets it.
 	Unsupported message.OptionID
 }
 
@@ -65,7 +74,7 @@ type Message struct {
 type Block struct {
 	Number int
 	More   bool
-	Size   int // a power of two from MinBlockSize to MaxBlockSize
+	Size   int // a power of two from MinBlockSize to MaxBlockSize; Decode gives twice that for the reserved size
 }
 
 // The bounds of Block.Size.
@@ -76,6 +85,9 @@ const (
 
 // Offset is where the block starts in its body.
 func (b Block) Offset() int { return b.Number * b.Size }
+
+// HasReservedSize reports whether there is a block, and it has the size that RFC 7959 forbids (section 2.2).
+func (b *Block) HasReservedSize() bool { return b != nil && b.Size > MaxBlockSize }
 
 func (b *Block) value() *uint32 {
 	if b == nil {
@@ -90,6 +102,11 @@ func (b *Block) value() *uint32 {
 
 // IsRequest reports whether the code is that of a method.
 func (m *Message) IsRequest() bool { return m.Code != codes.Empty && m.Class() == 0 }
+
+// AsksForProxy reports whether the request is meant for another server.
+func (m *Message) AsksForProxy() bool {
+	return m.Unsupported == message.ProxyURI || m.Unsupported == message.ProxyScheme
+}
 
 // Class is the digit before the dot of the code: 2 for success, 4 for a client's error and 5 for a server's.
 func (m *Message) Class() int { return int(m.Code >> 5) }
@@ -109,13 +126,18 @@ func Decode(datagram []byte) (*Message, error) {
 	if err != nil {
 		return m, err
 	}
-	for _, option := range raw.Options {
+	for i, option := range raw.Options {
 		isCritical := option.ID%2 == 1
-		if !m.set(option) && isCritical {
+		isExtra := i > 0 && option.ID == raw.Options[i-1].ID && !isRepeatable(option.ID) // section 5.4.5
+		if (isExtra || !m.set(option)) && isCritical {
 			m.Unsupported = option.ID
 		}
 	}
 	return m, nil
+}
+
+func isRepeatable(id message.OptionID) bool {
+	return id == message.URIPath || id == message.URIQuery || id == message.LocationPath
 }
 
 func (m *Message) set(option message.Option) (supported bool) {
@@ -141,9 +163,9 @@ func (m *Message) set(option message.Option) (supported bool) {
 	case message.RequestTag:
 		m.RequestTag = option.Value
 	case message.Block1:
-		return setBlock(&m.Block1, *number())
+		m.Block1 = blockOf(*number())
 	case message.Block2:
-		return setBlock(&m.Block2, *number())
+		m.Block2 = blockOf(*number())
 	case message.Observe:
 		m.Observe = number()
 	case message.ContentFormat:
@@ -164,13 +186,8 @@ func (m *Message) set(option message.Option) (supported bool) {
 	return true
 }
 
-func setBlock(field **Block, value uint32) (valid bool) {
-	block := &Block{Number: int(value >> 4), More: value&8 != 0, Size: MinBlockSize << (value & 7)}
-	if *field != nil || block.Size > MaxBlockSize {
-		return false
-	}
-	*field = block
-	return true
+func blockOf(value uint32) *Block {
+	return &Block{Number: int(value >> 4), More: value&8 != 0, Size: MinBlockSize << (value & 7)}
 }
 
 // Encode returns the datagram. It panics if the token is over 8 bytes, which Decode never gives.

@@ -20,7 +20,7 @@ func TestTheBytesAreThoseOfTheStandard(t *testing.T) {
 func TestUnsupportedOptions(t *testing.T) {
 	for options, want := range map[string]message.OptionID{
 		"\x10":             message.IfMatch,
-		"\xd1\x0a\x07":     message.Block2, // a reserved block size
+		"\xd1\x04\x32\x00": message.Accept, // twice
 		"\xd1\x0a\x00\x00": message.Block2, // twice
 		"\x20":             0,              // unknown, but elective
 	} {
