@@ -52,8 +52,8 @@ func (r *rig) moveObserver() (d *device, n *nat, ping *wire.Message) {
 		dtls.WithCipherSuites(dtls.TLS_PSK_WITH_AES_128_CCM_8), dtls.WithPSKIdentityHint([]byte("truck")),
 		dtls.WithPSK(func([]byte) ([]byte, error) { return key, nil })))
 	r.t.Cleanup(func() {
-		conn.Close()
-		n.second.Close()
+		_ = conn.Close()
+		_ = n.second.Close()
 	})
 	ctx, cancel := context.WithTimeout(r.t.Context(), assert.Timeout)
 	defer cancel()
