@@ -3,6 +3,7 @@ package entity
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -174,6 +175,22 @@ func TestASearchPassesOverAnEntityWhoseSlotHasGoneToAnother(t *testing.T) {
 	})
 	assert.DeepEqual(t, found, []string{"a", "c"})
 	assert.Equal(t, indexed.slots.last, 3)
+}
+
+func TestTheIndexesHoldNothingForTheGarbageCollectorToFollow(t *testing.T) {
+	t.Parallel()
+	byID := reflect.TypeOf(newTenant("t").byID)
+	types := []reflect.Type{byID.Key(), byID.Elem()}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[posting]()) {
+		if !field.Anonymous {
+			types = append(types, field.Type)
+		}
+	}
+	for _, held := range types {
+		if !reflect.Zero(held).CanUint() {
+			t.Errorf("an index holds a %v, want only integers", held)
+		}
+	}
 }
 
 func TestFiredSubscriptionsAgreeWithATestOfEach(t *testing.T) {
