@@ -51,20 +51,22 @@ func isRefusedHandshake(err error) bool {
 		(strings.Contains(failed.Err.Error(), "certificate") || strings.Contains(failed.Err.Error(), "handshake failure"))
 }
 
+// isRefusedLogin leaves out an op without its actor's signature, which has the same code but names no password.
 func isRefusedLogin(err error) bool {
 	if refusal, ok := errors.AsType[*mqttclient.Refusal](err); ok {
 		return refusal.Reason == reason.NotAuthorized || refusal.Reason == reason.BadUserNameOrPassword
 	}
+	code := client.Code(err)
 	if problem, ok := errors.AsType[*call.Problem](err); ok {
-		return problem.Code == string(op.Unauthenticated)
+		code = op.Code(problem.Code)
 	}
-	return client.Code(err) == op.Unauthenticated
+	return code == op.Unauthenticated && strings.Contains(err.Error(), "password")
 }
 
 // loginRemedy says which credentials a command left out, if err is a refused login. Otherwise it is "".
 func loginRemedy(cmd *cobra.Command, err error) string {
 	given := cmd.Flags().Changed
-	if !isRefusedLogin(err) || cmd.Flag("user") == nil || given("cert") || given("sign-with") {
+	if !isRefusedLogin(err) || cmd.Flag("user") == nil || given("cert") {
 		return ""
 	}
 	_, hasPassword := os.LookupEnv(passwordVariable)

@@ -17,11 +17,11 @@ import (
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
-// refusingServer has not been started. It refuses every login as a node does.
-func refusingServer(t *testing.T) *httptest.Server {
+// refusingServer has not been started. It refuses every request as unauthenticated.
+func refusingServer(t *testing.T, detail string) *httptest.Server {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
-		_ = json.NewEncoder(w).Encode(call.Refuse("unauthenticated", "log in"))
+		_ = json.NewEncoder(w).Encode(call.Refuse("unauthenticated", "%s", detail))
 	}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	t.Cleanup(server.Close)
@@ -32,7 +32,8 @@ func TestAFailureToConnectOrLogInNamesItsRemedy(t *testing.T) {
 	t.Setenv(tokenVariable, "")
 	t.Setenv(passwordVariable, "")
 	assert.NoError(t, os.Unsetenv(passwordVariable))
-	plain, secure, mutual := refusingServer(t), refusingServer(t), refusingServer(t)
+	const wrong = "the user name or password is wrong"
+	plain, secure, mutual := refusingServer(t, wrong), refusingServer(t, wrong), refusingServer(t, wrong)
 	// In TLS 1.2, a missing certificate fails the handshake itself, so the client always reads the alert.
 	mutual.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS12}
 	plain.Start()
@@ -57,9 +58,13 @@ func TestAFailureToConnectOrLogInNamesItsRemedy(t *testing.T) {
 			}
 		}
 	}
+	unsigned := refusingServer(t, "its ops must be signed")
+	unsigned.Start()
+	_, output := runLine(t, "", "asset", "create", "x", "--url", unsigned.URL, "--user", "ada")
+	assert.DeepEqual(t, output, "waybill: unauthenticated: its ops must be signed\n")
 	t.Setenv(passwordVariable, "wrong")
-	_, output := runLine(t, "", "status", "--url", plain.URL, "--user", "ada")
-	assert.DeepEqual(t, output, "waybill: unauthenticated: log in\n")
+	_, output = runLine(t, "", "status", "--url", plain.URL, "--user", "ada")
+	assert.DeepEqual(t, output, "waybill: unauthenticated: "+wrong+"\n")
 }
 
 func TestConfigCheckWarnsOfListenersThatPartnersCannotReach(t *testing.T) {

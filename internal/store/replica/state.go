@@ -81,8 +81,8 @@ func (s *state) outsideReason() string {
 	if s.Outside != "" {
 		return s.Outside
 	}
-	return "this replica has no data, and serves nothing until the active replica has sent it some: a new one is added with " +
-		"waybill replica add, and a wiped one is filled by itself. To begin a new node here, start it once without replication.listen"
+	return "this replica has no data, and serves nothing until the active replica sends it a copy. If it is new, run waybill replica add. " +
+		"If it was wiped, just wait. If this is the node's first replica, start it once without replication.listen"
 }
 
 func (m *membership) byID(id uint64) *member {
