@@ -131,7 +131,8 @@ func (l *Ledger) Start() error {
 // Close stops the ledger. It must come before the journal's store is closed.
 func (l *Ledger) Close() error {
 	// A lone node may join a network next, and the ops that it has acknowledged belong to the ledger that it leaves.
-	for end := time.Now().Add(drainTime); time.Now().Before(end); time.Sleep(time.Millisecond) {
+	// A replica cannot join one, and its successor is waiting to send them.
+	for end := time.Now().Add(drainTime); l.opt.Tenure == nil && time.Now().Before(end); time.Sleep(time.Millisecond) {
 		if l.journal.Len() == 0 || len(l.state.Head().Directory.Nodes) > 1 || !l.engine.Quorum() {
 			break
 		}
