@@ -106,7 +106,7 @@ func TestAStandbyTakesOverWithEverythingAndHoldsWillsForAGrace(t *testing.T) {
 	active.Start()
 	awaitReplicas(t, group, 3)
 	standby.Run("replica", "switch", active.Replication()).Expect(t, 0)
-	assert.Equal(t, group.Active(), active)
+	assert.Equal(t, active.Ready(), true) // The command has waited for that.
 	assert.Equal(t, commitOp(t, active, "ann", op.Update, "crate", `{"state":"back"}`).Version, 3)
 	active.Run("audit", "verify", "--genesis", filepath.Join(active.Dir, "genesis.json")).Expect(t, 0)
 }
@@ -149,12 +149,17 @@ func TestARunningNodeGrowsToThreeAndShrinksBack(t *testing.T) {
 	impostor := newReplicaOf(t, stranger).Start()
 	first.Run("replica", "add", impostor.Replication()).Expect(t, 1, "another node's key")
 	assert.Equal(t, impostor.Ready(), false)
+	first.Run("replica", "add", harness.Loopback(first.Port+2)).Expect(t, 1, "not for replication")
 	first.Run("replica", "add", "nowhere").Expect(t, 1, "HOST:PORT")
 	harness.Run(t, "serve", "--dir", t.TempDir(), "--set", "replication.listen="+stranger.Replication()).Expect(t, 1, "has no node.key")
+	mixed := newReplicaOf(t, first)
+	mixed.WriteFile("node.key", string(contentOf(t, stranger.Dir, "node.key")))
+	harness.Run(t, slices.Concat([]string{"serve", "--dir", mixed.Dir}, mixed.Args)...).Expect(t, 1, "not the card of the key", "from one of them")
 
 	second, third := newReplicaOf(t, first).Start(), newReplicaOf(t, first).Start()
+	second.Run("replica", "add", second.Replication()).Expect(t, 1, "not in a group")
 	first.Run("replica", "add", second.Replication()).Expect(t, 0, "add a third")
-	first.Run("replica", "add", third.Replication()).Expect(t, 0)
+	first.Run("replica", "add", " "+third.Replication()+"\r").Expect(t, 0)
 	connected.Retain("window", "shut") // The connection has lasted.
 	first.Stop()
 	harness.Run(t, slices.Concat([]string{"serve", "--dir", first.Dir}, alone)...).Expect(t, 1, "must not serve by itself")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,7 +43,7 @@ func withReplicaAction(cmd *cobra.Command, act replicaAction) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		replicas, err := act(cmd.Context(), e, append(args, "")[0])
+		replicas, err := act(cmd.Context(), e, strings.TrimSpace(append(args, "")[0]))
 		switch {
 		case err != nil:
 			return err
@@ -127,7 +128,7 @@ func replicaSwitchCommand() *cobra.Command {
 			if time.Since(began) > switchTimeout {
 				return false, fmt.Errorf("no other replica has taken over in %v: look at waybill replica list, and at their logs", switchTimeout)
 			}
-			active := findReplica(replicas, isActive).Address
+			active := findReplica(replicas, isServing).Address
 			return active != "" && (active == address || address == "" && active != old), nil
 		})
 	})
@@ -185,7 +186,8 @@ func (e *endpoint) awaitReplicas(ctx context.Context, done func([]replica.Status
 	}
 }
 
-func isActive(r replica.Status) bool { return r.Role == replica.Active }
+func isActive(r replica.Status) bool  { return r.Role == replica.Active }
+func isServing(r replica.Status) bool { return isActive(r) && r.Problem == "" }
 
 // findReplica returns the zero value if none matches.
 func findReplica(replicas []replica.Status, match func(replica.Status) bool) replica.Status {

@@ -23,7 +23,7 @@ func ReplicatedStores(opt store.Options) []replica.Store {
 	opt.Scattered = true
 	return []replica.Store{replica.PebbleStore(StateStore, opt), {
 		Name: BlocksStore,
-		Open: func(path string) (replica.Database, error) { return comet.OpenStandbyBlocks(path) },
+		Open: func(path string, _ bool) (replica.Database, error) { return comet.OpenStandbyBlocks(path) },
 		Fill: func(path string, rows store.Rows) error { return comet.Fill(filepath.Dir(path), rows) },
 	}}
 }

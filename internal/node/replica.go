@@ -156,6 +156,7 @@ func (r *replicaServer) serve(ctx context.Context, tenure *replica.Tenure) error
 	err := n.start()
 	if err == nil {
 		r.current.Store(n)
+		tenure.Started()
 		r.bound()
 		r.opt.Log.Info("this replica is active", "took", time.Since(began).Round(time.Millisecond).String())
 		select {

@@ -34,8 +34,12 @@ func prepareReplica(opt Options) (ledger.Identity, error) {
 				"To begin a new node here, start it once without this setting", dir, name, ledger.NodeKeyFile, ledger.CardFile, ledger.GenesisFile)
 		}
 	}
-	if err := runSteps(n.readRestore, n.readSettings, n.loadIdentity); err != nil {
+	if err := runSteps(n.readRestore, n.readSettings); err != nil {
 		return n.identity, err
+	}
+	if err := n.loadIdentity(); err != nil {
+		return n.identity, fmt.Errorf("%w\nif the node has other replicas, copy %s, %s and %s from one of them instead",
+			err, ledger.NodeKeyFile, ledger.CardFile, ledger.GenesisFile)
 	}
 	if replica.Exists(dir) || !durable.Exists(dir, BrokerStore) {
 		return n.identity, nil

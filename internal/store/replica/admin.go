@@ -45,10 +45,10 @@ type answer struct {
 
 // Do returns when a change of members has committed, or a switch has begun. An added replica goes on catching up.
 func (g *Group) Do(ctx context.Context, command Command) error {
-	var leads bool
+	var leads, isMember bool
 	var leader string
 	g.locked(func() {
-		leads = g.isLeader()
+		leads, isMember = g.isLeader(), g.state.isMember()
 		if m := g.state.Group.byID(g.leader); m != nil {
 			leader = m.Address
 		}
@@ -56,6 +56,8 @@ func (g *Group) Do(ctx context.Context, command Command) error {
 	switch {
 	case leads:
 		return g.execute(ctx, command)
+	case !isMember:
+		return errors.New("this replica is not in a group, so it cannot pass the command on: send it to the active replica, with --url")
 	case leader == "":
 		return ErrNoMajority
 	}

@@ -74,12 +74,13 @@ func (g *Group) noteErasure(index uint64) {
 }
 
 func (g *Group) markLogForPurge(batch *store.Batch) {
-	batch.MarkForPurge([]byte(entryPrefix), store.PrefixEnd([]byte(entryPrefix)))
+	markEntriesForPurge(batch)
 	g.state.PurgeUpTo = 0
-	select {
-	case g.purgeDue <- struct{}{}:
-	default:
-	}
+	signal(g.purgeDue)
+}
+
+func markEntriesForPurge(batch *store.Batch) {
+	batch.MarkForPurge([]byte(entryPrefix), store.PrefixEnd([]byte(entryPrefix)))
 }
 
 // purgeLog begins with what an earlier run has left marked.

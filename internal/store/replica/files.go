@@ -81,7 +81,7 @@ func (f *Files) Rows(visit func(key, value []byte) error) error { return f.dir.R
 func FileStore(name string) Store {
 	return Store{
 		Name: name,
-		Open: func(path string) (Database, error) { return fileDirectory(path), os.MkdirAll(path, 0o700) },
+		Open: func(path string, _ bool) (Database, error) { return fileDirectory(path), os.MkdirAll(path, 0o700) },
 		Fill: func(path string, rows store.Rows) error {
 			if err := os.MkdirAll(path, 0o700); err != nil {
 				return err

@@ -30,6 +30,7 @@ type machine struct {
 	key          byte
 	group        *replica.Group
 	active       atomic.Pointer[store.Store]
+	tenure       atomic.Pointer[replica.Tenure]
 	held         atomic.Int64 // what its node would count in the store
 	stop         func()
 }
@@ -86,6 +87,7 @@ func (m *machine) serve(ctx context.Context) error {
 	reclaiming, stopReclaiming := context.WithCancel(ctx)
 	var reclaimer sync.WaitGroup
 	reclaimer.Go(func() { s.Reclaim(reclaiming, m.held.Load) })
+	m.tenure.Store(tenure)
 	m.active.Store(s)
 	select {
 	case <-ctx.Done():
@@ -251,12 +253,30 @@ func TestAReplicaWithAnotherKeyIsNotAdded(t *testing.T) {
 	assert.ErrorContains(t, active.do(replica.Add, active.address), "own address")
 	assert.ErrorContains(t, active.do(replica.Remove, active.address), "the active replica")
 	assert.ErrorContains(t, active.do(replica.Switch, ""), "no standby")
+	assert.ErrorContains(t, machines[1].do(replica.Add, active.address), "not in a group")
 	assert.Equal(t, len(active.group.Replicas()), 1)
+}
+
+func TestAnElectedReplicaIsShownAsTakingOverUntilItsNodeHasStarted(t *testing.T) {
+	machines := newMachines(t, 3, 3)
+	allShow := func(problem string) bool {
+		return !slices.ContainsFunc(machines, func(m *machine) bool {
+			return !slices.ContainsFunc(m.group.Replicas(), func(r replica.Status) bool { return r.Role == replica.Active && r.Problem == problem })
+		})
+	}
+	awaitVoters(t, 3, machines...)
+	assert.Eventually(t, "all to show the takeover", func() bool { return allShow("taking over") })
+	assert.Eventually(t, "all to hear of the start", func() bool {
+		awaitActive(t, machines...).tenure.Load().Started()
+		return allShow("")
+	})
 }
 
 func TestTheLastReplicaIsRecoveredAndTheOthersStandBack(t *testing.T) {
 	machines := newMachines(t, 3, 3)
 	put(t, machines, "kept", []byte{1})
+	erasable := []byte(rand.Text())
+	put(t, machines, "erasable", erasable)
 	awaitVoters(t, 3, machines...)
 	for _, m := range machines {
 		m.stop()
@@ -266,6 +286,12 @@ func TestTheLastReplicaIsRecoveredAndTheOthersStandBack(t *testing.T) {
 	assert.NoError(t, replica.Recover(left.dir, left.address, stores, func() error { return nil }))
 	left.start()
 	expect(t, machines[2:], "kept", []byte{1})
+	assert.Eventually(t, "the old group's entries to leave the log's files", func() bool {
+		return !slices.ContainsFunc(assert.Must(filepath.Glob(filepath.Join(left.dir, replica.Dir, "log", "*"))), func(path string) bool {
+			content, _ := os.ReadFile(path) // It may have been deleted meanwhile.
+			return bytes.Contains(content, erasable)
+		})
+	})
 
 	machines[0].start()
 	assert.Eventually(t, "the old member to stand back", func() bool { return machines[0].group.Replicas()[0].Role == replica.Joining })

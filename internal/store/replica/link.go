@@ -22,6 +22,8 @@ const (
 	maxQueued      = 2 * maxInflight
 	// maxHandshakes bounds the accepted connections that have yet to prove the key.
 	maxHandshakes = 64
+	// noApplicationProtocol is the alert of a TLS server that speaks another protocol (RFC 7301).
+	noApplicationProtocol = 120
 )
 
 // peer is what is known of the other member at one address. Group.mu guards it.
@@ -39,8 +41,9 @@ type peer struct {
 
 type link struct {
 	*conn
-	dialled bool
-	queue   chan *pb.Message
+	dialled   bool
+	queue     chan *pb.Message
+	reportNow chan struct{}
 }
 
 // dialMembers follows a change of members.
@@ -88,10 +91,13 @@ func (g *Group) keepLinked(ctx context.Context, address string, p *peer) {
 // describe leaves out the local port, which would make each failure a new one.
 func describe(err error) string {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
-		if op.Op == "remote error" { // TLS sends no reason but an alert.
-			return "it has refused this replica's key: every replica needs the same node.key"
+		switch { // TLS sends no reason but an alert, whose type is not exported.
+		case op.Op != "remote error":
+			return op.Err.Error()
+		case op.Err.Error() == tls.AlertError(noApplicationProtocol).Error():
+			return "that port is not for replication"
 		}
-		return op.Err.Error()
+		return "it has refused this replica's key: every replica needs the same node.key"
 	}
 	return err.Error()
 }
@@ -145,7 +151,7 @@ func (g *Group) serve(c *conn) {
 
 // runLink returns why the link has ended.
 func (g *Group) runLink(c *conn, dialled bool) error {
-	l := &link{c, dialled, make(chan *pb.Message, maxQueued)}
+	l := &link{c, dialled, make(chan *pb.Message, maxQueued), make(chan struct{}, 1)}
 	g.locked(func() { g.links[l], g.routes[l.peer.ID] = true, l })
 	ended := make(chan struct{})
 	g.running.Go(func() {
@@ -191,14 +197,20 @@ func (g *Group) writeLink(l *link, ended <-chan struct{}) (err error) {
 				err = l.out.Flush()
 			}
 		case <-ticker.C:
-			var r report
-			g.locked(func() { r = g.report() })
-			err = writeJSON(l.conn, r)
+			err = g.writeReport(l)
+		case <-l.reportNow:
+			err = g.writeReport(l)
 		case <-ended:
 			return nil
 		}
 	}
 	return err
+}
+
+func (g *Group) writeReport(l *link) error {
+	var r report
+	g.locked(func() { r = g.report() })
+	return writeJSON(l.conn, r)
 }
 
 func (g *Group) readLink(l *link) error {

@@ -59,6 +59,9 @@ func Found(network string, founders ...Founder) error {
 // begin starts a log at entry 1, which stands for the stores as they are. So every newcomer needs a snapshot.
 func (l *raftLog) begin(s state) error {
 	return l.db.UpdateSync(context.Background(), func(batch *store.Batch) {
+		if l.last() > 0 { // Its entries may hold what has been erased since.
+			markEntriesForPurge(batch)
+		}
 		l.reset(batch, position{Index: 1, Term: 1})
 		l.hard, s.Checkpoint = hardState{term: 1, commit: 1}, 1
 		l.stageState(batch, &s)
@@ -119,7 +122,7 @@ func replayAll(dir string, stores []Store, log *raftLog, s *state) error {
 			return err
 		}
 	}
-	replica, err := openStandby(dir, stores, s.Checkpoint)
+	replica, err := openStandby(dir, stores, s.Checkpoint, false)
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,9 @@ func PebbleStore(name string, opt store.Options) Store {
 	opt.Standby = true
 	return Store{
 		Name: name,
-		Open: func(path string) (Database, error) {
+		Open: func(path string, verified bool) (Database, error) {
+			opt := opt
+			opt.Verified = verified
 			s, err := store.Open(path, opt)
 			if err != nil {
 				return nil, err

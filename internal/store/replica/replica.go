@@ -74,6 +74,7 @@ type Group struct {
 	running  sync.WaitGroup
 	wake     chan struct{} // for Follow
 	purgeDue chan struct{}
+	verified bool // this process has checked the stores for damage; it belongs to Follow
 
 	mu    sync.Mutex
 	raft  *raft.RawNode
@@ -195,9 +196,12 @@ func (g *Group) announce() {
 	g.wakeFollower()
 }
 
-func (g *Group) wakeFollower() {
+func (g *Group) wakeFollower() { signal(g.wake) }
+
+// signal wakes whoever waits on a channel with room for one.
+func signal(wake chan<- struct{}) {
 	select {
-	case g.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }

@@ -27,7 +27,8 @@ const (
 // Store is one of the node's databases.
 type Store struct {
 	Name string // its path in the node's directory, with slashes
-	Open func(path string) (Database, error)
+	// Open may leave out its checks for damage if the store is verified, as it is once this process has had it open.
+	Open func(path string, verified bool) (Database, error)
 	// Fill makes a database at a new path, from the Rows of another.
 	Fill func(path string, rows store.Rows) error
 }
@@ -49,10 +50,10 @@ type standby struct {
 	assembler assembler
 }
 
-func openStandby(dir string, stores []Store, checkpoint uint64) (*standby, error) {
+func openStandby(dir string, stores []Store, checkpoint uint64, verified bool) (*standby, error) {
 	s := &standby{databases: map[string]Database{}, applied: checkpoint}
 	for _, spec := range stores {
-		db, err := spec.Open(filepath.Join(dir, spec.Name))
+		db, err := spec.Open(filepath.Join(dir, spec.Name), verified)
 		if err != nil {
 			return nil, errors.Join(err, s.close())
 		}
@@ -115,15 +116,17 @@ func (g *Group) Follow(ctx context.Context, standBy func(context.Context, map[st
 			return nil, err
 		}
 		if installing {
+			g.verified = false
 			if err := g.installSnapshot(ctx); err != nil {
 				return nil, err
 			}
 			continue
 		}
-		s, err := openStandby(g.opt.Dir, g.opt.Stores, checkpoint)
+		s, err := openStandby(g.opt.Dir, g.opt.Stores, checkpoint, g.verified)
 		if err != nil {
 			return nil, err
 		}
+		g.verified = true
 		term, err := g.runStandby(ctx, s, standBy)
 		if err = errors.Join(err, s.close()); err != nil {
 			return nil, err

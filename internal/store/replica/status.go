@@ -192,6 +192,9 @@ func (g *Group) statuses() (list []Status) {
 			s.Role = Joining
 		case m.ID == g.leader && s.Connected:
 			s.Role = Active
+			if !s.Self || g.tenure == nil || !g.tenure.started { // Another's report would have said that it serves.
+				s.Problem = "taking over"
+			}
 		}
 		s.Endpoints = s.at(m.Address)
 		list = append(list, s)

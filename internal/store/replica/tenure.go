@@ -28,6 +28,7 @@ type Tenure struct {
 	switching chan struct{}
 
 	// Group.mu guards the rest.
+	started     bool
 	successor   uint64
 	replicators []*replicator
 	proposals   []proposal // in the order of their entries
@@ -62,6 +63,16 @@ func (t *Tenure) Replicator(storeName string) store.Replicator {
 	r := &replicator{tenure: t, store: storeName, committed: make(chan struct{}, 1)}
 	t.group.locked(func() { t.replicators = append(t.replicators, r) })
 	return r
+}
+
+// Started says that the node takes clients. The standbys are told at once.
+func (t *Tenure) Started() {
+	t.group.locked(func() {
+		t.started = true
+		for l := range t.group.links {
+			signal(l.reportNow)
+		}
+	})
 }
 
 // Revoked is closed when no further batch will be replicated. Stop the node then.
