@@ -188,7 +188,7 @@ func TestWithoutAMajorityNothingIsAcknowledgedUntilTheLastReplicaIsRecovered(t *
 	commitOp(t, left, "ann", op.Create, "crate", `{}`)
 	for _, other := range group.Without(left) {
 		other.Kill()
-		assert.NoError(t, os.RemoveAll(other.Dir))
+		assert.NoError(t, os.RemoveAll(filepath.Join(other.Dir, replica.Dir)))
 	}
 	_, err := client.Send(&paho.Publish{Topic: "window", Payload: []byte("shut"), QoS: 1, Retain: true})
 	assert.Equal(t, err != nil, true)
@@ -204,6 +204,16 @@ func TestWithoutAMajorityNothingIsAcknowledgedUntilTheLastReplicaIsRecovered(t *
 	assert.NoError(t, os.Rename(filepath.Join(left.Dir, "waybill.yaml"), filepath.Join(left.Dir, "kept.yaml")))
 	harness.Run(t, "config", "import", mosquitto, "--dir", left.Dir, "--data").Expect(t, 1, "is a replica")
 	assert.NoError(t, os.Rename(filepath.Join(left.Dir, "kept.yaml"), filepath.Join(left.Dir, "waybill.yaml")))
+
+	// Deleting a replica's log is no way round that command, although no other replica is running to say so.
+	logless := group.Without(left)[0]
+	alone := []string{"serve", "--dir", logless.Dir, "--set", "replication.listen="}
+	harness.Run(t, alone...).Expect(t, 1, "is not whole")
+	harness.Run(t, "replica", "recover", "--dir", logless.Dir, "--accept-data-loss").Expect(t, 1, "is not whole")
+	logless.Start().Run("replica", "list").Expect(t, 0, "joining", "the log is missing")
+	logless.Stop()
+	harness.Run(t, alone...).Expect(t, 1, "must not serve by itself")
+
 	harness.MustRun(t, append(command, "--accept-data-loss")...)
 	left.Start()
 	harness.Dial(t, left.MQTT, harness.Login{}).Subscribe("door", 1).Expect("door", "open")

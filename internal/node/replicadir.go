@@ -41,7 +41,7 @@ func prepareReplica(opt Options) (ledger.Identity, error) {
 		return n.identity, fmt.Errorf("%w\nif the node has other replicas, copy %s, %s and %s from one of them instead",
 			err, ledger.NodeKeyFile, ledger.CardFile, ledger.GenesisFile)
 	}
-	if replica.Exists(dir) || !durable.Exists(dir, BrokerStore) {
+	if replica.Exists(dir) || replica.CheckLog(dir) != nil || !durable.Exists(dir, BrokerStore) {
 		return n.identity, nil
 	}
 	if ledger.AwaitsSnapshot(dir) {
@@ -78,6 +78,9 @@ func (n *Node) checkNotReplica() error {
 // RecoverReplica lets a stopped replica go on alone. The others may have acknowledged more than it has, so it is marked
 // as a restored node is: it starts new epochs of its logs, and signs nothing until it has caught up with its peers.
 func RecoverReplica(cfg *config.Config) error {
+	if err := replica.CheckLog(cfg.Dir); err != nil {
+		return err
+	}
 	if !replica.Exists(cfg.Dir) || cfg.Replication.Listen == "" {
 		return fmt.Errorf("%s is not a replica: name the directory of the one that is left, with its replication.listen", cfg.Dir)
 	}

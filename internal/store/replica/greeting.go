@@ -16,6 +16,10 @@ const (
 		"and serves nothing until the active replica has filled it again, which happens by itself"
 	missingStoreReason = "a store is missing from this replica's directory. It has no vote and serves nothing until the active " +
 		"replica has filled it again, which happens by itself"
+	missingLogReason = "the log is missing from this replica's directory, so its data is not whole. It has no vote and serves " +
+		"nothing until the active replica has filled it again, which happens by itself. If the others are lost, restore a backup"
+	copyReason = "this directory is a copy of a replica that is running. It serves nothing until it is added with waybill " +
+		"replica add, which replaces its data"
 	removedReason = "this replica has been removed from its group or replaced, and serves nothing: stop it and delete its data, " +
 		"or add it again with waybill replica add"
 	recoveredReason = "another replica of this group has been recovered and goes on without this one, which serves nothing: " +
@@ -23,6 +27,8 @@ const (
 	strayReason = "this directory runs as a node of its own, but a group with the same key has this address as a member. It " +
 		"serves nothing until the active replica has filled it again, which happens by itself"
 )
+
+var errCopy = errors.New("two processes run on copies of one replica's directory: stop the copy, wipe it, and start it again")
 
 type greeting struct {
 	Format    int       `json:"format"`
@@ -101,7 +107,7 @@ func (g *Group) checkPeer(own, peer *greeting) error {
 	case peer.Group.Name != own.Group.Name:
 		return errors.New("the two replicas belong to different groups: wipe the one whose data is not wanted")
 	case peer.ID == own.ID, answers && process != own.Process:
-		return errors.New("two processes run on copies of one replica's directory: stop the copy, wipe it, and start it again")
+		return errCopy
 	}
 	return nil
 }

@@ -197,10 +197,10 @@ func TestAGroupGrowsToFiveUnderWritesAndSurvivesTwo(t *testing.T) {
 	})
 }
 
-func TestAWipedReplicaAndOneThatLacksAStoreAreFilledAgain(t *testing.T) {
+func TestAWipedReplicaAndOneThatLacksAStoreOrItsLogAreFilledAgain(t *testing.T) {
 	machines := newMachines(t, 3, 3)
 	put(t, machines, "kept", []byte{1})
-	for _, removed := range []string{".", "data"} {
+	for _, removed := range []string{".", "data", replica.Dir} {
 		awaitVoters(t, 3, machines...)
 		victim := without(machines, awaitActive(t, machines...))[0]
 		victim.stop()
@@ -241,6 +241,30 @@ func TestAnOldCopyDoesNotVoteAwayWhatItOnceAcknowledged(t *testing.T) {
 	machines[0].start()
 	switchTo(t, copied)
 	expect(t, machines, "last", []byte{1})
+}
+
+func TestACopyOfTheOnlyReplicaWaitsToBeAddedUnlessItHasTakenItsPlace(t *testing.T) {
+	machines := newMachines(t, 3, 1)
+	first, copied, moved := machines[0], machines[1], machines[2]
+	put(t, machines, "kept", []byte{1})
+	for _, m := range machines {
+		m.stop()
+	}
+	for _, m := range machines[1:] {
+		assert.NoError(t, errors.Join(os.RemoveAll(m.dir), os.CopyFS(m.dir, os.DirFS(first.dir))))
+	}
+	moved.start()
+	expect(t, machines[2:], "kept", []byte{1})
+	assert.Equal(t, moved.group.Replicas()[0].Address, moved.address)
+	moved.stop()
+
+	first.start()
+	put(t, machines[:1], "later", []byte{2})
+	copied.start()
+	assert.Contains(t, copied.problem(), "a copy of a replica that is running")
+	assert.Eventually(t, "the addition", func() bool { return first.do(replica.Add, copied.address) == nil })
+	switchTo(t, copied)
+	expect(t, machines, "later", []byte{2})
 }
 
 func TestAReplicaWithAnotherKeyIsNotAdded(t *testing.T) {
@@ -304,7 +328,7 @@ func TestTheLastReplicaIsRecoveredAndTheOthersStandBack(t *testing.T) {
 	put(t, machines[2:], "alone", []byte{2})
 	left.stop()
 	assert.NoError(t, replica.Dissolve(left.dir, stores))
-	assert.Equal(t, replica.Exists(left.dir), false)
+	assert.NoError(t, replica.CheckNotReplica(left.dir))
 	plain := assert.Must(store.Open(filepath.Join(left.dir, "data"), store.Options{}))
 	defer plain.Close()
 	value, _, err := plain.Get([]byte("alone"))

@@ -20,7 +20,7 @@ func CheckNotReplica(dir string) error {
 		return fmt.Errorf("%s is a replica, whose data changes only together with the others': remove those with "+
 			"waybill replica remove, start it once without replication.listen, and try again", dir)
 	}
-	return nil
+	return CheckLog(dir)
 }
 
 // Founder is one of the first replicas of a group.
@@ -78,13 +78,16 @@ func Dissolve(dir string, stores []Store) error {
 		return err
 	}
 	switch {
-	case s.Checkpoint == 0:
+	case s.Checkpoint == 0 && s.Outside == "":
 	case !s.isMember() || len(s.Group.Members) > 1:
 		err = ErrHasOthers
 	default:
 		err = replayAll(dir, stores, log, &s)
 	}
 	if err = errors.Join(err, log.db.Close()); err != nil {
+		return err
+	}
+	if err := unmarkStores(dir, stores); err != nil {
 		return err
 	}
 	gone := filepath.Join(dir, Dir, "dissolved")

@@ -31,7 +31,8 @@ func PebbleStore(name string, opt store.Options) Store {
 			if err != nil {
 				return nil, err
 			}
-			if err := s.Purge(context.Background()); err != nil { // The last run may have left some undone.
+			// The last run may have left a purge undone.
+			if err := errors.Join(markStore(path), s.Purge(context.Background())); err != nil {
 				return nil, errors.Join(err, s.Close())
 			}
 			ctx, stop := context.WithCancel(context.Background())

@@ -113,6 +113,7 @@ func Exists(dir string) bool {
 // Open joins the group. A directory without a Raft log waits to be added to one. Call Follow next.
 func Open(opt Options) (*Group, error) {
 	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
+	lostLog := CheckLog(opt.Dir) != nil
 	log, state, err := openLog(opt.Dir, opt.DiskReserve, opt.Log)
 	if err == nil {
 		if err = state.checkNetwork(opt); err != nil {
@@ -139,8 +140,8 @@ func Open(opt Options) (*Group, error) {
 		if len(state.Group.Members) > 1 && state.lacksStore(opt.Dir) {
 			g.state.ID, g.state.Outside, g.state.ConsistentAt = raft.None, missingStoreReason, math.MaxUint64
 		}
-		if len(state.Group.Members) == 1 { // Nobody else has its address, so that may have changed.
-			g.state.Group.Members[0].Address = opt.Address
+		if lostLog {
+			g.state.Outside = missingLogReason
 		}
 		if !g.state.isMember() {
 			g.takeNewID()
@@ -154,13 +155,42 @@ func Open(opt Options) (*Group, error) {
 	if err := log.db.Sync(g.ctx); err != nil {
 		g.fail(err)
 	}
-	g.running.Go(g.tick)
 	g.running.Go(g.accept)
+	g.followAddress()
+	g.running.Go(g.tick)
 	g.running.Go(g.purgeLog)
 	if err := g.Err(); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
 	return g, nil
+}
+
+// followAddress lets the only member of a group change its address, which nobody else has. If the member still answers at
+// the old one, this directory is a copy. It comes before the first tick, and so before this replica can elect itself.
+func (g *Group) followAddress() {
+	var old string
+	g.locked(func() {
+		if g.state.isMember() && len(g.state.Group.Members) == 1 {
+			old = g.state.Group.Members[0].Address
+		}
+	})
+	if old == "" || old == g.opt.Address {
+		return
+	}
+	c, err := g.dial(g.ctx, old, forProbe)
+	if err == nil {
+		c.close()
+	}
+	g.locked(func() {
+		switch {
+		case errors.Is(err, errCopy):
+			g.leave(copyReason)
+		case g.state.isMember():
+			g.state.Group = g.state.Group.edited() // A greeting may still be reading the old list.
+			g.state.Group.Members[0].Address = g.opt.Address
+			g.saveState()
+		}
+	})
 }
 
 func (s *state) checkNetwork(opt Options) error {
