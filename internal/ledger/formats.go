@@ -1,5 +1,7 @@
 package ledger
 
+// This file checks a node's directory before the ledger is opened.
+
 import (
 	"errors"
 	"log/slog"

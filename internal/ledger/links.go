@@ -30,7 +30,7 @@ const (
 func (l *Ledger) LinkProofs(ctx context.Context, r client.ProofRequest) ([]receipt.LinkProof, error) {
 	prove := func(v state.View) (query.LinkProofs, error) { return query.ProveLink(v, r) }
 	proofs, err := state.Read(l.state, prove)
-	if err == nil && len(proofs.Handovers) == 0 && l.awaitNews(ctx, r, proofs.Height) {
+	if err == nil && len(proofs.ValidatorChanges) == 0 && l.awaitNewProof(ctx, r, proofs.Height) {
 		proofs, err = state.Read(l.state, prove)
 	}
 	if err != nil {
@@ -43,8 +43,8 @@ func (l *Ledger) LinkProofs(ctx context.Context, r client.ProofRequest) ([]recei
 	return proofs.WithHeaders(block, l.engine.Block)
 }
 
-// awaitNews reports whether the ledger is past a height when the wait ends.
-func (l *Ledger) awaitNews(ctx context.Context, r client.ProofRequest, height int64) bool {
+// awaitNewProof reports whether the ledger is past a height when the wait ends.
+func (l *Ledger) awaitNewProof(ctx context.Context, r client.ProofRequest, height int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, r.Wait)
 	defer cancel()
 	// Waiting packets end the loop at once, but a relayer that cannot accept them still needs the header that it asked for.

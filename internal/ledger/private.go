@@ -1,6 +1,6 @@
 package ledger
 
-// What the keeper of private values and files, and the erasing of a person, need of the ledger.
+// This file holds what packages private and forget need of the ledger.
 
 import (
 	"context"
@@ -9,8 +9,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/state"
 )
 
-// ErasedAt is the seq of the last event that erased a writing, or 0.
-func (l *Ledger) ErasedAt(w row.Writing) (uint64, error) {
+// ErasedAt is the seq of the last event that erased a series, or 0.
+func (l *Ledger) ErasedAt(w row.PrivateSeries) (uint64, error) {
 	return state.Read(l.state, func(v state.View) (uint64, error) { return row.Number(v.Get(w.Key())), nil })
 }
 

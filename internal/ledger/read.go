@@ -136,7 +136,7 @@ func (l *Ledger) receipt(ctx context.Context, prove func(state.View) (query.Proo
 	if proof.Block, err = l.blockThatProves(ctx, proof); err != nil {
 		return nil, err
 	}
-	for _, height := range proof.Handovers {
+	for _, height := range proof.ValidatorChanges {
 		if height < proof.Block.Height {
 			block, err := l.engine.Block(height)
 			if err != nil {

@@ -28,21 +28,21 @@ const (
 	renewAfter = op.TrustingPeriod / 14
 	// After a try that commits nothing the relayer pauses. The pause doubles while tries fail.
 	firstRelayPause, lastRelayPause = 100 * time.Millisecond, 5 * time.Second
-	// standbyDelay is how long a relayer that has lost a race lets the winner go first, so that blocks hold each proof once.
-	standbyDelay = 500 * time.Millisecond
+	// lostRaceDelay is how long a relayer that has lost a race lets the winner go first, so that blocks hold each proof once.
+	lostRaceDelay = 500 * time.Millisecond
 )
 
 type relayer struct {
-	ledger  *Ledger
-	network string
-	web     *http.Client
-	clients []*client.Client
-	stop    context.CancelFunc
+	ledger     *Ledger
+	network    string
+	httpClient *http.Client
+	clients    []*client.Client
+	stop       context.CancelFunc
 
 	// The most that was proven of the other network: how many of this one's packets it has, and its time.
 	received uint64
 	time     op.Time
-	standby  bool // another relayer was first with this one's last proofs
+	lostRace bool // another relayer was first with this one's last proofs
 
 	mu      sync.Mutex
 	problem string
@@ -51,11 +51,11 @@ type relayer struct {
 }
 
 func (r *relayer) run(ctx context.Context) {
-	defer r.web.CloseIdleConnections()
+	defer r.httpClient.CloseIdleConnections()
 	for turn, pause := 0, firstRelayPause; ctx.Err() == nil; {
 		head := r.ledger.state.Head()
 		if link.Check(head.Link(r.network), r.network, op.TimeOf(time.Now())) != nil {
-			r.report(nil)
+			r.setProblem(nil)
 			select {
 			case <-ctx.Done():
 			case <-head.Replaced:
@@ -72,7 +72,7 @@ func (r *relayer) run(ctx context.Context) {
 		} else {
 			pause = firstRelayPause
 		}
-		r.report(err)
+		r.setProblem(err)
 		if committed {
 			continue
 		}
@@ -88,7 +88,7 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-func (r *relayer) report(err error) {
+func (r *relayer) setProblem(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := r.problem
@@ -134,8 +134,8 @@ func (r *relayer) relayOnce(ctx context.Context, c *client.Client) (committed bo
 	if err != nil {
 		return false, err
 	}
-	if r.standby {
-		sleep(ctx, standbyDelay)
+	if r.lostRace {
+		sleep(ctx, lostRaceDelay)
 	}
 	ops, err := state.Read(r.ledger.state, func(v state.View) ([]Prepared, error) { return r.prepare(v, proofs) })
 	if len(ops) == 0 || ctx.Err() != nil {
@@ -149,7 +149,7 @@ func (r *relayer) relayOnce(ctx context.Context, c *client.Client) (committed bo
 		committed = committed || outcome.Code == ""
 		err = cmp.Or(err, r.count(op.RefusalOf(outcome.Err())))
 	}
-	r.standby = !committed
+	r.lostRace = !committed
 	if committed {
 		return true, nil // If the block had no room for all, the rest was refused, and is fetched again.
 	}

@@ -104,10 +104,10 @@ func (r *results) removeWaiter(w *waiter) int {
 	return len(w.pending)
 }
 
-func (r *results) takenFromThisNode(b *state.Batch) (own []machine.Taken) {
-	for _, taken := range b.Taken {
-		if taken.Node == r.ledger.opt.Identity.Card.Node {
-			own = append(own, taken)
+func (r *results) ownPacks(b *state.Batch) (own []machine.PackResult) {
+	for _, result := range b.Packs {
+		if result.Node == r.ledger.opt.Identity.Card.Node {
+			own = append(own, result)
 		}
 	}
 	return own
@@ -122,11 +122,11 @@ func (r *results) Applied(b *state.Batch) error {
 		r.mu.Unlock()
 		r.kept = 0
 	}
-	for _, taken := range r.takenFromThisNode(b) {
-		first := Ticket{Epoch: taken.Epoch, N: taken.First}
-		err := r.ledger.journal.Read(first, first.N+uint64(len(taken.Verdicts)), func(t Ticket, item submit.Item) bool {
+	for _, result := range r.ownPacks(b) {
+		first := Ticket{Epoch: result.Epoch, N: result.First}
+		err := r.ledger.journal.Read(first, first.N+uint64(len(result.Verdicts)), func(t Ticket, item submit.Item) bool {
 			if len(item.Reply) > 0 {
-				b.Set(t.Append(row.Results.Key()), taken.Verdicts[t.N-first.N].Append(record.AppendBytes(nil, item.Reply)))
+				b.Set(t.Append(row.Results.Key()), result.Verdicts[t.N-first.N].Append(record.AppendBytes(nil, item.Reply)))
 				r.kept++
 			}
 			return true
@@ -140,12 +140,12 @@ func (r *results) Applied(b *state.Batch) error {
 
 // Committed gives the waiting calls of Do their outcomes.
 func (r *results) Committed(b *state.Batch) {
-	for _, taken := range r.takenFromThisNode(b) {
-		if taken.Short {
+	for _, result := range r.ownPacks(b) {
+		if result.Incomplete {
 			r.ledger.sender.Resend()
 		}
-		for i, verdict := range taken.Verdicts {
-			r.answer(b, Ticket{Epoch: taken.Epoch, N: taken.First + uint64(i)}, verdict, taken.Batches[i])
+		for i, verdict := range result.Verdicts {
+			r.answer(b, Ticket{Epoch: result.Epoch, N: result.First + uint64(i)}, verdict, result.Batches[i])
 		}
 	}
 }

@@ -82,7 +82,7 @@ func (l *Ledger) runRelayers() {
 	rs.loops.Wait()
 }
 
-// start needs mu.
+// start runs a relayer if the ledger is running. The caller holds mu.
 func (rs *relayers) start(r *relayer) {
 	if rs.running {
 		ctx, stop := context.WithCancel(r.ledger.ctx)
@@ -105,17 +105,17 @@ func (l *Ledger) newRelayer(network string, via op.Via) (*relayer, error) {
 		}
 	}
 	// The other side is not trusted, so it must not steer this node to further addresses.
-	web := &http.Client{
+	httpClient := &http.Client{
 		Transport:     limitedTransport{&http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, IdleConnTimeout: time.Minute}},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	r := &relayer{ledger: l, network: network, web: web, stop: func() {}, refused: map[op.Code]uint64{}}
+	r := &relayer{ledger: l, network: network, httpClient: httpClient, stop: func() {}, refused: map[op.Code]uint64{}}
 	for i, text := range via.URLs {
 		u, err := url.Parse(text)
 		if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery != "" || u.Fragment != "" {
 			return nil, op.Refuse(op.Invalid, "URL %d is not a node's HTTP address, such as https://USER:PASSWORD@port.example:8184", i+1)
 		}
-		c := &client.Client{User: u.User.Username(), HTTP: web}
+		c := &client.Client{User: u.User.Username(), HTTP: httpClient}
 		c.Password, _ = u.User.Password()
 		u.User = nil
 		c.URL, r.clients = u.String(), append(r.clients, c)

@@ -1,5 +1,7 @@
 package comet
 
+// This file is the ABCI application, through which CometBFT runs blocks on the ledger.
+
 import (
 	"context"
 	"slices"

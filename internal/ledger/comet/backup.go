@@ -22,11 +22,11 @@ type Snapshot struct{ it dbm.Iterator }
 
 // Snapshot does not wait. Close it before the engine stops.
 func (e *Engine) Snapshot() (*Snapshot, error) {
-	p := e.services.Load()
-	if p == nil {
+	running := e.services.Load()
+	if running == nil {
 		return nil, ErrNotRunning
 	}
-	it, err := p.db.Iterator(nil, nil)
+	it, err := running.db.Iterator(nil, nil)
 	return &Snapshot{it}, err
 }
 

@@ -1,5 +1,7 @@
 package comet
 
+// This file holds CometBFT's settings.
+
 import (
 	"time"
 

@@ -1,5 +1,7 @@
 package comet
 
+// This file opens the block database, and makes its errors the failure of the ledger.
+
 import (
 	"errors"
 	"fmt"

@@ -191,7 +191,7 @@ func (e *Engine) halt(err error) error {
 		return nil
 	}
 	e.Fail(err)
-	if p := e.services.Load(); p != nil && p.consensus.WaitSync() {
+	if running := e.services.Load(); running != nil && running.consensus.WaitSync() {
 		runtime.Goexit()
 	}
 	return err
@@ -199,17 +199,17 @@ func (e *Engine) halt(err error) error {
 
 // Broadcast puts a transaction in the mempool, and reports whether that took it.
 func (e *Engine) Broadcast(tx []byte) bool {
-	p := e.services.Load()
+	running := e.services.Load()
 	var taken atomic.Bool
-	return p != nil && p.mempool.CheckTx(tx, func(r *abci.ResponseCheckTx) { taken.Store(r.IsOK()) }, mempool.TxInfo{}) == nil && taken.Load()
+	return running != nil && running.mempool.CheckTx(tx, func(r *abci.ResponseCheckTx) { taken.Store(r.IsOK()) }, mempool.TxInfo{}) == nil && taken.Load()
 }
 
 // Withdraw takes a transaction out of the mempool, if it is there.
 func (e *Engine) Withdraw(tx []byte) {
-	if p := e.services.Load(); p != nil {
-		p.mempool.Lock()
-		defer p.mempool.Unlock()
-		_ = p.mempool.RemoveTxByKey(types.Tx(tx).Key())
+	if running := e.services.Load(); running != nil {
+		running.mempool.Lock()
+		defer running.mempool.Unlock()
+		_ = running.mempool.RemoveTxByKey(types.Tx(tx).Key())
 	}
 }
 

@@ -1,5 +1,7 @@
 package comet
 
+// This file passes CometBFT's log to the node's.
+
 import (
 	"fmt"
 	"log/slog"

@@ -43,7 +43,7 @@ type manifest struct {
 
 // newManifest describes the state in v as that after block height. The next block must have been committed.
 func (e *Engine) newManifest(s *services, v state.View, height int64) (m manifest, err error) {
-	if m.Changes, err = e.handoversBefore(v, height+1); err != nil {
+	if m.Changes, err = e.validatorChangesBefore(v, height+1); err != nil {
 		return m, err
 	}
 	if m.Last, err = e.Block(height); err != nil {
@@ -70,9 +70,9 @@ func (e *Engine) newManifest(s *services, v state.View, height int64) (m manifes
 	return m, nil
 }
 
-// handoversBefore lists the headers below a height that name new validators.
-func (e *Engine) handoversBefore(r row.Reader, height int64) (headers []receipt.Block, err error) {
-	r.Scan(row.Handovers.Key(), nil, func(key, _ []byte) bool {
+// validatorChangesBefore lists the headers below a height that name new validators.
+func (e *Engine) validatorChangesBefore(r row.Reader, height int64) (headers []receipt.Block, err error) {
+	r.Scan(row.ValidatorChanges.Key(), nil, func(key, _ []byte) bool {
 		at := int64(row.Number(key))
 		if at >= height {
 			return false
@@ -98,8 +98,8 @@ func (p *startingPoint) trusted() state.Trusted {
 	return state.Trusted{Height: p.Last.Height, Time: op.TimeOf(p.Last.Time), AppHash: p.Proof.AppHash}
 }
 
-// handovers lists the heights up to H+1 whose headers name new validators.
-func (p *startingPoint) handovers() (heights []int64) {
+// validatorChanges lists the heights up to H+1 whose headers name new validators.
+func (p *startingPoint) validatorChanges() (heights []int64) {
 	for _, change := range p.Changes {
 		heights = append(heights, change.Height)
 	}

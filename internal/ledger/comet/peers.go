@@ -116,8 +116,8 @@ func (e *Engine) filter(_ p2p.IPeerSet, peer p2p.Peer) error {
 	return e.Failure()
 }
 
-// link is this node's effort to stay connected to one peer. CometBFT's own waits for minutes, and gives up in a day.
-type link struct {
+// dialState is this node's effort to stay connected to one peer. CometBFT's own waits for minutes, and gives up in a day.
+type dialState struct {
 	name      string
 	connected bool
 	tries     int
@@ -130,7 +130,7 @@ type link struct {
 func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 	var dials sync.WaitGroup
 	defer dials.Wait()
-	links := map[p2p.ID]*link{}
+	states := map[p2p.ID]*dialState{}
 	for ctx.Err() == nil {
 		head, targets := e.State.Head(), e.targets()
 		if e.Failure() != nil {
@@ -142,10 +142,10 @@ func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 			}
 		}
 		for id, t := range targets {
-			l := links[id]
+			l := states[id]
 			if l == nil {
-				l = &link{name: t.name}
-				links[id] = l
+				l = &dialState{name: t.name}
+				states[id] = l
 				e.scheduleDial(l, id)
 			}
 			if e.dialIsDue(l, id, sw.Peers().Has(id)) {
@@ -168,8 +168,8 @@ func (e *Engine) keepPeers(ctx context.Context, sw *p2p.Switch) {
 	}
 }
 
-// dialIsDue notes a link's state, and reports whether it is time to dial.
-func (e *Engine) dialIsDue(l *link, id p2p.ID, connected bool) bool {
+// dialIsDue notes whether a peer is connected, and reports whether it is time to dial.
+func (e *Engine) dialIsDue(l *dialState, id p2p.ID, connected bool) bool {
 	if connected != l.connected {
 		e.Log.Info("consensus link changed", "peer", l.name, "connected", connected)
 		l.connected = connected
@@ -188,7 +188,7 @@ func (e *Engine) dialIsDue(l *link, id p2p.ID, connected bool) bool {
 
 // scheduleDial sets the next dial. Two nodes that dial each other at once each drop the other's connection as a
 // duplicate, so the one with the higher id waits longer, and both wait at random.
-func (e *Engine) scheduleDial(l *link, id p2p.ID) {
+func (e *Engine) scheduleDial(l *dialState, id p2p.ID) {
 	steps := l.tries
 	if e.info.ID() > id {
 		steps += 2

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"sync"
 
 	dbm "github.com/cometbft/cometbft-db"
@@ -102,17 +102,12 @@ type StandbyBlocks struct{ db *dbm.GoLevelDB }
 // OpenStandbyBlocks opens the database at a path that ends in BlocksDir. Until a standby has replayed its log the
 // blocks need not agree with each other, so only the files are checked.
 func OpenStandbyBlocks(path string) (*StandbyBlocks, error) {
-	dir, hasData := filepath.Dir(path), false
+	dir := filepath.Dir(path)
 	entries, _ := os.ReadDir(path) // It need not exist.
-	for _, entry := range entries {
-		hasData = hasData || isDataFile(entry)
-		if strings.HasSuffix(entry.Name(), ".log") || strings.HasPrefix(entry.Name(), "MANIFEST-") {
-			if err := checkRecords(filepath.Join(path, entry.Name())); err != nil {
-				return nil, store.Damaged(path, err)
-			}
-		}
+	if err := checkRecordFiles(path, entries); err != nil {
+		return nil, store.Damaged(path, err)
 	}
-	if err := removeLeftovers(dir, hasData); err != nil {
+	if err := removeLeftovers(dir, slices.ContainsFunc(entries, isDataFile)); err != nil {
 		return nil, err
 	}
 	db, err := dbm.NewGoLevelDB(blocksName, dir)

@@ -87,8 +87,8 @@ func loadSigningGuard(e *Engine, signer *privval.FilePV, record *votingRecord, r
 
 // SigningPaused reports whether this node was restored and signs nothing yet.
 func (e *Engine) SigningPaused() bool {
-	if p := e.services.Load(); p != nil {
-		return p.signingGuard.paused.Load()
+	if running := e.services.Load(); running != nil {
+		return running.signingGuard.paused.Load()
 	}
 	_, err := os.Stat(filepath.Join(e.Dir, pauseFile))
 	return err == nil

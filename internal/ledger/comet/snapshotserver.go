@@ -57,11 +57,11 @@ func (s *snapshotServer) Receive(e p2p.Envelope) {
 	switch {
 	case len(message) == 0:
 	case message[0] != kindRequest:
-		deliver(e.Src, message)
+		addToInbox(e.Src, message)
 	default:
 		height, _ := binary.Uvarint(message[1:]) // A malformed one is 0.
 		if !s.begin(e.Src, int64(height)) {
-			_ = snapshotLink{peer: e.Src}.send(kindError, []byte("it is busy with other snapshots"))
+			_ = snapshotTransfer{peer: e.Src}.send(kindError, []byte("it is busy with other snapshots"))
 		}
 	}
 }
@@ -74,34 +74,34 @@ func (s *snapshotServer) begin(peer p2p.Peer, peerHeight int64) bool {
 		return false
 	}
 	s.serving[peer.ID()] = true
-	link := openSnapshotLink(s.ctx, peer)
+	transfer := openSnapshotTransfer(s.ctx, peer)
 	s.transfers.Go(func() {
-		err := catchPanic(func() error { return s.serve(link, peerHeight) })
+		err := catchPanic(func() error { return s.serve(transfer, peerHeight) })
 		s.mu.Lock()
 		delete(s.serving, peer.ID())
 		s.mu.Unlock()
 		// If these cannot be sent, the peer has gone.
 		if errors.Is(err, errNoSnapshot) {
-			_ = link.send(kindNone, nil)
+			_ = transfer.send(kindNone, nil)
 		} else if err != nil {
 			s.engine.Log.Info("a snapshot was not delivered", "peer", s.engine.targets()[peer.ID()].name, "error", err)
-			_ = link.send(kindError, []byte(err.Error()))
+			_ = transfer.send(kindError, []byte(err.Error()))
 		}
 	})
 	return true
 }
 
-func (s *snapshotServer) serve(link snapshotLink, peerHeight int64) error {
+func (s *snapshotServer) serve(transfer snapshotTransfer, peerHeight int64) error {
 	_, err := state.Read(s.engine.State, func(v state.View) (done struct{}, _ error) {
 		if !v.HashesAllState() || v.Height-1 <= max(0, peerHeight) {
 			return done, errNoSnapshot
 		}
-		return done, s.send(link, v)
+		return done, s.send(transfer, v)
 	})
 	return err
 }
 
-func (s *snapshotServer) send(link snapshotLink, v state.View) error {
+func (s *snapshotServer) send(transfer snapshotTransfer, v state.View) error {
 	height, err := s.provenHeight(v)
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (s *snapshotServer) send(link snapshotLink, v state.View) error {
 	if err != nil {
 		return err
 	}
-	chunks := &chunkWriter{snapshotLink: link}
+	chunks := &chunkWriter{snapshotTransfer: transfer}
 	stream := newStreamWriter(chunks)
 	if err := stream.field(encoded); err != nil {
 		return err

@@ -63,17 +63,17 @@ func snapshotChannelDescriptor() *p2p.ChannelDescriptor {
 // inboxKey is where a peer's inbox is kept while a snapshot goes to it or comes from it.
 const inboxKey = "waybill.snapshotInbox"
 
-// snapshotLink is one end of a transfer.
-type snapshotLink struct {
+// snapshotTransfer is one end of a transfer.
+type snapshotTransfer struct {
 	ctx   context.Context
 	peer  p2p.Peer
 	inbox chan []byte
 }
 
-func openSnapshotLink(ctx context.Context, peer p2p.Peer) snapshotLink {
-	l := snapshotLink{ctx, peer, make(chan []byte, chunkWindow+1)}
-	peer.Set(inboxKey, l.inbox)
-	return l
+func openSnapshotTransfer(ctx context.Context, peer p2p.Peer) snapshotTransfer {
+	t := snapshotTransfer{ctx, peer, make(chan []byte, chunkWindow+1)}
+	peer.Set(inboxKey, t.inbox)
+	return t
 }
 
 // snapshotMessage is what an envelope of the snapshot channel holds. It is empty for any other.
@@ -82,8 +82,8 @@ func snapshotMessage(e p2p.Envelope) []byte {
 	return message.GetValue()
 }
 
-// deliver never waits. It drops what a peer sends unasked or beyond the window, and the transfer then fails its check.
-func deliver(from p2p.Peer, message []byte) {
+// addToInbox never waits. It drops what a peer sends unasked or beyond the window, and the transfer then fails its check.
+func addToInbox(from p2p.Peer, message []byte) {
 	inbox, _ := from.Get(inboxKey).(chan []byte)
 	select {
 	case inbox <- message:
@@ -91,17 +91,17 @@ func deliver(from p2p.Peer, message []byte) {
 	}
 }
 
-func (l snapshotLink) send(kind byte, payload []byte) error {
-	if !l.peer.Send(p2p.Envelope{ChannelID: snapshotChannel, Message: &gogotypes.BytesValue{Value: append([]byte{kind}, payload...)}}) {
+func (t snapshotTransfer) send(kind byte, payload []byte) error {
+	if !t.peer.Send(p2p.Envelope{ChannelID: snapshotChannel, Message: &gogotypes.BytesValue{Value: append([]byte{kind}, payload...)}}) {
 		return errors.New("the connection was lost")
 	}
 	return nil
 }
 
 // receive returns the payload of the next message, which must be of that kind.
-func (l snapshotLink) receive(kind byte) ([]byte, error) {
+func (t snapshotTransfer) receive(kind byte) ([]byte, error) {
 	select {
-	case message := <-l.inbox:
+	case message := <-t.inbox:
 		switch message[0] {
 		case kind:
 			return message[1:], nil
@@ -111,9 +111,9 @@ func (l snapshotLink) receive(kind byte) ([]byte, error) {
 			return nil, fmt.Errorf("the peer says %.300q", message[1:])
 		}
 		return nil, fmt.Errorf("the peer sent a message of the kind %q out of turn", message[0])
-	case <-l.ctx.Done():
-		return nil, l.ctx.Err()
-	case <-l.peer.Quit():
+	case <-t.ctx.Done():
+		return nil, t.ctx.Err()
+	case <-t.peer.Quit():
 		return nil, errors.New("the connection was lost")
 	case <-time.After(chunkTimeout):
 		return nil, fmt.Errorf("the peer sent nothing for %v", chunkTimeout)
@@ -122,7 +122,7 @@ func (l snapshotLink) receive(kind byte) ([]byte, error) {
 
 // chunkWriter cuts a stream into chunks.
 type chunkWriter struct {
-	snapshotLink
+	snapshotTransfer
 	pending []byte
 	sent    int
 }
@@ -153,7 +153,7 @@ func (w *chunkWriter) sendChunk(size int) error {
 
 // chunkReader joins chunks into a stream.
 type chunkReader struct {
-	snapshotLink
+	snapshotTransfer
 	unread []byte
 	ended  bool
 }
@@ -256,8 +256,8 @@ func requestSnapshot(ctx context.Context, peer p2p.Peer, height int64) (streamRe
 	if !bytes.Contains(info.Channels, []byte{snapshotChannel}) {
 		return streamReader{}, errNoSnapshot
 	}
-	link := openSnapshotLink(ctx, peer)
-	return newStreamReader(&chunkReader{snapshotLink: link}), link.send(kindRequest, binary.AppendUvarint(nil, uint64(height)))
+	transfer := openSnapshotTransfer(ctx, peer)
+	return newStreamReader(&chunkReader{snapshotTransfer: transfer}), transfer.send(kindRequest, binary.AppendUvarint(nil, uint64(height)))
 }
 
 // snapshotClient is the only reactor during state sync. It discards all that peers send on the other channels.
@@ -289,6 +289,6 @@ func (c *snapshotClient) Receive(e p2p.Envelope) {
 	case message[0] == kindRequest: // The peer is a newcomer too.
 		e.Src.TrySend(p2p.Envelope{ChannelID: snapshotChannel, Message: &gogotypes.BytesValue{Value: []byte{kindNone}}})
 	default:
-		deliver(e.Src, message)
+		addToInbox(e.Src, message)
 	}
 }

@@ -177,14 +177,14 @@ func (e *Engine) importSnapshot(ctx context.Context, peer p2p.Peer, trust receip
 	e.Log.Info("fetching a snapshot", "peer", e.targets()[peer.ID()].name, "height", start.state.LastBlockHeight)
 	err = e.State.Import(func(visit func(key, value []byte) error) error {
 		// The chain of validators would also verify without two changes that undo each other. Receipts need them all.
-		var handovers []int64
+		var validatorChanges []int64
 		err := stream.rows(func(key, value []byte) error {
-			if row.Table(key[0]) == row.Handovers {
-				handovers = append(handovers, int64(row.Number(key[1:])))
+			if row.Table(key[0]) == row.ValidatorChanges {
+				validatorChanges = append(validatorChanges, int64(row.Number(key[1:])))
 			}
 			return visit(key, value)
 		})
-		if err == nil && !slices.Equal(handovers, start.handovers()) {
+		if err == nil && !slices.Equal(validatorChanges, start.validatorChanges()) {
 			return fmt.Errorf("%w: it lists other changes of validators than its headers", state.ErrBadSnapshot)
 		}
 		return err
@@ -212,7 +212,7 @@ func (e *Engine) checkTrust(ctx context.Context) {
 			chain.Block, err = e.Block(v.Height)
 		}
 		if err == nil {
-			chain.Changes, err = e.handoversBefore(v, chain.Block.Height)
+			chain.Changes, err = e.validatorChangesBefore(v, chain.Block.Height)
 		}
 		return chain, err
 	})

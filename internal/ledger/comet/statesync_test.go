@@ -168,7 +168,7 @@ func TestTheLayoutOfASnapshotStream(t *testing.T) {
 	var compressed bytes.Buffer
 	w := newStreamWriter(&compressed)
 	assert.NoError(t, w.field([]byte("{}")))
-	assert.NoError(t, w.row(row.Handovers.Key().Number(7), nil))
+	assert.NoError(t, w.row(row.ValidatorChanges.Key().Number(7), nil))
 	assert.NoError(t, w.Close())
 	assert.Equal(t, hex.EncodeToString(assert.Must(io.ReadAll(s2.NewReader(&compressed)))), "027b7d"+"09620000000000000007"+"00")
 }

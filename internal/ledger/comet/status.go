@@ -16,8 +16,8 @@ import (
 const maxLag = 3
 
 func (e *Engine) inConsensus() bool {
-	p := e.services.Load()
-	return p != nil && !p.consensus.WaitSync()
+	running := e.services.Load()
+	return running != nil && !running.consensus.WaitSync()
 }
 
 // Peers is the number of connected nodes.

@@ -19,6 +19,9 @@ import (
 // reopenInterval is the pause before each try to listen again after a failed accept.
 const reopenInterval = 250 * time.Millisecond
 
+// listenAttempts is how many times listen looks for a free port that another program may take first.
+const listenAttempts = 5
+
 // port is the consensus port of one switch. CometBFT's transport accepts nothing more after one failed accept, and
 // cannot listen twice, so the port replaces it with a new one when that happens.
 type port struct {
@@ -47,7 +50,7 @@ func (e *Engine) listen() (*port, error) {
 	}
 	// The transport cannot say which port it was given, so one is found for it. Another program may get there first.
 	var err error
-	for range 5 {
+	for range listenAttempts {
 		var probe net.Listener
 		if probe, err = net.Listen("tcp", e.Listen); err != nil {
 			break

@@ -45,12 +45,8 @@ func verifyDatabase(dir string, applied int64) (found bool, err error) {
 		}
 		return false, nil
 	}
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), ".log") || strings.HasPrefix(entry.Name(), "MANIFEST-") {
-			if err := checkRecords(filepath.Join(databasePath(dir), entry.Name())); err != nil {
-				return true, err
-			}
-		}
+	if err := checkRecordFiles(databasePath(dir), entries); err != nil {
+		return true, err
 	}
 	db, err := dbm.NewGoLevelDBWithOpts(blocksName, dir, &opt.Options{ReadOnly: true, DisableBlockCache: true})
 	if err != nil {
@@ -63,6 +59,18 @@ func verifyDatabase(dir string, applied int64) (found bool, err error) {
 func isDataFile(entry fs.DirEntry) bool {
 	extension := filepath.Ext(entry.Name())
 	return extension == ".log" || extension == ".ldb"
+}
+
+// checkRecordFiles checks the journals and the MANIFEST among the entries of a database's directory.
+func checkRecordFiles(path string, entries []fs.DirEntry) error {
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), ".log") || strings.HasPrefix(entry.Name(), "MANIFEST-") {
+			if err := checkRecords(filepath.Join(path, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // checkRecords reads a journal or a MANIFEST. It accepts only the kinds of damage that a crash can cause: a last record

@@ -135,12 +135,7 @@ func (r *votingRecord) restoreFiles(frames []byte, lastBlock int64) (recorded bo
 		return true, err
 	}
 	if r.height == lastBlock+1 {
-		var log bytes.Buffer
-		err := consensus.NewWALEncoder(&log).Encode(&consensus.TimedWALMessage{Msg: consensus.EndHeightMessage{Height: lastBlock}})
-		if err = errors.Join(err, os.MkdirAll(filepath.Dir(walPath(e.Dir)), 0o700)); err != nil {
-			return true, err
-		}
-		if err := durable.WriteFile(walPath(e.Dir), append(log.Bytes(), frames...), 0o600); err != nil {
+		if err := writeWAL(e.Dir, lastBlock, frames); err != nil {
 			return true, err
 		}
 	}

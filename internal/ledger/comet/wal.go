@@ -74,16 +74,20 @@ func (e *Engine) trimWAL(ctx context.Context) {
 // beginWAL starts a missing log at the last block. CometBFT would start it at block 0, and then after a crash replay
 // none of the next height, whose votes it may not sign again.
 func beginWAL(dir string, height int64) error {
-	path := walPath(dir)
-	if height == 0 || durable.Exists(path) || len(rotatedWALFiles(dir)) > 0 {
+	if height == 0 || durable.Exists(walPath(dir)) || len(rotatedWALFiles(dir)) > 0 {
 		return nil
 	}
+	return writeWAL(dir, height, nil)
+}
+
+// writeWAL writes a log that starts at the end of a block, and goes on with these frames.
+func writeWAL(dir string, height int64, frames []byte) error {
 	var mark bytes.Buffer
 	err := consensus.NewWALEncoder(&mark).Encode(&consensus.TimedWALMessage{Msg: consensus.EndHeightMessage{Height: height}})
-	if err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+	if err = errors.Join(err, os.MkdirAll(filepath.Dir(walPath(dir)), 0o700)); err != nil {
 		return err
 	}
-	return durable.WriteFile(path, mark.Bytes(), 0o600)
+	return durable.WriteFile(walPath(dir), append(mark.Bytes(), frames...), 0o600)
 }
 
 // eachRecentVote reads the last two files of the log, each as far as it can.

@@ -12,13 +12,13 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/tree"
 )
 
-// held is an asset that this block has looked at. asset is nil if there is none.
-type held struct {
+// loadedAsset is an asset that this block has looked at. asset is nil if there is none.
+type loadedAsset struct {
 	asset   *op.Asset
 	creator string // a member
 }
 
-func (r *run) load(id string) held {
+func (r *run) load(id string) loadedAsset {
 	h, found := r.assets[id]
 	if found {
 		return h
@@ -51,7 +51,7 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 		if refusal := r.checkOwnID(q.Asset); refusal != nil {
 			return 0, refusal
 		}
-		r.assets[q.Asset] = held{}
+		r.assets[q.Asset] = loadedAsset{}
 	}
 	r.expireOutermost(q.Asset)
 	h := r.expire(q.Asset)
@@ -88,7 +88,7 @@ func (r *run) changeAsset(node *op.Node, q *Request, body []byte, change asset.C
 }
 
 // emit completes an event and stores it, with the asset as it leaves it.
-func (r *run) emit(event op.Event, before held, after *op.Asset) {
+func (r *run) emit(event op.Event, before loadedAsset, after *op.Asset) {
 	s, id := r.State, after.Asset
 	s.Commitment.Seq++
 	event.Seq, event.Height, event.Time, event.Asset, event.Version = s.Commitment.Seq, s.Height, s.Time, id, after.Version
@@ -120,7 +120,7 @@ func (r *run) emit(event op.Event, before held, after *op.Asset) {
 
 	leaf := receipt.LeafOf(receipt.AssetKey(id), record.State)
 	r.leaves[leaf.Key] = leaf
-	r.assets[id] = held{after, before.creator}
+	r.assets[id] = loadedAsset{after, before.creator}
 	r.events = append(r.events, record.Event)
 	r.Changes = append(r.Changes, Change{Event: event, Before: before.asset, After: after})
 }
@@ -157,7 +157,7 @@ func (r *run) moveDeadline(before, after *op.Asset) {
 }
 
 // expire acts on an asset's deadlines that have passed, and returns it.
-func (r *run) expire(id string) held {
+func (r *run) expire(id string) loadedAsset {
 	for {
 		h := r.load(id)
 		due, name := asset.Deadline(h.asset)
@@ -199,7 +199,7 @@ func (r *run) earliestDeadline() (earliest op.Time) {
 	if r.State.Due == 0 {
 		return 0
 	}
-	stands := func(key row.Key) bool {
+	isStillDue := func(key row.Key) bool {
 		if r.w.Get(key) == nil {
 			return false
 		}
@@ -209,10 +209,10 @@ func (r *run) earliestDeadline() (earliest op.Time) {
 		return true
 	}
 	for _, key := range r.opened {
-		stands(key)
+		isStillDue(key)
 	}
 	r.w.Scan(row.Deadlines.Key(), row.Key{}.Number(uint64(r.State.Due)), func(rest, _ []byte) bool {
-		return !stands(row.Deadlines.Key().Bytes(rest))
+		return !isStillDue(row.Deadlines.Key().Bytes(rest))
 	})
 	return earliest
 }

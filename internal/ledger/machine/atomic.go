@@ -54,7 +54,7 @@ func Abort(index int, code op.Code) *op.Refusal {
 }
 
 // addBatch keeps the verdicts of a batch's ops, and returns the one that stands for the batch.
-func (t *Taken) addBatch(index int, verdicts []row.Verdict) row.Verdict {
+func (t *PackResult) addBatch(index int, verdicts []row.Verdict) row.Verdict {
 	if t.Batches == nil {
 		t.Batches = map[int][]row.Verdict{}
 	}
@@ -78,7 +78,7 @@ func (r *run) runAtomic(node *op.Node, entries [][]byte) []row.Verdict {
 		case j.refusal == nil && trial.full():
 			j.refusal = op.Refuse(op.TooLarge, "the batch takes more work than fits a block: split it")
 		}
-		if v := trial.runOne(node, j); v.Code != "" {
+		if v := trial.runOp(node, j); v.Code != "" {
 			r.work += trial.work + trial.freeWork
 			return r.abort(node, jobs, i, v, trial)
 		}
@@ -87,7 +87,7 @@ func (r *run) runAtomic(node *op.Node, entries [][]byte) []row.Verdict {
 	r.freeWork += trial.work + trial.freeWork
 	verdicts := make([]row.Verdict, len(jobs))
 	for i := range jobs {
-		verdicts[i] = r.runOne(node, &jobs[i])
+		verdicts[i] = r.runOp(node, &jobs[i])
 	}
 	return verdicts
 }

@@ -99,10 +99,10 @@ func (c *chain) pack(node string, entries ...machine.Entry) *machine.Pack {
 // do commits a node's next ops in a block of their own.
 func (c *chain) do(node string, entries ...machine.Entry) []row.Verdict {
 	effects := c.block(c.pack(node, entries...).Sign(c.genesis.Network, keyOf(node)))
-	if len(effects.Taken) == 0 {
+	if len(effects.Packs) == 0 {
 		return []row.Verdict{{Code: "ignored"}}
 	}
-	return effects.Taken[0].Verdicts
+	return effects.Packs[0].Verdicts
 }
 
 func entry(name op.Name, subject, body string) machine.Entry {

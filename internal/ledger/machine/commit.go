@@ -48,34 +48,34 @@ func (w hashingWriter) Delete(key row.Key) {
 // HashesAllState reports whether the app hash covers all of the present state, as snapshots and pruning need.
 func (s *State) HashesAllState() bool { return RulesOf(s.Rules).hashesAllState }
 
-// Lasting is a copy of the state without the fields that tell of its last block, and that even an empty block changes.
-func (s *State) Lasting() *State {
-	lasting := *s
-	lasting.Height, lasting.Time, lasting.Leaving = 0, 0, nil
-	return &lasting
+// WithoutLastBlock is a copy of the state without the fields that even an empty block changes.
+func (s *State) WithoutLastBlock() *State {
+	rest := *s
+	rest.Height, rest.Time, rest.Leaving = 0, 0, nil
+	return &rest
 }
 
-// Digest covers the Lasting fields that the commitment does not hold itself.
+// Digest covers the fields that WithoutLastBlock keeps, apart from the commitment itself.
 func (s *State) Digest() (op.Hash, error) {
-	rest := s.Lasting()
+	rest := s.WithoutLastBlock()
 	rest.Commitment = receipt.Commitment{}
 	text, err := row.CanonicalJSON(rest)
 	return canon.Digest("waybill/rest/2", text), err
 }
 
-// chain is the hash chain over the verdicts so far.
-func (r *run) chain() *op.Hash {
+// verdictChain is the hash chain over the verdicts so far.
+func (r *run) verdictChain() *op.Hash {
 	if r.rules.hashesAllState {
 		return &r.State.Verdicts
 	}
 	return &r.State.Commitment.Rest
 }
 
-// note adds an op's result to the chain. The new app hash makes consensus commit another block.
-func (r *run) note(entry []byte, code op.Code) {
+// hashVerdict adds an op's result to the chain. The new app hash makes consensus commit another block.
+func (r *run) hashVerdict(entry []byte, code op.Code) {
 	if r.verdicts == nil {
 		r.verdicts = sha256.New()
-		r.verdicts.Write(r.chain()[:])
+		r.verdicts.Write(r.verdictChain()[:])
 	}
 	r.verdicts.Write(append(binary.AppendUvarint(append(make([]byte, 0, 32), byte(len(code))), uint64(len(entry))), code...))
 	if !r.rules.hashesAllState {
@@ -98,7 +98,7 @@ func (r *run) seal() {
 		s.Frontier, c.Events = tree.Extend(r.w, s.Frontier, c.Seq-uint64(len(r.events)), r.events)
 	}
 	if r.verdicts != nil {
-		*r.chain() = op.Hash(r.verdicts.Sum(nil))
+		*r.verdictChain() = op.Hash(r.verdicts.Sum(nil))
 	}
 	if r.rules.hashesAllState {
 		if len(r.events) > 0 {

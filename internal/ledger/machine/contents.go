@@ -54,11 +54,10 @@ func (r *run) Contents(container *op.Asset) (contents []*op.Asset) {
 	return contents
 }
 
-// expireOutermost acts on the deadlines of the container that an asset follows. A packed asset has none of its own.
+// expireOutermost acts on the deadlines of the container that an asset is in. A packed asset has none of its own.
 func (r *run) expireOutermost(id string) {
 	if a := r.Asset(id); a != nil && a.Parent != "" {
-		containers := asset.Containers(r, a)
-		r.expire(containers[len(containers)-1].Asset)
+		r.expire(asset.Outermost(r, a).Asset)
 	}
 }
 
@@ -67,14 +66,14 @@ func (r *run) emitContents(step *asset.Step, cause op.Cause) {
 	for _, id := range slices.Sorted(maps.Keys(step.Loads)) {
 		row.SetLoad(r.w, id, step.Loads[id])
 	}
-	if len(step.Followers) == 0 {
+	if len(step.ContentChanges) == 0 {
 		return
 	}
 	body, err := row.CanonicalJSON(cause)
 	if err != nil {
 		r.w.Fail(row.Events.Key().Number(cause.Seq), err)
 	}
-	for _, f := range step.Followers {
+	for _, f := range step.ContentChanges {
 		r.emit(op.Event{Op: f.Event, Actor: step.Actor, SignedBy: op.SignedByLedger, Body: body}, r.load(f.After.Asset), f.After)
 	}
 }

@@ -35,7 +35,7 @@ func batchOf(entries ...machine.Entry) []byte {
 func (c *chain) atomically(node string, entries ...machine.Entry) []row.Verdict {
 	pack := c.pack(node)
 	pack.Entries = [][]byte{batchOf(entries...)}
-	return c.block(pack.Sign(c.genesis.Network, keyOf(node))).Taken[0].Batches[0]
+	return c.block(pack.Sign(c.genesis.Network, keyOf(node))).Packs[0].Batches[0]
 }
 
 func (c *chain) assets(f query.Filter) (assets []op.Asset) {

@@ -50,7 +50,7 @@ func TestSignalsNeitherSwitchEpochsNorAreSuperseded(t *testing.T) {
 	defer c.close()
 	c.block(c.createIn(100, 1, "a"))
 	afterRestart, signal := c.createIn(200, 1, "b"), machine.CanRun.Pack("n1", op.Rules)
-	assert.Equal(t, len(c.block(signal.Sign(c.genesis.Network, keyOf("n1"))).Taken), 1)
+	assert.Equal(t, len(c.block(signal.Sign(c.genesis.Network, keyOf("n1"))).Packs), 1)
 	assert.DeepEqual(t, c.created(afterRestart), []string{"b"})
 }
 

@@ -24,7 +24,7 @@ import (
 const maxEvidence = 100
 
 // State is where the machine stands after a block. It is never changed once it has been returned.
-// From rules 2 on the app hash covers every field that Lasting keeps.
+// From rules 2 on the app hash covers every field that WithoutLastBlock keeps.
 type State struct {
 	Genesis    op.Hash
 	Rules      int   // the version that runs the next block
@@ -76,7 +76,7 @@ type Offence struct {
 type Effects struct {
 	State   *State
 	Changes []Change
-	Taken   []Taken
+	Packs   []PackResult
 	Power   []directory.Power
 	Tally   op.Upgrade     // for the rules after those of State
 	Leaves  []receipt.Leaf // that it put in the tree, apart from those of a migration
@@ -88,14 +88,14 @@ type Change struct {
 	Before, After *op.Asset
 }
 
-// Taken is what became of a pack that its node did sign.
-type Taken struct {
-	Node     string
-	Epoch    uint64
-	First    uint64 // the n of the first verdict
-	Verdicts []row.Verdict
-	Batches  map[int][]row.Verdict // for each verdict that is of an atomic batch, by its index, those of the batch's ops
-	Short    bool                  // ops were left over, and must be sent again
+// PackResult is what became of a pack that its node did sign.
+type PackResult struct {
+	Node       string
+	Epoch      uint64
+	First      uint64 // the n of the first verdict
+	Verdicts   []row.Verdict
+	Batches    map[int][]row.Verdict // for each verdict that is of an atomic batch, by its index, those of the batch's ops
+	Incomplete bool                  // ops were left over, and must be sent again
 }
 
 // Machine applies one network's blocks, one at a time.
@@ -122,7 +122,7 @@ func Load(r row.Reader, genesis op.Genesis) (*State, error) {
 	if s == nil {
 		s = &State{
 			Genesis: genesis.Hash(), Rules: genesis.Rules, RulesSince: 1, Time: genesis.Time,
-			Commitment: receipt.Commitment{Rest: genesis.Hash(), Names: named(nil, d)},
+			Commitment: receipt.Commitment{Rest: genesis.Hash(), Names: withValidators(nil, d)},
 		}
 		if RulesOf(s.Rules).hashesAllState {
 			s.Commitment.Rest, err = s.Digest()
@@ -144,7 +144,7 @@ type run struct {
 	Effects
 	rules    *Rules
 	w        row.Writer
-	assets   map[string]held
+	assets   map[string]loadedAsset
 	actors   map[op.Actor]*op.ActorInfo
 	models   map[string]*model.Compiled // those that this block has used, by key
 	latest   map[string]uint64          // revisions, by type
@@ -162,7 +162,7 @@ type run struct {
 // newRun starts work on s, which it changes.
 func (m *Machine) newRun(w row.Writer, s *State) *run {
 	r := &run{
-		Machine: m, Effects: Effects{State: s}, rules: RulesOf(s.Rules), w: w, assets: map[string]held{}, actors: map[op.Actor]*op.ActorInfo{},
+		Machine: m, Effects: Effects{State: s}, rules: RulesOf(s.Rules), w: w, assets: map[string]loadedAsset{}, actors: map[op.Actor]*op.ActorInfo{},
 		models: map[string]*model.Compiled{}, latest: map[string]uint64{}, leaves: map[op.Hash]receipt.Leaf{}, retries: map[op.Time][]byte{},
 		packed: map[string][]string{}, meter: meter{compiled: map[string]int{}},
 	}
@@ -190,7 +190,7 @@ func (m *Machine) Apply(w row.Writer, before *State, block Block) (Effects, erro
 	for _, offence := range block.Offences {
 		r.recordOffence(offence)
 	}
-	r.handOver(before.Directory)
+	r.updateValidators(before.Directory)
 	if r.rules.hashesAllState && r.verdicts != nil {
 		// Forgetting changes the app hash, and so asks for another block. An idle ledger must not keep itself busy.
 		r.forgetRetries()
@@ -201,25 +201,25 @@ func (m *Machine) Apply(w row.Writer, before *State, block Block) (Effects, erro
 }
 
 func (r *run) runTransactions(block Block) {
-	useless, ticked := 0, false
+	wastedBytes, ticked := 0, false
 	for _, tx := range block.Txs {
 		pack, ok := ParsePack(tx)
 		r.Changes = slices.Grow(r.Changes, len(pack.Entries))
-		if ok && r.take(pack, len(tx)) {
+		if ok && r.applyPack(pack, len(tx)) {
 			continue
 		}
 		_, tick := ParseTick(tx)
 		if tick && r.State.Due != 0 {
-			r.note([]byte{kindTick}, "")
+			r.hashVerdict([]byte{kindTick}, "")
 		}
 		if !tick || ticked {
-			useless += len(tx) + r.rules.costs.transaction
+			wastedBytes += len(tx) + r.rules.costs.transaction
 		}
 		ticked = ticked || tick
 	}
 	// The proposer pays for what is forged, replayed or garbage, or it could spend the bytes of whoever signed that.
-	if proposer := r.State.validator(block.Proposer); proposer != nil && useless > 0 && r.rules.chargesAllBytes {
-		r.State.Used[proposer.Member] += int64(useless)
+	if proposer := r.State.validator(block.Proposer); proposer != nil && wastedBytes > 0 && r.rules.chargesAllBytes {
+		r.State.Used[proposer.Member] += int64(wastedBytes)
 	}
 }
 
@@ -241,8 +241,8 @@ func (r *run) recordOffence(offence Offence) {
 	}
 }
 
-// handOver stores a changed directory and works out the changes of power.
-func (r *run) handOver(before *op.Directory) {
+// updateValidators stores a changed directory and works out the changes of power.
+func (r *run) updateValidators(before *op.Directory) {
 	s := r.State
 	if s.Directory == before {
 		return
@@ -251,8 +251,8 @@ func (r *run) handOver(before *op.Directory) {
 	if r.Power = directory.PowerChanges(before, s.Directory); len(r.Power) == 0 {
 		return
 	}
-	r.w.Set(row.Handovers.Key().Number(uint64(s.Height+1)), []byte{})
-	s.Commitment.Names = named(s.Commitment.Names, s.Directory)
+	r.w.Set(row.ValidatorChanges.Key().Number(uint64(s.Height+1)), []byte{})
+	s.Commitment.Names = withValidators(s.Commitment.Names, s.Directory)
 	for _, change := range r.Power {
 		if s.Directory.NodeByKey(change.Key) == nil {
 			s.Leaving = append(s.Leaving, *before.NodeByKey(change.Key))
@@ -260,8 +260,8 @@ func (r *run) handOver(before *op.Directory) {
 	}
 }
 
-// named is names with the directory's validators added.
-func named(names []receipt.Name, d *op.Directory) []receipt.Name {
+// withValidators is names with the directory's validators added.
+func withValidators(names []receipt.Name, d *op.Directory) []receipt.Name {
 	names = slices.Clone(names)
 	for _, node := range d.Nodes {
 		if name := (receipt.Name{Key: node.Key, Member: node.Member, Node: node.Name}); node.Power > 0 && !slices.Contains(names, name) {

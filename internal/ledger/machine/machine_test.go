@@ -51,8 +51,8 @@ func TestOnlyTheNextOpsAreTaken(t *testing.T) {
 	for _, change := range effects.Changes {
 		made = append(made, change.After.Asset)
 	}
-	if fmt.Sprint(made) != "[a b c]" || !effects.Taken[len(effects.Taken)-1].Short {
-		t.Errorf("made %v from %+v", made, effects.Taken)
+	if fmt.Sprint(made) != "[a b c]" || !effects.Packs[len(effects.Packs)-1].Incomplete {
+		t.Errorf("made %v from %+v", made, effects.Packs)
 	}
 }
 
@@ -176,7 +176,7 @@ func TestABlockStopsWhenItHasDoneEnough(t *testing.T) {
 		entries = append(entries, entry(op.Update, "a", ""))
 	}
 	tx := c.pack("n1", entries...).Sign(c.genesis.Network, keyOf("n1"))
-	if first := c.block(tx).Taken[0]; !first.Short || len(first.Verdicts) == len(entries) {
+	if first := c.block(tx).Packs[0]; !first.Incomplete || len(first.Verdicts) == len(entries) {
 		t.Fatalf("one block took %d ops of 60 KB", len(first.Verdicts))
 	}
 	if c.block(tx); c.Head().Commitment.Seq != machine.MaxPackOps {

@@ -13,10 +13,10 @@ import (
 
 // Wrote implements asset.World.
 func (r *run) Wrote(member, id, field, name string) bool {
-	return r.w.Get(row.Writing{Asset: id, Field: field, Name: name, Writer: member}.Key()) != nil
+	return r.w.Get(row.PrivateSeries{Asset: id, Field: field, Name: name, Writer: member}.Key()) != nil
 }
 
-// recordPrivate gives an event the values and files of its op. It stores a row for each erase, and for each writing that
+// recordPrivate gives an event the values and files of its op. It stores a row for each erase, and for each series that
 // the asset may cease to show: one that another member has replaced, or one that waits for a confirmation.
 func (r *run) recordPrivate(step *asset.Step, before, after *op.Asset, event *op.Event) {
 	if len(step.Private)+len(step.Files)+len(after.Private)+len(after.Files) == 0 {
@@ -29,12 +29,12 @@ func (r *run) recordPrivate(step *asset.Step, before, after *op.Asset, event *op
 	record := func(field string, written, old, present op.PrivateSet) {
 		for name, p := range written {
 			if p.Erased || present[name].Seq != p.Seq {
-				r.noteWriting(row.Writing{Asset: after.Asset, Field: field, Name: name, Writer: p.Writer}, p)
+				r.recordSeries(row.PrivateSeries{Asset: after.Asset, Field: field, Name: name, Writer: p.Writer}, p)
 			}
 		}
 		for name, p := range old {
 			if present[name].Writer != p.Writer && !p.Erased {
-				r.noteWriting(row.Writing{Asset: after.Asset, Field: field, Name: name, Writer: p.Writer}, p)
+				r.recordSeries(row.PrivateSeries{Asset: after.Asset, Field: field, Name: name, Writer: p.Writer}, p)
 			}
 		}
 	}
@@ -42,7 +42,7 @@ func (r *run) recordPrivate(step *asset.Step, before, after *op.Asset, event *op
 	record(op.FilesField, step.Files, before.Files, after.Files)
 }
 
-func (r *run) noteWriting(w row.Writing, p op.Private) {
+func (r *run) recordSeries(w row.PrivateSeries, p op.Private) {
 	key := w.Key()
 	r.work += len(key) + r.rules.costs.op
 	if p.Erased {

@@ -73,7 +73,7 @@ func (r *run) relay(network string, proof *receipt.LinkProof) *op.Refusal {
 	return nil
 }
 
-// receive cannot refuse, or one bad packet would hold up all behind it.
+// receive applies one packet. It cannot refuse, or one bad packet would block all those behind it.
 func (r *run) receive(l *op.Link, p link.Packet) {
 	r.work += r.rules.costs.op
 	switch p.Kind {

@@ -1,5 +1,7 @@
 package machine
 
+// This file reads an entry of a pack, and makes the checks that need no stored state.
+
 import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"

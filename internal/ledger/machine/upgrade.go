@@ -83,7 +83,7 @@ func (m *Machine) Upgrade(w row.Writer, last *Effects) error {
 	var carried bool
 	last.Tally, carried = Tally(w, &s)
 	// After a change of power the old validators still sign the next block, and the tally says nothing of them.
-	if !carried || s.RulesSince > s.Height || w.Get(row.Handovers.Key().Number(uint64(s.Height+1))) != nil {
+	if !carried || s.RulesSince > s.Height || w.Get(row.ValidatorChanges.Key().Number(uint64(s.Height+1))) != nil {
 		return nil
 	}
 	if s.Rules++; s.Rules > op.Rules {
@@ -106,7 +106,7 @@ func (r *run) migrateToRules2(lastChanges []Change) {
 	s := r.State
 	s.Verdicts = s.Commitment.Rest
 	row.SetJSON(r.w, row.Directory.Key(), s.Directory)
-	for _, table := range []row.Table{row.Counters, row.Handovers} {
+	for _, table := range []row.Table{row.Counters, row.ValidatorChanges} {
 		r.w.ScanMerged(table, func(rest, value []byte) { r.w.Set(table.Key().Bytes(rest), append([]byte{}, value...)) })
 	}
 	// Rules 1 kept no order of epochs, so all packs made under it are superseded. Their nodes sign them again.

@@ -129,7 +129,7 @@ func TestTheUpgradeLosesNothing(t *testing.T) {
 			pack.Switches = assert.Must(upgraded.CurrentEpoch(pack.Node)).Switches
 			txs[j] = pack.Sign(old.genesis.Network, keyOf(pack.Node))
 		}
-		assert.DeepEqual(t, upgraded.block(txs...).Taken, want.Taken)
+		assert.DeepEqual(t, upgraded.block(txs...).Packs, want.Packs)
 	}
 	// The events of rules 2 hold more, and so have other hashes. A node serves those of rules 1 with the same fields.
 	events := func(c *chain) (list []op.Event) {

@@ -1,5 +1,7 @@
 package query
 
+// This file finds assets by id, by version, by time and by filter.
+
 import (
 	"encoding/json"
 	"slices"

@@ -1,5 +1,7 @@
 package query
 
+// This file lists events, and the open requests to act.
+
 import (
 	"bytes"
 	"encoding/json"
@@ -48,7 +50,7 @@ func Events(v state.View, f EventFilter, page Page) (List, error) {
 	case f.Asset != "":
 		last, err := Asset(v, f.Asset)
 		if err != nil {
-			return List{}, nil //nolint:nilerr // An asset that is yet to be created has no events so far.
+			return List{}, nil // An asset that is yet to be created has no events so far.
 		}
 		seen := count(last.Version, func(version uint64) bool { return seqOf(v, f.Asset, version) <= after })
 		v.Scan(row.Versions.Key().Name(f.Asset), row.Key{}.Number(max(seen, min(f.AfterVersion, last.Version))+1), func(_, seq []byte) bool {

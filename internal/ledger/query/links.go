@@ -37,9 +37,9 @@ func ProveLink(v state.View, r client.ProofRequest) (LinkProofs, error) {
 		return LinkProofs{}, op.Refuse(op.Invalid, "links need rules 2: the members of %s must run waybill network upgrade", v.Directory.Network)
 	}
 	p := LinkProofs{Proof: Proof{Height: v.Height, Receipt: &receipt.Receipt{Commitment: v.Commitment}}}
-	v.Scan(row.Handovers.Key(), row.Key{}.Number(uint64(r.Height)+1), func(height, _ []byte) bool {
-		p.Handovers = append(p.Handovers, int64(row.Number(height)))
-		return len(p.Handovers) < maxLinkProofs
+	v.Scan(row.ValidatorChanges.Key(), row.Key{}.Number(uint64(r.Height)+1), func(height, _ []byte) bool {
+		p.ValidatorChanges = append(p.ValidatorChanges, int64(row.Number(height)))
+		return len(p.ValidatorChanges) < maxLinkProofs
 	})
 	received := row.ReceivedKey(r.Genesis)
 	empty := receipt.LinkProof{Commitment: &p.Commitment, Received: row.Number(v.Get(received)), ReceivedPath: tree.Prove(v, receipt.RowKey(received))}
@@ -76,7 +76,7 @@ func ProveLink(v state.View, r client.ProofRequest) (LinkProofs, error) {
 // WithHeaders completes the proofs, given the block that holds the commitment's hash and a source of earlier ones.
 // Each change of validators is a proof of its own. If more of those may follow, the rest is left for the next request.
 func (p LinkProofs) WithHeaders(proving receipt.Block, blockAt func(height int64) (receipt.Block, error)) (all []receipt.LinkProof, _ error) {
-	for _, height := range p.Handovers {
+	for _, height := range p.ValidatorChanges {
 		if height >= proving.Height {
 			break
 		}

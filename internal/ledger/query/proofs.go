@@ -1,5 +1,7 @@
 package query
 
+// This file makes the Merkle proofs of receipts.
+
 import (
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/receipt"
@@ -11,8 +13,8 @@ import (
 // Proof is a receipt that still lacks its blocks.
 type Proof struct {
 	*receipt.Receipt
-	Height    int64   // of the state that it proves
-	Handovers []int64 // the heights of the headers that name new validators
+	Height           int64   // of the state that it proves
+	ValidatorChanges []int64 // the heights of the headers that name new validators
 }
 
 // ProveState proves an asset's present state, or that there is no such asset.
@@ -57,8 +59,8 @@ func newProof(v state.View, kind receipt.Kind, id string) Proof {
 	p := Proof{Height: v.Height, Receipt: &receipt.Receipt{
 		Format: receipt.Format, Network: v.Directory.Network, Kind: kind, Asset: id, Commitment: v.Commitment, Changes: []receipt.Block{},
 	}}
-	v.Scan(row.Handovers.Key(), nil, func(height, _ []byte) bool {
-		p.Handovers = append(p.Handovers, int64(row.Number(height)))
+	v.Scan(row.ValidatorChanges.Key(), nil, func(height, _ []byte) bool {
+		p.ValidatorChanges = append(p.ValidatorChanges, int64(row.Number(height)))
 		return true
 	})
 	return p

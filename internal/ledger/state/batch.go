@@ -1,5 +1,7 @@
 package state
 
+// This file reads the store, and collects a block's writes.
+
 import (
 	"bytes"
 	"cmp"

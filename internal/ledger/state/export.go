@@ -2,7 +2,7 @@ package state
 
 // A snapshot is the present state without history, as rows. Every node exports the same for the same app hash.
 //
-//	first          Meta: machine.State.Lasting
+//	first          Meta: machine.State.WithoutLastBlock
 //	then, by key   Assets: creator | 0 | the asset's JSON
 //	               Anchors, and every table that is row.Table.Hashed, as they are stored
 //
@@ -27,7 +27,7 @@ func (v View) Export(visit func(key, value []byte) error) error {
 	if !v.HashesAllState() {
 		return ErrNoSnapshots
 	}
-	text, err := row.CanonicalJSON(v.Lasting())
+	text, err := row.CanonicalJSON(v.WithoutLastBlock())
 	if err == nil {
 		err = visit(row.Meta.Key(), text)
 	}

@@ -24,7 +24,7 @@ func (s *Store) Freeze(f func(*store.Store, *Head) error) error {
 
 // Fill makes a state in dir from the rows of another.
 func Fill(dir string, rows store.Rows) error {
-	return store.Fill(dir, tuned(store.Options{}), rows, nil)
+	return store.Fill(dir, withTableSplits(store.Options{}), rows, nil)
 }
 
 // Inspect reads the last state of a stopped node, and changes nothing.

@@ -108,7 +108,7 @@ func (im *importer) add(key, value []byte) error {
 	return im.flush()
 }
 
-// addMeta checks the row that holds the roots, which all others are then held against.
+// addMeta checks the row that holds the roots, which all others are then checked against.
 func (im *importer) addMeta(key, value []byte) error {
 	s := &machine.State{}
 	if !bytes.Equal(key, row.Meta.Key()) || json.Unmarshal(value, s) != nil || s.Commitment.Hash() != im.at.AppHash {
@@ -117,7 +117,7 @@ func (im *importer) addMeta(key, value []byte) error {
 	if s.Rules > op.Rules {
 		return fmt.Errorf("the snapshot was %w (rules %d; this one runs up to %d): upgrade this binary", op.ErrTooNew, s.Rules, op.Rules)
 	}
-	again, _ := row.CanonicalJSON(s.Lasting()) // An error leaves nothing to be equal to.
+	again, _ := row.CanonicalJSON(s.WithoutLastBlock()) // An error leaves nothing to be equal to.
 	digest, _ := s.Digest()
 	if !bytes.Equal(again, value) || digest != s.Commitment.Rest || s.Genesis != im.genesis {
 		return badSnapshot("its first row was altered, or is of another network")

@@ -45,8 +45,8 @@ type Head struct {
 	pages dirtyPages
 }
 
-// tuned has the largest tables kept in files of their own.
-func tuned(opt store.Options) store.Options {
+// withTableSplits has the largest tables kept in files of their own.
+func withTableSplits(opt store.Options) store.Options {
 	opt.Scattered = true
 	for _, table := range []row.Table{row.PendingLeaves, row.Events, row.Hashes, row.Pages, row.Terms, row.TypeEvents, row.OpEvents} {
 		opt.SplitAt = append(opt.SplitAt, byte(table), byte(table)+1)
@@ -56,7 +56,7 @@ func tuned(opt store.Options) store.Options {
 
 // Open opens the state of a network.
 func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
-	opt = tuned(opt)
+	opt = withTableSplits(opt)
 	db, err := store.Open(dir, opt)
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func Open(dir string, opt store.Options, genesis op.Genesis) (*Store, error) {
 	pruned, _ := row.LastPruned(r)
 	s.head.Store(head)
 	s.pruned.Store(pruned)
-	if err := errors.Join(r.err, s.removeStaging(), s.catchUpIndexes(), s.finishUpgrade()); err != nil {
+	if err := errors.Join(r.err, s.removeStaging(), s.backfillIndexes(), s.finishUpgrade()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil

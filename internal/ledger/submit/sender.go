@@ -1,5 +1,7 @@
 package submit
 
+// This file packs the journal's ops, and sends them until the ledger has taken them.
+
 import (
 	"bytes"
 	"context"

@@ -52,9 +52,9 @@ type Step struct {
 	MaxDataBytes int
 
 	// What the step does besides changing its own asset. The caller stores both, unless the op is refused.
-	Followers []Follower
-	Loads     map[string]row.Load // by container
-	Outgoing  *Outgoing
+	ContentChanges []ContentChange
+	Loads          map[string]row.Load // by container
+	Outgoing       *Outgoing
 }
 
 // Change is what one kind of op does to an asset. It replaces the values that a points to, and never changes them.
@@ -85,7 +85,7 @@ func (s *Step) Apply(change Change, before *op.Asset) (*op.Asset, *op.Refusal) {
 		return nil, refusal
 	}
 	s.answerOrigin(&a)
-	if refusal := s.keepContainment(before, &a); refusal != nil {
+	if refusal := s.updateContainment(before, &a); refusal != nil {
 		return nil, refusal
 	}
 	a.Version, a.Updated = a.Version+1, s.Now
@@ -94,7 +94,7 @@ func (s *Step) Apply(change Change, before *op.Asset) (*op.Asset, *op.Refusal) {
 
 // Close ends an asset's life. What it contains is unpacked, and stays with the holder.
 func Close(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := cmp.Or(notPacked(a), s.mayChange(a)); refusal != nil {
+	if refusal := cmp.Or(notPacked(a), s.checkMayChange(a)); refusal != nil {
 		return refusal
 	}
 	if m := s.modelOf(a); m != nil && m.CloseIn != nil && !slices.Contains(m.CloseIn, a.State) {
@@ -105,8 +105,8 @@ func Close(s *Step, a *op.Asset) *op.Refusal {
 	return nil
 }
 
-// mayChange refuses all but the holder, and the holder too while an update waits.
-func (s *Step) mayChange(a *op.Asset) *op.Refusal {
+// checkMayChange refuses all but the holder, and the holder too while an update waits.
+func (s *Step) checkMayChange(a *op.Asset) *op.Refusal {
 	if !s.holds(a) {
 		return s.notHolder(a)
 	}

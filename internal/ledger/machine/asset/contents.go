@@ -13,8 +13,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 )
 
-// Follower is an asset that a step on its container changes, with the name of the event that says so.
-type Follower struct {
+// ContentChange is the next version of an asset that a step on its container changes, with the name of its event.
+type ContentChange struct {
 	Event op.Name
 	After *op.Asset
 }
@@ -30,8 +30,16 @@ func Containers(w World, a *op.Asset) (containers []*op.Asset) {
 	return containers
 }
 
-// Inside lists the assets in a container at all levels, the outer levels first, and counts those levels.
-func Inside(w World, container *op.Asset) (all []*op.Asset, levels int) {
+// Outermost is the last of the Containers of a, or a itself if there are none.
+func Outermost(w World, a *op.Asset) *op.Asset {
+	if containers := Containers(w, a); len(containers) > 0 {
+		return containers[len(containers)-1]
+	}
+	return a
+}
+
+// AllContents lists the assets in a container at all levels, the outer levels first, and counts those levels.
+func AllContents(w World, container *op.Asset) (all []*op.Asset, levels int) {
 	all = w.Contents(container)
 	for next := 0; next < len(all); levels++ {
 		for end := len(all); next < end; next++ {
@@ -43,7 +51,7 @@ func Inside(w World, container *op.Asset) (all []*op.Asset, levels int) {
 
 // Pack puts assets into this one.
 func Pack(s *Step, a *op.Asset) *op.Refusal {
-	chain, refusal := s.mayRepack(a)
+	chain, refusal := s.checkMayRepack(a)
 	if refusal != nil {
 		return refusal
 	}
@@ -54,13 +62,13 @@ func Pack(s *Step, a *op.Asset) *op.Refusal {
 		}
 		item := s.World.Asset(id)
 		if refusal := checkPackable(item, a); refusal != nil {
-			return about(id, refusal)
+			return withAssetID(id, refusal)
 		}
 		s.addLoad(chain, s.loadWith(item))
 		if refusal := s.checkLoad(outermost); refusal != nil {
 			return refusal
 		}
-		inside, levels := Inside(s.World, item)
+		inside, levels := AllContents(s.World, item)
 		if len(chain)+1+levels > op.MaxNesting {
 			return op.Refuse(op.TooLarge, "packing %s would nest assets more than %d levels deep", canon.Quote(id), op.MaxNesting)
 		}
@@ -69,7 +77,7 @@ func Pack(s *Step, a *op.Asset) *op.Refusal {
 				return refusal
 			}
 		}
-		packed := s.follow(op.Packed, item)
+		packed := s.changeContent(op.Packed, item)
 		packed.Parent, packed.Location = a.Asset, a.Location
 		if !samePlace(item.Location, a.Location) {
 			s.carry(packed)
@@ -97,7 +105,7 @@ func checkPackable(item, container *op.Asset) *op.Refusal {
 
 // Unpack takes assets out of this one. They stay with its holder, at its location.
 func Unpack(s *Step, a *op.Asset) *op.Refusal {
-	if _, refusal := s.mayRepack(a); refusal != nil {
+	if _, refusal := s.checkMayRepack(a); refusal != nil {
 		return refusal
 	}
 	items := make([]*op.Asset, len(s.Assets))
@@ -113,15 +121,15 @@ func Unpack(s *Step, a *op.Asset) *op.Refusal {
 	return nil
 }
 
-// mayRepack checks that the actor may change what a contains, and returns a with the assets that it is packed in.
+// checkMayRepack checks that the actor may change what a contains, and returns a with the assets that it is packed in.
 // Nothing goes in or out while an offer is open, so that whoever accepts gets what was offered.
-func (s *Step) mayRepack(a *op.Asset) ([]*op.Asset, *op.Refusal) {
-	if refusal := s.mayChange(a); refusal != nil {
+func (s *Step) checkMayRepack(a *op.Asset) ([]*op.Asset, *op.Refusal) {
+	if refusal := s.checkMayChange(a); refusal != nil {
 		return nil, refusal
 	}
 	chain := append([]*op.Asset{a}, Containers(s.World, a)...)
 	outermost := chain[len(chain)-1]
-	return chain, about(outermost.Asset, noOpenOffer(outermost))
+	return chain, withAssetID(outermost.Asset, noOpenOffer(outermost))
 }
 
 func (s *Step) takeOut(a *op.Asset, items []*op.Asset) {
@@ -131,53 +139,52 @@ func (s *Step) takeOut(a *op.Asset, items []*op.Asset) {
 	var change row.Load
 	for _, item := range items {
 		change = change.Minus(s.loadWith(item))
-		s.follow(op.Unpacked, item).Parent = ""
+		s.changeContent(op.Unpacked, item).Parent = ""
 	}
 	s.addLoad(append(Containers(s.World, a), a), change)
 	a.Contains -= uint64(len(items))
 }
 
-// keepContainment follows every op. The contents of the asset follow it, and its containers account for its size.
-func (s *Step) keepContainment(before, a *op.Asset) *op.Refusal {
+// updateContainment runs after every op. It moves the contents with the asset, and adds its growth to the loads of its containers.
+func (s *Step) updateContainment(before, a *op.Asset) *op.Refusal {
 	if before == nil {
 		return nil
 	}
-	// An op that has named followers has dealt with the contents itself.
-	if len(s.Followers) == 0 && (a.Holder != before.Holder || !samePlace(a.Location, before.Location)) {
+	// An op that has set ContentChanges has dealt with the contents itself.
+	if len(s.ContentChanges) == 0 && (a.Holder != before.Holder || !samePlace(a.Location, before.Location)) {
 		s.carry(a)
 	}
-	growth := weight(a) - weight(before)
+	growth := dataBytes(a) - dataBytes(before)
 	if a.Parent == "" || growth == 0 {
 		return nil
 	}
-	containers := Containers(s.World, a)
-	s.addLoad(containers, row.Load{Bytes: growth})
-	return s.checkLoad(containers[len(containers)-1])
+	s.addLoad(Containers(s.World, a), row.Load{Bytes: growth})
+	return s.checkLoad(Outermost(s.World, a))
 }
 
 // carry gives everything in a container the container's holder and location.
 func (s *Step) carry(container *op.Asset) {
-	inside, _ := Inside(s.World, container)
+	inside, _ := AllContents(s.World, container)
 	for _, item := range inside {
-		carried := s.follow(op.Carried, item)
+		carried := s.changeContent(op.Carried, item)
 		carried.Holder, carried.Location = container.Holder, container.Location
 	}
 }
 
-// follow returns the next version of an asset in a container, for the caller to change.
-func (s *Step) follow(event op.Name, item *op.Asset) *op.Asset {
+// changeContent returns the next version of an asset in a container, for the caller to change.
+func (s *Step) changeContent(event op.Name, item *op.Asset) *op.Asset {
 	next := *item
 	next.Version, next.Updated = item.Version+1, s.Now
-	s.Followers = append(s.Followers, Follower{Event: event, After: &next})
+	s.ContentChanges = append(s.ContentChanges, ContentChange{Event: event, After: &next})
 	return &next
 }
 
-// weight is the size of the part of an asset that has no small limit of its own.
-func weight(a *op.Asset) int { return len(a.Data) + privateBytes(a.Private) + privateBytes(a.Files) }
+// dataBytes is the size of the part of an asset that has no small limit of its own.
+func dataBytes(a *op.Asset) int { return len(a.Data) + privateBytes(a.Private) + privateBytes(a.Files) }
 
 // loadWith is what an asset adds to its containers' loads: itself and its contents.
 func (s *Step) loadWith(item *op.Asset) row.Load {
-	own := row.Load{Assets: 1, Bytes: weight(item)}
+	own := row.Load{Assets: 1, Bytes: dataBytes(item)}
 	if item.Contains == 0 {
 		return own
 	}
@@ -209,8 +216,8 @@ func notPacked(a *op.Asset) *op.Refusal {
 	return nil
 }
 
-// about names the asset that a refusal, which may be nil, concerns.
-func about(id string, refusal *op.Refusal) *op.Refusal {
+// withAssetID names the asset that a refusal, which may be nil, concerns.
+func withAssetID(id string, refusal *op.Refusal) *op.Refusal {
 	if refusal == nil {
 		return nil
 	}

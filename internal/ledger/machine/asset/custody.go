@@ -12,7 +12,7 @@ import (
 
 // Offer asks others to take the asset over.
 func Offer(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := cmp.Or(notPacked(a), s.mayChange(a), noOpenOffer(a)); refusal != nil {
+	if refusal := cmp.Or(notPacked(a), s.checkMayChange(a), noOpenOffer(a)); refusal != nil {
 		return refusal
 	}
 	if refusal := s.checkOffer(a); refusal != nil {
@@ -25,7 +25,7 @@ func Offer(s *Step, a *op.Asset) *op.Refusal {
 
 // Accept takes an open offer.
 func Accept(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := cmp.Or(notPending(a), s.isAsked(a)); refusal != nil {
+	if refusal := cmp.Or(notPending(a), s.checkAsked(a)); refusal != nil {
 		return refusal
 	}
 	holder, refusal := s.newHolder()
@@ -44,7 +44,7 @@ func Accept(s *Step, a *op.Asset) *op.Refusal {
 
 // Decline drops out of an offer, or ends a waiting update.
 func Decline(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := s.isAsked(a); refusal != nil {
+	if refusal := s.checkAsked(a); refusal != nil {
 		return refusal
 	}
 	offer := a.Offer
@@ -58,7 +58,7 @@ func Decline(s *Step, a *op.Asset) *op.Refusal {
 	return nil
 }
 
-func (s *Step) isAsked(a *op.Asset) *op.Refusal {
+func (s *Step) checkAsked(a *op.Asset) *op.Refusal {
 	asked, _ := a.Asks()
 	switch {
 	case a.Parent != "":

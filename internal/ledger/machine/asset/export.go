@@ -20,12 +20,12 @@ func networkHolder(network string) op.Actor { return op.Actor(op.NetworkPrefix +
 
 // Export locks an asset and its contents, and offers them to another network.
 func Export(s *Step, a *op.Asset) *op.Refusal {
-	if refusal := cmp.Or(notPacked(a), s.mayChange(a), noOpenOffer(a), s.World.CheckLink(s.Network)); refusal != nil {
+	if refusal := cmp.Or(notPacked(a), s.checkMayChange(a), noOpenOffer(a), s.World.CheckLink(s.Network)); refusal != nil {
 		return refusal
 	}
 	lock := op.OpenExport{Network: s.Network, Expires: s.Now.Add(cmp.Or(s.Expires, op.Duration(op.DefaultExportTime))), Seq: s.Seq}
 	offer, indexes := link.Offer{To: s.To, Message: s.Message}, map[string]uint64{}
-	inside, _ := Inside(s.World, a)
+	inside, _ := AllContents(s.World, a)
 	to := op.Addressee(networkHolder(s.Network))
 	for i, item := range append([]*op.Asset{a}, inside...) {
 		if _, refusal := s.findHandover(item, to, func(allowed op.Addressee) bool { return allowed == to }); refusal != nil {
@@ -38,7 +38,7 @@ func Export(s *Step, a *op.Asset) *op.Refusal {
 		return op.Refuse(op.TooLarge, "the asset and its contents have %d bytes and the limit is %d: unpack some", len(body), link.MaxOfferBytes)
 	}
 	for _, item := range inside {
-		s.follow(op.Carried, item).Export = new(lock)
+		s.changeContent(op.Carried, item).Export = new(lock)
 	}
 	lock.To = s.To
 	a.Export, a.Lease = &lock, nil
@@ -58,7 +58,7 @@ func itemOf(a *op.Asset, parent uint64) link.Item {
 	return item
 }
 
-// checkNotCrossing is the lock. Until the destination has decided, an asset changes in neither network.
+// checkNotCrossing refuses ops on an exported asset, which changes in neither network until the destination has decided.
 func (s *Step) checkNotCrossing(a *op.Asset) *op.Refusal {
 	switch name := s.Op.Op; {
 	case name == op.Erase:
@@ -90,7 +90,7 @@ func (s *Step) EndExport(before *op.Asset, accepted bool) *op.Asset {
 	for _, item := range s.withContents(&a) {
 		item.Export = nil
 		if accepted {
-			_ = s.handOver(item, networkHolder(network)) // The export was held against the model, and nothing can undo the accept.
+			_ = s.handOver(item, networkHolder(network)) // The export was checked against the model, and nothing can undo the accept.
 			s.closeAsMoved(item, network)
 		}
 	}
@@ -100,9 +100,9 @@ func (s *Step) EndExport(before *op.Asset, accepted bool) *op.Asset {
 // withContents lists an asset and the next versions of all that is in it, for the caller to change.
 func (s *Step) withContents(a *op.Asset) []*op.Asset {
 	all := []*op.Asset{a}
-	inside, _ := Inside(s.World, a)
+	inside, _ := AllContents(s.World, a)
 	for _, item := range inside {
-		all = append(all, s.follow(op.Carried, item))
+		all = append(all, s.changeContent(op.Carried, item))
 	}
 	return all
 }

@@ -1,6 +1,6 @@
 package asset
 
-// Holding handovers against the custody rules of models. A container passes only if every asset in it may, so packing
+// This file checks handovers against the custody rules of models. A container passes only if every asset in it may, so packing
 // an asset is no way around its model.
 
 import (
@@ -10,12 +10,12 @@ import (
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
-// workPerMatch is the work of holding one addressee of a custody rule against a holder.
+// workPerMatch is the work of comparing one addressee of a custody rule with a holder.
 const workPerMatch = 4
 
 // checkOffer refuses an offer that some addressee could never accept.
 func (s *Step) checkOffer(a *op.Asset) *op.Refusal {
-	inside, _ := Inside(s.World, a)
+	inside, _ := AllContents(s.World, a)
 	for _, item := range append([]*op.Asset{a}, inside...) {
 		if refusal := s.CheckHandover(item, s.To); refusal != nil {
 			return refusal
@@ -59,9 +59,9 @@ func (s *Step) handOverAll(a *op.Asset, holder op.Actor) *op.Refusal {
 	if refusal := s.handOver(a, holder); refusal != nil {
 		return refusal
 	}
-	inside, _ := Inside(s.World, a)
+	inside, _ := AllContents(s.World, a)
 	for _, item := range inside {
-		if refusal := s.handOver(s.follow(op.Carried, item), holder); refusal != nil {
+		if refusal := s.handOver(s.changeContent(op.Carried, item), holder); refusal != nil {
 			return refusal
 		}
 	}

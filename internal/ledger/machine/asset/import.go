@@ -24,7 +24,7 @@ func (s *Step) Import(here, from string, export link.Packet, offer link.Offer) (
 	}
 	assets, ids := make([]*op.Asset, len(offer.Items)), map[string]bool{}
 	for i, item := range offer.Items {
-		a, code := s.arrive(here, from, item)
+		a, code := s.arrivingAsset(here, from, item)
 		if code != "" {
 			return nil, code
 		}
@@ -40,8 +40,8 @@ func (s *Step) Import(here, from string, export link.Packet, offer link.Offer) (
 	return assets, s.repack(assets, offer.Items)
 }
 
-// arrive makes the version with which one asset is offered. In a network that it has left before, it has its old id again.
-func (s *Step) arrive(here, from string, item link.Item) (*op.Asset, op.Code) {
+// arrivingAsset makes the version with which one asset is offered. In a network that it has left before, it has its old id again.
+func (s *Step) arrivingAsset(here, from string, item link.Item) (*op.Asset, op.Code) {
 	id, route := item.ID+"@"+from, append(slices.Clip(item.Route), op.Stop{Network: from, Asset: item.ID})
 	home, back := route[0], slices.IndexFunc(route, func(stop op.Stop) bool { return stop.Network == here })
 	if back >= 0 {
@@ -69,7 +69,7 @@ func (s *Step) arrive(here, from string, item link.Item) (*op.Asset, op.Code) {
 	}
 	a.Version, a.Updated, a.Closed, a.MovedTo = a.Version+1, s.Now, false, ""
 	a.State, a.Holder, a.Data, a.Location = item.State, networkHolder(from), item.Data, item.Location
-	a.Private, a.Files = s.foreignSet(item.Private, a.Private, from), s.foreignSet(item.Files, a.Files, from)
+	a.Private, a.Files = s.qualifyMembers(item.Private, a.Private, from), s.qualifyMembers(item.Files, a.Files, from)
 	a.Origin = &op.Origin{
 		Network: from, Asset: item.ID, Version: item.Version, Holder: item.Holder, Arrived: a.Version,
 		Crossings: item.Crossings + 1, Route: route, Offered: true,
@@ -85,7 +85,8 @@ func homeOf(a *op.Asset, here string) op.Stop {
 	return op.Stop{Network: here, Asset: a.Asset}
 }
 
-// checkArrivingData holds data against this network's model. A journey is no way around its schema or its write_once.
+// checkArrivingData checks data against this network's model, so that an export and a return cannot bypass its schema
+// or its write_once.
 func (s *Step) checkArrivingData(a *op.Asset, data []byte) *op.Refusal {
 	m := s.modelOf(a)
 	if m != nil && a.Data != nil {
@@ -102,9 +103,9 @@ func (s *Step) checkArrivingData(a *op.Asset, data []byte) *op.Refusal {
 	return s.World.Spend(len(a.Data) + len(data))
 }
 
-// foreignSet names the writers and readers of arriving digests as MEMBER@NETWORK, so that no member here is taken for
-// one of them. A digest that this network had when the asset left is again as it was.
-func (s *Step) foreignSet(arriving, own op.PrivateSet, from string) op.PrivateSet {
+// qualifyMembers names the writers and readers of arriving digests as MEMBER@NETWORK, so that no member here is taken for
+// one of them. An entry whose digest this network had when the asset left gets its old writer and readers back.
+func (s *Step) qualifyMembers(arriving, own op.PrivateSet, from string) op.PrivateSet {
 	qualified := func(member string) string {
 		if strings.Contains(member, "@") {
 			return member
@@ -132,7 +133,7 @@ func (s *Step) repack(assets []*op.Asset, items []link.Item) op.Code {
 		parent := items[i].Parent
 		assets[i].Parent, assets[i].Location = assets[parent].Asset, assets[0].Location
 		assets[parent].Contains++
-		loads[parent] = loads[parent].Plus(loads[i]).Plus(row.Load{Assets: 1, Bytes: weight(assets[i])})
+		loads[parent] = loads[parent].Plus(loads[i]).Plus(row.Load{Assets: 1, Bytes: dataBytes(assets[i])})
 		levels[parent] = max(levels[parent], levels[i]+1)
 	}
 	if levels[0] >= op.MaxNesting || loads[0].Bytes > op.MaxContentsBytes {
@@ -146,7 +147,7 @@ func (s *Step) repack(assets []*op.Asset, items []link.Item) op.Code {
 	return ""
 }
 
-// answerOrigin follows every step. If that has ended the offer of an arriving asset, it tells the asset's network.
+// answerOrigin runs after every step. If that has ended the offer of an arriving asset, it tells the asset's network.
 func (s *Step) answerOrigin(a *op.Asset) {
 	if !a.Arriving() || a.Offer != nil || a.Parent != "" {
 		return
@@ -154,7 +155,7 @@ func (s *Step) answerOrigin(a *op.Asset) {
 	from, result, all := a.Origin, op.ExportResult{Code: op.Expired}, []*op.Asset{a}
 	if s.Op.Op == op.Accept {
 		result = op.ExportResult{Asset: a.Asset, Holder: a.Holder}
-		for _, f := range s.Followers {
+		for _, f := range s.ContentChanges {
 			all = append(all, f.After)
 		}
 	} else {

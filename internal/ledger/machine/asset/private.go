@@ -67,17 +67,17 @@ func overlay(old, written op.PrivateSet) op.PrivateSet {
 }
 
 // checkPrivateFields refuses values and files that a transition with fields does not list.
-func (s *Step) checkPrivateFields(way op.Transition) (field string, changed bool) {
-	if len(s.Private) > 0 && !slices.Contains(way.Fields, op.PrivateField) {
+func (s *Step) checkPrivateFields(transition op.Transition) (field string, changed bool) {
+	if len(s.Private) > 0 && !slices.Contains(transition.Fields, op.PrivateField) {
 		return op.PrivateField, true
 	}
-	return op.FilesField, len(s.Files) > 0 && !slices.Contains(way.Fields, op.FilesField)
+	return op.FilesField, len(s.Files) > 0 && !slices.Contains(transition.Fields, op.FilesField)
 }
 
 // Erase has every node delete all versions that the actor's member wrote of some values and files. Their digests stay.
 func Erase(s *Step, a *op.Asset) *op.Refusal {
 	member := s.Actor.Member()
-	if refusal := cmp.Or(s.mayErase(op.PrivateField, s.Private, a.Private), s.mayErase(op.FilesField, s.Files, a.Files)); refusal != nil {
+	if refusal := cmp.Or(s.checkMayErase(op.PrivateField, s.Private, a.Private), s.checkMayErase(op.FilesField, s.Files, a.Files)); refusal != nil {
 		return refusal
 	}
 	a.Private, a.Files = markErased(a.Private, s.Private, member), markErased(a.Files, s.Files, member)
@@ -95,7 +95,7 @@ func Erase(s *Step, a *op.Asset) *op.Refusal {
 	return nil
 }
 
-func (s *Step) mayErase(field string, names, present op.PrivateSet) *op.Refusal {
+func (s *Step) checkMayErase(field string, names, present op.PrivateSet) *op.Refusal {
 	member := s.Actor.Member()
 	for _, name := range names.Names() {
 		switch p, found := present[name]; {

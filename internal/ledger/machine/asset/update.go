@@ -39,7 +39,7 @@ func Create(s *Step, a *op.Asset) *op.Refusal {
 // Update changes data, state or location, or asks for that to be confirmed.
 func Update(s *Step, a *op.Asset) *op.Refusal {
 	m := s.modelOf(a)
-	confirmBy, refusal := s.mayUpdate(a, m)
+	confirmBy, refusal := s.checkMayUpdate(a, m)
 	if refusal != nil {
 		return refusal
 	}
@@ -69,63 +69,63 @@ func Update(s *Step, a *op.Asset) *op.Refusal {
 	return noOpenOffer(a)
 }
 
-// mayUpdate checks the actor and the change of state, and says who must confirm it.
-func (s *Step) mayUpdate(a *op.Asset, m *model.Compiled) (op.Addressee, *op.Refusal) {
-	ways, free := m.Ways(a.State, s.State)
+// checkMayUpdate checks the actor and the change of state, and says who must confirm it.
+func (s *Step) checkMayUpdate(a *op.Asset, m *model.Compiled) (op.Addressee, *op.Refusal) {
+	transitions, free := m.TransitionsBetween(a.State, s.State)
 	if free {
-		return s.ConfirmBy, s.mayChange(a)
+		return s.ConfirmBy, s.checkMayChange(a)
 	}
 	name := "from " + canon.Quote(a.State) + " to " + canon.Quote(s.State)
 	var outsideFields *op.Refusal
-	for _, way := range ways {
-		if !s.mayMake(way, a) {
+	for _, transition := range transitions {
+		if !s.mayMake(transition, a) {
 			continue
 		}
-		if refusal := s.checkFields(way, a); refusal != nil {
+		if refusal := s.checkFields(transition, a); refusal != nil {
 			outsideFields = refusal
 			continue
 		}
-		if way.ConfirmBy != "" && s.ConfirmBy != "" && !s.narrows(s.ConfirmBy, way.ConfirmBy) {
-			return "", op.Refuse(op.ModelViolation, "the transition %s is confirmed by %s: leave out confirm_by", name, way.ConfirmBy)
+		if transition.ConfirmBy != "" && s.ConfirmBy != "" && !s.narrows(s.ConfirmBy, transition.ConfirmBy) {
+			return "", op.Refuse(op.ModelViolation, "the transition %s is confirmed by %s: leave out confirm_by", name, transition.ConfirmBy)
 		}
-		return cmp.Or(s.ConfirmBy, way.ConfirmBy), notPending(a)
+		return cmp.Or(s.ConfirmBy, transition.ConfirmBy), notPending(a)
 	}
-	switch refusal := cmp.Or(outsideFields, s.mayChange(a)); {
+	switch refusal := cmp.Or(outsideFields, s.checkMayChange(a)); {
 	case refusal != nil:
 		return "", refusal
-	case len(ways) == 0:
+	case len(transitions) == 0:
 		return "", op.Refuse(op.ModelViolation, "the model of %s has no transition %s", a.Type, name)
-	case ways[0].Holder != "":
-		return "", op.Refuse(op.ModelViolation, "the transition %s is made by %s as the holder, not by %s", name, ways[0].Holder, s.Actor)
+	case transitions[0].Holder != "":
+		return "", op.Refuse(op.ModelViolation, "the transition %s is made by %s as the holder, not by %s", name, transitions[0].Holder, s.Actor)
 	}
-	return "", op.Refuse(op.ModelViolation, "the transition %s is made by %v, not by %s", name, ways[0].By, s.Actor)
+	return "", op.Refuse(op.ModelViolation, "the transition %s is made by %v, not by %s", name, transitions[0].By, s.Actor)
 }
 
-func (s *Step) mayMake(way op.Transition, a *op.Asset) bool {
-	if len(way.By) > 0 {
-		return s.isAmong(way.By)
+func (s *Step) mayMake(transition op.Transition, a *op.Asset) bool {
+	if len(transition.By) > 0 {
+		return s.isAmong(transition.By)
 	}
-	return s.holds(a) && (way.Holder == "" || s.is(way.Holder))
+	return s.holds(a) && (transition.Holder == "" || s.is(transition.Holder))
 }
 
 // checkFields refuses an update that changes more than its transition allows.
-func (s *Step) checkFields(way op.Transition, a *op.Asset) *op.Refusal {
-	if way.Fields == nil {
+func (s *Step) checkFields(transition op.Transition, a *op.Asset) *op.Refusal {
+	if transition.Fields == nil {
 		return nil
 	}
 	if refusal := s.World.Spend(len(a.Data) + len(s.Data)); refusal != nil {
 		return refusal
 	}
-	field, changed := op.LocationField, s.Location != nil && !samePlace(s.Place, a.Location) && !slices.Contains(way.Fields, op.LocationField)
+	field, changed := op.LocationField, s.Location != nil && !samePlace(s.Place, a.Location) && !slices.Contains(transition.Fields, op.LocationField)
 	if !changed {
-		field, changed = s.checkPrivateFields(way)
+		field, changed = s.checkPrivateFields(transition)
 	}
 	if !changed && s.Data != nil {
-		field, changed = model.ChangedOutside(way.Fields, merge(a.Data, s.Data))
+		field, changed = model.ChangedOutside(transition.Fields, merge(a.Data, s.Data))
 	}
 	if changed {
 		return op.Refuse(op.ModelViolation, "the transition from %s to %s may change only the state and %.200q, not %s",
-			canon.Quote(way.From), canon.Quote(way.To), way.Fields, canon.Quote(field))
+			canon.Quote(transition.From), canon.Quote(transition.To), transition.Fields, canon.Quote(field))
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func Confirm(s *Step, a *op.Asset) *op.Refusal {
 	if a.Pending == nil {
 		return op.Refuse(op.NoOffer, "no update waits for confirmation")
 	}
-	if refusal := s.isAsked(a); refusal != nil {
+	if refusal := s.checkAsked(a); refusal != nil {
 		return refusal
 	}
 	change := a.Pending

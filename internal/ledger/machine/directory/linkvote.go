@@ -1,5 +1,7 @@
 package directory
 
+// This file counts the votes to link and unlink networks.
+
 import (
 	"slices"
 

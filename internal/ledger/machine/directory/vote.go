@@ -1,5 +1,7 @@
 package directory
 
+// This file counts the votes to admit and expel members.
+
 import (
 	"bytes"
 	"slices"

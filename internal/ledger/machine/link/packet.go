@@ -167,7 +167,7 @@ func ParseOffer(body []byte) (o Offer, ok bool) {
 	in := record.NewReader(body)
 	o.To = readList(&in, op.MaxAddressees, func(in *record.Reader) op.Addressee {
 		to := op.Addressee(in.Text())
-		require(in, to.Check() == nil)
+		failUnless(in, to.Check() == nil)
 		return to
 	})
 	if o.Message = in.Bytes(); len(o.Message) > 0 {
@@ -175,12 +175,12 @@ func ParseOffer(body []byte) (o Offer, ok bool) {
 	}
 	o.Items = readList(&in, 1+op.MaxContents, readItem)
 	for i, it := range o.Items {
-		require(&in, it.Parent < uint64(max(1, i)))
+		failUnless(&in, it.Parent < uint64(max(1, i)))
 	}
 	return o, in.End() == nil && len(o.To) > 0 && len(o.Items) > 0
 }
 
-func require(in *record.Reader, holds bool) {
+func failUnless(in *record.Reader, holds bool) {
 	if !holds {
 		in.Fail()
 	}
@@ -193,7 +193,7 @@ func canonical(in *record.Reader, text []byte, most int) []byte {
 		return nil
 	}
 	text = value.JSON()
-	require(in, len(text) <= most)
+	failUnless(in, len(text) <= most)
 	return text
 }
 
@@ -206,12 +206,12 @@ func readItem(in *record.Reader) Item {
 	}
 	it.Route = readList(in, op.MaxRoute, func(in *record.Reader) op.Stop {
 		stop := op.Stop{Network: in.Text(), Asset: in.Text()}
-		require(in, op.CheckName("network", stop.Network) == nil && op.CheckID(stop.Asset) == nil)
+		failUnless(in, op.CheckName("network", stop.Network) == nil && op.CheckID(stop.Asset) == nil)
 		return stop
 	})
 	it.Private, it.Files = readSet(in), readSet(in)
-	require(in, op.CheckID(it.ID) == nil && op.Addressee(it.Holder).Check() == nil)
-	require(in, (it.Type == "" || isLabel(it.Type)) && (it.State == "" || isLabel(it.State)))
+	failUnless(in, op.CheckID(it.ID) == nil && op.Addressee(it.Holder).Check() == nil)
+	failUnless(in, (it.Type == "" || isLabel(it.Type)) && (it.State == "" || isLabel(it.State)))
 	return it
 }
 
@@ -221,8 +221,8 @@ func readSet(in *record.Reader) (set op.PrivateSet) {
 		copy(p.Digest[:], in.Take(uint64(len(p.Digest))))
 		p.Writer, p.Size, p.Type, p.Erased = in.Text(), int64(in.Uvarint()), in.Text(), in.Byte() == 1
 		p.Readers = readList(in, op.MaxReaders+1, (*record.Reader).Text)
-		require(in, op.CheckPrivateName(name) == nil && 0 <= p.Size && p.Size <= op.MaxFileBytes && (p.Type == "" || isLabel(p.Type)))
-		require(in, slices.Contains(p.Readers, p.Writer) && !slices.ContainsFunc(p.Readers, func(reader string) bool { return !isLabel(reader) }))
+		failUnless(in, op.CheckPrivateName(name) == nil && 0 <= p.Size && p.Size <= op.MaxFileBytes && (p.Type == "" || isLabel(p.Type)))
+		failUnless(in, slices.Contains(p.Readers, p.Writer) && !slices.ContainsFunc(p.Readers, func(reader string) bool { return !isLabel(reader) }))
 		if set == nil {
 			set = op.PrivateSet{}
 		}

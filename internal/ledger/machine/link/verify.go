@@ -56,7 +56,7 @@ func Verify(l op.Link, self op.Hash, p *receipt.LinkProof, now op.Time) (Update,
 	if len(p.Headers) == 0 || len(p.Overdue) > MaxOverdue || p.Commitment == nil && len(p.Packets)+len(p.Overdue) > 0 {
 		return Update{}, op.Refuse(op.BadProof, "a proof needs a header, a commitment for its packets, and at most %d overdue exports", MaxOverdue)
 	}
-	if refusal := follow(&l, p.Headers, now); refusal != nil {
+	if refusal := applyHeaders(&l, p.Headers, now); refusal != nil {
 		return Update{}, refusal
 	}
 	u, last := Update{Link: l}, &p.Headers[len(p.Headers)-1]
@@ -114,8 +114,8 @@ func (h header) conflicts(other header) bool {
 	return h.height == other.height && h.hash != other.hash || h.time > other.time
 }
 
-// follow moves the light client through some blocks. Unless it refuses or freezes the link, the last block is genuine.
-func follow(l *op.Link, blocks []receipt.Block, now op.Time) *op.Refusal {
+// applyHeaders moves the light client through some blocks. Unless it refuses or freezes the link, the last block is genuine.
+func applyHeaders(l *op.Link, blocks []receipt.Block, now op.Time) *op.Refusal {
 	var previous *header
 	for i := range blocks {
 		block := &blocks[i]

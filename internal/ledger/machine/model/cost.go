@@ -1,5 +1,7 @@
 package model
 
+// This file bounds the cost of checking data against a schema.
+
 import (
 	"slices"
 

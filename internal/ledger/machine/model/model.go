@@ -127,18 +127,18 @@ func checkTransition(t op.Transition) *op.Refusal {
 	return op.RefusalOf(cmp.Or(err, checkPointers("fields", pointers)))
 }
 
-// Ways lists the transitions between two states. free is true if the change needs none: the model has no
+// TransitionsBetween lists the transitions between two states. free is true if the change needs none: the model has no
 // transitions at all, or the state stays as it is and no transition speaks of that.
-func (c *Compiled) Ways(from, to string) (ways []op.Transition, free bool) {
+func (c *Compiled) TransitionsBetween(from, to string) (transitions []op.Transition, free bool) {
 	if c == nil || to == "" {
 		return nil, true
 	}
 	for _, t := range c.Transitions {
 		if t.From == from && t.To == to {
-			ways = append(ways, t)
+			transitions = append(transitions, t)
 		}
 	}
-	return ways, len(c.Transitions) == 0 || from == to && len(ways) == 0
+	return transitions, len(c.Transitions) == 0 || from == to && len(transitions) == 0
 }
 
 // Validate checks an asset's data, and says how many steps that may have taken. With weighNumbers, a long number

@@ -1,5 +1,7 @@
 package model
 
+// This file compiles the JSON Schema of a model, and checks data against it.
+
 import (
 	"bytes"
 	"errors"

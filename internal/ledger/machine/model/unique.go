@@ -1,5 +1,7 @@
 package model
 
+// This file replaces the keyword uniqueItems of the schema validator.
+
 import (
 	"encoding/json"
 	"maps"

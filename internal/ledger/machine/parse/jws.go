@@ -1,5 +1,7 @@
 package parse
 
+// This file reads signed ops.
+
 import (
 	"bytes"
 	"encoding/base64"

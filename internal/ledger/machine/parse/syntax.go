@@ -1,5 +1,7 @@
 package parse
 
+// This file describes what each version of the rules accepts as an op.
+
 import (
 	"maps"
 	"slices"

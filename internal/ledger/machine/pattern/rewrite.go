@@ -42,8 +42,8 @@ func (w *rewriter) fail(code syntax.ErrorCode, text string) {
 	w.err, w.rest = &syntax.Error{Code: code, Expr: text}, ""
 }
 
-// take moves past a token, and returns it with its groups. It returns nil if something else comes next.
-func (w *rewriter) take(token *regexp.Regexp) []string {
+// consume moves past a token, and returns it with its groups. It returns nil if something else comes next.
+func (w *rewriter) consume(token *regexp.Regexp) []string {
 	match := token.FindStringSubmatch(w.rest)
 	if match != nil {
 		w.rest = w.rest[len(match[0]):]
@@ -79,7 +79,7 @@ func (w *rewriter) rewrite() error {
 }
 
 func (w *rewriter) openGroup() {
-	match := w.take(groupStart)
+	match := w.consume(groupStart)
 	set, cleared, end := match[1], match[2], match[3]
 	if match[0] == "(" && strings.HasPrefix(w.rest, "?") {
 		w.fail(syntax.ErrInvalidPerlOp, "(?")
@@ -101,7 +101,7 @@ func (w *rewriter) escape() {
 		for _, r := range quoted {
 			w.writeLiteral(r)
 		}
-	} else if match := w.take(assertion); match != nil {
+	} else if match := w.consume(assertion); match != nil {
 		w.write(match[0])
 	} else if set, isClass := w.namedClass(); isClass {
 		w.writeSet(set)
@@ -117,7 +117,7 @@ func (w *rewriter) literal() rune {
 		w.rest = w.rest[size:]
 		return r
 	}
-	if match := w.take(escapedRune); match != nil {
+	if match := w.consume(escapedRune); match != nil {
 		if parsed, err := syntax.Parse(match[0], syntax.Perl); err == nil && parsed.Op == syntax.OpLiteral {
 			return parsed.Rune[0]
 		}
@@ -131,10 +131,10 @@ func (w *rewriter) namedClass() (runeSet, bool) {
 	if !strings.HasPrefix(w.rest, `\`) {
 		return nil, false
 	}
-	if match := w.take(asciiClass); match != nil {
+	if match := w.consume(asciiClass); match != nil {
 		return w.asciiSet(match[0]), true
 	}
-	match := w.take(unicodeClass)
+	match := w.consume(unicodeClass)
 	if match == nil {
 		return nil, false
 	}
@@ -170,7 +170,7 @@ func (w *rewriter) bracketed() (set runeSet) {
 	w.skip("[")
 	negated := w.skip("^")
 	for first := true; w.rest != "" && (first || !w.skip("]")); first = false {
-		if match := w.take(posixClass); match != nil {
+		if match := w.consume(posixClass); match != nil {
 			set = append(set, w.asciiSet(match[0])...)
 		} else if named, isClass := w.namedClass(); isClass {
 			set = append(set, named...)

@@ -15,23 +15,23 @@ type Table byte
 
 // The tables of the present state. Every node has the same, and from rules 2 on the app hash covers them.
 const (
-	Meta       Table = 'm' // JSON: where the machine stands
-	Directory  Table = 'n' // JSON: members, nodes and votes
-	Assets     Table = 'a' // id: see Current
-	Creators   Table = 'g' // height, part: the assets that were created then, each with its creator's member
-	Requests   Table = 'w' // seq: the event that opened an offer or a waiting update which is still open
-	Counters   Table = 'c' // node, epoch: the n that the ledger takes next
-	Epochs     Table = 'E' // node: its CurrentEpoch
-	RetryLists Table = 'q' // time, height: the Retries that a block wrote, and that may be forgotten then
-	Actors     Table = 'u' // actor: JSON
-	Models     Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
-	Anchors    Table = 'k' // node, epoch, seq: JSON
-	Handovers  Table = 'b' // height: the header at that height names new validators
-	Outbox     Table = 'X' // network, n: a packet that the network has not acknowledged
-	Received   Table = 'R' // network: how many of its packets have been taken
-	Parts      Table = 'P' // network, i: a piece of its next offer
-	Loads      Table = 'L' // id: the Load of an asset that contains others
-	Writings   Table = 'W' // a Writing: the seq of the event that last erased it, or 0
+	Meta             Table = 'm' // JSON: where the machine stands
+	Directory        Table = 'n' // JSON: members, nodes and votes
+	Assets           Table = 'a' // id: see Current
+	Creators         Table = 'g' // height, part: the assets that were created then, each with its creator's member
+	Requests         Table = 'w' // seq: the event that opened an offer or a waiting update which is still open
+	Counters         Table = 'c' // node, epoch: the n that the ledger takes next
+	Epochs           Table = 'E' // node: its CurrentEpoch
+	RetryLists       Table = 'q' // time, height: the Retries that a block wrote, and that may be forgotten then
+	Actors           Table = 'u' // actor: JSON
+	Models           Table = 'f' // type, revision: JSON. Revision 0 repeats the latest.
+	Anchors          Table = 'k' // node, epoch, seq: JSON
+	ValidatorChanges Table = 'b' // height: the header at that height names new validators
+	Outbox           Table = 'X' // network, n: a packet that the network has not acknowledged
+	Received         Table = 'R' // network: how many of its packets have been taken
+	Parts            Table = 'P' // network, i: a piece of its next offer
+	Loads            Table = 'L' // id: the Load of an asset that contains others
+	PrivateWriters   Table = 'W' // a PrivateSeries: the seq of the event that last erased it, or 0
 )
 
 // Hashed reports whether each row of the table is a leaf of the tree, from rules 2 on. Naming a table here is all that
@@ -39,7 +39,7 @@ const (
 // the same bytes on every node. Assets and anchors have leaves of their own kind.
 func (t Table) Hashed() bool {
 	switch t {
-	case Directory, Creators, Requests, Counters, Epochs, RetryLists, Actors, Models, Handovers, Outbox, Received, Parts, Loads, Writings:
+	case Directory, Creators, Requests, Counters, Epochs, RetryLists, Actors, Models, ValidatorChanges, Outbox, Received, Parts, Loads, PrivateWriters:
 		return true
 	default:
 		return false

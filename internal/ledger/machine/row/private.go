@@ -3,32 +3,21 @@ package row
 // The rows and the JSON of private values and files.
 
 import (
-	"bytes"
-
 	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/client/op/canon"
 )
 
-// Writing names all the versions that one member wrote of a private value or a file.
-type Writing struct {
+// PrivateSeries names all the versions that one member wrote of a private value or a file.
+type PrivateSeries struct {
 	Asset  string
 	Field  string // op.PrivateField or op.FilesField
 	Name   string
 	Writer string
 }
 
-// Key is that of the writing's row in Writings. There is one only if the asset alone may not show who wrote the name.
-func (w Writing) Key() Key {
-	return Writings.Key().Name(w.Asset).Name(w.Field).Name(w.Name).Text(w.Writer)
-}
-
-// ParseWriting reads a key of Writings, less its table.
-func ParseWriting(rest []byte) (w Writing, ok bool) {
-	parts := bytes.Split(rest, []byte{0})
-	if len(parts) != 4 {
-		return w, false
-	}
-	return Writing{string(parts[0]), string(parts[1]), string(parts[2]), string(parts[3])}, true
+// Key is that of the series' row in PrivateWriters. There is one only if the asset alone may not show who wrote the name.
+func (w PrivateSeries) Key() Key {
+	return PrivateWriters.Key().Name(w.Asset).Name(w.Field).Name(w.Name).Text(w.Writer)
 }
 
 // private leaves out an empty set.

@@ -1,5 +1,7 @@
 package row
 
+// This file encodes the values of events, locations, verdicts and retries.
+
 import (
 	"encoding/binary"
 	"encoding/json"
@@ -117,20 +119,20 @@ func SetJSON[T any](w Writer, key Key, v T) []byte {
 
 // The forms of a location.
 const (
-	nowhere = iota
-	flat
-	levelled
+	noLocation = iota
+	withoutLevel
+	withLevel
 )
 
 // AppendLocation appends the form of a location, then its latitude, longitude and level as far as it has them.
 func AppendLocation(b []byte, l *op.Location) []byte {
 	if l == nil {
-		return append(b, nowhere)
+		return append(b, noLocation)
 	}
 	form := len(b)
-	b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(b, flat), uint64(l.Lat)), uint64(l.Lon))
+	b = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(append(b, withoutLevel), uint64(l.Lat)), uint64(l.Lon))
 	if l.HasLevel {
-		b[form] = levelled
+		b[form] = withLevel
 		b = binary.AppendUvarint(b, uint64(uint16(l.Level)))
 	}
 	return b
@@ -139,14 +141,14 @@ func AppendLocation(b []byte, l *op.Location) []byte {
 // ReadLocation reads what AppendLocation wrote.
 func ReadLocation(in *record.Reader) *op.Location {
 	form := in.Byte()
-	if form == nowhere {
+	if form == noLocation {
 		return nil
 	}
-	l := &op.Location{Lat: int64(in.Uint64()), Lon: int64(in.Uint64()), HasLevel: form == levelled}
+	l := &op.Location{Lat: int64(in.Uint64()), Lon: int64(in.Uint64()), HasLevel: form == withLevel}
 	if l.HasLevel {
 		l.Level = int16(in.Uvarint())
 	}
-	if form > levelled || !l.Valid() {
+	if form > withLevel || !l.Valid() {
 		in.Fail()
 	}
 	return l

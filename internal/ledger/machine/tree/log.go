@@ -1,5 +1,7 @@
 package tree
 
+// This file keeps the Merkle tree over the log of events (RFC 6962).
+
 import (
 	"github.com/transparency-dev/merkle/compact"
 	"github.com/transparency-dev/merkle/proof"

@@ -71,7 +71,7 @@ func fill(w row.Writer, s slot, depth int, leaves []receipt.Leaf) slot {
 	}
 	below.put(w, depth, leaves)
 	key := pageKey(depth, leaves[0].Key)
-	only, flat := alone(below[:])
+	only, flat := singleLeaf(below[:])
 	if !flat {
 		w.Set(key, below.encode())
 		return slot{branch, receipt.Leaf{Value: hash(below[:])}}
@@ -115,7 +115,7 @@ func Prove(r row.Reader, key op.Hash) receipt.Path {
 	for depth := 0; ; depth++ {
 		p := load(r, depth, key)
 		slots, at := p[:], nibble(key, depth)
-		end, flat := alone(slots)
+		end, flat := singleLeaf(slots)
 		for !flat && len(slots) > 1 {
 			half := len(slots) / 2
 			ours, other := slots[:half], slots[half:]
@@ -123,7 +123,7 @@ func Prove(r row.Reader, key op.Hash) receipt.Path {
 				ours, other, at = other, ours, at-half
 			}
 			path.Hashes, slots = append(path.Hashes, hash(other)), ours
-			end, flat = alone(slots)
+			end, flat = singleLeaf(slots)
 		}
 		if !flat {
 			continue
@@ -136,8 +136,8 @@ func Prove(r row.Reader, key op.Hash) receipt.Path {
 	}
 }
 
-// alone reports whether the slots hold at most one leaf and no page, and returns that leaf.
-func alone(slots []slot) (only *slot, ok bool) {
+// singleLeaf reports whether the slots hold at most one leaf and no page, and returns that leaf.
+func singleLeaf(slots []slot) (only *slot, ok bool) {
 	for i := range slots {
 		if slots[i].kind == empty {
 			continue
@@ -151,7 +151,7 @@ func alone(slots []slot) (only *slot, ok bool) {
 }
 
 func hash(slots []slot) op.Hash {
-	switch only, ok := alone(slots); {
+	switch only, ok := singleLeaf(slots); {
 	case only != nil:
 		return only.Hash()
 	case ok:

@@ -8,12 +8,12 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 )
 
-// catchUpEvents is how many events one batch indexes. A crash loses at most that batch.
-const catchUpEvents = 1 << 16
+// backfillEvents is how many events one batch indexes. A crash loses at most that batch.
+const backfillEvents = 1 << 16
 
 func (b *Batch) setIndexed(seq uint64) { b.Set(row.Indexed.Key(), row.Key{}.Number(seq)) }
 
-func (s *Store) catchUpIndexes() error {
+func (s *Store) backfillIndexes() error {
 	for {
 		b := newBatch(s.db, 0)
 		indexed, count := row.Number(b.Get(row.Indexed.Key())), 0
@@ -23,9 +23,9 @@ func (s *Store) catchUpIndexes() error {
 				b.Fail(row.Events.Key().Bytes(seq), err)
 				return false
 			}
-			b.catchUp(&record)
+			b.backfill(&record)
 			indexed, count = record.Seq, count+1
-			return count < catchUpEvents
+			return count < backfillEvents
 		})
 		if count == 0 || b.err != nil {
 			return b.err
@@ -37,7 +37,7 @@ func (s *Store) catchUpIndexes() error {
 	}
 }
 
-func (b *Batch) catchUp(r *row.Record) {
+func (b *Batch) backfill(r *row.Record) {
 	name := r.Op()
 	b.write(opKey(name, r.Seq), []byte{})
 	if r.Location != nil && row.Number(b.Get(row.Assets.Key().Text(r.Asset))) == r.Seq {

@@ -1,6 +1,7 @@
 package machine
 
-// The way of an op through the machine: its place in its node's order, its actor, its op_id, then its effect.
+// This file executes the ops of a pack. It checks each op's place in its node's order, its actor and its op_id, and then
+// applies it.
 
 import (
 	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
@@ -10,16 +11,16 @@ import (
 	"github.com/waybill-broker/waybill/internal/ledger/machine/row"
 )
 
-// job is a request on its way.
+// job is a request that is being executed, with what has been found out about it.
 type job struct {
 	Request
-	refusal *op.Refusal
-	checked *op.PublicKey // the key that the batch tried its signature against
-	genuine bool          // and what it found
+	refusal        *op.Refusal
+	checkedKey     *op.PublicKey // the key that the batch tried its signature against
+	validSignature bool          // whether it was valid under that key
 }
 
-// take runs those of a pack's ops that are next in their node's order. It reports whether the pack held any.
-func (r *run) take(pack Pack, size int) bool {
+// applyPack runs those of a pack's ops that are next in their node's order. It reports whether the pack held any.
+func (r *run) applyPack(pack Pack, size int) bool {
 	node := pack.Sender(r.State.Directory)
 	if node == nil || pack.Switches != 0 && !r.rules.ordersEpochs {
 		return false
@@ -28,14 +29,14 @@ func (r *run) take(pack Pack, size int) bool {
 	if pack.End() <= next || pack.Superseded(current) {
 		return false
 	}
-	taken, isNext := Taken{Node: pack.Node, Epoch: pack.Epoch, First: next}, pack.First <= next
+	result, isNext := PackResult{Node: pack.Node, Epoch: pack.Epoch, First: next}, pack.First <= next
 	if isNext && !r.full() {
 		entries := pack.Entries[next-pack.First:]
-		r.runAll(node, entries, &taken)
-		for _, entry := range entries[:len(taken.Verdicts)] {
+		r.runEntries(node, entries, &result)
+		for _, entry := range entries[:len(result.Verdicts)] {
 			size -= len(entry) // It has been charged with its op.
 		}
-		next += uint64(len(taken.Verdicts))
+		next += uint64(len(result.Verdicts))
 		r.w.Set(row.Counters.Key().Name(pack.Node).Number(pack.Epoch), row.Key{}.Number(next))
 		if r.rules.ordersEpochs && !pack.IsSignal() && pack.Epoch != current.Epoch {
 			row.SetCurrentEpoch(r.w, pack.Node, row.CurrentEpoch{Epoch: pack.Epoch, Switches: current.Switches + 1})
@@ -44,14 +45,14 @@ func (r *run) take(pack Pack, size int) bool {
 	if isNext && r.rules.chargesAllBytes {
 		r.State.Used[node.Member] += int64(size + r.rules.costs.transaction)
 	}
-	taken.Short = next < pack.End()
-	r.Taken = append(r.Taken, taken)
+	result.Incomplete = next < pack.End()
+	r.Packs = append(r.Packs, result)
 	return isNext
 }
 
-func (r *run) runAll(node *op.Node, entries [][]byte, taken *Taken) {
+func (r *run) runEntries(node *op.Node, entries [][]byte, result *PackResult) {
 	jobs := r.readJobs(node, entries)
-	taken.Verdicts = make([]row.Verdict, 0, len(jobs))
+	result.Verdicts = make([]row.Verdict, 0, len(jobs))
 	for i := 0; i < len(jobs) && !r.full(); i++ {
 		// An earlier op of this pack may have removed or rekeyed its node.
 		if now := r.State.Directory.Node(node.Name); now == nil || now.Key != node.Key {
@@ -61,14 +62,14 @@ func (r *run) runAll(node *op.Node, entries [][]byte, taken *Taken) {
 		r.payer = node.Member
 		var verdict row.Verdict
 		if batch := jobs[i].batch; batch != nil {
-			verdict = taken.addBatch(i, r.runAtomic(node, batch))
+			verdict = result.addBatch(i, r.runAtomic(node, batch))
 		} else {
-			verdict = r.runOne(node, &jobs[i])
+			verdict = r.runOp(node, &jobs[i])
 		}
 		r.work += len(entries[i]) + r.rules.costs.op
 		r.State.Used[node.Member] += int64(r.work - before)
-		r.note(entries[i], verdict.Code)
-		taken.Verdicts = append(taken.Verdicts, verdict)
+		r.hashVerdict(entries[i], verdict.Code)
+		result.Verdicts = append(result.Verdicts, verdict)
 	}
 }
 
@@ -91,24 +92,24 @@ func (r *run) checkSignatures(jobs []job) {
 		if j.refusal != nil || j.signed == nil || r.actor(j.Actor).Key == nil {
 			continue
 		}
-		j.checked = r.actor(j.Actor).Key
-		if keys[*j.checked] == nil {
-			keys[*j.checked], _ = voi.NewExpandedPublicKey(j.checked[:]) // Only sound keys are registered.
+		j.checkedKey = r.actor(j.Actor).Key
+		if keys[*j.checkedKey] == nil {
+			keys[*j.checkedKey], _ = voi.NewExpandedPublicKey(j.checkedKey[:]) // Only sound keys are registered.
 		}
-		batch.AddExpandedWithOptions(keys[*j.checked], j.signed.Input, j.signed.Signature, options)
+		batch.AddExpandedWithOptions(keys[*j.checkedKey], j.signed.Input, j.signed.Signature, options)
 		added = append(added, j)
 	}
 	if len(added) == 0 {
 		return
 	}
 	// The batch draws random weights. Under ZIP-215 its answers are those of single checks, whatever it draws.
-	_, genuine := batch.Verify(nil)
+	_, validSignature := batch.Verify(nil)
 	for i, j := range added {
-		j.genuine = genuine[i]
+		j.validSignature = validSignature[i]
 	}
 }
 
-func (r *run) runOne(node *op.Node, j *job) row.Verdict {
+func (r *run) runOp(node *op.Node, j *job) row.Verdict {
 	if j.signed != nil {
 		r.work += r.rules.costs.signedOp
 	}
@@ -177,7 +178,7 @@ func (r *run) authenticate(j *job) *op.Refusal {
 		return nil
 	case info.Key == nil || r.State.Directory.Member(j.Actor.Member()) == nil:
 		return op.Refuse(op.Unauthenticated, "%s has no registered key", j.Actor)
-	case info.Key == j.checked && !j.genuine, info.Key != j.checked && !info.Key.Verify(s.Input, s.Signature):
+	case info.Key == j.checkedKey && !j.validSignature, info.Key != j.checkedKey && !info.Key.Verify(s.Input, s.Signature):
 		return op.Refuse(op.Unauthenticated, "the signature is not that of %s", j.Actor)
 	case s.Network != r.genesis.Network:
 		return op.Refuse(op.Unauthenticated, "it is signed for the network %s, and this is %s", canon.Quote(s.Network), r.genesis.Network)
