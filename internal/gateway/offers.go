@@ -37,7 +37,7 @@ func (g *Gateway) openAsks(filter string, after uint64) ([]query.Record, error) 
 	case root == serviceRoot:
 		return g.Ledger.OpenAsks(op.ServiceOf(member, name), after, replayBatch)
 	}
-	own, err := g.Ledger.OpenAsks(op.Addressee(g.service.onLedger(member+"/"+name)), after, replayBatch)
+	own, err := g.Ledger.OpenAsks(op.Addressee(g.service.toAlias(member+"/"+name)), after, replayBatch)
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ func (g *Gateway) deliverEvent(batch *store.Batch, r *query.Record) {
 	if g.subscribers.states > 0 {
 		g.broker.Inject(batch, assetMessage(r, stateTopic(r.Asset), r.State))
 	}
-	g.service.nameAddressees(r)
+	g.service.resolveAliases(r)
 	for _, m := range g.subscribers.askMessages(r) {
 		g.broker.Inject(batch, m)
 	}

@@ -116,7 +116,7 @@ func (s *replayStep) readLog() error {
 			return nil
 		}
 		s.cursor.seq = r.Seq
-		s.service.nameAddressees(r)
+		s.service.resolveAliases(r)
 		if !s.add(messagesFor(s.filter, r)...) {
 			return nil
 		}
@@ -180,7 +180,7 @@ func (s *replayStep) listAsks() error {
 			break
 		}
 		s.cursor.ask = r.Seq
-		s.service.nameAddressees(r)
+		s.service.resolveAliases(r)
 		if !s.add(messagesFor(s.filter, r)...) {
 			break
 		}

@@ -34,7 +34,7 @@ type Service struct {
 
 // ActorOf returns the actor as which a caller's unsigned ops are submitted.
 func (s *Service) ActorOf(who *auth.Principal) op.Actor {
-	return op.Actor(s.onLedger(string(mqtt.ActorOf(s.member, who.User))))
+	return op.Actor(s.toAlias(string(mqtt.ActorOf(s.member, who.User))))
 }
 
 // authorizeOp checks that the caller may submit an op. For a signed op, name and subject are those that were signed.

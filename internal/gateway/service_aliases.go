@@ -14,8 +14,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/private/alias"
 )
 
-// onLedger returns an addressee as the ledger knows it, which is its alias if it is a user that has one.
-func (s *Service) onLedger(addressee string) string {
+// toAlias returns an addressee as the ledger knows it, which is its alias if it is a user that has one.
+func (s *Service) toAlias(addressee string) string {
 	if user, own := s.ownUser(addressee); own {
 		if e, found, _ := s.aliases.Of(user); found {
 			return s.member + "/" + e.Alias
@@ -24,8 +24,8 @@ func (s *Service) onLedger(addressee string) string {
 	return addressee
 }
 
-// named is the opposite of onLedger.
-func (s *Service) named(addressee string) string {
+// fromAlias is the opposite of toAlias.
+func (s *Service) fromAlias(addressee string) string {
 	if name, own := s.ownUser(addressee); own && alias.IsAlias(name) {
 		if user := s.aliases.User(name); user != "" {
 			return s.member + "/" + user
@@ -34,15 +34,15 @@ func (s *Service) named(addressee string) string {
 	return addressee
 }
 
-// nameAddressees has an event that asks an alias to act go to the inbox of its user.
-func (s *Service) nameAddressees(r *query.Record) {
+// resolveAliases replaces the aliases among those whom an event asks to act, so that it goes to their users' inboxes.
+func (s *Service) resolveAliases(r *query.Record) {
 	for i, to := range r.Asks {
-		r.Asks[i] = op.Addressee(s.named(string(to)))
+		r.Asks[i] = op.Addressee(s.fromAlias(string(to)))
 	}
 }
 
-// concealAs replaces a user's name with its alias, if it is to have one.
-func (s *Service) concealAs(d *draft, user *string) *op.Refusal {
+// replaceWithAlias replaces a user's name with its alias, if it is to have one.
+func (s *Service) replaceWithAlias(d *draft, user *string) *op.Refusal {
 	if op.Actor(s.member+"/"+*user).Check() != nil {
 		return nil // The ledger refuses it.
 	}
@@ -62,11 +62,11 @@ func (s *Service) concealUser(d *draft, signed bool) *op.Refusal {
 		return nil
 	}
 	if d.Op == machine.Register || d.Op == machine.Revoke {
-		if refusal := s.concealAs(d, &d.Subject); refusal != nil {
+		if refusal := s.replaceWithAlias(d, &d.Subject); refusal != nil {
 			return refusal
 		}
 	}
-	return s.concealAs(d, &d.User)
+	return s.replaceWithAlias(d, &d.User)
 }
 
 // concealNames replaces the addressees in a field of an op or a model. What users shape freely stays as it is.
@@ -75,7 +75,7 @@ func (s *Service) concealNames(d *draft, field *canon.Value) *op.Refusal {
 		return nil
 	}
 	if user, own := s.ownUser(field.Text); own && field.Kind == canon.String {
-		refusal := s.concealAs(d, &user)
+		refusal := s.replaceWithAlias(d, &user)
 		if d.Op == op.Export && field.Text != s.member+"/"+user {
 			return op.Refuse(op.Invalid, "%s has an alias here, which the other network does not know: export to a member or a service", field.Text)
 		}
@@ -93,7 +93,7 @@ func (s *Service) concealNames(d *draft, field *canon.Value) *op.Refusal {
 // checkSignedNames refuses a signed op that names a user who has an alias, because a node cannot change what is signed.
 func (s *Service) checkSignedNames(named []op.Addressee) *op.Refusal {
 	for _, name := range named {
-		if s.onLedger(string(name)) != string(name) {
+		if s.toAlias(string(name)) != string(name) {
 			return op.Refuse(op.Invalid, "%s has an alias, and a signed op goes into the ledger as it is: write the alias, from GET /v1/aliases", name)
 		}
 	}
@@ -110,7 +110,7 @@ func (s *Service) aliasesIn(text []byte) (field canon.Value) {
 		}
 		var actor []byte
 		actor, text, _ = bytes.Cut(text[at+1:], []byte(`"`))
-		if user := s.named(string(actor)); user != string(actor) {
+		if user := s.fromAlias(string(actor)); user != string(actor) {
 			field = field.With(string(actor), user)
 		}
 	}

@@ -49,7 +49,7 @@ func (p Page) readableOnly(who *auth.Principal, topicOf func(asset string) strin
 
 // ListAssets returns the latest records of the assets that match a filter and that the caller may read, by id.
 func (s *Service) ListAssets(who *auth.Principal, filter query.Filter, page Page) (query.List, error) {
-	filter.Holder, filter.OfferedTo = s.onLedger(filter.Holder), s.onLedger(filter.OfferedTo)
+	filter.Holder, filter.OfferedTo = s.toAlias(filter.Holder), s.toAlias(filter.OfferedTo)
 	return s.newViewer(who).assets(s.ledger.Assets(filter, page.readableOnly(who, stateTopic)))
 }
 

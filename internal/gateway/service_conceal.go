@@ -66,7 +66,7 @@ func (s *Service) prepareConcealed(who *auth.Principal, r Request) (ledger.Prepa
 	return p, refusal
 }
 
-// cutSecrets parts a signed op from the op.Secrets behind it.
+// cutSecrets separates a signed op from the op.Secrets behind it.
 func cutSecrets(body []byte) (jws []byte, secrets op.Secrets, _ *op.Refusal) {
 	jws, trailer, found := bytes.Cut(canon.Trim(body), []byte(op.SecretsMark))
 	if !found {
@@ -192,7 +192,7 @@ func (s *Service) checkRetry(ctx context.Context, outcome *ledger.Outcome) {
 	if !private.MayHaveEntries(outcome.Event) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, fetchPatience)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	if conflicts, _ := s.vault.Conflicts(ctx, outcome.Ticket, outcome.Event); conflicts { // If it cannot tell, the ledger's answer stands.
 		outcome.Event, outcome.Code = nil, op.OpIDConflict

@@ -43,14 +43,14 @@ func (s *Service) PrepareFile(who *auth.Principal, a Attachment) (_ AuthorizedOp
 	if a.Size > op.MaxFileBytes {
 		return AuthorizedOp{}, nil, private.RefuseTooLarge()
 	}
-	promised, err := a.promised()
+	placeholder, err := a.placeholder()
 	if err != nil {
 		return AuthorizedOp{}, nil, err
 	}
-	if _, refusal := s.prepareUpload(who, a, promised); refusal != nil {
+	if _, refusal := s.prepareUpload(who, a, placeholder); refusal != nil {
 		return AuthorizedOp{}, nil, refusal
 	}
-	upload, err := s.vault.Receive(a.Content, promised.Salt)
+	upload, err := s.vault.Receive(a.Content, placeholder.Salt)
 	if err != nil {
 		return AuthorizedOp{}, nil, err
 	}
@@ -62,8 +62,8 @@ func (s *Service) PrepareFile(who *auth.Principal, a Attachment) (_ AuthorizedOp
 	return authorized, upload.Release, nil
 }
 
-// promised stands in for the file until it has been received.
-func (a Attachment) promised() (*private.Upload, error) {
+// placeholder stands in for the file until it has been received.
+func (a Attachment) placeholder() (*private.Upload, error) {
 	u := &private.Upload{Item: private.Item{Salt: op.NewSalt(), Ref: private.Ref{Digest: op.NewSalt()}}}
 	if err := cmp.Or(op.CheckID(a.Asset), op.CheckPrivateName(a.Name)); err != nil || a.Signed == "" {
 		return u, err
@@ -114,7 +114,7 @@ func (s *Service) OpenFile(ctx context.Context, who *auth.Principal, id, name st
 	if !found {
 		return nil, p, op.Refuse(op.NotFound, "%s has no file %s", canon.Quote(id), canon.Quote(name))
 	}
-	it, err := s.held(ctx, private.RefOf(private.File, id, name, p), p)
+	it, err := s.awaitContent(ctx, private.RefOf(private.File, id, name, p), p)
 	if err != nil {
 		return nil, p, err
 	}
@@ -130,9 +130,9 @@ func authorizePrivate(who *auth.Principal, id, name string) error {
 	return authorizeRead(who, id, func(id string) string { return privateTopic(id, name) })
 }
 
-// held returns an entry's content, and waits for it until ctx ends.
-func (s *Service) held(ctx context.Context, ref private.Ref, p op.Private) (*private.Item, error) {
-	erasedAt, err := s.ledger.ErasedAt(ref.Writing())
+// awaitContent returns an entry's content, and waits for it until ctx ends.
+func (s *Service) awaitContent(ctx context.Context, ref private.Ref, p op.Private) (*private.Item, error) {
+	erasedAt, err := s.ledger.ErasedAt(ref.Series())
 	switch {
 	case err != nil:
 		return nil, err
@@ -143,7 +143,7 @@ func (s *Service) held(ctx context.Context, ref private.Ref, p op.Private) (*pri
 			s.member, strings.Join(p.Readers, ", "), canon.Quote(ref.Name))
 	}
 	it, err := s.vault.Await(ctx, ref, p.Seq)
-	if err == nil && !it.Held() {
+	if err == nil && !it.HasContent() {
 		err = ErrNotFetched
 	}
 	return it, err
@@ -170,7 +170,7 @@ func (s *Service) Disclose(ctx context.Context, who *auth.Principal, r *receipt.
 	if p.Erased {
 		return op.Refuse(op.Erased, "%s has erased %s", p.Writer, canon.Quote(name))
 	}
-	it, err := s.held(ctx, private.RefOf(kind, r.Asset, name, p), p)
+	it, err := s.awaitContent(ctx, private.RefOf(kind, r.Asset, name, p), p)
 	if err != nil {
 		return err
 	}

@@ -106,7 +106,7 @@ func (s *Service) stage(batch *store.Batch, authorized AuthorizedOp) *op.Refusal
 
 // Outcome finds an actor's op by its op_id, and waits for its outcome as Submit does.
 func (s *Service) Outcome(ctx context.Context, who *auth.Principal, actor op.Actor, opID string) (ledger.Outcome, error) {
-	outcome, err := s.awaitOutcome(ctx, who, op.Actor(s.onLedger(string(actor))), opID)
+	outcome, err := s.awaitOutcome(ctx, who, op.Actor(s.toAlias(string(actor))), opID)
 	v := s.newViewer(who)
 	defer v.close()
 	outcome.Event = v.show(outcome.Event)

@@ -16,8 +16,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/private"
 )
 
-// fetchPatience is how long one answer waits for values that the node is still fetching for the first time.
-const fetchPatience = 2 * time.Second
+// fetchTimeout is how long one answer waits for values that the node is still fetching for the first time.
+const fetchTimeout = 2 * time.Second
 
 // viewer makes one answer for one caller.
 type viewer struct {
@@ -30,7 +30,7 @@ type viewer struct {
 
 func (s *Service) newViewer(who *auth.Principal) *viewer {
 	v := &viewer{Service: s, who: who}
-	v.ctx, v.close = context.WithTimeout(context.Background(), fetchPatience)
+	v.ctx, v.close = context.WithTimeout(context.Background(), fetchTimeout)
 	return v
 }
 
@@ -96,7 +96,7 @@ func (v *viewer) showEntry(kind private.Kind, id string, entry *canon.Value) err
 		entry.Items = append(entry.Items, canon.Value{Kind: canon.Bool, Name: name, Text: text}) // A scalar's Text is written as it is.
 	}
 	ref := private.RefOf(kind, id, entry.Name, p)
-	erasedAt, err := v.ledger.ErasedAt(ref.Writing())
+	erasedAt, err := v.ledger.ErasedAt(ref.Series())
 	if p.Seq < erasedAt {
 		add("erased", "true")
 		return nil
@@ -105,7 +105,7 @@ func (v *viewer) showEntry(kind private.Kind, id string, entry *canon.Value) err
 		return err
 	}
 	it, err := v.vault.Lookup(v.ctx, ref, p.Seq)
-	if it.Held() {
+	if it.HasContent() {
 		add("value", string(it.Content))
 	} else {
 		add("missing", "true")

@@ -53,7 +53,7 @@ func (g *Gateway) presentValues(filter string, r *query.Record) (messages []*mqt
 		if err != nil {
 			return nil, err
 		}
-		if it.Held() {
+		if it.HasContent() {
 			m := valueMessage(it)
 			m.Retain = true
 			messages = append(messages, m)

@@ -42,7 +42,7 @@ func backUpFile(path string, buffer []byte, visit func(part []byte) error) error
 	defer file.Close()
 	for end := false; !end && err == nil; {
 		var n int
-		n, end, err = fill(file, buffer)
+		n, end, err = readChunkOrEnd(file, buffer)
 		if err == nil {
 			err = visit(buffer[:n])
 		}

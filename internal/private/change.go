@@ -13,16 +13,16 @@ import (
 
 // change collects the writes of one step. Its owner holds v.writing.
 type change struct {
-	vault    *Vault
-	writes   []func(*store.Batch)
-	items    map[Ref]*Item        // as this change leaves them; nil is deleted
-	writings map[row.Writing]bool // of those items
-	usage    map[string]int64     // by how much
-	missing  int64
+	vault   *Vault
+	writes  []func(*store.Batch)
+	items   map[Ref]*Item              // as this change leaves them; nil is deleted
+	series  map[row.PrivateSeries]bool // of those items
+	usage   map[string]int64           // by how much
+	missing int64
 }
 
 func (v *Vault) newChange() *change {
-	return &change{vault: v, items: map[Ref]*Item{}, writings: map[row.Writing]bool{}, usage: map[string]int64{}}
+	return &change{vault: v, items: map[Ref]*Item{}, series: map[row.PrivateSeries]bool{}, usage: map[string]int64{}}
 }
 
 func (c *change) item(ref Ref) (*Item, error) {
@@ -38,9 +38,9 @@ func (c *change) replace(old, next *Item) {
 	c.count(old, -1)
 	c.count(next, 1)
 	ref := cmp.Or(next, old).Ref
-	c.items[ref], c.writings[ref.Writing()] = next, true
+	c.items[ref], c.series[ref.Series()] = next, true
 	c.writes = append(c.writes, func(batch *store.Batch) {
-		if old != nil && !old.Held() {
+		if old != nil && !old.HasContent() {
 			batch.Delete(v.wantKey(old))
 		}
 		if next == nil {
@@ -48,16 +48,16 @@ func (c *change) replace(old, next *Item) {
 			return
 		}
 		batch.Set(next.append(v.table(tableItems)), next.encode())
-		if !next.Held() {
+		if !next.HasContent() {
 			batch.Set(v.wantKey(next), nil)
 		} else if next.Kind == Value {
-			v.onHeld(batch, next)
+			v.onContent(batch, next)
 		}
 	})
 }
 
 func (c *change) count(it *Item, sign int64) {
-	if it.Held() {
+	if it.HasContent() {
 		c.usage[it.Writer] += sign * it.cost()
 	} else if it != nil {
 		c.missing += sign
@@ -88,7 +88,7 @@ func (c *change) commit() error {
 	})
 	newest := v.newestWant
 	for ref, it := range c.items {
-		if it != nil && !it.Held() {
+		if it != nil && !it.HasContent() {
 			q := v.queueOf(queueID{ref.Kind, ref.Writer})
 			if it.Seq <= v.newestWant {
 				q.late.Store(true)

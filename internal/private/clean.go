@@ -42,7 +42,7 @@ func (v *Vault) clean(ctx context.Context) {
 }
 
 func (v *Vault) cleanOnce(ctx context.Context) error {
-	// In this order: every op before the ticket has its events at or before the seq.
+	// The ticket is read first, so that every op before it has its events at or before the seq.
 	unsettled := v.opt.Ledger.Unsettled()
 	seq := v.opt.Ledger.Seq()
 	v.awaitFollowed(ctx, seq)
@@ -50,7 +50,7 @@ func (v *Vault) cleanOnce(ctx context.Context) error {
 	v.writing.Lock()
 	var err error
 	if v.followed.Load() >= seq {
-		// It lags by one turn, which leaves Conflicts the time to compare a retry.
+		// The ticket of the previous pass is used, which leaves Conflicts the time to compare a retry.
 		err, v.unsettled = v.dropStaged(v.unsettled), unsettled
 	}
 	err = errors.Join(err, v.collectFiles())
@@ -87,11 +87,11 @@ func (v *Vault) dropStaged(unsettled ledger.Ticket) error {
 	return errors.Join(err, c.commit())
 }
 
-// collectFiles removes the files that no row names, and wants those again that a row names and that are gone, as they
-// are after a replica has taken over.
+// collectFiles removes the files that no row names, and has those fetched again that a row names and that are
+// gone, as they are after a replica has taken over.
 func (v *Vault) collectFiles() error {
 	v.mu.Lock()
-	v.collectDue, v.released = v.collectDue || v.released, false
+	v.collectDue, v.filesChanged = v.collectDue || v.filesChanged, false
 	v.mu.Unlock()
 	if !v.collectDue {
 		return nil
@@ -108,7 +108,7 @@ func (v *Vault) collectFiles() error {
 	})
 	err = errors.Join(err, v.scan(tableItems, []byte{byte(File)}, func(_ []byte, it *Item) error {
 		delete(unnamed, string(it.Content))
-		if it.Held() && !present[string(it.Content)] {
+		if it.HasContent() && !present[string(it.Content)] {
 			c.replace(it, &Item{Ref: it.Ref, Seq: it.Seq, Size: it.Size, Readers: it.Readers})
 		}
 		return nil

@@ -1,6 +1,6 @@
 package private
 
-// This file fetches content from other readers' nodes, and believes none of it until it matches its digest.
+// This file fetches content from other readers' nodes, and stores it only if it matches its digest.
 
 import (
 	"bytes"
@@ -21,8 +21,9 @@ const (
 	requestTimeout = 30 * time.Second
 	// chunksInFlight bounds the memory of a download, and how much of it can be ahead of a message on the link.
 	chunksInFlight = 4
-	// A download that has begun outlasts this many failed requests in a row, a second apart.
-	chunkRetries = 5
+	// A download that has begun outlasts this many failed requests in a row, with chunkRetryDelay between them.
+	chunkRetries    = 5
+	chunkRetryDelay = time.Second
 )
 
 var (
@@ -41,7 +42,7 @@ func (v *Vault) fetch(ctx context.Context, items []*Item) error {
 	for _, node := range v.sources(items[0].Writer) {
 		var asked []*Item
 		for _, it := range items {
-			if !it.Held() && slices.Contains(it.Readers, node.Member) {
+			if !it.HasContent() && slices.Contains(it.Readers, node.Member) {
 				asked = append(asked, it)
 			}
 		}
@@ -60,7 +61,7 @@ func (v *Vault) fetch(ctx context.Context, items []*Item) error {
 			failure = fmt.Errorf("asked %s: %w", node.Name, err)
 		}
 	}
-	if slices.ContainsFunc(items, func(it *Item) bool { return !it.Held() }) {
+	if slices.ContainsFunc(items, func(it *Item) bool { return !it.HasContent() }) {
 		return failure
 	}
 	return nil
@@ -95,7 +96,7 @@ func (v *Vault) checkRoom(it *Item, pending int64) error {
 	return nil
 }
 
-func (v *Vault) ask(ctx context.Context, node string, items []*Item, tail []byte) (record.Reader, error) {
+func (v *Vault) sendRequest(ctx context.Context, node string, items []*Item, tail []byte) (record.Reader, error) {
 	request := append(binary.AppendUvarint(nil, items[len(items)-1].Seq), byte(items[0].Kind))
 	var ref []byte
 	for _, it := range items {
@@ -114,7 +115,7 @@ func (v *Vault) ask(ctx context.Context, node string, items []*Item, tail []byte
 // fetchValues sets the content of the items that it gets, and stores them.
 func (v *Vault) fetchValues(ctx context.Context, node string, items []*Item) (failure error) {
 	for len(items) > 0 {
-		in, err := v.ask(ctx, node, items, nil)
+		in, err := v.sendRequest(ctx, node, items, nil)
 		if err != nil {
 			return err
 		}
@@ -126,7 +127,7 @@ func (v *Vault) fetchValues(ctx context.Context, node string, items []*Item) (fa
 				got = append(got, items[0])
 			}
 		}
-		if err := v.hold(got); err != nil {
+		if err := v.storeFetched(got); err != nil {
 			return err
 		}
 	}
@@ -151,8 +152,8 @@ func readValue(in *record.Reader, it *Item) error {
 	return nil
 }
 
-// hold stores fetched content, unless it has been erased meanwhile.
-func (v *Vault) hold(fetched []*Item) (failure error) {
+// storeFetched stores fetched content, unless it has been erased meanwhile.
+func (v *Vault) storeFetched(fetched []*Item) (failure error) {
 	v.writing.Lock()
 	defer v.writing.Unlock()
 	c := v.newChange()
@@ -165,7 +166,7 @@ func (v *Vault) hold(fetched []*Item) (failure error) {
 			failure = err
 			break
 		}
-		if old != nil && !old.Held() {
+		if old != nil && !old.HasContent() {
 			next := *old
 			next.Size, next.Salt, next.Content = it.Size, it.Salt, it.Content
 			c.replace(old, &next)
@@ -182,7 +183,7 @@ type chunk struct {
 
 func (v *Vault) fetchChunk(ctx context.Context, node string, it *Item, offset int64) (c chunk) {
 	for try := 0; ; try++ {
-		in, err := v.ask(ctx, node, []*Item{it}, binary.AppendUvarint(nil, uint64(offset)))
+		in, err := v.sendRequest(ctx, node, []*Item{it}, binary.AppendUvarint(nil, uint64(offset)))
 		if err != nil && (offset == 0 || try == chunkRetries) {
 			return chunk{err: err}
 		}
@@ -198,7 +199,7 @@ func (v *Vault) fetchChunk(ctx context.Context, node string, it *Item, offset in
 		select {
 		case <-ctx.Done():
 			return chunk{err: err}
-		case <-time.After(time.Second):
+		case <-time.After(chunkRetryDelay):
 		}
 	}
 }
@@ -236,5 +237,5 @@ func (v *Vault) fetchFile(ctx context.Context, node string, items []*Item) error
 		return errMismatch
 	}
 	it.Salt, it.Content = upload.Salt, upload.Content
-	return v.hold(items[:1])
+	return v.storeFetched(items[:1])
 }

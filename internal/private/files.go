@@ -43,7 +43,7 @@ func (u *Upload) Release() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	delete(v.open, string(u.Content))
-	v.released = true
+	v.filesChanged = true
 }
 
 // Receive writes a file of up to op.MaxFileBytes to the disk.
@@ -108,7 +108,7 @@ func (v *Vault) copyFile(file *os.File, digest hash.Hash, content io.Reader) (si
 			buffer = make([]byte, chunkBytes)
 		}
 		var n int
-		n, end, err = fill(content, buffer[:chunkBytes])
+		n, end, err = readChunkOrEnd(content, buffer[:chunkBytes])
 		filled <- buffer[:n]
 		size += int64(n)
 		switch {
@@ -126,13 +126,13 @@ func (v *Vault) copyFile(file *os.File, digest hash.Hash, content io.Reader) (si
 	}
 	close(filled)
 	close(syncDue)
-	for range free { //nolint:revive // It ends when all has been hashed.
+	for range free { // It ends when all has been hashed.
 	}
 	return size, errors.Join(err, <-synced)
 }
 
-// fill reads until the buffer is full or the content ends. Unlike io.ReadFull, it tells the end from a body that was cut short.
-func fill(content io.Reader, buffer []byte) (n int, end bool, err error) {
+// readChunkOrEnd reads until the buffer is full or the content ends. Unlike io.ReadFull, it tells the end from a body that was cut short.
+func readChunkOrEnd(content io.Reader, buffer []byte) (n int, end bool, err error) {
 	for n < len(buffer) && err == nil {
 		var more int
 		more, err = content.Read(buffer[n:])
@@ -187,7 +187,7 @@ func (v *Vault) discard(it *Item) error {
 	v.opt.Log.Error("a private file is damaged or gone, and will be fetched again from another reader's node", "asset", it.Asset, "name", it.Name)
 	_ = v.opt.Replicas.Remove(v.path(it)) // It may be gone already.
 	v.mu.Lock()
-	v.released = true
+	v.filesChanged = true
 	v.mu.Unlock()
 	signal(v.cleanDue)
 	return fmt.Errorf("%w: try again once it has been fetched anew", ErrDamaged)

@@ -95,9 +95,9 @@ func (v *Vault) followNext(ctx context.Context) error {
 		seq = events[i].Seq
 		err = v.eachEntry(events[i].Event, func(ref Ref, p op.Private) error {
 			if p.Erased {
-				return v.erase(c, ref, p.Seq)
+				return v.applyErase(c, ref, p.Seq)
 			}
-			return v.keep(c, ref, p)
+			return v.applyWrite(c, ref, p)
 		})
 	}
 	if err != nil {
@@ -111,12 +111,12 @@ func (v *Vault) followNext(ctx context.Context) error {
 		return err
 	}
 	v.followed.Store(seq)
-	v.announce()
+	v.notifyWaiters()
 	return nil
 }
 
-// keep notes a version that this member may read, with its content if the op came through this node.
-func (v *Vault) keep(c *change, ref Ref, p op.Private) error {
+// applyWrite notes a version that this member may read, with its content if the op came through this node.
+func (v *Vault) applyWrite(c *change, ref Ref, p op.Private) error {
 	if p.Erased || !slices.Contains(p.Readers, v.opt.Member) {
 		return nil
 	}
@@ -127,12 +127,12 @@ func (v *Vault) keep(c *change, ref Ref, p op.Private) error {
 	next := &Item{Ref: ref, Seq: p.Seq, Size: p.Size, Readers: p.Readers}
 	if old != nil { // The writer has given the same content to more readers, or the event is being followed again.
 		next.Seq, next.Readers = max(old.Seq, p.Seq), slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Readers, p.Readers))))
-		if old.Held() {
+		if old.HasContent() {
 			next.Size, next.Salt, next.Content = old.Size, old.Salt, old.Content
 		}
 	}
 	err = v.scan(tableStaged, ref.append(nil), func(key []byte, staged *Item) error {
-		if !next.Held() {
+		if !next.HasContent() {
 			next.Size, next.Salt, next.Content = staged.Size, staged.Salt, staged.Content
 			c.writes = append(c.writes, func(batch *store.Batch) { batch.Delete(key) })
 		}
@@ -142,15 +142,15 @@ func (v *Vault) keep(c *change, ref Ref, p op.Private) error {
 	return err
 }
 
-// erase deletes the versions of a writing that are older than a seq.
-func (v *Vault) erase(c *change, writing Ref, seq uint64) error {
-	if c.writings[writing.Writing()] {
+// applyErase deletes the versions in a series that are older than a seq.
+func (v *Vault) applyErase(c *change, series Ref, seq uint64) error {
+	if c.series[series.Series()] {
 		if err := c.commit(); err != nil { // The scan sees only the store.
 			return err
 		}
 	}
 	found := false
-	err := v.scan(tableItems, writing.appendWriting(nil), func(_ []byte, it *Item) error {
+	err := v.scan(tableItems, series.appendSeries(nil), func(_ []byte, it *Item) error {
 		if it.Seq < seq {
 			c.replace(it, nil)
 			found = true
@@ -162,11 +162,11 @@ func (v *Vault) erase(c *change, writing Ref, seq uint64) error {
 	}
 	c.writes = append(c.writes, func(batch *store.Batch) {
 		for _, table := range []byte{tableItems, tableStaged} {
-			start := writing.appendWriting(v.table(table))
+			start := series.appendSeries(v.table(table))
 			batch.MarkForPurge(start, store.PrefixEnd(start))
 		}
 	})
-	v.purgeDue, v.collectDue = true, v.collectDue || writing.Kind == File
+	v.purgeDue, v.collectDue = true, v.collectDue || series.Kind == File
 	signal(v.cleanDue)
 	return err
 }
@@ -180,9 +180,9 @@ func (v *Vault) catchUpWithState(ctx context.Context, c *change) error {
 		return c.commit()
 	}
 	err := v.scan(tableItems, nil, func(_ []byte, it *Item) error {
-		erasedAt, err := v.opt.Ledger.ErasedAt(it.Writing())
+		erasedAt, err := v.opt.Ledger.ErasedAt(it.Series())
 		if err == nil && it.Seq < erasedAt {
-			err = v.erase(c, it.Ref, erasedAt)
+			err = v.applyErase(c, it.Ref, erasedAt)
 		}
 		if err != nil {
 			return err
@@ -193,7 +193,7 @@ func (v *Vault) catchUpWithState(ctx context.Context, c *change) error {
 		var list query.List
 		list, err = v.opt.Ledger.Assets(query.Filter{}, page)
 		for i := 0; i < len(list.Items) && err == nil; i++ {
-			err = v.eachEntry(list.Items[i].State, func(ref Ref, p op.Private) error { return v.keep(c, ref, p) })
+			err = v.eachEntry(list.Items[i].State, func(ref Ref, p op.Private) error { return v.applyWrite(c, ref, p) })
 		}
 		if err == nil {
 			err = commitSome()

@@ -22,7 +22,7 @@ func newVault(t testing.TB, member string) *Vault {
 	s := assert.Must(store.Open("broker", store.Options{FS: vfs.NewMem()}))
 	t.Cleanup(func() { assert.NoError(t, s.Close()) })
 	v := assert.Must(Open(Options{Dir: t.TempDir(), Store: s, Member: member, Limit: 1 << 20, Log: slog.New(slog.DiscardHandler)}))
-	v.onHeld = func(*store.Batch, *Item) {}
+	v.onContent = func(*store.Batch, *Item) {}
 	v.followed.Store(1)
 	return v
 }
@@ -30,7 +30,7 @@ func newVault(t testing.TB, member string) *Vault {
 // commit has the vault follow an event that writes an item for m1 and m2, and returns its row.
 func (v *Vault) commit(t testing.TB, ref Ref, size int64) *Item {
 	c := v.newChange()
-	assert.NoError(t, v.keep(c, ref, op.Private{Seq: 1, Size: size, Readers: []string{"m1", "m2"}}))
+	assert.NoError(t, v.applyWrite(c, ref, op.Private{Seq: 1, Size: size, Readers: []string{"m1", "m2"}}))
 	assert.NoError(t, c.commit())
 	return assert.Must(v.item(ref))
 }
@@ -69,7 +69,7 @@ func TestAPeerGetsOnlyWhatItsMemberMayRead(t *testing.T) {
 	copied := value.Ref
 	copied.Writer = "m3"
 	c := writer.newChange()
-	assert.NoError(t, writer.keep(c, copied, op.Private{Seq: 1, Readers: []string{"m1", "m3"}}))
+	assert.NoError(t, writer.applyWrite(c, copied, op.Private{Seq: 1, Readers: []string{"m1", "m3"}}))
 	assert.NoError(t, c.commit())
 	assert.Equal(t, stranger.fetchValues(t.Context(), "n1", []*Item{{Ref: copied}}), errNotHeld)
 }
@@ -100,7 +100,7 @@ func TestWhatIsErasedWhileItIsFetchedIsNotKept(t *testing.T) {
 	reader := newVault(t, "m2")
 	reader.link(writer, "m2", func([]byte) {
 		c := reader.newChange()
-		assert.NoError(t, errors.Join(reader.erase(c, value.Ref, 2), c.commit()))
+		assert.NoError(t, errors.Join(reader.applyErase(c, value.Ref, 2), c.commit()))
 	})
 	assert.NoError(t, reader.fetchValues(t.Context(), "n1", []*Item{reader.commit(t, value.Ref, 0)}))
 	assert.Equal(t, assert.Must(reader.item(value.Ref)), nil)

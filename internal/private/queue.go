@@ -1,7 +1,8 @@
 package private
 
-// This file decides when to fetch. Each writer has a queue for values and one for files, so a member that names content
-// and withholds it delays only its own. New wants go first, and those that failed are tried again in rounds.
+// This file decides when to fetch. A want is an item whose content this node lacks. Each writer has a queue of wants for
+// values and one for files, so a member that names content and withholds it delays only its own. New wants go first, and
+// those that failed are tried again in rounds.
 
 import (
 	"bytes"
@@ -20,8 +21,10 @@ const (
 	// The pause between two rounds doubles from the first of these to the second.
 	minRetryPause = 100 * time.Millisecond
 	maxRetryPause = 4 * time.Second
-	// A round takes at most one part in this many of the time, however many wants cannot be met.
-	retryShare = 5
+	// After a slow round the pause is retryShare times as long as that took, up to maxSlowRoundPause. So wants that
+	// cannot be met take little of the time, however many there are.
+	retryShare        = 5
+	maxSlowRoundPause = time.Minute
 )
 
 type queueID struct {
@@ -42,7 +45,7 @@ func (v *Vault) queueOf(id queueID) *queue {
 	defer v.mu.Unlock()
 	if v.queues[id] == nil {
 		v.queues[id] = &queue{queueID: id, wake: make(chan struct{}, 1)}
-		signal(v.wakeUp)
+		signal(v.queueAdded)
 	}
 	return v.queues[id]
 }
@@ -70,7 +73,7 @@ func (v *Vault) nextWants(q *queue, after position) (items []*Item, last positio
 		last = bytes.Clone(key[len(prefix):])
 		ref, _ := parseRef(last[min(8, len(last)):]) // A damaged key names no item.
 		it, err := v.item(ref)
-		if it != nil && !it.Held() {
+		if it != nil && !it.HasContent() {
 			items = append(items, it)
 		}
 		size += len(last)
@@ -102,7 +105,7 @@ func (v *Vault) fetchAll(ctx context.Context, q *queue) {
 		if last != nil {
 			fresh = last
 			q.tried.Store(row.Number(last))
-			v.announce()
+			v.notifyWaiters()
 		}
 		if late := q.late.Swap(false); late || !complete {
 			round.schedule()
@@ -116,7 +119,7 @@ func (v *Vault) fetchAll(ctx context.Context, q *queue) {
 		began := time.Now()
 		round.at, complete = v.fetchNext(ctx, q, round.at)
 		round.advance(complete, time.Since(began))
-		v.announce()
+		v.notifyWaiters()
 	}
 }
 
@@ -142,7 +145,7 @@ func (r *retryRound) advance(complete bool, took time.Duration) {
 	switch {
 	case r.at != nil:
 	case r.again:
-		*r = retryRound{due: time.Now().Add(max(r.pause, min(retryShare*r.took, time.Minute))), pause: min(2*r.pause, maxRetryPause)}
+		*r = retryRound{due: time.Now().Add(max(r.pause, min(retryShare*r.took, maxSlowRoundPause))), pause: min(2*r.pause, maxRetryPause)}
 	default:
 		*r = retryRound{pause: minRetryPause}
 	}

@@ -19,7 +19,7 @@ func (v *Vault) Conflicts(ctx context.Context, ticket ledger.Ticket, event []byt
 		return false, nil
 	}
 	err = v.eachEntry(event, func(first Ref, p op.Private) error {
-		return v.scan(tableStaged, first.appendWriting(nil), func(key []byte, staged *Item) (err error) {
+		return v.scan(tableStaged, first.appendSeries(nil), func(key []byte, staged *Item) (err error) {
 			if !conflicts && staged.Digest != first.Digest && ledger.ParseTicket(key[len(key)-ticketSize:]) == ticket {
 				conflicts, err = v.differs(ctx, staged, first, p.Seq)
 			}
@@ -30,19 +30,19 @@ func (v *Vault) Conflicts(ctx context.Context, ticket ledger.Ticket, event []byt
 }
 
 func (v *Vault) differs(ctx context.Context, staged *Item, first Ref, seq uint64) (bool, error) {
-	held, err := v.Lookup(ctx, first, seq)
-	if err != nil || !held.Held() {
+	original, err := v.Lookup(ctx, first, seq)
+	if err != nil || !original.HasContent() {
 		return false, err
 	}
 	if first.Kind == Value {
-		return !bytes.Equal(held.Content, staged.Content), nil
+		return !bytes.Equal(original.Content, staged.Content), nil
 	}
 	file, err := v.Open(staged)
 	if err != nil {
 		return false, err
 	}
 	defer file.Close()
-	digest := op.NewFileDigest(held.Salt)
+	digest := op.NewFileDigest(original.Salt)
 	_, err = io.Copy(digest, file)
 	return err == nil && op.Hash(digest.Sum(nil)) != first.Digest, err
 }

@@ -58,16 +58,16 @@ func RefOf(kind Kind, asset, name string, p op.Private) Ref {
 	return Ref{Kind: kind, Asset: asset, Name: name, Writer: p.Writer, Digest: p.Digest}
 }
 
-// Writing names all the versions that the writer has written under the name.
-func (r Ref) Writing() row.Writing {
-	w := row.Writing{Asset: r.Asset, Field: op.PrivateField, Name: r.Name, Writer: r.Writer}
+// Series names all the versions that the writer has written under the name.
+func (r Ref) Series() row.PrivateSeries {
+	w := row.PrivateSeries{Asset: r.Asset, Field: op.PrivateField, Name: r.Name, Writer: r.Writer}
 	if r.Kind == File {
 		w.Field = op.FilesField
 	}
 	return w
 }
 
-func (r Ref) appendWriting(b []byte) []byte {
+func (r Ref) appendSeries(b []byte) []byte {
 	b = append(b, byte(r.Kind))
 	for _, part := range [...]string{r.Asset, r.Name, r.Writer} {
 		b = append(append(b, part...), 0)
@@ -75,7 +75,7 @@ func (r Ref) appendWriting(b []byte) []byte {
 	return b
 }
 
-func (r Ref) append(b []byte) []byte { return append(r.appendWriting(b), r.Digest[:]...) }
+func (r Ref) append(b []byte) []byte { return append(r.appendSeries(b), r.Digest[:]...) }
 
 func parseRef(b []byte) (r Ref, ok bool) {
 	if len(b) == 0 {
@@ -99,8 +99,8 @@ type Item struct {
 	Content []byte // a value's JSON, or a file's name in the vault; nil while the node lacks it
 }
 
-// Held reports whether the node has the content.
-func (it *Item) Held() bool { return it != nil && it.Content != nil }
+// HasContent reports whether the node has the content.
+func (it *Item) HasContent() bool { return it != nil && it.Content != nil }
 
 // cost is what the item counts against its writer's limit once it is held.
 func (it *Item) cost() int64 {
@@ -116,7 +116,7 @@ func (it *Item) encode() []byte {
 	for _, reader := range it.Readers {
 		b = record.AppendBytes(b, reader)
 	}
-	if !it.Held() {
+	if !it.HasContent() {
 		return b
 	}
 	return append(append(b, it.Salt[:]...), it.Content...)

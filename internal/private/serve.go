@@ -74,7 +74,7 @@ func (v *Vault) Serve(ctx context.Context, member string, request []byte) ([]byt
 			return nil, errNotHeld
 		case it != nil && !slices.Contains(it.Readers, member):
 			response = append(response, byte(answerForbidden))
-		case !it.Held():
+		case !it.HasContent():
 			response = append(response, byte(answerNotHeld))
 		case kind == File:
 			return v.readChunk(it, in.Uvarint()), nil

@@ -47,8 +47,8 @@ type Vault struct {
 	dir    string
 
 	// Run sets these.
-	peers  Peers
-	onHeld func(*store.Batch, *Item)
+	peers     Peers
+	onContent func(*store.Batch, *Item)
 
 	followed atomic.Uint64 // the seq up to which the rows reflect the ledger
 	missing  atomic.Int64
@@ -58,18 +58,18 @@ type Vault struct {
 
 	// writing is held from reading an item until its change is on disk. It is taken before the store's lock.
 	writing    sync.Mutex
-	saved      uint64        // the followed that is on disk
+	saved      uint64        // the value of followed that is on disk
 	newestWant uint64        // no want on disk has a later seq
-	unsettled  ledger.Ticket // as it was at the last turn of clean
+	unsettled  ledger.Ticket // Ledger.Unsettled at the last pass of clean
 	purgeDue   bool
 	collectDue bool
 
-	mu       sync.Mutex       // guards what follows, and is held for no I/O
-	usage    map[string]int64 // by writer
-	open     map[string]bool  // the files that are being written, or that no row names yet
-	released bool             // a file has ceased to be open, or has been discarded
-	queues   map[queueID]*queue
-	wakeUp   chan struct{} // tells Run that there is a new queue
+	mu           sync.Mutex       // guards what follows, and is held for no I/O
+	usage        map[string]int64 // by writer
+	open         map[string]bool  // the files that are being written, or that no row names yet
+	filesChanged bool             // a file has ceased to be open, or has been discarded
+	queues       map[queueID]*queue
+	queueAdded   chan struct{} // tells Run that there is a new queue
 }
 
 // Open reads where the vault stands.
@@ -78,7 +78,7 @@ func Open(opt Options) (*Vault, error) {
 	v := &Vault{
 		opt: opt, prefix: store.Private.Key(string(scope[:8])), dir: filepath.Join(opt.Dir, Dir, dirName(scope[:8])),
 		usage: map[string]int64{}, open: map[string]bool{}, queues: map[queueID]*queue{},
-		cleanDue: make(chan struct{}, 1), wakeUp: make(chan struct{}, 1), purgeDue: true, collectDue: true,
+		cleanDue: make(chan struct{}, 1), queueAdded: make(chan struct{}, 1), purgeDue: true, collectDue: true,
 	}
 	v.changed.Store(new(make(chan struct{})))
 	cursor, _, err := opt.Store.Get(v.table(tableCursor))
@@ -97,10 +97,10 @@ func Open(opt Options) (*Vault, error) {
 	return v, v.loadQueues()
 }
 
-// Run follows the ledger, fetches and cleans up until ctx ends. onHeld is called under the store's lock for each value
+// Run follows the ledger, fetches and cleans up until ctx ends. onContent is called under the store's lock for each value
 // that the node comes to hold.
-func (v *Vault) Run(ctx context.Context, peers Peers, onHeld func(*store.Batch, *Item)) {
-	v.peers, v.onHeld = peers, onHeld
+func (v *Vault) Run(ctx context.Context, peers Peers, onContent func(*store.Batch, *Item)) {
+	v.peers, v.onContent = peers, onContent
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { v.follow(ctx) })
@@ -117,7 +117,7 @@ func (v *Vault) Run(ctx context.Context, peers Peers, onHeld func(*store.Batch, 
 		select {
 		case <-ctx.Done():
 			return
-		case <-v.wakeUp:
+		case <-v.queueAdded:
 		}
 	}
 }
@@ -144,7 +144,7 @@ func (v *Vault) await(ctx context.Context, ref Ref, seq uint64, enough func() bo
 		followed := v.followed.Load() >= seq
 		done := followed && enough()
 		it, err := v.item(ref)
-		if err != nil || it.Held() || done || followed && it == nil {
+		if err != nil || it.HasContent() || done || followed && it == nil {
 			return it, err
 		}
 		select {
@@ -155,7 +155,7 @@ func (v *Vault) await(ctx context.Context, ref Ref, seq uint64, enough func() bo
 	}
 }
 
-func (v *Vault) announce() { close(*v.changed.Swap(new(make(chan struct{})))) }
+func (v *Vault) notifyWaiters() { close(*v.changed.Swap(new(make(chan struct{})))) }
 
 func signal(c chan struct{}) {
 	select {

@@ -211,20 +211,20 @@ func (t *Table) write(batch *store.Batch, e Entry) {
 // put adds an entry to the memory, or replaces the one with its alias.
 func (t *Table) put(e Entry) {
 	if old, found := t.byAlias[e.Alias]; found {
-		t.toggle(old)
+		t.toggleInSum(old)
 		if t.byUser[old.User] == e.Alias {
 			delete(t.byUser, old.User)
 		}
 	}
 	t.byAlias[e.Alias] = e
-	t.toggle(e)
-	rival, found := t.byAlias[t.byUser[e.User]]
-	if e.User != "" && (!found || cmp.Or(cmp.Compare(e.Made, rival.Made), strings.Compare(e.Alias, rival.Alias)) < 0) {
+	t.toggleInSum(e)
+	current, found := t.byAlias[t.byUser[e.User]]
+	if e.User != "" && (!found || cmp.Or(cmp.Compare(e.Made, current.Made), strings.Compare(e.Alias, current.Alias)) < 0) {
 		t.byUser[e.User] = e.Alias
 	}
 }
 
-func (t *Table) toggle(e Entry) {
+func (t *Table) toggleInSum(e Entry) {
 	sum := canon.Digest("", []byte(e.Alias), []byte(e.User), binary.AppendVarint(nil, e.Made))
 	subtle.XORBytes(t.sum[:], t.sum[:], sum[:])
 }

@@ -129,7 +129,7 @@ func (t *Table) merge(encoded []byte) (equal bool, entries int, err error) {
 			old, found := t.byAlias[e.Alias]
 			if found {
 				e.Made = min(e.Made, old.Made)
-				e.User = min(e.User, old.User)
+				e.User = min(e.User, old.User) // A forgotten user is "", which sorts first.
 			}
 			if e != old {
 				t.write(batch, e)

@@ -1,6 +1,7 @@
 // Package forget erases a person from all the nodes of a member.
 //
-// Each part that keeps something about users registers an Eraser. An order runs them twice on each node. The first round
+// Each part that keeps something about users registers an Eraser. An order, which is the request to erase
+// one user, runs them twice on each node. The first round
 // ends the user's sessions and logins. The second catches what the first set in motion, such as the deletions that come
 // from siblings and the audit records of all this, and then purges the stores.
 //
@@ -27,7 +28,7 @@ import (
 const Service = "forget"
 
 const (
-	// settleTime lies between the rounds. A node frees its outboxes of what has been acknowledged once a second.
+	// settleTime is the pause between the two rounds. A node frees its outboxes of what has been acknowledged once a second.
 	settleTime    = 1500 * time.Millisecond
 	retryInterval = 2 * time.Second
 	// A sibling is asked again while it is still at work, for this long in all.
@@ -99,9 +100,9 @@ type Options struct {
 
 // Forgetter gives and carries out orders. Its methods are safe for concurrent use.
 type Forgetter struct {
-	opt    Options
-	rounds chan *round // to Run
-	giving sync.Mutex  // held while an order is given
+	opt       Options
+	rounds    chan *round // to Run
+	executing sync.Mutex  // held while an order is executed
 
 	mu     sync.Mutex
 	served map[string]*round // by the id of a sibling's request, until its answer has been fetched
@@ -137,18 +138,18 @@ func (f *Forgetter) Run(ctx context.Context) {
 // Forget erases a user from this node and its siblings, and returns when the bytes have left the disks of those that
 // answer. The others get the order when they are back.
 func (f *Forgetter) Forget(ctx context.Context, user string) (*Report, error) {
-	f.giving.Lock()
-	defer f.giving.Unlock()
+	f.executing.Lock()
+	defer f.executing.Unlock()
 	key, o := store.Forgetting.Key(rand.Text()), order{User: user, Nodes: append([]string{f.opt.Node}, f.opt.Siblings.Siblings()...)}
 	if err := f.save(key, o); err != nil {
 		return nil, err
 	}
-	return f.give(ctx, key, o)
+	return f.execute(ctx, key, o)
 }
 
 func (f *Forgetter) resume(ctx context.Context) error {
-	f.giving.Lock()
-	defer f.giving.Unlock()
+	f.executing.Lock()
+	defer f.executing.Unlock()
 	orders := map[string]order{}
 	err := f.opt.Store.ScanPrefix(store.Forgetting.Key(), func(key, value []byte) (bool, error) {
 		var o order
@@ -157,7 +158,7 @@ func (f *Forgetter) resume(ctx context.Context) error {
 		return true, err
 	})
 	for key, o := range orders {
-		_, failure := f.give(ctx, []byte(key), o)
+		_, failure := f.execute(ctx, []byte(key), o)
 		err = errors.Join(err, failure)
 	}
 	return err
@@ -171,10 +172,10 @@ func (f *Forgetter) save(key []byte, o order) error {
 	return f.opt.Store.UpdateSync(context.Background(), func(batch *store.Batch) { batch.Set(key, value) })
 }
 
-// give runs both rounds on the nodes of an order, and then stores what is left of it.
-func (f *Forgetter) give(ctx context.Context, key []byte, o order) (*Report, error) {
-	members := append(f.opt.Siblings.Siblings(), f.opt.Node)
-	nodes := slices.DeleteFunc(slices.Clone(o.Nodes), func(node string) bool { return !slices.Contains(members, node) })
+// execute runs both rounds on the nodes of an order, and then stores what is left of it.
+func (f *Forgetter) execute(ctx context.Context, key []byte, o order) (*Report, error) {
+	listed := append(f.opt.Siblings.Siblings(), f.opt.Node)
+	nodes := slices.DeleteFunc(slices.Clone(o.Nodes), func(node string) bool { return !slices.Contains(listed, node) })
 	results, failures := make([]Result, len(nodes)), make([]error, len(nodes))
 	f.runOnAll(ctx, nodes, request{User: o.User}, results, failures)
 	if slices.Contains(failures, nil) {
@@ -240,7 +241,7 @@ func reportOf(nodes []string, results []Result, failures []error) (report *Repor
 		Gap{What: "backups", Detail: "backups and audit exports from before now still hold the user: delete them, and forget again after a restore"},
 		Gap{What: "ledger", Detail: "events that name the user itself stay on every member's nodes: those that the first release wrote, " +
 			"those from before it was in ledger.aliases, and any whose data holds the name"},
-		Gap{What: "messages", Detail: "messages that the user sent stay with whoever has them or is owed them, as do topics and payloads that name it"},
+		Gap{What: "messages", Detail: "messages that the user sent stay with whoever has received them or has them queued, as do topics and payloads that name it"},
 		Gap{What: "logs", Detail: "the nodes' logs may name the user, and are kept by whatever collects them"},
 	)
 	return report, left

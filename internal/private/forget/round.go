@@ -72,7 +72,7 @@ func (f *Forgetter) begin(r request) (*round, error) {
 
 func (f *Forgetter) runOn(ctx context.Context, node string, r request) (Result, error) {
 	if node != f.opt.Node {
-		return f.ask(ctx, node, r)
+		return f.runOnSibling(ctx, node, r)
 	}
 	own, err := f.begin(r)
 	if err != nil {
@@ -86,7 +86,7 @@ func (f *Forgetter) runOn(ctx context.Context, node string, r request) (Result, 
 	}
 }
 
-func (f *Forgetter) ask(ctx context.Context, node string, r request) (Result, error) {
+func (f *Forgetter) runOnSibling(ctx context.Context, node string, r request) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, siblingTimeout)
 	defer cancel()
 	r.ID = rand.Text()
@@ -131,8 +131,8 @@ func (f *Forgetter) Serve(ctx context.Context, encoded []byte) ([]byte, error) {
 	return json.Marshal(response{Done: true, Result: served.result})
 }
 
-// roundFor returns the round that a request began, and otherwise begins one. It drops the finished ones, whose sibling
-// is waiting in Serve, or else makes this node run the round again.
+// roundFor returns the round that a request began, and otherwise begins one. It drops the finished rounds. A sibling
+// either waits for such a round in Serve already, or asks again and so has it run again.
 func (f *Forgetter) roundFor(r request) (*round, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
