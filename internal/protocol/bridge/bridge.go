@@ -89,7 +89,7 @@ type bridge struct {
 	connector  *outbound.Connector
 	in, out    routes
 	remotes    []*remote
-	suspects   suspects
+	poison     poisonDetector
 	echoes     echoFilter
 	hasRun     bool   // a connection has been up
 	lastBroker string // the remoteSession.brokerID of the last connection
@@ -106,11 +106,11 @@ func (b *bridge) run(ctx context.Context) {
 			}
 		}
 		c, started := newConnection(b, session), time.Now()
-		better, err := b.serve(ctx, c)
+		firstURL, err := b.serve(ctx, c)
 		if first = 0; b.RoundRobin {
 			first = session.index
 		}
-		if session = better; session != nil || errors.Is(err, errUpgrade) || ctx.Err() != nil {
+		if session = firstURL; session != nil || errors.Is(err, errUpgrade) || ctx.Err() != nil {
 			continue
 		}
 		if b.RoundRobin {
@@ -120,7 +120,7 @@ func (b *bridge) run(ctx context.Context) {
 			b.Backoff.Reset()
 		}
 		b.connector.SetState(addressOf(c.url), false, describeEnd(err))
-		if c.struck { // The next connection tests a message, while the network is known to work.
+		if c.blamed { // The next connection tests a message, while the network is known to work.
 			b.pause(ctx, b.Backoff.Min/2)
 		} else {
 			b.pause(ctx, b.Backoff.Next())
@@ -153,13 +153,13 @@ func (b *bridge) connectAny(ctx context.Context, first int) *remoteSession {
 }
 
 // serve runs a connection to its end. If that came about because the first URL works again, it returns a session there.
-func (b *bridge) serve(ctx context.Context, c *connection) (better *remoteSession, err error) {
+func (b *bridge) serve(ctx context.Context, c *connection) (firstURL *remoteSession, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var failback sync.WaitGroup
 	if c.index > 0 && !b.RoundRobin {
 		failback.Go(func() {
-			for better == nil && outbound.Sleep(ctx, failbackFactor*b.Backoff.Min) {
-				better, _ = b.connect(ctx, 0) // While it fails, the bridge works as it is.
+			for firstURL == nil && outbound.Sleep(ctx, failbackFactor*b.Backoff.Min) {
+				firstURL, _ = b.connect(ctx, 0) // While it fails, the bridge works as it is.
 			}
 			cancel()
 		})
@@ -170,7 +170,7 @@ func (b *bridge) serve(ctx context.Context, c *connection) (better *remoteSessio
 	if c.up {
 		b.publishState(false)
 	}
-	return better, err
+	return firstURL, err
 }
 
 // publishState tells this node's clients whether the bridge is up.
@@ -191,8 +191,8 @@ func (b *bridge) publishState(up bool) {
 	}
 }
 
-// limitOf returns the lowest of some limits, where 0 is none.
-func limitOf(highest int, limits ...int) int {
+// lowestLimit returns the lowest of some limits, where 0 is none.
+func lowestLimit(highest int, limits ...int) int {
 	for _, limit := range limits {
 		highest = min(highest, cmp.Or(limit, highest))
 	}

@@ -31,7 +31,7 @@ func TestTopicsAreRenamedByTheFirstRuleThatFits(t *testing.T) {
 }
 
 func TestAMessageNeverCrossesToWhereItHasBeen(t *testing.T) {
-	a, b, c := place{"a", "t"}, place{"b", "t"}, place{"c", "t"}
+	a, b, c := brokerTopic{"a", "t"}, brokerTopic{"b", "t"}, brokerTopic{"c", "t"}
 	props, _ := cross(nil, a, b)
 	props, loops := cross(props, b, c)
 	assert.Equal(t, loops, false)
@@ -40,7 +40,7 @@ func TestAMessageNeverCrossesToWhereItHasBeen(t *testing.T) {
 
 	hops := 0
 	for props, loops = nil, false; !loops; hops++ {
-		props, loops = cross(props, place{"a", fmt.Sprint(hops)}, place{"a", fmt.Sprint(hops + 1)})
+		props, loops = cross(props, brokerTopic{"a", fmt.Sprint(hops)}, brokerTopic{"a", fmt.Sprint(hops + 1)})
 	}
 	assert.Equal(t, hops, maxHops+1)
 }
@@ -54,18 +54,18 @@ func TestEachEchoIsConsumedOnce(t *testing.T) {
 }
 
 func TestOnlyAMessageThatKeepsFailingAloneIsGivenUp(t *testing.T) {
-	var s suspects
+	var s poisonDetector
 	first, second := flight{message: mqtt.MessageID{N: 1}, qos: 1}, flight{message: mqtt.MessageID{N: 2}, qos: 1}
 	s.connectionEnded([]flight{first, second})
 	assert.Equal(t, s.remaining, 0) // An outage does not slow the next connection.
 	first.duplicate = true
 	s.connectionEnded([]flight{first, second})
-	for range maxStrikes - 1 {
+	for range maxFailures - 1 {
 		s.connectionEnded([]flight{first})
 	}
 	assert.Equal(t, s.giveUp(first.message), false)
 	s.answered()
-	for range maxStrikes {
+	for range maxFailures {
 		assert.Equal(t, s.giveUp(second.message), false)
 		s.connectionEnded([]flight{second})
 	}
@@ -79,7 +79,7 @@ func TestOnlySeveralFailuresInARowSkipTheProbeForANode(t *testing.T) {
 	for range maxFailedProbes + 2 {
 		c := &connection{bridge: b, remoteSession: &remoteSession{remote: r, dialect: dialect{packet.V311, true}}}
 		c.startSetup()
-		assert.Equal(t, c.conclude(io.EOF), io.EOF)
+		assert.Equal(t, c.noteEnd(io.EOF), io.EOF)
 		probed = append(probed, c.setup.probing)
 	}
 	assert.DeepEqual(t, probed, []bool{true, true, true, false, true})

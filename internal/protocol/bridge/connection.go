@@ -32,14 +32,14 @@ type connection struct {
 	maxQoS        byte
 	retain        bool
 
-	remoteID string // see place
+	remoteID string // see brokerTopic
 
 	// Only the reader uses these, and the bridge after that has ended.
 	setup      setup
 	publish    packet.Publish
 	up         bool // the setup was completed
 	progressed bool // a message was acknowledged, by either side
-	struck     bool // see suspects
+	blamed     bool // its end counts against a message; see poisonDetector
 
 	mu        sync.Mutex
 	sending   bool  // the setup is complete, so that no packet identifier of it is in use
@@ -58,7 +58,7 @@ func newConnection(b *bridge, session *remoteSession) *connection {
 	c := &connection{
 		remoteSession: session, bridge: b, wake: make(chan struct{}, 1), flights: map[broker.DeliveryID]flight{},
 		keepAlive:     cmp.Or(time.Duration(ack.KeepAlive)*time.Second, b.KeepAlive),
-		maxPacketSize: limitOf(packet.MaxSize, b.MaxPacketSize, int(min(ack.MaximumPacketSize, packet.MaxSize))),
+		maxPacketSize: lowestLimit(packet.MaxSize, b.MaxPacketSize, int(min(ack.MaximumPacketSize, packet.MaxSize))),
 		maxQoS:        min(b.MaxQoS, ack.MaximumQoS), retain: b.Retain && !ack.NoRetain,
 		remoteID: cmp.Or(ack.Via, b.URLs[0].Host),
 	}
@@ -91,7 +91,7 @@ func (c *connection) run(ctx context.Context) error {
 	if c.attachment != nil {
 		c.bridge.connector.Broker.Update(func(tx *broker.Txn) { c.attachment.Detach(tx, cause) })
 	}
-	return c.conclude(context.Cause(working))
+	return c.noteEnd(context.Cause(working))
 }
 
 func (c *connection) attach() (err error) {
@@ -99,7 +99,7 @@ func (c *connection) attach() (err error) {
 	sameSession := c.Connack.SessionPresent && (b.lastBroker == "" || b.lastBroker == c.brokerID())
 	b.lastBroker = c.brokerID()
 	b.connector.Broker.Update(func(tx *broker.Txn) {
-		c.attachment, err = b.connector.Attach(tx, (*sink)(c), limitOf(broker.MaxInflight, b.MaxInflight, int(c.Connack.ReceiveMaximum)))
+		c.attachment, err = b.connector.Attach(tx, (*sink)(c), lowestLimit(broker.MaxInflight, b.MaxInflight, int(c.Connack.ReceiveMaximum)))
 		if err == nil && !sameSession {
 			c.attachment.Session().ForgetReceived(tx) // Another session uses those packet identifiers for other messages.
 		}
@@ -107,8 +107,8 @@ func (c *connection) attach() (err error) {
 	return err
 }
 
-// conclude draws what the end of the connection says about its unanswered messages, and returns the error to report.
-func (c *connection) conclude(err error) error {
+// noteEnd counts the end of the connection against its probe or its unanswered messages, and returns the error to report.
+func (c *connection) noteEnd(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.setup.probing && c.ending == nil {
@@ -128,8 +128,8 @@ func (c *connection) conclude(err error) error {
 			unanswered = append(unanswered, f)
 		}
 	}
-	if c.struck = c.bridge.suspects.connectionEnded(unanswered); c.struck {
-		return fmt.Errorf("%s, after a message on %.200q; that is dropped if it happens %d times in a row", describeEnd(err), unanswered[0].topic, maxStrikes)
+	if c.blamed = c.bridge.poison.connectionEnded(unanswered); c.blamed {
+		return fmt.Errorf("%s, after a message on %.200q; that is dropped if it happens %d times in a row", describeEnd(err), unanswered[0].topic, maxFailures)
 	}
 	return err
 }

@@ -26,17 +26,17 @@ const (
 	maxEchoes    = 1 << 16
 )
 
-// place is a topic on a broker.
-type place struct{ brokerID, topic string }
+// brokerTopic is a topic on a broker.
+type brokerTopic struct{ brokerID, topic string }
 
-func (p place) mark() string {
+func (p brokerTopic) mark() string {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(p.brokerID + "\x00" + p.topic)) // It never fails.
 	return strconv.FormatUint(hash.Sum64(), 36)
 }
 
-// cross returns the properties that a message has after crossing, or reports that it has been at either place before.
-func cross(props mqtt.Properties, from, to place) (marked mqtt.Properties, loops bool) {
+// cross returns the properties that a message has after crossing, or reports that it has been on either topic before.
+func cross(props mqtt.Properties, from, to brokerTopic) (marked mqtt.Properties, loops bool) {
 	fromMark, toMark, hops := from.mark(), "", 0
 	for name, value := range props.Users() {
 		if string(name) != packet.ViaProperty {

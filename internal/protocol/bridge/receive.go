@@ -25,8 +25,8 @@ const (
 	pausePerFlight = 3 * time.Microsecond
 )
 
-// batch is the outcome of the packets that arrived together.
-type batch struct {
+// readResult is the outcome of the packets that arrived together.
+type readResult struct {
 	acks     []byte        // to send
 	after    broker.Result // what they must wait for
 	accepts  bool          // messages are still taken
@@ -43,7 +43,7 @@ func (c *connection) read(ctx context.Context) error {
 		}
 		c.mu.Lock()
 		c.receiving = true
-		b := batch{acks: acks[:0], accepts: c.ending == nil}
+		b := readResult{acks: acks[:0], accepts: c.ending == nil}
 		c.mu.Unlock()
 
 		local.Update(func(tx *broker.Txn) {
@@ -80,7 +80,7 @@ func (c *connection) read(ctx context.Context) error {
 	}
 }
 
-func (c *connection) handlePacket(tx *broker.Txn, p mqttclient.Packet, b *batch) error {
+func (c *connection) handlePacket(tx *broker.Txn, p mqttclient.Packet, b *readResult) error {
 	if p.Type() == packet.TypePublish {
 		return c.handlePublish(tx, p, b)
 	}
@@ -112,14 +112,14 @@ func (c *connection) handlePacket(tx *broker.Txn, p mqttclient.Packet, b *batch)
 	return nil
 }
 
-func (b *batch) acknowledge(t packet.Type, id uint16, commit uint64) {
+func (b *readResult) acknowledge(t packet.Type, id uint16, commit uint64) {
 	b.acks = packet.Ack{Type: t, ID: id}.Append(b.acks, packet.Peer{})
 	b.after.Commit = max(b.after.Commit, commit)
 }
 
 // handlePublish acknowledges a message that this node has taken or will never take. After one that it cannot take yet,
 // the connection ends, and the remote broker sends that and all later ones again.
-func (c *connection) handlePublish(tx *broker.Txn, in mqttclient.Packet, b *batch) error {
+func (c *connection) handlePublish(tx *broker.Txn, in mqttclient.Packet, b *readResult) error {
 	if !b.accepts || !c.isAttached() {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (c *connection) publishLocally(tx *broker.Txn, p *packet.Publish) broker.Re
 		}
 		return broker.Result{}
 	}
-	props, loops := cross(p.Props.Carried, place{c.remoteID, p.Topic}, place{b.NodeID, name})
+	props, loops := cross(p.Props.Carried, brokerTopic{c.remoteID, p.Topic}, brokerTopic{b.NodeID, name})
 	if loops || c.returnsOwnMessages() && b.echoes.consume(p.Topic, p.Payload) {
 		return broker.Result{}
 	}

@@ -56,7 +56,7 @@ func (c *sink) Ready() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.sending && c.ending == nil && len(c.output.bytes) < congestedBytes &&
-		(c.bridge.suspects.remaining == 0 || len(c.flights) == 0) &&
+		(c.bridge.poison.remaining == 0 || len(c.flights) == 0) &&
 		(c.qos2 < maxQoS2Flights || c.Connack.ReceiveMaximum != 0)
 }
 
@@ -68,7 +68,7 @@ func (c *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 		b.connector.CountDrop(localName, "no outgoing filter matches it")
 		return mqtt.CauseNoSubscriber
 	}
-	props, loops := cross(m.Props, place{b.NodeID, localName}, place{c.remoteID, name})
+	props, loops := cross(m.Props, brokerTopic{b.NodeID, localName}, brokerTopic{c.remoteID, name})
 	if loops {
 		return mqtt.CauseRepeat
 	}
@@ -76,7 +76,7 @@ func (c *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := packet.Delivery{Topic: name, Payload: m.Payload, Carried: props, ID: d.ID, QoS: min(d.QoS, c.maxQoS), Retain: d.Retain && c.retain}
-	if b.suspects.noQoS2 {
+	if b.poison.noQoS2 {
 		p.QoS = min(p.QoS, 1)
 	}
 	p.Dup = d.Duplicate && p.QoS > 0
@@ -104,14 +104,14 @@ func (c *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 
 // checkDelivery says why a delivery is dropped, as a cause for the broker and in words for the status.
 func (c *sink) checkDelivery(d *broker.Delivery, size int) (cause mqtt.Cause, why string) {
-	switch suspects := &c.bridge.suspects; {
+	switch poison := &c.bridge.poison; {
 	case size > c.maxPacketSize:
 		return mqtt.CauseTooLarge, fmt.Sprintf("its %d bytes are over the remote broker's limit of %d", size, c.maxPacketSize)
-	case suspects.giveUp(d.Message.ID):
-		return mqtt.CauseRejected, fmt.Sprintf("the remote broker closed the connection or did not answer, %d times in a row", maxStrikes)
+	case poison.giveUp(d.Message.ID):
+		return mqtt.CauseRejected, fmt.Sprintf("the remote broker closed the connection or did not answer, %d times in a row", maxFailures)
 	case !d.Droppable:
 		return "", ""
-	case !c.sending || c.ending != nil || suspects.strikes > 0: // A suspect must be alone, or it could take another's blame.
+	case !c.sending || c.ending != nil || poison.failures > 0: // A suspected message must be sent alone, or it could be blamed for another.
 		return mqtt.CauseOffline, "QoS 0 is not kept while the bridge is down"
 	case len(c.output.bytes) >= overflowBytes:
 		return mqtt.CauseQueueFull, "too many QoS 0 messages wait; publish at QoS 1 to have them stored"
@@ -163,7 +163,7 @@ func (c *connection) noteAnswer(id broker.DeliveryID, finished bool) (f flight, 
 		return f, false
 	}
 	if !f.released {
-		c.bridge.suspects.answered()
+		c.bridge.poison.answered()
 	}
 	c.answered, f.released = time.Now(), true
 	if !finished {

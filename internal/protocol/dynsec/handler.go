@@ -190,15 +190,15 @@ func (c *command) describe() string {
 			parts = append(parts, fmt.Sprintf("%s %q", label, value))
 		}
 	}
-	addLink := func(l link) {
+	addReference := func(l reference) {
 		add("user", l.Username)
 		add("group", l.Groupname)
 		add("role", l.Rolename)
 	}
-	addLink(link{Rolename: c.Rolename, Groupname: c.Groupname, Username: c.Username})
-	for _, links := range []*[]link{c.Roles, c.Groups, c.Clients} {
-		for _, l := range orZero(links) {
-			addLink(l)
+	addReference(reference{Rolename: c.Rolename, Groupname: c.Groupname, Username: c.Username})
+	for _, references := range []*[]reference{c.Roles, c.Groups, c.Clients} {
+		for _, l := range orZero(references) {
+			addReference(l)
 		}
 	}
 	for _, acl := range append(c.acls(), managed.ACL{Type: c.ACLType, Topic: c.Topic, Allow: c.Allow}) {

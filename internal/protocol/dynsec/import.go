@@ -72,7 +72,7 @@ func lineOf(text string, err error) int {
 	return 1 + strings.Count(text[:min(offset, int64(len(text)))], "\n")
 }
 
-// store skips a link to an entry that the file lacks, as Mosquitto does.
+// store skips a reference to an entry that the file lacks, as Mosquitto does.
 func (f *file) store(tx *managed.Tx) error {
 	hasRole := map[string]bool{}
 	for _, r := range f.Roles {
@@ -83,8 +83,8 @@ func (f *file) store(tx *managed.Tx) error {
 		tx.PutRole(managed.Role{Name: r.Rolename, ACLs: acls, Description: managed.Description(r.description)})
 		hasRole[r.Rolename] = true
 	}
-	roleRefs := func(links []link) (refs []managed.Ref) {
-		for _, l := range links {
+	roleRefs := func(references []reference) (refs []managed.Ref) {
+		for _, l := range references {
 			if hasRole[l.Rolename] {
 				refs = append(refs, tx.RoleRef(l.Rolename, priorityOf(l.Priority)))
 			}

@@ -100,7 +100,7 @@ func listClients(d *managed.Directory, c *command) (*responseData, error) {
 }
 
 func listGroups(d *managed.Directory, c *command) (*responseData, error) {
-	groups, members := d.Groups(""), sync.OnceValue(func() map[string][]link { return membersByGroup(d) })
+	groups, members := d.Groups(""), sync.OnceValue(func() map[string][]reference { return membersByGroup(d) })
 	items := listItems(c, page(c, groups),
 		func(g *managed.Group) string { return g.Name }, func(g *managed.Group) listItem { return showGroup(d, g, members()[g.Name]) })
 	return &responseData{TotalCount: new(len(groups)), Groups: items}, nil

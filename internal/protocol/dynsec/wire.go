@@ -22,9 +22,9 @@ type command struct {
 	TextName        *string `json:"textname"`
 	TextDescription *string `json:"textdescription"`
 
-	Roles   *[]link       `json:"roles"`
-	Groups  *[]link       `json:"groups"`
-	Clients *[]link       `json:"clients"`
+	Roles   *[]reference  `json:"roles"`
+	Groups  *[]reference  `json:"groups"`
+	Clients *[]reference  `json:"clients"`
 	ACLs    *[]commandACL `json:"acls"`
 
 	Priority *int            `json:"priority"`
@@ -80,8 +80,8 @@ func (*client) isListItem()    {}
 func (*group) isListItem()     {}
 func (*role) isListItem()      {}
 
-// link names one role, group or client of another entry.
-type link struct {
+// reference names one role, group or client of another entry.
+type reference struct {
 	Rolename  string `json:"rolename,omitempty"`
 	Groupname string `json:"groupname,omitempty"`
 	Username  string `json:"username,omitempty"`
@@ -97,16 +97,16 @@ type client struct {
 	Username string `json:"username"`
 	ClientID string `json:"clientid,omitempty"`
 	description
-	Disabled bool   `json:"disabled,omitempty"`
-	Roles    []link `json:"roles"`
-	Groups   []link `json:"groups"`
+	Disabled bool        `json:"disabled,omitempty"`
+	Roles    []reference `json:"roles"`
+	Groups   []reference `json:"groups"`
 }
 
 type group struct {
 	Groupname string `json:"groupname"`
 	description
-	Clients []link `json:"clients,omitzero"`
-	Roles   []link `json:"roles,omitzero"`
+	Clients []reference `json:"clients,omitzero"`
+	Roles   []reference `json:"roles,omitzero"`
 }
 
 type role struct {
@@ -136,38 +136,38 @@ func shownPriority(ref managed.Ref) *int {
 	return &ref.Priority
 }
 
-func roleLinks(refs []managed.Ref) []link {
-	links := []link{}
+func roleReferences(refs []managed.Ref) []reference {
+	references := []reference{}
 	for _, ref := range refs {
-		links = append(links, link{Rolename: ref.Name, Priority: shownPriority(ref)})
+		references = append(references, reference{Rolename: ref.Name, Priority: shownPriority(ref)})
 	}
-	return links
+	return references
 }
 
 func showClient(directory *managed.Directory, user *managed.User) *client {
 	shown := &client{
 		Username: user.Name, ClientID: user.ClientID, description: description(user.Description), Disabled: user.Disabled,
-		Roles: roleLinks(directory.LiveRoles(user.Roles)), Groups: []link{},
+		Roles: roleReferences(directory.LiveRoles(user.Roles)), Groups: []reference{},
 	}
 	for _, ref := range directory.LiveGroups(user.Groups) {
-		shown.Groups = append(shown.Groups, link{Groupname: ref.Name, Priority: shownPriority(ref)})
+		shown.Groups = append(shown.Groups, reference{Groupname: ref.Name, Priority: shownPriority(ref)})
 	}
 	return shown
 }
 
 // membersByGroup lists the clients of each group, by name.
-func membersByGroup(directory *managed.Directory) map[string][]link {
-	members := map[string][]link{}
+func membersByGroup(directory *managed.Directory) map[string][]reference {
+	members := map[string][]reference{}
 	for _, user := range directory.Users(directory.UserNames("")) {
 		for _, ref := range directory.LiveGroups(user.Groups) {
-			members[ref.Name] = append(members[ref.Name], link{Username: user.Name})
+			members[ref.Name] = append(members[ref.Name], reference{Username: user.Name})
 		}
 	}
 	return members
 }
 
-func showGroup(directory *managed.Directory, g *managed.Group, members []link) *group {
-	return &group{g.Name, description(g.Description), append([]link{}, members...), roleLinks(directory.LiveRoles(g.Roles))}
+func showGroup(directory *managed.Directory, g *managed.Group, members []reference) *group {
+	return &group{g.Name, description(g.Description), append([]reference{}, members...), roleReferences(directory.LiveRoles(g.Roles))}
 }
 
 // showRole lists the ACLs by type, and then in the order in which they are tried.

@@ -1,5 +1,7 @@
 package mqtt
 
+// This file keeps a connection's topic aliases.
+
 import (
 	"github.com/waybill-broker/waybill/internal/mqtt"
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"

@@ -46,7 +46,7 @@ func (t *throttledClients) stopTimer() {
 	}
 }
 
-// acknowledge sends a PUBACK or PUBREC, in order, once all that its result names has passed.
+// acknowledge sends a PUBACK or PUBREC, in order, once the result's commit is on disk and its full queues have room.
 func (c *client) acknowledge(tx *broker.Txn, ack packet.Ack, result *broker.Result) error {
 	full := result.Full
 	if c.throttledAcks == nil && len(full) == 0 {

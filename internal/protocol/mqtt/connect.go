@@ -210,7 +210,7 @@ func (c *client) startKeepAlive(tx *broker.Txn, seconds uint16) {
 			case c.closed:
 			case silence < timeout:
 				c.keepAliveTimer.Reset(timeout - silence)
-			case c.conn.HasInput(): // The delay is ours.
+			case c.conn.HasInput(): // The client has sent something that this node has yet to read.
 				c.keepAliveTimer.Reset(timeout)
 			default:
 				c.attachment.CloseSilent(tx, silence, mqtt.Refuse(reason.KeepAliveTimeout, mqtt.CauseTimeout, "nothing was heard for %s", timeout))

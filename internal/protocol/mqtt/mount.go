@@ -1,5 +1,7 @@
 package mqtt
 
+// This file applies a listener's mount_point to topics and filters.
+
 import (
 	"strings"
 

@@ -1,5 +1,7 @@
 package mqtt
 
+// This file takes a client's subscriptions, and answers them.
+
 import (
 	"strings"
 

@@ -11,6 +11,9 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
+// refusalTimeout is how long RefuseUnavailable waits to write its CONNACK.
+const refusalTimeout = time.Second
+
 // RefuseUnavailable reads a connection's CONNECT, answers that the server is unavailable, and closes the connection.
 func RefuseUnavailable(ctx context.Context, nc net.Conn, limits Limits, detail string) {
 	defer nc.Close()
@@ -20,6 +23,6 @@ func RefuseUnavailable(ctx context.Context, nc net.Conn, limits Limits, detail s
 		return
 	}
 	ack := packet.Connack{Reason: reason.ServerUnavailable, Detail: detail}
-	_ = nc.SetDeadline(time.Now().Add(time.Second)) // It fails only if the write will.
-	_, _ = nc.Write(ack.Append(nil, h.Peer()))      // The client has gone otherwise.
+	_ = nc.SetDeadline(time.Now().Add(refusalTimeout)) // It fails only if the write will.
+	_, _ = nc.Write(ack.Append(nil, h.Peer()))         // The client has gone otherwise.
 }

@@ -13,10 +13,12 @@ type Backoff struct {
 	delay    time.Duration
 }
 
-// NewBackoff takes 0 for the defaults of one second and thirty.
+const defaultMinDelay, defaultMaxDelay = time.Second, 30 * time.Second
+
+// NewBackoff takes 0 for either default.
 func NewBackoff(shortest, longest time.Duration) Backoff {
-	longest = cmp.Or(longest, max(shortest, 30*time.Second))
-	return Backoff{Min: cmp.Or(shortest, min(longest, time.Second)), Max: longest}
+	longest = cmp.Or(longest, max(shortest, defaultMaxDelay))
+	return Backoff{Min: cmp.Or(shortest, min(longest, defaultMinDelay)), Max: longest}
 }
 
 // Next returns the delay after another failure.

@@ -41,22 +41,23 @@ type sink struct {
 	connector *outbound.Connector
 	changed   chan struct{} // holds a value after a message has come or the attachment has been closed
 
-	mu       sync.Mutex
-	messages []*message
-	bytes    [2]int // of the messages at QoS 0, and of the others
-	closed   *mqtt.Refusal
+	mu          sync.Mutex
+	messages    []*message
+	qos0Bytes   int // of the messages at QoS 0
+	storedBytes int // of the others
+	closed      *mqtt.Refusal
 }
 
 func (s *sink) Ready() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.bytes[1] < windowBytes && s.bytes[0] < 2*maxQoS0Bytes // Only a replay at QoS 0 gets that far.
+	return s.storedBytes < windowBytes && s.qos0Bytes < 2*maxQoS0Bytes // Only a replay at QoS 0 gets that far.
 }
 
 func (s *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if d.Droppable && s.bytes[0] >= maxQoS0Bytes {
+	if d.Droppable && s.qos0Bytes >= maxQoS0Bytes {
 		s.connector.CountDrop(d.Message.Topic, "too many QoS 0 messages wait; publish at QoS 1 to have them stored")
 		return mqtt.CauseQueueFull
 	}
@@ -65,7 +66,7 @@ func (s *sink) Deliver(d *broker.Delivery) mqtt.Cause {
 		topic: d.Message.Topic, contentType: d.Message.Props.ContentType(), payload: bytes.Clone(d.Message.Payload),
 	}
 	s.messages = append(s.messages, m)
-	s.bytes[min(m.delivery, 1)] += m.size()
+	s.count(m, 1)
 	s.signal()
 	return ""
 }
@@ -75,6 +76,15 @@ func (s *sink) Close(why *mqtt.Refusal) {
 	defer s.mu.Unlock()
 	s.closed = why
 	s.signal()
+}
+
+// count adds a message's size to its total, or with a sign of -1 takes it off.
+func (s *sink) count(m *message, sign int) {
+	if m.delivery == 0 {
+		s.qos0Bytes += sign * m.size()
+	} else {
+		s.storedBytes += sign * m.size()
+	}
 }
 
 func (s *sink) signal() {
@@ -98,7 +108,7 @@ func (s *sink) removeFirst() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.messages[0]
-	s.bytes[min(m.delivery, 1)] -= m.size()
+	s.count(m, -1)
 	s.messages[0], s.messages = nil, s.messages[1:]
 }
 
@@ -107,5 +117,5 @@ func (s *sink) rewind() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.messages = slices.DeleteFunc(s.messages, func(m *message) bool { return m.delivery != 0 })
-	s.bytes[1], s.closed = 0, nil
+	s.storedBytes, s.closed = 0, nil
 }

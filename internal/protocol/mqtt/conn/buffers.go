@@ -1,5 +1,7 @@
 package conn
 
+// This file pools buffers, so that an idle connection needs none.
+
 import "sync"
 
 // The sizes of the pooled buffers. Most connections get one short packet at a time.

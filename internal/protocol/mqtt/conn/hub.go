@@ -1,5 +1,7 @@
 package conn
 
+// This file holds what connections share, and releases the output that waits for a commit.
+
 import (
 	"sync"
 	"sync/atomic"

@@ -1,5 +1,7 @@
 package conn
 
+// This file runs the event loops. In each round, a loop reads the sockets that are ready, and then writes their output.
+
 import (
 	"errors"
 	"net"

@@ -1,5 +1,7 @@
 package conn
 
+// This file reads and writes one socket of an event loop.
+
 import (
 	"errors"
 	"io"

@@ -1,5 +1,7 @@
 package conn
 
+// This file serves a connection with goroutines, where there is no event loop for it.
+
 import (
 	"math"
 	"net"

@@ -1,6 +1,6 @@
 package bridge
 
-// This file finds the messages that the remote broker will never take. Before MQTT 5 a broker cannot refuse a message:
+// This file finds poison messages, which the remote broker will never take. Before MQTT 5 a broker cannot refuse a message:
 // it closes the connection, or never answers. A failing network looks the same, so a message is given up only after it
 // has been alone on several connections that had worked until it was sent.
 
@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// maxStrikes is how many connections in a row a message must end.
-	maxStrikes = 5
+	// maxFailures is how many connections in a row a message must end.
+	maxFailures = 5
 	// answerTimeout is how long a broker that answers pings may leave every message unanswered.
 	answerTimeout = 30 * time.Second
 )
@@ -41,18 +41,18 @@ func isTemporary(code reason.Code) bool {
 	}, code)
 }
 
-// suspects lasts through a bridge's connections. The mutex of the present connection guards it.
-type suspects struct {
+// poisonDetector lasts through a bridge's connections. The mutex of the present connection guards it.
+type poisonDetector struct {
 	remaining int            // the next so many messages are sent one at a time
 	message   mqtt.MessageID // the last that was alone when a connection ended
-	strikes   int            // how often in a row that has happened to it
-	// noQoS2 is set once a message has struck out at QoS 2, which some cloud brokers lack. It is tried at QoS 1 next.
+	failures  int            // how often in a row that has happened to it
+	// noQoS2 is set once a message has reached maxFailures at QoS 2, which some cloud brokers lack. It is tried at QoS 1 next.
 	noQoS2, noQoS2Proved bool
 }
 
 // connectionEnded takes the messages that the broker had not answered when it closed the connection or fell silent.
-// It reports whether one of them has a new strike.
-func (s *suspects) connectionEnded(unanswered []flight) (struck bool) {
+// It reports whether that counts as a failure of one of them.
+func (s *poisonDetector) connectionEnded(unanswered []flight) (blamed bool) {
 	if s.remaining == 0 || len(unanswered) != 1 {
 		for _, f := range unanswered {
 			if f.duplicate { // These have failed twice. Once is an ordinary outage.
@@ -63,25 +63,25 @@ func (s *suspects) connectionEnded(unanswered []flight) (struck bool) {
 	}
 	f := unanswered[0]
 	if f.message != s.message {
-		s.message, s.strikes = f.message, 0
+		s.message, s.failures = f.message, 0
 	}
-	if s.strikes++; s.strikes == maxStrikes && f.qos == 2 {
-		s.strikes, s.noQoS2 = 1, true
+	if s.failures++; s.failures == maxFailures && f.qos == 2 {
+		s.failures, s.noQoS2 = 1, true
 	}
 	return true
 }
 
-// giveUp reports whether a message has struck out, and then forgets it.
-func (s *suspects) giveUp(id mqtt.MessageID) bool {
-	if s.strikes < maxStrikes || id != s.message {
+// giveUp reports whether a message has reached maxFailures, and then forgets it.
+func (s *poisonDetector) giveUp(id mqtt.MessageID) bool {
+	if s.failures < maxFailures || id != s.message {
 		return false
 	}
-	s.strikes, s.noQoS2 = 0, s.noQoS2Proved
+	s.failures, s.noQoS2 = 0, s.noQoS2Proved
 	s.remaining = max(0, s.remaining-1)
 	return true
 }
 
-// answered is for each message that the broker has answered.
-func (s *suspects) answered() {
-	s.remaining, s.strikes, s.noQoS2Proved = max(0, s.remaining-1), 0, s.noQoS2
+// answered is called for each message that the broker has answered.
+func (s *poisonDetector) answered() {
+	s.remaining, s.failures, s.noQoS2Proved = max(0, s.remaining-1), 0, s.noQoS2
 }
