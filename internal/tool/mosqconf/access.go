@@ -80,7 +80,7 @@ func (im *importer) checkRestrictions(l *listener) {
 			continue
 		}
 		if restricts {
-			im.exclude(l, d, noSuchRestriction)
+			im.exclude(l, d, noSuchSetting)
 		} else {
 			im.reportUnneeded(d, sameBehavior)
 		}

@@ -215,12 +215,12 @@ func (im *importer) convertBridgeSetting(b *bridge, out *bridgeSection, d direct
 		im.reportUnneeded(d, "there is nothing to set")
 	case "bridge_require_ocsp":
 		if !d.isFalse() {
-			im.excludeBridge(b, d, noSuchRestriction)
+			im.excludeBridge(b, d, noSuchSetting)
 		}
 	case "bridge_identity", "bridge_psk", "bridge_ciphers", "bridge_ciphers_tls1.3":
-		im.excludeBridge(b, d, noSuchRestriction)
+		im.excludeBridge(b, d, noSuchSetting)
 	default:
-		im.reportLost(d, noSuchRestriction)
+		im.reportLost(d, noSuchSetting)
 	}
 }
 

@@ -78,7 +78,7 @@ func (im *importer) applyGeneral(d directive) bool {
 		im.reportLost(d, "Waybill has pre-shared keys only for CoAP: use passwords or client certificates")
 	case "auto_id_prefix", "listener_auto_id_prefix", "http_dir", "max_topic_alias_broker",
 		"packet_max_auth", "packet_max_connect", "packet_max_simple", "packet_max_sub":
-		im.reportLost(d, "Waybill has no such setting")
+		im.reportLost(d, noSuchSetting)
 	case "max_inflight_bytes", "memory_limit", "retain_expiry_interval":
 		im.reportFixed(d, "0")
 	case "retain_available", "allow_zero_length_clientid":

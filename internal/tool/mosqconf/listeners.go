@@ -140,13 +140,13 @@ func (im *importer) convertListeners() {
 }
 
 // hasIPv6Loopback reports whether this machine can bind [::1]. Mosquitto goes on without it, and a node would not.
-var hasIPv6Loopback = func() bool {
+func hasIPv6Loopback() bool {
 	addresses, _ := net.InterfaceAddrs()
 	return slices.ContainsFunc(addresses, func(a net.Addr) bool { return a.String() == "::1/128" })
 }
 
 // addresses returns what Mosquitto binds for a listener, and the one IP version that a wildcard is limited to, if any.
-func (l *listener) addresses() (addresses []string, ipVersion string) {
+func (l *listener) addresses(ipv6Loopback bool) (addresses []string, ipVersion string) {
 	ipVersion = strings.TrimPrefix(l.settings["socket_domain"].word(), "ipv")
 	hosts := []string{strings.Trim(l.host, "[]")}
 	switch host := hosts[0]; {
@@ -154,7 +154,7 @@ func (l *listener) addresses() (addresses []string, ipVersion string) {
 		return []string{"unix:" + l.socketPath}, ""
 	case host == "localhost" && ipVersion == "":
 		hosts = []string{"127.0.0.1"}
-		if hasIPv6Loopback() {
+		if ipv6Loopback {
 			hosts = append(hosts, "::1")
 		}
 	case host == "::", host == "" && ipVersion == "6":
@@ -177,7 +177,7 @@ func (im *importer) writeListener(l *listener) {
 		section.ProxyProtocol = []string{"0.0.0.0/0", "::/0"}
 		im.advise("As in Mosquitto, a PROXY header is believed from any address. List only your proxies in proxy_protocol.")
 	}
-	addresses, ipVersion := l.addresses()
+	addresses, ipVersion := l.addresses(im.ipv6Loopback)
 	for _, address := range addresses {
 		section.Address, section.IPVersion = address, ipVersion
 		im.out.Listen[l.kind] = append(im.out.Listen[l.kind], section)

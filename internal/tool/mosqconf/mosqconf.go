@@ -21,8 +21,8 @@ const header = "# Imported from Mosquitto. 'waybill config check' shows what it 
 
 // These reasons are given for many directives.
 const (
-	sameBehavior      = "that is what Waybill does"
-	noSuchRestriction = "Waybill has no such setting"
+	sameBehavior  = "that is what Waybill does"
+	noSuchSetting = "Waybill has no such setting"
 )
 
 // Result is a config, and a report on the directives that are not in it.
@@ -92,9 +92,10 @@ type authSection struct {
 
 type importer struct {
 	Result
-	dir      string // of the main file
-	out      output
-	reported map[Note]bool
+	dir          string // of the main file
+	ipv6Loopback bool   // this machine has [::1]
+	out          output
+	reported     map[Note]bool
 
 	limits        map[string]int64
 	sessionExpiry string
@@ -113,7 +114,9 @@ type importer struct {
 }
 
 // Import reads a mosquitto.conf. It writes nothing.
-func Import(path string) (*Result, error) {
+func Import(path string) (*Result, error) { return importFile(path, hasIPv6Loopback()) }
+
+func importFile(path string, ipv6Loopback bool) (*Result, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -121,6 +124,7 @@ func Import(path string) (*Result, error) {
 	im := &importer{
 		Result:          Result{Lost: []Note{}, Unneeded: []Note{}, Advice: []string{}, Kept: []string{}},
 		dir:             filepath.Dir(absolute),
+		ipv6Loopback:    ipv6Loopback,
 		out:             output{Listen: map[config.Kind][]listenerSection{config.MQTT: {}}},
 		limits:          map[string]int64{},
 		persistence:     settings{},

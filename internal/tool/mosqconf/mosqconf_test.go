@@ -13,11 +13,14 @@ import (
 	"github.com/waybill-broker/waybill/internal/node/config"
 )
 
-// The results must not depend on the machine that runs the tests.
-func init() { hasIPv6Loopback = func() bool { return false } }
-
-// convert imports a main file, and the files of conf.d, which are given as a name and a text in turn.
+// convert imports a main file, and the files of conf.d, which are given as a name and a text in turn. It does
+// so as on a machine without IPv6, so that the results do not depend on the one that runs the tests.
 func convert(t *testing.T, main string, included ...string) (*Result, *config.Config) {
+	t.Helper()
+	return convertOn(t, false, main, included...)
+}
+
+func convertOn(t *testing.T, ipv6Loopback bool, main string, included ...string) (*Result, *config.Config) {
 	t.Helper()
 	dir := t.TempDir()
 	assert.NoError(t, os.Mkdir(filepath.Join(dir, "conf.d"), 0o700))
@@ -25,7 +28,7 @@ func convert(t *testing.T, main string, included ...string) (*Result, *config.Co
 	for file := range slices.Chunk(files, 2) {
 		assert.NoError(t, os.WriteFile(filepath.Join(dir, "conf.d", file[0]), []byte(file[1]), 0o600))
 	}
-	result, err := Import(filepath.Join(dir, "mosquitto.conf"))
+	result, err := importFile(filepath.Join(dir, "mosquitto.conf"), ipv6Loopback)
 	assert.NoError(t, err)
 	cfg, err := config.Parse(dir, config.FileName, result.YAML, nil)
 	if err != nil {

@@ -81,9 +81,9 @@ capath authorities`)
 }
 
 func TestWithoutAListenerBothLoopbackAddressesAreServed(t *testing.T) {
-	defer func(original func() bool) { hasIPv6Loopback = original }(hasIPv6Loopback)
-	hasIPv6Loopback = func() bool { return true }
-	expectImport(t, "mqtt 127.0.0.1:1883 true, mqtt [::1]:1883 true", "", "")
+	result, cfg := convertOn(t, true, "")
+	assert.Equal(t, describe(cfg), "mqtt 127.0.0.1:1883 true, mqtt [::1]:1883 true")
+	assert.Equal(t, len(result.Lost), 0)
 }
 
 func TestDynamicSecurityMustDecideAlone(t *testing.T) {

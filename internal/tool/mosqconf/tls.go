@@ -42,7 +42,7 @@ func (im *importer) checkTLS(l *listener) {
 			continue
 		}
 		if applies {
-			im.exclude(l, d, noSuchRestriction)
+			im.exclude(l, d, noSuchSetting)
 		} else {
 			im.reportUnneeded(d, "it makes no difference to this listener")
 		}

@@ -1,5 +1,7 @@
 package mosqdb
 
+// This file loads a parsed database into a broker's store.
+
 import (
 	"cmp"
 	"context"

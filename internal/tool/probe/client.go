@@ -21,14 +21,14 @@ const maxBackoff = 5 * time.Second
 
 // client is fixed once it is made, but for the fields that its trial owns.
 type client struct {
-	hello    hello
-	dialer   transport.Dialer
-	link     link.Profile
-	seed     uint64
-	stream   uint64 // tells its draws from the other client's
-	patience time.Duration
-	backoff  time.Duration
-	parted   atomic.Bool // it has said DISCONNECT, and a further CONNECT could outlast the removal of its session
+	hello   hello
+	dialer  transport.Dialer
+	link    link.Profile
+	seed    uint64
+	stream  uint64 // tells its draws from the other client's
+	timeout time.Duration
+	backoff time.Duration
+	parted  atomic.Bool // it has said DISCONNECT, and a further CONNECT could outlast the removal of its session
 
 	// Owned by the trial's goroutine.
 	conn        *connection // nil while offline
@@ -104,7 +104,7 @@ func sleep(ctx context.Context, d time.Duration) (awoke bool) {
 }
 
 func (c *client) connect(ctx context.Context, attempt uint64) (*connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	dialer, greeted := c.dialer, func() {}
 	if c.link != (link.Profile{}) {
@@ -126,7 +126,7 @@ func (c *client) connect(ctx context.Context, attempt uint64) (*connection, erro
 		conn.Close()
 	}
 	if ctx.Err() != nil {
-		return nil, fmt.Errorf("%s did not answer within %s: check the address, or raise --timeout", dialer.Target, c.patience)
+		return nil, fmt.Errorf("%s did not answer within %s: check the address, or raise --timeout", dialer.Target, c.timeout)
 	}
 	return nil, err
 }
@@ -186,7 +186,7 @@ func (c *client) send(b []byte) bool {
 		return false
 	}
 	c.wrote = time.Now()
-	_ = c.conn.SetWriteDeadline(c.wrote.Add(c.patience))
+	_ = c.conn.SetWriteDeadline(c.wrote.Add(c.timeout))
 	if _, err := c.conn.Write(b); err != nil {
 		c.conn.Close()
 		c.conn = nil
@@ -207,8 +207,8 @@ func (c *client) acknowledgement(t packet.Type, id uint16) []byte {
 }
 
 // endSession removes the client's session from the broker, by a clean connection that skips the relay.
-func (c *client) endSession(ctx context.Context, patience time.Duration) error {
-	plain := client{hello: c.hello, dialer: c.dialer, patience: patience}
+func (c *client) endSession(ctx context.Context, timeout time.Duration) error {
+	plain := client{hello: c.hello, dialer: c.dialer, timeout: timeout}
 	plain.hello.persistent = false
 	conn, err := plain.connect(ctx, 0)
 	if err != nil {

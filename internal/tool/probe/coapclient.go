@@ -17,16 +17,16 @@ import (
 
 // coapClient belongs to its trial's goroutine. Another only reads conn.
 type coapClient struct {
-	conn    net.Conn
-	meter   transport.Meter
-	carried func(number, size int) // counts a datagram of a message's exchange
-	ready   bool                   // its first request has succeeded
-	lastID  uint16
-	flights []*coapFlight
+	conn      net.Conn
+	meter     transport.Meter
+	carried   func(number, size int) // counts a datagram of a message's exchange
+	ready     bool                   // its first request has succeeded
+	lastID    uint16
+	exchanges []*coapExchange
 }
 
-// coapFlight is a confirmable request that has not been acknowledged.
-type coapFlight struct {
+// coapExchange is a confirmable request that has not been acknowledged.
+type coapExchange struct {
 	number   int
 	id       uint16
 	datagram []byte
@@ -82,14 +82,14 @@ func (c *coapClient) write(datagram []byte) { _, _ = c.conn.Write(datagram) }
 func (c *coapClient) send(number int, request *wire.Message) {
 	c.lastID++
 	request.ID, request.Token = c.lastID, tokenOf(number)
-	f := &coapFlight{number: number, id: request.ID, datagram: request.Encode(), timeout: wire.AckTimeout + rand.N(wire.AckTimeout/2)}
+	f := &coapExchange{number: number, id: request.ID, datagram: request.Encode(), timeout: wire.AckTimeout + rand.N(wire.AckTimeout/2)}
 	c.transmit(f)
 	if request.Type == wire.Confirmable {
-		c.flights = append(c.flights, f)
+		c.exchanges = append(c.exchanges, f)
 	}
 }
 
-func (c *coapClient) transmit(f *coapFlight) {
+func (c *coapClient) transmit(f *coapExchange) {
 	f.due = time.Now().Add(f.timeout << f.attempts)
 	f.attempts++
 	c.write(f.datagram)
@@ -98,21 +98,21 @@ func (c *coapClient) transmit(f *coapFlight) {
 
 // retransmit sends again what is due, and gives up on a request that has had all its attempts.
 func (c *coapClient) retransmit(now time.Time) {
-	c.flights = slices.DeleteFunc(c.flights, func(f *coapFlight) bool { return now.After(f.due) && f.attempts > wire.MaxRetransmit })
-	for _, f := range c.flights {
+	c.exchanges = slices.DeleteFunc(c.exchanges, func(f *coapExchange) bool { return now.After(f.due) && f.attempts > wire.MaxRetransmit })
+	for _, f := range c.exchanges {
 		if now.After(f.due) {
 			c.transmit(f)
 		}
 	}
 }
 
-// land ends the flight that an acknowledgement or a reset answers, and returns it or nil.
-func (c *coapClient) land(id uint16) *coapFlight {
-	i := slices.IndexFunc(c.flights, func(f *coapFlight) bool { return f.id == id })
+// finishExchange ends the exchange that an acknowledgement or a reset answers, and returns it or nil.
+func (c *coapClient) finishExchange(id uint16) *coapExchange {
+	i := slices.IndexFunc(c.exchanges, func(f *coapExchange) bool { return f.id == id })
 	if i < 0 {
 		return nil
 	}
-	f := c.flights[i]
-	c.flights = slices.Delete(c.flights, i, i+1)
+	f := c.exchanges[i]
+	c.exchanges = slices.Delete(c.exchanges, i, i+1)
 	return f
 }

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// greeting numbers a client's first request: the observer's registration, or the publisher's discovery.
-	greeting = -1
+	// firstRequest numbers a client's first request: the observer's registration, or the publisher's discovery.
+	firstRequest = -1
 	// longestExchange is from a confirmable request's first attempt until its sender gives up.
 	longestExchange = wire.AckTimeout * 3 / 2 * (2<<wire.MaxRetransmit - 1)
 )
@@ -36,11 +36,11 @@ func newCoAPTrial(o *Options, s setting, progress func()) *coapTrial {
 	t := &coapTrial{events: make(chan coapEvent, eventBacklog), notified: map[uint16]time.Time{}}
 	t.measurement = newMeasurement(o, s, t, progress)
 	if !s.check && o.Link.Drop > 0 {
-		t.patience += longestExchange
+		t.timeout += longestExchange
 	}
 	t.observer.carried = func(int, int) {}
 	t.publisher.carried = func(number, size int) {
-		if number != greeting {
+		if number != firstRequest {
 			t.tally.carried(number, size)
 		}
 	}
@@ -51,7 +51,7 @@ func newCoAPTrial(o *Options, s setting, progress func()) *coapTrial {
 func (t *coapTrial) run(interrupt context.Context) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	ctx, cancel := withLanding(interrupt, &workers)
+	ctx, cancel := withGracePeriod(interrupt, &workers)
 	defer cancel()
 	// One after the other, so that a wrong password is tried only once.
 	for stream, c := range []*coapClient{&t.observer, &t.publisher} {
@@ -61,7 +61,7 @@ func (t *coapTrial) run(interrupt context.Context) error {
 		}
 		defer c.conn.Close()
 		workers.Go(func() { c.readAll(ctx, t.events) })
-		c.send(greeting, t.request(c, greeting))
+		c.send(firstRequest, t.request(c, firstRequest))
 		if err := t.await(interrupt, func() bool { return c.ready }); err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ func (t *coapTrial) run(interrupt context.Context) error {
 }
 
 func (t *coapTrial) connect(ctx context.Context, c *coapClient, stream uint64) (startDropping func(), err error) {
-	ctx, cancel := context.WithTimeout(ctx, t.patience)
+	ctx, cancel := context.WithTimeout(ctx, t.timeout)
 	defer cancel()
 	o, profile := t.options, t.linkOf(Subscriber)
 	if c == &t.publisher {
@@ -100,7 +100,7 @@ func (t *coapTrial) request(c *coapClient, number int) *wire.Message {
 	switch {
 	case c == &t.observer:
 		m.Observe, m.Query = new(uint32(wire.Register)), []string{fmt.Sprint("qos=", s.qos)}
-	case number == greeting:
+	case number == firstRequest:
 		m.Path, m.Query = []string{".well-known", "core"}, []string{"rt=core.ps"}
 	case s.qos == 0:
 		m.Code, m.Payload, m.Type, m.NoResponse = codes.PUT, t.tally.payload(number), wire.NonConfirmable, new(uint32(wire.NoSuccess))
@@ -118,24 +118,24 @@ func (t *coapTrial) request(c *coapClient, number int) *wire.Message {
 
 // deregister ends the observation. If that is lost, the broker ends it when the observer stops answering.
 func (t *coapTrial) deregister(ctx context.Context) {
-	m := t.request(&t.observer, greeting)
+	m := t.request(&t.observer, firstRequest)
 	m.Observe = new(uint32(wire.Deregister))
-	t.observer.send(greeting, m)
-	for deadline := time.Now().Add(partingTime + t.quiet); len(t.observer.flights) > 0 && time.Now().Before(deadline); {
-		if t.step(ctx, housekeeping) != nil {
+	t.observer.send(firstRequest, m)
+	for deadline := time.Now().Add(closeTimeout + t.quiet); len(t.observer.exchanges) > 0 && time.Now().Before(deadline); {
+		if t.step(ctx, pollInterval) != nil {
 			return
 		}
 	}
 }
 
-func (t *coapTrial) hasRoom() bool      { return len(t.publisher.flights) < t.options.InFlight }
-func (t *coapTrial) idle() bool         { return len(t.publisher.flights) == 0 }
+func (t *coapTrial) hasRoom() bool      { return len(t.publisher.exchanges) < t.options.InFlight }
+func (t *coapTrial) idle() bool         { return len(t.publisher.exchanges) == 0 }
 func (t *coapTrial) publish(number int) { t.publisher.send(number, t.request(&t.publisher, number)) }
 func (t *coapTrial) reconnects() int    { return 0 }
 
 func (t *coapTrial) stuck() error {
 	if !t.observer.ready {
-		return fmt.Errorf("%s did not answer within %s: check the URL's scheme and port, or raise --timeout", t.options.Broker, t.patience)
+		return fmt.Errorf("%s did not answer within %s: check the URL's scheme and port, or raise --timeout", t.options.Broker, t.timeout)
 	}
 	return t.noProgress()
 }
@@ -146,7 +146,7 @@ func (t *coapTrial) step(ctx context.Context, wait time.Duration) error {
 	select {
 	case e := <-t.events:
 		return t.handle(e)
-	case <-time.After(min(wait, housekeeping)):
+	case <-time.After(min(wait, pollInterval)):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -162,12 +162,12 @@ func (t *coapTrial) handle(e coapEvent) error {
 	case wire.Reset:
 		return fmt.Errorf("%s rejected a request: check that it is a CoAP broker with topics under /ps", t.options.Broker)
 	case wire.Acknowledgement:
-		f := c.land(m.ID)
+		f := c.finishExchange(m.ID)
 		if f == nil {
 			return nil
 		}
 		c.carried(f.number, e.size)
-		if f.number != greeting && m.Class() <= 2 {
+		if f.number != firstRequest && m.Class() <= 2 {
 			t.tally.acknowledged(f.number, e.at)
 		}
 	default:
@@ -192,7 +192,7 @@ func (t *coapTrial) isRetransmission(id uint16, now time.Time) bool {
 func (t *coapTrial) takeResponse(c *coapClient, m *wire.Message, at time.Time) error {
 	number, ours := numberOf(m.Token)
 	switch {
-	case m.Code == codes.Empty || !ours || number < greeting || number > len(t.tally.messages):
+	case m.Code == codes.Empty || !ours || number < firstRequest || number > len(t.tally.messages):
 	case m.Code == codes.Unauthorized && m.Echo != nil: // The broker verifies our address (RFC 9175).
 		again := t.request(c, number)
 		again.Echo = m.Echo
@@ -201,7 +201,7 @@ func (t *coapTrial) takeResponse(c *coapClient, m *wire.Message, at time.Time) e
 		return fmt.Errorf("%s refused the login (%s %q): check --user and WAYBILL_PASSWORD", t.options.Broker, m.Status(), m.Payload)
 	case m.Class() != 2:
 		return fmt.Errorf("%s answered %s %q: choose a --topic that this user may read and write", t.options.Broker, m.Status(), m.Payload)
-	case number == greeting:
+	case number == firstRequest:
 		c.ready = true
 		if delivered, isOurs := t.tally.identify(m.Payload); c == &t.observer && isOurs && m.Type != wire.Acknowledgement {
 			t.tally.delivered(delivered, at)

@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	rowPatience  = 6                      // times Options.Timeout, for a link that is bad and a broker that restarts
-	quietTime    = 200 * time.Millisecond // without a delivery, before the end mark goes
-	landingTime  = 2 * time.Second        // for messages in flight after an interrupt
-	housekeeping = 100 * time.Millisecond
-	roundTrips   = 8 // of a reconnect with TLS and WebSocket, and then a QoS 2 exchange
+	rowTimeoutFactor = 6                      // times Options.Timeout, for a link that is bad and a broker that restarts
+	quietTime        = 200 * time.Millisecond // without a delivery, before the end mark goes
+	gracePeriod      = 2 * time.Second        // for messages in flight after an interrupt
+	pollInterval     = 100 * time.Millisecond
+	roundTrips       = 8 // of a reconnect with TLS and WebSocket, and then a QoS 2 exchange
 )
 
 // setting is what one row measures.
@@ -55,7 +55,7 @@ type measurement struct {
 	pair     pair
 	tally    *tally
 	progress func()
-	patience time.Duration
+	timeout  time.Duration
 	quiet    time.Duration
 
 	opening, closing transport.Reading // of the publisher's meter, around the messages
@@ -63,9 +63,9 @@ type measurement struct {
 }
 
 func newMeasurement(o *Options, s setting, clients pair, progress func()) measurement {
-	m := measurement{options: o, setting: s, pair: clients, tally: newTally(s.size), progress: progress, patience: o.Timeout, quiet: quietTime}
+	m := measurement{options: o, setting: s, pair: clients, tally: newTally(s.size), progress: progress, timeout: o.Timeout, quiet: quietTime}
 	if !s.check {
-		m.patience = rowPatience*o.Timeout + 2*roundTrips*o.Link.Slowest(s.size)
+		m.timeout = rowTimeoutFactor*o.Timeout + 2*roundTrips*o.Link.Slowest(s.size)
 		m.quiet += 2 * o.Link.Slowest(s.size)
 	}
 	return m
@@ -79,13 +79,13 @@ func (m *measurement) linkOf(side Side) link.Profile {
 	return link.Profile{}
 }
 
-// withLanding returns a context that outlasts an interrupt by landingTime.
-func withLanding(interrupt context.Context, workers *sync.WaitGroup) (context.Context, context.CancelFunc) {
+// withGracePeriod returns a context that outlasts an interrupt by gracePeriod.
+func withGracePeriod(interrupt context.Context, workers *sync.WaitGroup) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(interrupt))
 	workers.Go(func() {
 		select {
 		case <-interrupt.Done():
-			sleep(ctx, landingTime)
+			sleep(ctx, gracePeriod)
 			cancel()
 		case <-ctx.Done():
 		}
@@ -158,11 +158,11 @@ func (m *measurement) settle(ctx context.Context) error {
 // await handles events until done holds. It fails if no message makes progress for too long.
 func (m *measurement) await(ctx context.Context, done func() bool) error {
 	for start := time.Now(); !done(); {
-		// A client that is connecting has the same patience, and knows better what went wrong.
-		if min(time.Since(start), time.Since(m.tally.moved)) > m.patience+quietTime {
+		// A client that is connecting has the same timeout, and knows better what went wrong.
+		if min(time.Since(start), time.Since(m.tally.moved)) > m.timeout+quietTime {
 			return m.pair.stuck()
 		}
-		if err := m.pair.step(ctx, housekeeping); err != nil {
+		if err := m.pair.step(ctx, pollInterval); err != nil {
 			return err
 		}
 	}
@@ -171,5 +171,5 @@ func (m *measurement) await(ctx context.Context, done func() bool) error {
 
 func (m *measurement) noProgress() error {
 	return fmt.Errorf("%s acknowledged or delivered nothing for %s: check the broker, or raise --timeout",
-		m.options.Broker, m.patience.Round(time.Millisecond))
+		m.options.Broker, m.timeout.Round(time.Millisecond))
 }

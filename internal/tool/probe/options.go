@@ -45,7 +45,7 @@ type Options struct {
 	TLS            *tls.Config
 	User, Password string
 	Protocol       packet.Version
-	Timeout        time.Duration // for each answer of the broker's while it is checked; a row waits rowPatience times as long
+	Timeout        time.Duration // for each answer of the broker's while it is checked; a row waits rowTimeoutFactor times as long
 
 	Topic    string // empty picks one that nobody else uses
 	QoS      []int

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	partingTime  = 500 * time.Millisecond // for the broker to close after DISCONNECT
+	closeTimeout = 500 * time.Millisecond // for the broker to close after DISCONNECT
 	eventBacklog = 64
 )
 
@@ -43,7 +43,7 @@ func (t *trial) newClient(id string, side Side, stream uint64) *client {
 	return &client{
 		hello:  hello{version: t.setting.protocol, clientID: id, user: o.User, password: o.Password, persistent: !t.setting.check},
 		dialer: transport.Dialer{Target: o.Broker, TLS: o.TLS, Meter: new(transport.Meter)},
-		link:   t.linkOf(side), seed: o.Seed, stream: stream, patience: t.patience, backoff: o.Reconnect,
+		link:   t.linkOf(side), seed: o.Seed, stream: stream, timeout: t.timeout, backoff: o.Reconnect,
 	}
 }
 
@@ -53,7 +53,7 @@ func (t *trial) clients() []*client { return []*client{t.subscriber.client, t.pu
 func (t *trial) run(interrupt context.Context) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	ctx, cancel := withLanding(interrupt, &workers)
+	ctx, cancel := withGracePeriod(interrupt, &workers)
 	defer cancel()
 	// One after the other, so that a wrong password is tried only once.
 	workers.Go(func() { t.subscriber.stayConnected(ctx, t.events) })
@@ -86,7 +86,7 @@ func (t *trial) part(ctx context.Context) {
 			open[c] = true
 		}
 	}
-	for timeout := time.After(partingTime + t.quiet); len(open) > 0; {
+	for timeout := time.After(closeTimeout + t.quiet); len(open) > 0; {
 		select {
 		case e := <-t.events:
 			if e.err != nil {
@@ -101,13 +101,13 @@ func (t *trial) part(ctx context.Context) {
 }
 
 func (t *trial) stuck() error {
-	patience := t.patience.Round(time.Millisecond)
+	timeout := t.timeout.Round(time.Millisecond)
 	switch {
 	case t.lastErr != nil && (t.subscriber.conn == nil || t.publisher.conn == nil):
-		return fmt.Errorf("gave up after %s without a connection: %w", patience, t.lastErr)
+		return fmt.Errorf("gave up after %s without a connection: %w", timeout, t.lastErr)
 	case t.subscriber.subscribed && len(t.tally.messages) > 0 && len(t.publisher.flights) == 0 && t.setting.check:
 		return fmt.Errorf("the broker took a message on %q but did not deliver it within %s: it may deny the topic or the size in silence; "+
-			"choose a --topic that this user may read and write", t.setting.topic, patience)
+			"choose a --topic that this user may read and write", t.setting.topic, timeout)
 	}
 	return t.noProgress()
 }
@@ -120,7 +120,7 @@ func (t *trial) step(ctx context.Context, wait time.Duration) error {
 	select {
 	case e := <-t.events:
 		return t.handle(e)
-	case <-time.After(min(wait, housekeeping)):
+	case <-time.After(min(wait, pollInterval)):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

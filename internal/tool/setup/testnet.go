@@ -1,5 +1,7 @@
 package setup
 
+// This file writes the directories of a test network.
+
 import (
 	"cmp"
 	"crypto/ed25519"

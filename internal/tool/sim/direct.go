@@ -15,8 +15,8 @@ import (
 // direct is a strategy that real nodes can run. Every broker has a route.Router of its own.
 //
 // The tables of all brokers would not fit in memory together, and need not: clients stay in their areas, so what a
-// broker announces depends on its own clients alone. First each broker posts all its announcements. Then each reads
-// its mail in the order of time, and routes its own events in between.
+// broker announces depends on its own clients alone. First each broker sends all its announcements. Then each reads
+// its inbox in the order of time, and routes its own events in between.
 //
 // In the mode Auto, announcements also depend on the events that arrive on links which are in Events. Those depend on
 // the areas alone, so they are routed beforehand, and a broker is shown each only if its link is in Events by then.
@@ -25,37 +25,37 @@ type direct struct {
 	areas bool
 }
 
-// letter is an announcement, and the step that caused it.
-type letter struct {
+// announcement is a change of a broker's routes, and the step that caused it.
+type announcement struct {
 	step, from int32
 	change     route.Change
 }
 
-// post is one run of a direct strategy.
-type post struct {
+// directRun is one run of a direct strategy.
+type directRun struct {
 	*simulation
 	configs   []route.Config
-	greetings [][]route.Change // what each broker announces before it has clients
-	mail      [][][]letter     // by receiver, then by sender
-	arrivals  [][]int32        // by receiver: the steps whose events reach it in Events. Only Auto needs them.
+	snapshots [][]route.Change   // what each broker announces before it has clients
+	inbox     [][][]announcement // by receiver, then by sender
+	arrivals  [][]int32          // by receiver: the steps whose events reach it in Events. Only Auto needs them.
 }
 
-func newPost(s *simulation, d direct) *post {
-	p := &post{simulation: s, arrivals: make([][]int32, len(s.Brokers))}
+func newDirectRun(s *simulation, d direct) *directRun {
+	p := &directRun{simulation: s, arrivals: make([][]int32, len(s.Brokers))}
 	for _, b := range s.Brokers {
 		config := route.Config{Mode: d.mode}
 		if d.areas {
 			config.Area = b.Area
 		}
 		n := newNode(s.World, config, -1, 1, nil)
-		p.configs, p.greetings = append(p.configs, config), append(p.greetings, n.Snapshot(n.peers[0]))
-		p.mail = append(p.mail, make([][]letter, len(s.Brokers)))
+		p.configs, p.snapshots = append(p.configs, config), append(p.snapshots, n.Snapshot(n.peers[0]))
+		p.inbox = append(p.inbox, make([][]announcement, len(s.Brokers)))
 	}
 	return p
 }
 
 func (d direct) run(ctx context.Context, s *simulation, stage string) (*tally, error) {
-	p := newPost(s, d)
+	p := newDirectRun(s, d)
 	if d.mode == route.Auto {
 		if err := p.findArrivals(ctx, stage+": areas"); err != nil {
 			return nil, err
@@ -71,11 +71,11 @@ func (d direct) run(ctx context.Context, s *simulation, stage string) (*tally, e
 }
 
 // findArrivals routes every event to brokers that are all in Events.
-func (p *post) findArrivals(ctx context.Context, stage string) error {
-	events := newPost(p.simulation, direct{mode: route.Events, areas: true})
+func (p *directRun) findArrivals(ctx context.Context, stage string) error {
+	events := newDirectRun(p.simulation, direct{mode: route.Events, areas: true})
 	var mu sync.Mutex
 	_, err := p.eachBroker(ctx, stage, func(broker int32, _ *tally) error {
-		n, err := events.greeted(broker, nil)
+		n, err := events.newBroker(broker, nil)
 		var chosen []int32
 		for _, now := range p.stepsOf[broker] {
 			if p.Steps[now].Action != world.Publish {
@@ -93,11 +93,11 @@ func (p *post) findArrivals(ctx context.Context, stage string) error {
 	return err
 }
 
-// greeted is a broker that has heard the greetings of all others.
-func (p *post) greeted(broker int32, announce func(int32, route.Change)) (n *node, err error) {
+// newBroker returns a broker that has the snapshots of all others.
+func (p *directRun) newBroker(broker int32, announce func(int32, route.Change)) (n *node, err error) {
 	n = newNode(p.World, p.configs[broker], broker, len(p.Brokers), announce)
 	for from, peer := range n.peers {
-		for _, c := range p.greetings[from] {
+		for _, c := range p.snapshots[from] {
 			if peer != nil {
 				err = errors.Join(err, n.Apply(peer, c))
 			}
@@ -106,11 +106,11 @@ func (p *post) greeted(broker int32, announce func(int32, route.Change)) (n *nod
 	return n, err
 }
 
-func (p *post) announce(broker int32, t *tally) error {
-	now, sent := int32(-1), make([][]letter, len(p.Brokers))
-	n, err := p.greeted(broker, func(to int32, c route.Change) {
-		if now >= 0 { // Before that it is the greeting.
-			sent[to] = append(sent[to], letter{now, broker, c})
+func (p *directRun) announce(broker int32, t *tally) error {
+	now, sent := int32(-1), make([][]announcement, len(p.Brokers))
+	n, err := p.newBroker(broker, func(to int32, c route.Change) {
+		if now >= 0 { // Before that it is part of the snapshot.
+			sent[to] = append(sent[to], announcement{now, broker, c})
 		}
 	})
 	n.link()
@@ -130,18 +130,18 @@ func (p *post) announce(broker int32, t *tally) error {
 			n.Received(from, m.Topic, &m)
 		}
 	}
-	for to, letters := range sent {
-		p.mail[to][broker] = slices.Clone(letters) // without the spare capacity
-		t.countLetters(letters)
+	for to, announcements := range sent {
+		p.inbox[to][broker] = slices.Clone(announcements) // without the spare capacity
+		t.countAnnouncements(announcements)
 	}
 	return err
 }
 
-// countLetters takes what one broker sent to another. As in the paper, a subscription that replaces another is one
+// countAnnouncements takes what one broker sent to another. As in the paper, a subscription that replaces another is one
 // message; the end of a location goes with that of its last subscription.
-func (t *tally) countLetters(letters []letter) {
+func (t *tally) countAnnouncements(announcements []announcement) {
 	var set, gone int64
-	for i, l := range letters {
+	for i, l := range announcements {
 		switch kind := l.change.Kind(); {
 		case kind == route.KindInterest && l.change.Gone:
 			gone++
@@ -150,18 +150,18 @@ func (t *tally) countLetters(letters []letter) {
 		case !l.change.Gone:
 			t.locations++
 		}
-		if i == len(letters)-1 || letters[i+1].step != l.step {
+		if i == len(announcements)-1 || announcements[i+1].step != l.step {
 			t.subscriptions += max(set, gone)
 			set, gone = 0, 0
 		}
 	}
 }
 
-func (p *post) route(broker int32, t *tally) error {
-	n, err := p.greeted(broker, nil)
-	mail := slices.Concat(p.mail[broker]...)
-	p.mail[broker] = nil
-	slices.SortStableFunc(mail, func(a, b letter) int { return cmp.Compare(a.step, b.step) })
+func (p *directRun) route(broker int32, t *tally) error {
+	n, err := p.newBroker(broker, nil)
+	inbox := slices.Concat(p.inbox[broker]...)
+	p.inbox[broker] = nil
+	slices.SortStableFunc(inbox, func(a, b announcement) int { return cmp.Compare(a.step, b.step) })
 	trip := trip{delays: p.delays}
 	var chosen []int32
 	for _, now := range p.stepsOf[broker] {
@@ -169,8 +169,8 @@ func (p *post) route(broker int32, t *tally) error {
 		if step.Action != world.Publish {
 			continue
 		}
-		for ; err == nil && len(mail) > 0 && mail[0].step < now; mail = mail[1:] {
-			err = n.Apply(n.peers[mail[0].from], mail[0].change)
+		for ; err == nil && len(inbox) > 0 && inbox[0].step < now; inbox = inbox[1:] {
+			err = n.Apply(n.peers[inbox[0].from], inbox[0].change)
 		}
 		trip.start(broker)
 		chosen = n.choose(step, chosen[:0])

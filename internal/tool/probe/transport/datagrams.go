@@ -1,5 +1,7 @@
 package transport
 
+// This file opens the UDP and DTLS connections of CoAP clients.
+
 import (
 	"context"
 	"fmt"
