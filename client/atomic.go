@@ -1,5 +1,7 @@
 package client
 
+// This file submits ops that must all take effect, or none.
+
 import (
 	"context"
 	"encoding/json"

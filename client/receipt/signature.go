@@ -1,5 +1,7 @@
 package receipt
 
+// This file checks the actor's own signature in an event.
+
 import (
 	"bytes"
 	"encoding/base64"

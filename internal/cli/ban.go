@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the commands that add, remove and list bans.
+
 import (
 	"net/http"
 	"net/url"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the commands that list and manage a node's clients.
+
 import (
 	"fmt"
 	"net/http"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the command that erases a user.
+
 import (
 	"cmp"
 	"fmt"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the command that replaces a member's key.
+
 import (
 	"context"
 	"fmt"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the command that imports from Orion, and what status prints of NGSI tenants.
+
 import (
 	"cmp"
 	"fmt"

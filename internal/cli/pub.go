@@ -1,5 +1,7 @@
 package cli
 
+// This file publishes one message through the node's HTTP API.
+
 import (
 	"fmt"
 	"io"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the command that has a node read its config again.
+
 import (
 	"net/http"
 

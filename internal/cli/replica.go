@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the commands that manage a node's replicas, and what status prints of them.
+
 import (
 	"context"
 	"fmt"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the commands that list and delete retained messages.
+
 import (
 	"fmt"
 	"net/http"

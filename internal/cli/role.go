@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the commands that manage roles.
+
 import (
 	"fmt"
 	"net/http"

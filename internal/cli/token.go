@@ -1,5 +1,7 @@
 package cli
 
+// This file logs a command in with a token from the environment.
+
 import (
 	"net/http"
 	"os"

@@ -1,5 +1,7 @@
 package cli
 
+// This file holds the commands that manage users.
+
 import (
 	"fmt"
 	"net/http"
