@@ -65,10 +65,13 @@ func takePalletThereAndBack(t *testing.T, from, to linkable, between func()) {
 	assert.Equal(t, home.Do(http.MethodPost, "/v1/assets/carton/update", `{"state":"x"}`, &problem), http.StatusConflict)
 	assert.Contains(t, problem, `"exported"`)
 	home.Run("status").Expect(t, 0, to.genesis.Network+": active", "1 outgoing and 0 incoming")
+	home.Run("asset", "get", "carton").Expect(t, 0, "exported to", to.genesis.Network+", until")
+	away.Run("asset", "get", abroad).Expect(t, 0, "came from", from.genesis.Network+", where it was pallet")
 	between()
 
 	commitOp(t, away, "docker", op.Accept, abroad, `{}`)
 	assert.Equal(t, awaitAsset(t, home, "carton", "has moved", hasMoved).MovedTo, to.genesis.Network)
+	home.Run("asset", "get", "carton").Expect(t, 0, "moved to")
 	commitOp(t, away, "docker", op.Update, abroad, `{"state":"inspected"}`)
 	commitOp(t, away, "docker", op.Export, abroad, `{"network":"`+from.genesis.Network+`","to":"m1"}`)
 	awaitAsset(t, home, "pallet", "is offered at home", (*op.Asset).Arriving)

@@ -180,6 +180,7 @@ func TestAnOperatorKicksPurgesEndsAndDeletesRetained(t *testing.T) {
 	for _, topic := range []string{"door/1", "door/2", "lamp"} {
 		publisher.Retain(topic, "on")
 	}
+	publisher.Retain("photo", "\xff\xd8")
 	watcher := harness.Dial(t, n.MQTT, harness.Login{}).Subscribe("door/2", 1)
 	watcher.Expect("door/2", "on")
 	var page call.List[struct{ Topic string }]
@@ -193,7 +194,7 @@ func TestAnOperatorKicksPurgesEndsAndDeletesRetained(t *testing.T) {
 
 	n.Kill()
 	n.Start()
-	assert.NotContains(t, n.Run("retained", "list").Expect(t, 0, "lamp", "on").Stdout, "door")
+	assert.NotContains(t, n.Run("retained", "list").Expect(t, 0, "lamp", "on", "(binary)").Stdout, "door")
 	c = harness.Dial(t, n.MQTT, login)
 	c.Expect("jobs", "fresh")
 	n.Run("client", "end", login.ID).Expect(t, 0)

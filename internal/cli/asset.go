@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -238,11 +237,7 @@ func readArgument(cmd *cobra.Command, text string) (string, error) {
 	if text != "-" {
 		return text, nil
 	}
-	input, err := io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxLedgerFile))
-	if err != nil {
-		return "", err
-	}
-	return textfile.Clean(input)
+	return textfile.ReadFrom(cmd.InOrStdin(), "standard input", maxLedgerFile)
 }
 
 func submitOp(ctx context.Context, cmd *cobra.Command, c *client.Client, o op.Op, keyFile string, actor op.Actor) (*op.Event, error) {

@@ -97,7 +97,11 @@ func (r *remote) assetAttachCommand() *cobra.Command {
 		for _, reader := range *readers {
 			a.Readers = append(a.Readers, strings.TrimSpace(reader))
 		}
-		a.Type, _, _ = mime.ParseMediaType(cmp.Or(*mediaType, mime.TypeByExtension(filepath.Ext(path))))
+		var err error
+		a.Type, _, err = mime.ParseMediaType(cmp.Or(*mediaType, mime.TypeByExtension(filepath.Ext(path))))
+		if err != nil && *mediaType != "" {
+			return usagef("--type %s: it must be a media type, such as application/pdf", *mediaType)
+		}
 		if cmd.Flags().Changed("if-version") {
 			a.IfVersion = ifVersion
 		}

@@ -76,6 +76,7 @@ func printAsset(w io.Writer, a *op.Asset) error {
 	if a.Pending != nil {
 		table.row("waits for", string(a.Pending.ConfirmBy)+" to confirm an update"+until(a.Pending.Expires))
 	}
+	addCrossingRows(table, a)
 	table.row("created", a.Created)
 	table.row("updated", a.Updated)
 	return table.flush()

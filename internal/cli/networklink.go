@@ -1,6 +1,6 @@
 package cli
 
-// The commands that link networks, and what status and verify print of links and crossings.
+// The commands that link networks, and what other commands print of links and crossings.
 
 import (
 	"context"
@@ -134,6 +134,19 @@ func linkCondition(l *op.LinkStatus) string {
 		return text + "; relays via " + joined(l.Via)
 	}
 	return text + "; this node does not relay"
+}
+
+// addCrossingRows shows where an asset came from, and where it is going or has gone.
+func addCrossingRows(t *table, a *op.Asset) {
+	if from := a.Origin; from != nil {
+		t.row("came from", fmt.Sprintf("%s, where it was %s", from.Network, from.Asset))
+	}
+	if e := a.Export; e != nil {
+		t.row("exported to", e.Network+until(e.Expires))
+	}
+	if a.MovedTo != "" {
+		t.row("moved to", a.MovedTo)
+	}
 }
 
 // receiptWithWay adds to the receipt of an asset that has crossed the proofs of its way, if the other networks answer.

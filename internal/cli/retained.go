@@ -25,7 +25,7 @@ func retainedCommand() *cobra.Command {
 		listing[adminapi.Retained]{
 			path: "/v1/retained", query: filterQuery, headings: []string{"TOPIC", "QOS", "BYTES", "ORIGIN", "PAYLOAD"},
 			cells: func(m adminapi.Retained) []any {
-				return []any{m.Topic, m.QoS, m.Size, m.Origin, fmt.Sprintf("%.60s", m.Payload)}
+				return []any{m.Topic, m.QoS, m.Size, m.Origin, previewOf(m)}
 			},
 		}.command(r, &cobra.Command{Use: "list [FILTER]", Short: "List all retained messages, or those that match a filter", Args: cobra.MaximumNArgs(1)}),
 		adminAction(r, remove, func(cmd *cobra.Command, e *endpoint, args []string) (deleted adminapi.Deleted, sentence string, err error) {
@@ -34,4 +34,12 @@ func retainedCommand() *cobra.Command {
 		}),
 	)
 	return cmd
+}
+
+// previewOf is the start of a payload, if that is text.
+func previewOf(m adminapi.Retained) string {
+	if len(m.PayloadBase64) > 0 {
+		return "(binary)"
+	}
+	return fmt.Sprintf("%.60s", m.Payload)
 }

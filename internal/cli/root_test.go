@@ -47,6 +47,7 @@ func TestExitStatuses(t *testing.T) {
 		{"passwd file", exitUsage, "wrong number of arguments (1 given)"},
 		{"passwd file a:b", exitUsage, "colon"},
 		{"status --url mqtt://localhost", exitUsage, "not a node's HTTP address"},
+		{"asset attach a note.pdf --type text/", exitUsage, "media type"},
 		{"config check --set limits.sessions=many", exitFailed, "limits.sessions"},
 		{"config check --dir missing", exitFailed, "nothing to check"},
 		{"config import missing.conf", exitFailed, "missing.conf"},
@@ -55,6 +56,12 @@ func TestExitStatuses(t *testing.T) {
 			t.Errorf("%s: status %d\n%s", c.line, status, output)
 		}
 	}
+}
+
+func TestTooMuchStandardInputIsRefusedAndNotCutShort(t *testing.T) {
+	status, output := runLine(t, strings.Repeat(" ", maxLedgerFile)+"[]", "asset", "batch", "-")
+	assert.Equal(t, status, exitFailed)
+	assert.Contains(t, output, "standard input is larger than the limit")
 }
 
 func TestOthersTextCannotSteerTheTerminal(t *testing.T) {
