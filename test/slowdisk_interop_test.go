@@ -3,12 +3,8 @@
 package test
 
 import (
-	"bufio"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
-	"strconv"
 	"testing"
 	"time"
 
@@ -18,19 +14,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
-
-// slowSyncs makes each sync of a running node take three seconds, until the function that it returns is called.
-func slowSyncs(t *testing.T, n *harness.Node) (end func()) {
-	strace := exec.CommandContext(t.Context(), "strace", "-f", "-p", strconv.Itoa(n.PID()), "-o", os.DevNull,
-		"-e", "trace=fsync,fdatasync", "-e", "inject=fsync,fdatasync:delay_enter=3s")
-	messages := assert.Must(strace.StderrPipe())
-	assert.NoError(t, strace.Start())
-	assert.Contains(t, assert.Must(bufio.NewReader(messages).ReadString('\n')), "attached")
-	return func() {
-		assert.NoError(t, strace.Process.Signal(os.Interrupt))
-		_ = strace.Wait() // It ends by that signal.
-	}
-}
 
 func TestInteropSlowSyncsTimeNobodyOut(t *testing.T) {
 	t.Parallel()
@@ -65,7 +48,7 @@ func TestInteropSlowSyncsTimeNobodyOut(t *testing.T) {
 			}
 		}
 	}()
-	endSlowSyncs := slowSyncs(t, n)
+	endSlowSyncs := n.SlowSyncs(3 * time.Second)
 
 	stored := make(chan error, 1)
 	go func() { stored <- awaitPubacks(storer, messages) }()

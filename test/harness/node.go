@@ -26,6 +26,8 @@ type Node struct {
 
 	User, Password string // for HTTP calls and commands
 	Executable     string // the binary that Start runs; "" is this checkout's
+	// Prepare, unless it is nil, may change the command before each start.
+	Prepare func(*exec.Cmd)
 
 	t      testing.TB
 	log    output
@@ -94,6 +96,9 @@ func (n *Node) Start(args ...string) *Node {
 	var stdout output
 	cmd, exited := Program(n.t, cmp.Or(n.Executable, executable(n.t)), n.Serve(args...)...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = &stdout, &n.log
+	if n.Prepare != nil {
+		n.Prepare(cmd)
+	}
 	assert.NoError(n.t, cmd.Start())
 	n.cmd, n.exited = cmd, exited
 	go func() {
