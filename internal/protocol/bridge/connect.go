@@ -68,6 +68,10 @@ func (b *bridge) dialects(r *remote) (list []dialect) {
 func (b *bridge) connect(ctx context.Context, index int) (session *remoteSession, err error) {
 	r, refusesV5 := b.remotes[index], false
 	for _, d := range b.dialects(r) {
+		// A replica that has been replaced would take the remote session from its successor, and with clean_start erase it.
+		if err = b.connector.Broker.ConfirmActive(ctx); err != nil {
+			break
+		}
 		var conn *mqttclient.Conn
 		if conn, err = b.Dialer.Connect(ctx, r.url, b.connectPacket(d)); err == nil {
 			r.isWaybill = r.isWaybill && d.version == packet.V5
