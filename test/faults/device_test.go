@@ -5,8 +5,10 @@ package faults
 // This file holds a device: Paho's MQTT 5 client, in a persistent session that it resumes whenever it is cut off.
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -26,26 +28,46 @@ const (
 )
 
 type device struct {
-	site    *site
-	id      string
-	at      check.Place
-	receive func(*paho.Publish)
-	client  atomic.Pointer[paho.Client] // of the latest connection
+	site     *site
+	id, user string
+	at       check.Place
+	receive  func(*paho.Publish)
+	client   atomic.Pointer[paho.Client] // of the latest connection
+	movedTo  atomic.Pointer[site]
+	servedBy atomic.Pointer[site] // the node that last accepted it
+	conn     atomic.Pointer[net.Conn]
 }
 
 func (d *device) stayConnected(ctx context.Context) {
 	inFlight := state.NewInMemory()
 	for ; ctx.Err() == nil; sleep(ctx, retryPause) {
-		if conn, err := d.site.dial(ctx, "tcp", mqttAddress); err == nil {
+		at := d.currentSite()
+		if conn, err := at.dial(ctx, "tcp", mqttAddress); err == nil {
+			d.conn.Store(&conn)
+			if d.currentSite() != at {
+				conn.Close()
+				continue
+			}
 			stop := context.AfterFunc(ctx, func() { conn.Close() })
-			d.converse(ctx, paho.ClientConfig{Conn: packets.NewThreadSafeConn(conn), Session: inFlight, PacketTimeout: lifetime})
+			d.converse(ctx, at, paho.ClientConfig{Conn: packets.NewThreadSafeConn(conn), Session: inFlight, PacketTimeout: lifetime})
 			stop()
 			conn.Close()
 		}
 	}
 }
 
-func (d *device) converse(ctx context.Context, config paho.ClientConfig) {
+func (d *device) currentSite() *site { return cmp.Or(d.movedTo.Load(), d.site) }
+
+// moveTo cuts the connection, whatever is in flight, and waits until the session has been resumed at another node.
+func (d *device) moveTo(ctx context.Context, to *site) {
+	d.movedTo.Store(to)
+	(*d.conn.Load()).Close()
+	for d.servedBy.Load() != to && ctx.Err() == nil {
+		sleep(ctx, time.Millisecond)
+	}
+}
+
+func (d *device) converse(ctx context.Context, at *site, config paho.ClientConfig) {
 	config.OnPublishReceived = append(config.OnPublishReceived, func(r paho.PublishReceived) (bool, error) {
 		d.receive(r.Packet)
 		return true, nil
@@ -55,13 +77,14 @@ func (d *device) converse(ctx context.Context, config paho.ClientConfig) {
 		properties.User.Add("location", string(d.at))
 	}
 	client := paho.NewClient(config)
-	ack, err := client.Connect(ctx, &paho.Connect{ClientID: d.id, Username: "device", UsernameFlag: true, Properties: properties})
+	ack, err := client.Connect(ctx, &paho.Connect{ClientID: d.id, Username: cmp.Or(d.user, "device"), UsernameFlag: true, Properties: properties})
 	if err != nil {
 		return
 	}
 	if d.client.Swap(client) != nil && !ack.SessionPresent {
-		d.site.t.Errorf("%s has lost the session of %s", d.site, d.id)
+		d.site.t.Errorf("%s %s has lost the session of %s", time.Now().Format(logTime), at, d.id)
 	}
+	d.servedBy.Store(at)
 	<-client.Done()
 }
 

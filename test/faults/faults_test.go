@@ -19,6 +19,14 @@ import (
 	"github.com/waybill-broker/waybill/test/faults/check"
 )
 
+const (
+	replicaFaultsPerRound = 2
+	// The votes for new rules begin after so many faults, and the link is there after so many.
+	upgradeBegins, upgradeEnds = 2, 5
+
+	logTime = "15:04:05.000"
+)
+
 // fault strikes some nodes, returns once it has taken effect, and is ended by what it returns.
 type fault struct {
 	kind   string
@@ -41,44 +49,54 @@ func newFaults(n *network, l *load, seed uint64, longest time.Duration) *faults 
 	}
 }
 
-// round deals every fault once, in a random order and with no rest between them. Half of those that strike a
-// process or a disk come during a fault of the network.
+// round deals every fault once, and some of the replicas' own, in a random order and with no rest between them. Half of
+// those that strike a process or a disk come during a fault of the network. The first round also upgrades the rules.
 //
-// Only n1 and n2 are restored, and only n4 has a twin. So the audit trails of n3 and n4 must stay complete, and no
+// Only n2 and n3 are restored, and only n4 has a twin. So the audit trails of n1, n4 and n5 must stay complete, and no
 // restore can hide behind the twin's double signing.
 func (f *faults) round() {
-	restored := f.sites[f.random.IntN(2)]
+	restored := f.sites[1+f.random.IntN(2)]
 	f.awaitHealth()
 	assert.NoError(f.t, os.RemoveAll(f.backup))
 	restored.command("backup", f.backup).Expect(f.t, 0)
 
 	ofNetwork := []fault{{"partition", f.partition}, {"one-way partition", f.partitionOneWay}, {"packet loss", f.losePackets}}
-	var deck []func()
-	deal := func(what fault, victims []*site) { deck = append(deck, func() { f.run(what, victims) }) }
-	dealAmidTrouble := func(what fault, victims []*site) {
+	card := func(what fault, victims ...*site) func() { return func() { f.run(what, victims) } }
+	amidTrouble := func(what fault, victims ...*site) func() {
 		if f.random.IntN(2) == 0 {
-			deal(what, victims)
-			return
+			return card(what, victims...)
 		}
 		trouble, troubled := pick(f.random, ofNetwork...), f.some(2)
-		deck = append(deck, func() {
-			defer f.begin(trouble, troubled)()
-			f.run(what, victims)
-		})
+		return func() { f.amid(trouble, troubled, what, victims) }
 	}
+	single := func() *site { return pick(f.random, f.sites[1:]...) }
+	deck := slices.Concat(f.replicaDeck()[:replicaFaultsPerRound], f.clockDeck(), []func(){
+		card(fault{"partition until links time out", f.isolate}, f.some(2)...),
+		card(fault{"twin", f.twin}, f.sites[3]),
+		card(pick(f.random, fault{"kill of the other network", f.kill}, fault{"partition of the other network", f.partition}), f.far),
+		amidTrouble(fault{"kill", f.kill}, f.some(1)...),
+		amidTrouble(fault{"kill", f.kill}, f.some(len(f.sites))...),
+		amidTrouble(fault{"pause", f.pause}, f.some(2)...),
+		amidTrouble(fault{"low disk", f.lowDisk}, single()),
+		amidTrouble(fault{"full disk", f.fullDisk}, single()),
+		amidTrouble(fault{"slow disk", f.slowDisk}, pick(f.random, single(), f.far)),
+		func() { f.run(fault{"slow disk of the active replica", f.slowDisk}, []*site{f.sites[0].active()}) },
+	})
 	for _, what := range ofNetwork {
-		deal(what, f.some(2))
+		deck = append(deck, card(what, f.some(2)...))
 	}
-	deal(fault{"partition until links time out", f.isolate}, f.some(2))
-	deal(fault{"twin", f.twin}, f.sites[3:])
-	dealAmidTrouble(fault{"kill", f.kill}, f.some(1))
-	dealAmidTrouble(fault{"kill", f.kill}, f.some(4))
-	dealAmidTrouble(fault{"pause", f.pause}, f.some(2))
-	dealAmidTrouble(fault{"low disk", f.lowDisk}, f.some(1))
-	dealAmidTrouble(fault{"full disk", f.fullDisk}, f.some(1))
-	dealAmidTrouble(fault{"restore", f.restore}, []*site{restored})
-	for _, i := range f.random.Perm(len(deck)) {
-		deck[i]()
+	f.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	// Under rules 1, an op that a restore has lost may commit after newer ones.
+	deck = slices.Insert(deck, upgradeEnds+f.random.IntN(len(deck)-upgradeEnds), amidTrouble(fault{"restore", f.restore}, restored))
+	first := len(f.done) == 0
+	for i, strike := range deck {
+		if first && i == upgradeBegins {
+			f.t.Logf("%s the members vote for new rules, and then for a link", time.Now().Format(logTime))
+			f.load.running.Go(f.load.upgradeAndLink)
+		} else if first && i == upgradeEnds {
+			assert.Eventually(f.t, "the upgrade and the link", f.load.linked.Load)
+		}
+		strike()
 	}
 }
 
@@ -89,15 +107,31 @@ func (f *faults) some(most int) []*site {
 	return sites[:1+f.random.IntN(most)]
 }
 
+// begin has the rover move just before a fault that may part its two nodes, and then stay until that has ended.
 func (f *faults) begin(what fault, victims []*site) (end func()) {
 	for _, s := range f.hosts() {
 		if s != f.spare && !s.Running() {
 			f.t.Fatalf("%s has stopped by itself", s)
 		}
 	}
-	f.t.Logf("%s %s: %v", time.Now().Format("15:04:05.000"), what.kind, victims)
+	release := func() {}
+	if r := f.load.rover; r != nil && slices.ContainsFunc(victims, func(s *site) bool { return s.member == f.sites[0].member }) {
+		release = r.moveAndStay()
+	}
+	f.t.Logf("%s %s: %v", time.Now().Format(logTime), what.kind, victims)
 	f.done[what.kind]++
-	return what.strike(victims)
+	lift := what.strike(victims)
+	return func() {
+		lift()
+		release()
+	}
+}
+
+// amid runs one fault while another lasts.
+func (f *faults) amid(trouble fault, troubled []*site, what fault, victims []*site) {
+	end := f.begin(trouble, troubled)
+	f.run(what, victims)
+	end()
 }
 
 // run leaves a shorter calm after the fault, so that the next may find the nodes still recovering.
@@ -109,6 +143,7 @@ func (f *faults) run(what fault, victims []*site) {
 }
 
 func (f *faults) kill(victims []*site) func() {
+	victims = hostsOf(victims...)
 	for _, s := range victims {
 		s.Kill()
 	}
@@ -121,7 +156,7 @@ func (f *faults) kill(victims []*site) func() {
 
 func (f *faults) pause(victims []*site) func() {
 	signal := func(signal syscall.Signal) {
-		for _, s := range victims {
+		for _, s := range hostsOf(victims...) {
 			s.Signal(signal)
 		}
 	}
@@ -177,6 +212,10 @@ func (f *faults) fullDisk(victims []*site) func() {
 	}
 }
 
+func (f *faults) slowDisk(victims []*site) func() {
+	return victims[0].SlowSyncs(pick(f.random, 50*time.Millisecond, 500*time.Millisecond, 2*time.Second))
+}
+
 func (f *faults) restore(victims []*site) func() {
 	s := victims[0]
 	s.Kill()
@@ -188,7 +227,7 @@ func (f *faults) restore(victims []*site) func() {
 }
 
 // twin runs a copy of a validator's directory on the spare host. A node takes one connection for each key, so the
-// firewalls give the original one peer and the copy the other two. The copy gets no mesh and writes no audit trail:
+// firewalls give the original one peer and the copy the others. The copy gets no mesh and writes no audit trail:
 // a member that forks its own logs is promised nothing about them.
 func (f *faults) twin(victims []*site) func() {
 	original, others, twin := victims[0], f.without(victims...), []*site{f.spare}
@@ -202,7 +241,7 @@ func (f *faults) twin(victims []*site) func() {
 	refuse := func(port int) string { return fmt.Sprintf("tcp dport %d reject with tcp reset", port) }
 	lift := f.impose(slices.Concat(
 		bothWays(victims, others[1:], refuse(consensusPort)),
-		bothWays(twin, []*site{original, others[0]}, "drop"),
+		bothWays(twin, []*site{original, others[0], f.far}, "drop"),
 		bothWays(twin, others[1:], fmt.Sprintf("th dport %d drop", meshPort)),
 	))
 	f.load.note(func(h *check.History) { h.Twin = original.name })

@@ -7,6 +7,7 @@ package faults
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -30,6 +31,11 @@ const receiptsPerNode = 50
 func judge(n *network, l *load) (report check.Report) {
 	n.awaitHealth()
 	n.await("the last ops", n.sites, func(s node.Status) bool { return s.Ledger.Waiting == 0 })
+	if n.far != nil {
+		n.await("the last crossings", append(n.without(), n.far), func(s node.Status) bool {
+			return len(s.Ledger.Links) == 1 && s.Ledger.Links[0].Outgoing+s.Ledger.Links[0].Incoming == 0
+		})
+	}
 	var trails []check.Trail
 	for _, s := range n.sites {
 		trails = append(trails, n.verifyTrail(s))
@@ -40,9 +46,17 @@ func judge(n *network, l *load) (report check.Report) {
 			nodes = append(nodes, n.examine(s))
 			nodes[i].Trail = trails[i]
 			l.noteState(s)
+			if n.far != nil {
+				nodes[i].Entities = s.entities()
+				l.findSecrets(s, &nodes[i])
+			}
+		}
+		var abroad *check.Node
+		if n.far != nil {
+			abroad = new(n.far.ledger())
 		}
 		l.note(func(h *check.History) {
-			h.Nodes = nodes
+			h.Nodes, h.Abroad = nodes, abroad
 			report = check.Check(h)
 		})
 		if len(report.Violations) == 0 || time.Now().After(deadline) {
@@ -54,38 +68,58 @@ func judge(n *network, l *load) (report check.Report) {
 func (n *network) examine(s *site) check.Node {
 	ctx, cancel := context.WithTimeout(n.t.Context(), harness.Patience)
 	defer cancel()
-	c, held := s.client(""), check.Node{Name: s.name, Status: s.status().Ledger, Retained: s.retained()}
+	held := s.ledger()
+	held.Retained = s.retained()
 	readLog(s.logs(), &held)
-	for event, err := range c.Watch(ctx, client.WatchOptions{}) {
-		assert.NoError(n.t, err)
-		if held.Events = append(held.Events, event); event.Seq == held.Status.Seq {
-			break
+	genesis := assert.Must(op.ParseGenesis(assert.Must(os.ReadFile(n.genesis))))
+	for events := range slices.Chunk(held.Events, len(held.Events)/receiptsPerNode+1) {
+		event := events[0]
+		proven, err := prove(ctx, s.client(""), genesis, event)
+		switch {
+		case err == nil:
+			held.Receipts = append(held.Receipts, check.Receipt{Proves: *proven.Event})
+		case client.Code(err) != op.Pruned || s.status().Ledger.PrunedTo < event.Seq:
+			held.Receipts = append(held.Receipts, check.Receipt{Proves: event, Failure: err.Error()})
 		}
 	}
-	for asset, err := range c.Assets(ctx, client.AssetFilter{}) {
-		assert.NoError(n.t, err)
-		held.Assets = append(held.Assets, asset)
+	// A node that prunes may have no event left, and must still prove the present.
+	state, err := s.client("").StateReceipt(ctx, "tally-"+s.name)
+	if err == nil {
+		_, err = receipt.Verify(state, genesis, receipt.Trust{})
 	}
-	file, err := os.ReadFile(n.genesis)
-	assert.NoError(n.t, err)
-	genesis, err := op.ParseGenesis(file)
-	assert.NoError(n.t, err)
-	for events := range slices.Chunk(held.Events, len(held.Events)/receiptsPerNode+1) {
-		held.Receipts = append(held.Receipts, prove(ctx, c, genesis, events[len(events)-1]))
+	if err != nil {
+		held.Receipts = append(held.Receipts, check.Receipt{Failure: "of a state: " + err.Error()})
 	}
 	return held
 }
 
-func prove(ctx context.Context, c *client.Client, genesis op.Genesis, event op.Event) check.Receipt {
+// ledger reads again if the node has pruned between two pages, or another replica has taken over.
+func (s *site) ledger() check.Node {
+	held, c := check.Node{Name: s.name, Member: s.member, KeepEvents: s.keepEvents}, s.client("")
+	assert.Eventually(s.t, "the ledger of "+s.name, func() bool {
+		return collect(c.Events(s.t.Context(), client.EventFilter{}), &held.Events) && collect(c.Assets(s.t.Context(), client.AssetFilter{}), &held.Assets)
+	})
+	held.Status = s.status().Ledger
+	return held
+}
+
+func collect[T any](items iter.Seq2[T, error], into *[]T) (whole bool) {
+	*into = nil
+	for item, err := range items {
+		if err != nil {
+			return false
+		}
+		*into = append(*into, item)
+	}
+	return true
+}
+
+func prove(ctx context.Context, c *client.Client, genesis op.Genesis, event op.Event) (*receipt.Proven, error) {
 	r, err := c.EventReceipt(ctx, event.Asset, event.Version)
 	if err != nil {
-		return check.Receipt{Proves: event, Failure: err.Error()}
+		return nil, err
 	}
-	proven, err := receipt.Verify(r, genesis, receipt.Trust{})
-	if err != nil {
-		return check.Receipt{Proves: event, Failure: err.Error()}
-	}
-	return check.Receipt{Proves: *proven.Event}
+	return receipt.Verify(r, genesis, receipt.Trust{})
 }
 
 func (n *network) verifyTrail(s *site) check.Trail {
@@ -97,16 +131,17 @@ func (n *network) verifyTrail(s *site) check.Trail {
 	return check.Trail{Anchored: report.AnchoredTo, Failure: result.Stderr, Incomplete: strings.Contains(result.Stderr, evidence.ErrMissing.Error())}
 }
 
-// retained returns what a new subscriber gets.
+// retained returns what a new subscriber gets, less the entities that are published.
 func (s *site) retained() map[string]string {
 	count, values := s.status().Retained, map[string]string{}
 	var c *harness.Client
 	s.within(func() { c = harness.Dial(s.t, mqttAddress, harness.Login{}) })
 	defer c.Close()
-	c.Subscribe("kept/#", 1)
-	for len(values) < count {
-		p := c.Next()
-		values[p.Topic] = string(p.Payload)
+	c.Subscribe("#", 1)
+	for range count {
+		if p := c.Next(); strings.HasPrefix(p.Topic, "kept/") {
+			values[p.Topic] = string(p.Payload)
+		}
 	}
 	return values
 }

@@ -30,7 +30,7 @@ import (
 const (
 	// crates is how many assets the carriers compete for.
 	crates = 3
-	// opsRarer is how many messages there are to an op, which costs all four nodes a block.
+	// opsRarer is how many messages there are to an op, which costs every node a block.
 	opsRarer = 8
 	// retainedEra is how long all nodes write one retained topic. Each topic's last value so dates from another fault.
 	retainedEra = time.Second
@@ -40,19 +40,28 @@ type load struct {
 	*network
 	ctx      context.Context // ends with the test
 	began    time.Time
+	pause    time.Duration // between a publisher's messages, on average
 	seeds    *rand.Rand
 	stopping atomic.Bool
 	working  atomic.Int32 // publishers and carriers
 	running  sync.WaitGroup
+	rover    *rover      // may be nil
+	linked   atomic.Bool // the rules are upgraded, and both networks have linked the other
 
 	mu      sync.Mutex
 	history check.History
 }
 
-func startLoad(n *network, seed uint64, rate int) *load {
-	l := &load{network: n, ctx: n.t.Context(), began: time.Now(), seeds: rand.New(rand.NewPCG(seed, 0))}
+func newLoad(n *network, seed uint64, rate int) *load {
+	l := &load{network: n, ctx: n.t.Context(), began: time.Now(), pause: time.Second / time.Duration(rate), seeds: rand.New(rand.NewPCG(seed, 0))}
 	l.history.Exports, l.history.Imports = n.exports, n.imports
 	n.t.Cleanup(l.running.Wait)
+	return l
+}
+
+// start begins the work that every node has. Any further subscriber must be there already.
+func (l *load) start() {
+	n, pause := l.network, l.pause
 	for i, s := range n.sites {
 		here, there := berlin, munich
 		if i%2 == 1 {
@@ -67,7 +76,6 @@ func startLoad(n *network, seed uint64, rate int) *load {
 	for i := range crates {
 		l.create(n.sites[i%len(n.sites)], "carrier", fmt.Sprint("crate-", i))
 	}
-	pause := time.Second / time.Duration(rate)
 	for _, s := range n.sites {
 		l.create(s, "device", "tally-"+s.name)
 		l.publish(s, "once", 2, pause, l.reading)
@@ -78,7 +86,6 @@ func startLoad(n *network, seed uint64, rate int) *load {
 		l.repeat(opsRarer*pause, l.carrier(s))
 		l.repeat(2*pause, func(*rand.Rand, int) { l.noteState(s) })
 	}
-	return l
 }
 
 // stop returns when every publisher and carrier has had its last answer.
@@ -95,7 +102,7 @@ func (l *load) note(f func(*check.History)) {
 
 func (l *load) noteState(s *site) {
 	if status, err := s.client("").Status(l.ctx); err == nil {
-		state := check.State{Node: s.name, Height: status.Ledger.Height, Hash: status.Ledger.AppHash}
+		state := check.State{Node: s.name, Height: status.Ledger.Height, Hash: status.Ledger.AppHash, PrunedTo: status.Ledger.PrunedTo, Time: time.Now()}
 		l.note(func(h *check.History) { h.States = append(h.States, state) })
 	}
 }
@@ -106,14 +113,26 @@ func (l *load) connect(d *device) *device {
 	return d
 }
 
-func (l *load) watch(s *site, subscriber check.Subscriber) {
+// enter adds a subscriber to the history, and returns its place there.
+func (l *load) enter(s *site, subscriber check.Subscriber) (i int) {
 	subscriber.Name, subscriber.Node = s.name+"-"+subscriber.Name, s.name
-	var i int
 	l.note(func(h *check.History) { i, h.Subscribers = len(h.Subscribers), append(h.Subscribers, subscriber) })
-	l.connect(&device{site: s, id: subscriber.Name, at: subscriber.At, receive: func(p *paho.Publish) {
-		d := deliveryOf(p)
-		l.note(func(h *check.History) { h.Subscribers[i].Got = append(h.Subscribers[i].Got, d) })
-	}}).subscribe(subscriber.Filter, subscriber.Fence)
+	return i
+}
+
+func (l *load) noteDelivery(subscriber int, d check.Delivery) {
+	l.note(func(h *check.History) { h.Subscribers[subscriber].Got = append(h.Subscribers[subscriber].Got, d) })
+}
+
+func (l *load) watch(s *site, subscriber check.Subscriber) { l.listen(s, l.enter(s, subscriber)) }
+
+// listen connects the device of a subscriber that has been entered.
+func (l *load) listen(at *site, i int) *device {
+	var subscriber check.Subscriber
+	l.note(func(h *check.History) { subscriber = h.Subscribers[i] })
+	d := l.connect(&device{site: at, id: subscriber.Name, at: subscriber.At, receive: func(p *paho.Publish) { l.noteDelivery(i, deliveryOf(p)) }})
+	d.subscribe(subscriber.Filter, subscriber.Fence)
+	return d
 }
 
 // deliveryOf leaves it to the checker to object to what cannot be read.
@@ -136,7 +155,7 @@ func (l *load) awaitInterests() {
 	var heard sync.Map
 	var greeters []*device
 	for _, s := range l.sites {
-		d := l.connect(&device{site: s, id: "greeter", receive: func(p *paho.Publish) { heard.Store(p.Topic+s.name, true) }})
+		d := l.connect(&device{site: s, id: s.name + "-greeter", receive: func(p *paho.Publish) { heard.Store(p.Topic+s.name, true) }})
 		d.subscribe("ready/#", "")
 		greeters = append(greeters, d)
 	}
@@ -224,11 +243,13 @@ func tally(_ *rand.Rand, m *check.Message) (prefixes, payload string) {
 func (l *load) carrier(s *site) func(*rand.Rand, int) {
 	c := s.client("carrier")
 	var others op.Addressees
-	for _, peer := range l.without(s) {
-		others = append(others, op.Addressee(peer.member))
+	for _, peer := range l.validators() {
+		if peer.member != s.member {
+			others = append(others, op.Addressee(peer.member))
+		}
 	}
 	return func(r *rand.Rand, n int) {
-		o := op.Op{Op: op.Accept, Asset: fmt.Sprint("crate-", r.IntN(crates)), Body: op.Body{OpID: fmt.Sprint("carry-", n)}}
+		o := op.Op{Op: op.Accept, Asset: fmt.Sprint("crate-", r.IntN(crates)), Body: op.Body{OpID: fmt.Sprint(s.name, "-carry-", n)}}
 		unruly := r.IntN(5) == 0
 		crate, err := c.Asset(l.ctx, o.Asset)
 		if err != nil {
@@ -237,14 +258,24 @@ func (l *load) carrier(s *site) func(*rand.Rand, int) {
 		if holds := crate.Holder == op.Actor(s.member+"/carrier"); holds != unruly {
 			o.Op, o.To = op.Offer, others
 		}
-		for ; l.ctx.Err() == nil; sleep(l.ctx, retryPause) {
-			event, err := c.Submit(l.ctx, o)
-			if err == nil {
-				l.note(func(h *check.History) { h.Answers = append(h.Answers, *event) })
-			}
-			if err == nil || client.Code(err) != "" {
-				return
-			}
+		l.submit(c, o)
+	}
+}
+
+// submit sends an op, which needs an id, until it has an answer. It reports whether the op took effect.
+func (l *load) submit(c *client.Client, o op.Op) bool {
+	return l.settle(func() (*op.Event, error) { return c.Submit(l.ctx, o) })
+}
+
+func (l *load) settle(send func() (*op.Event, error)) bool {
+	for ; l.ctx.Err() == nil; sleep(l.ctx, retryPause) {
+		event, err := send()
+		if err == nil {
+			l.note(func(h *check.History) { h.Answers = append(h.Answers, *event) })
+		}
+		if err == nil || client.Code(err) != "" {
+			return err == nil
 		}
 	}
+	return false
 }

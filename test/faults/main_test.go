@@ -26,22 +26,34 @@ var (
 // shownBreaches is how many breaches of one promise are printed.
 const shownBreaches = 10
 
-func TestMain(m *testing.M) { harness.Main(m, cli.Main) }
+func TestMain(m *testing.M) {
+	harness.Main(m, func() int {
+		if err := takeHostClock(); err != nil {
+			panic(err)
+		}
+		return cli.Main()
+	})
+}
 
 func TestInteropPromisesHoldUnderFaults(t *testing.T) {
 	t.Logf("seed %d", *seedFlag)
 	network := newNetwork(t)
-	load := startLoad(network, *seedFlag, *rateFlag)
+	load := newLoad(network, *seedFlag, *rateFlag)
+	load.startFeatures()
 	faults := newFaults(network, load, *seedFlag, *holdFlag)
 	began := time.Now()
 	for more := true; more; more = time.Since(began) < *forFlag {
 		faults.round()
 	}
 	t.Logf("%s of faults", time.Since(began).Round(time.Second))
+	load.awaitFeatures()
 	load.stop()
+	network.awaitReplicas()
 	report := judge(network, load)
 	expectNoBreach(t, faults, report)
-	if c := report.Counts; min(c.Delivered, c.KeptOut, c.Records, c.RetainedTopics, c.HeightsCompared, c.Receipts) == 0 {
+	if c := report.Counts; min(c.Delivered, c.KeptOut, c.Records, c.RetainedTopics, c.HeightsCompared, c.Receipts, c.Takeovers, c.LinkedMoves,
+		c.Roamed, c.BridgedOut, c.BridgedIn, c.Posts, c.Notifications, c.Entities, c.SecretsFound, c.SecretsErased, c.Forgotten,
+		int(c.Pruned), c.Crossed, c.NotCrossed, c.EventsBeforeUpgrade) == 0 {
 		t.Errorf("a part of the load never ran: the counts are %+v", c)
 	}
 }

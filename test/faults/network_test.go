@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/sys/netns"
@@ -29,8 +30,10 @@ func around(place check.Place) string { return "circle:" + string(place) + ",500
 
 type network struct {
 	t                *testing.T
-	sites            []*site // validators, each a member
+	hub              *netns.Namespace
+	sites            []*site // the nodes; each validator is a member
 	spare            *site   // where a twin runs; may be nil
+	far              *site   // the only node of another network; may be nil
 	genesis          string
 	exports, imports []check.Rule
 	blocks           []block
@@ -39,34 +42,31 @@ type network struct {
 // settings are what differs between the nodes' configs.
 type settings struct{ transport, routing, area string }
 
-func newNetwork(t *testing.T) *network {
-	n, hub := newSites(t, 4)
-	n.spare = newSite(t, hub, len(n.sites)+1)
-	// n1 and n3 link by TCP, n2 and n4 by QUIC, and the other pairs by whichever dials first.
-	for i, own := range []settings{
-		{"tcp", "both", around(berlin)}, {"quic", "subscriptions", around(munich)}, {"tcp", "events", ""}, {"quic", "both", ""},
-	} {
-		n.configure(n.sites[i], own)
-		n.sites[i].start()
+// newSites makes the hosts and the keys of a network of validators.
+func newSites(t *testing.T, count int) *network {
+	n := &network{t: t, hub: newNamespace(t), genesis: filepath.Join(t.TempDir(), "genesis.json")}
+	assert.NoError(t, n.hub.IP("link add switch up type bridge"))
+	for i := range count {
+		n.enrol(newSite(t, n.hub, i+1))
 	}
-	n.awaitHealth()
 	return n
 }
 
-// newSites makes the hosts, the keys and the genesis file of a network of validators.
-func newSites(t *testing.T, count int) (n *network, hub *netns.Namespace) {
-	hub = newNamespace(t)
-	assert.NoError(t, hub.IP("link add switch up type bridge"))
-	n = &network{t: t, genesis: filepath.Join(t.TempDir(), "genesis.json")}
+func (n *network) enrol(s *site, args ...string) {
+	harness.MustRun(n.t, append([]string{"init", "--dir", s.Dir, "--member", s.member, "--node", s.name, "--advertise", s.address}, args...)...)
+	n.sites = append(n.sites, s)
+}
+
+// found writes the genesis file, and decides what the members share.
+func (n *network) found(rules int) {
 	create := []string{"network", "create"}
-	for i := range count {
-		s := newSite(t, hub, i+1)
-		harness.MustRun(t, "init", "--dir", s.Dir, "--member", s.member, "--node", s.name, "--advertise", s.address)
-		n.sites, create = append(n.sites, s), append(create, filepath.Join(s.Dir, "card.json"))
+	for _, s := range n.sites {
+		create = append(create, filepath.Join(s.Dir, "card.json"))
 	}
-	assert.NoError(t, os.WriteFile(n.genesis, []byte(harness.MustRun(t, create...)), 0o600))
+	genesis := assert.Must(op.ParseGenesis([]byte(harness.MustRun(n.t, create...))))
+	genesis.Rules = rules
+	assert.NoError(n.t, os.WriteFile(n.genesis, genesis.File(), 0o600))
 	n.share()
-	return n, hub
 }
 
 func (n *network) configure(s *site, own settings) {
@@ -76,17 +76,16 @@ func (n *network) configure(s *site, own settings) {
 }
 
 // hosts are all the sites that have a namespace.
-func (n *network) hosts() (hosts []*site) {
-	for _, s := range append(n.without(), n.spare) {
-		switch {
-		case s == nil:
-		case s.replicas != nil:
-			hosts = append(hosts, s.replicas...)
-		default:
-			hosts = append(hosts, s)
-		}
-	}
-	return hosts
+func (n *network) hosts() []*site { return hostsOf(append(n.without(), n.spare, n.far)...) }
+
+func (n *network) validators() []*site {
+	return slices.DeleteFunc(n.without(), func(s *site) bool { return s.follower })
+}
+
+// nextMember takes the members to stand in a ring.
+func (n *network) nextMember(s *site) string {
+	ring := n.validators()
+	return ring[(slices.IndexFunc(ring, func(v *site) bool { return v.member == s.member })+1)%len(ring)].member
 }
 
 const config = `listen: {mesh: "0.0.0.0:%d", consensus: "0.0.0.0:%d"}
@@ -101,16 +100,16 @@ mesh:
   import: %s
 `
 
-// share lets some topics cross everywhere, and some only to the next node: for want of an export, or of an import.
+// share lets some topics cross everywhere, and some only to the next member: for want of an export, or of an import.
 func (n *network) share() {
-	for i, from := range n.sites {
-		for j, to := range n.sites {
-			if i == j {
+	for _, from := range n.sites {
+		for _, to := range n.sites {
+			if from.member == to.member {
 				continue
 			}
-			everywhere := []string{"ready/#", "data/open/#", "kept/#", "$feed/+/open"}
+			everywhere := []string{"ready/#", "data/open/#", "kept/#", "ngsi/#", "$feed/+/open"}
 			exported, imported := []string{"data/picky/#"}, []string{"data/guarded/#", "$feed/+/guarded"}
-			if j == (i+1)%len(n.sites) {
+			if to.member == n.nextMember(from) {
 				everywhere, exported, imported = slices.Concat(everywhere, exported, imported), nil, nil
 			}
 			for _, filter := range slices.Concat(everywhere, exported) {
@@ -136,7 +135,8 @@ func (n *network) rulesOf(s *site, rules []check.Rule, inward bool) string {
 			items = append(items, fmt.Sprintf("{topics: [%q], members: [%s]}", r.Filter, peer.member))
 		}
 	}
-	return "[" + strings.Join(items, ", ") + "]"
+	slices.Sort(items) // A member of two nodes has each rule twice.
+	return "[" + strings.Join(slices.Compact(items), ", ") + "]"
 }
 
 func (n *network) without(left ...*site) []*site {
@@ -150,8 +150,8 @@ type block struct {
 }
 
 func oneWay(from, to []*site, rule string) (blocks []block) {
-	for _, a := range from {
-		for _, b := range to {
+	for _, a := range hostsOf(from...) {
+		for _, b := range hostsOf(to...) {
 			blocks = append(blocks, block{a, b, rule})
 		}
 	}

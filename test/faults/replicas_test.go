@@ -21,6 +21,7 @@ import (
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/waybill-broker/waybill/client"
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/store/replica"
@@ -36,7 +37,8 @@ const (
 func TestInteropAReplicatedNodeLosesNothingUnderFaults(t *testing.T) {
 	t.Logf("seed %d", *seedFlag)
 	n := newReplicatedNetwork(t, "")
-	load := startLoad(n, *seedFlag, *rateFlag)
+	load := newLoad(n, *seedFlag, *rateFlag)
+	load.start()
 	load.probeReplicas()
 	faults := newFaults(n, load, *seedFlag, *holdFlag)
 	began := time.Now()
@@ -57,10 +59,8 @@ func TestInteropAReplicatedNodeLosesNothingUnderFaults(t *testing.T) {
 func TestInteropTheCheckerFindsABuildThatAcknowledgesBeforeItReplicates(t *testing.T) {
 	n := newReplicatedNetwork(t, buildWith(t, "internal/store/replica/tenure.go",
 		"proposal{index, time.Now(), r.committed})", "proposal{0, time.Now(), r.committed}); t.release()"))
-	load := &load{network: n, ctx: t.Context(), seeds: rand.New(rand.NewPCG(*seedFlag, 0))}
-	t.Cleanup(load.running.Wait)
+	load := newLoad(n, *seedFlag, *rateFlag)
 	group, peer := n.sites[0], n.sites[1]
-	load.history.Exports, load.history.Imports = n.exports, n.imports
 	load.watch(peer, check.Subscriber{Name: "plain", Filter: "data/#"})
 	load.awaitInterests()
 	load.publish(group, "often", 1, 10*time.Millisecond, func(_ *rand.Rand, m *check.Message) (prefixes, payload string) {
@@ -76,7 +76,7 @@ func TestInteropTheCheckerFindsABuildThatAcknowledgesBeforeItReplicates(t *testi
 	load.stop()
 	n.await("the backlog", n.sites[:1], func(s node.Status) bool { return len(s.Peers) == 1 && s.Peers[0].Backlog == 0 })
 	load.note(func(h *check.History) {
-		h.Nodes = []check.Node{{Name: group.name}, {Name: peer.name}}
+		h.Nodes = []check.Node{{Name: group.name, Member: group.member}, {Name: peer.name, Member: peer.member}}
 		violations := check.Check(h).Violations
 		if !slices.ContainsFunc(violations, func(v check.Violation) bool { return v.Promise == check.NoLoss }) {
 			t.Errorf("the checker found no loss among %d messages: %v", len(h.Messages), violations)
@@ -99,35 +99,42 @@ func buildWith(t *testing.T, file, old, replacement string) (binary string) {
 	return binary
 }
 
-// newReplicatedNetwork starts two nodes, and then grows the first as an operator would. binary "" is this checkout's.
+// newReplicatedNetwork has two nodes, and the first has replicas. binary "" is this checkout's.
 func newReplicatedNetwork(t *testing.T, binary string) *network {
-	n, hub := newSites(t, 2)
-	first := n.sites[0]
+	n := newSites(t, 2)
+	n.found(op.Rules)
 	for _, s := range n.sites {
 		s.Executable = binary
 		n.configure(s, settings{transport: "tcp", routing: "both"})
 		s.start()
 	}
-	first.Stop()
-	replicas := []*site{first, newSite(t, hub, 3), newSite(t, hub, 4)}
-	for _, s := range replicas {
-		if s != first {
-			assert.NoError(t, os.Mkdir(s.Dir, 0o700))
-			for _, name := range []string{"node.key", "card.json", "genesis.json", "waybill.yaml"} {
-				s.WriteFile(name, string(assert.Must(os.ReadFile(filepath.Join(first.Dir, name)))))
-			}
-		}
-		s.Executable = binary
-		s.Set(fmt.Sprint("replication.listen=0.0.0.0:", replicationPort))
-		s.start()
-	}
-	for _, s := range replicas[1:] {
-		first.command("replica", "add", s.replicationAddress()).Expect(t, 0)
-	}
-	n.sites[0] = newGroup(replicas)
-	n.awaitReplicas()
+	n.replicateFirst()
 	n.awaitHealth()
 	return n
+}
+
+// replicateFirst gives the first node, which is running, two more replicas as an operator would.
+func (n *network) replicateFirst() {
+	first := n.sites[0]
+	first.Stop()
+	first.Set(fmt.Sprint("replication.listen=0.0.0.0:", replicationPort))
+	first.start()
+	replicas := []*site{first}
+	for i := range 2 {
+		s := newSite(n.t, n.hub, len(n.sites)+1+i)
+		assert.NoError(n.t, os.Mkdir(s.Dir, 0o700))
+		for _, name := range []string{"node.key", "card.json", "genesis.json", "waybill.yaml"} {
+			s.WriteFile(name, string(assert.Must(os.ReadFile(filepath.Join(first.Dir, name)))))
+		}
+		s.member, s.Executable, s.Args = first.member, first.Executable, first.Args
+		s.start()
+		replicas = append(replicas, s)
+	}
+	n.sites[0] = newGroup(replicas)
+	for _, s := range replicas[1:] {
+		n.sites[0].command("replica", "add", s.replicationAddress()).Expect(n.t, 0)
+	}
+	n.awaitReplicas()
 }
 
 func (s *site) replicationAddress() string { return fmt.Sprint(s.address, ":", replicationPort) }
@@ -135,7 +142,7 @@ func (s *site) replicationAddress() string { return fmt.Sprint(s.address, ":", r
 // newGroup stands for a node with replicas. Like a load balancer, it sends each connection to one that says it is ready.
 func newGroup(replicas []*site) *site {
 	first := replicas[0]
-	group := &site{t: first.t, name: first.name, member: first.member, replicas: replicas}
+	group := &site{t: first.t, name: first.name, member: first.member, keepEvents: first.keepEvents, replicas: replicas}
 	group.http = &http.Client{Transport: &http.Transport{DialContext: group.dial, DisableKeepAlives: true}}
 	return group
 }
@@ -228,12 +235,20 @@ func (l *load) probe(s *site) {
 	}
 }
 
-// replicaRound deals every fault of replicas once, in a random order. Each waits until the group is whole again.
+// replicaRound deals every fault of replicas once, in a random order.
 func (f *faults) replicaRound() {
-	group := f.sites[0]
-	others := func(s *site) []*site {
-		return slices.DeleteFunc(slices.Clone(group.replicas), func(other *site) bool { return other == s })
+	for _, card := range f.replicaDeck() {
+		card()
 	}
+}
+
+func (f *faults) standbys(active *site) []*site {
+	return slices.DeleteFunc(slices.Clone(f.sites[0].replicas), func(other *site) bool { return other == active })
+}
+
+// replicaDeck is shuffled. Each of its faults waits until the group is whole again.
+func (f *faults) replicaDeck() (deck []func()) {
+	group, others := f.sites[0], f.standbys
 	untilTakeover := func(strike func([]*site) func()) func([]*site) func() {
 		return func(victims []*site) func() {
 			end := strike(victims)
@@ -245,7 +260,7 @@ func (f *faults) replicaRound() {
 	mute := func(victims []*site) func() { return f.impose(oneWay(victims, others(victims[0]), "drop")) }
 	active := func() []*site { return []*site{group.active()} }
 	standby := func() []*site { return []*site{pick(f.random, others(group.active())...)} }
-	deck := []struct {
+	cards := []struct {
 		fault
 		victims func() []*site
 	}{
@@ -258,10 +273,13 @@ func (f *faults) replicaRound() {
 		{fault{"wiped replica", f.wipe}, pick(f.random, active, standby)},
 		{fault{"switch", f.switchOver}, active},
 	}
-	for _, i := range f.random.Perm(len(deck)) {
-		f.awaitReplicas()
-		f.run(deck[i].fault, deck[i].victims())
+	for _, i := range f.random.Perm(len(cards)) {
+		deck = append(deck, func() {
+			f.awaitReplicas()
+			f.run(cards[i].fault, cards[i].victims())
+		})
 	}
+	return deck
 }
 
 // wipe leaves only the keys and the config. Once the replica has been filled again it takes over, so that what it was
@@ -276,10 +294,16 @@ func (f *faults) wipe(victims []*site) func() {
 	}
 	return func() {
 		s.start()
-		assert.Eventually(f.t, "the wiped replica to take over", func() bool {
-			return s.ready() || f.sites[0].command("replica", "switch", s.replicationAddress()).Status == 0 && s.ready()
-		})
+		f.switchTo(victims)
 	}
+}
+
+func (f *faults) switchTo(victims []*site) func() {
+	s := victims[0]
+	assert.Eventually(f.t, s.name+" to take over", func() bool {
+		return s.ready() || f.sites[0].command("replica", "switch", s.replicationAddress()).Status == 0 && s.ready()
+	})
+	return func() {}
 }
 
 func (f *faults) switchOver(victims []*site) func() {

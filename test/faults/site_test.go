@@ -27,6 +27,7 @@ import (
 const (
 	// Every node has the default ports, in its own namespace.
 	mqttAddress   = "127.0.0.1:1883"
+	ngsiAddress   = "127.0.0.1:1026"
 	meshPort      = 7883
 	consensusPort = 7884
 
@@ -41,6 +42,8 @@ type site struct {
 	address, disk string
 	namespace     *netns.Namespace
 	http          *http.Client
+	follower      bool
+	keepEvents    time.Duration
 	// replicas are set if the site stands for a node that has them. It then has no process or host of its own.
 	replicas []*site
 }
@@ -68,6 +71,7 @@ func newSite(t *testing.T, hub *netns.Namespace, number int) *site {
 	assert.NoError(t, syscall.Mount("tmpfs", s.disk, "tmpfs", 0, fmt.Sprint("size=", diskSize)))
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(s.disk, syscall.MNT_DETACH)) })
 	s.Node = harness.Open(t, filepath.Join(s.disk, "node"))
+	s.giveOwnClock()
 	t.Cleanup(func() {
 		assert.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), s.name+".log"), []byte(s.Log()), 0o600))
 	})
@@ -83,13 +87,24 @@ func (s *site) dial(ctx context.Context, network, address string) (net.Conn, err
 	return nil, ctx.Err()
 }
 
+// hostsOf replaces each node that has replicas by those.
+func hostsOf(sites ...*site) (hosts []*site) {
+	for _, s := range sites {
+		switch {
+		case s == nil:
+		case s.replicas != nil:
+			hosts = append(hosts, s.replicas...)
+		default:
+			hosts = append(hosts, s)
+		}
+	}
+	return hosts
+}
+
 // logs are those of all its processes.
 func (s *site) logs() (all string) {
-	if s.replicas == nil {
-		return s.Log()
-	}
-	for _, replica := range s.replicas {
-		all += replica.Log()
+	for _, host := range hostsOf(s) {
+		all += host.Log()
 	}
 	return all
 }
@@ -114,9 +129,9 @@ func (s *site) client(user string) *client.Client { return &client.Client{User: 
 // status ends the test if the node is not there.
 func (s *site) status() node.Status {
 	s.t.Helper()
-	status, err := s.tryStatus()
+	status, err := s.tryStatus(harness.Patience)
 	for end := time.Now().Add(harness.Patience); err != nil && s.replicas != nil && time.Now().Before(end); {
-		status, err = s.tryStatus() // The replica may have stopped serving just then.
+		status, err = s.tryStatus(harness.Patience) // The replica may have stopped serving just then.
 	}
 	if err != nil {
 		s.t.Fatalf("%s does not answer: %v", s, err)
@@ -124,8 +139,8 @@ func (s *site) status() node.Status {
 	return status
 }
 
-func (s *site) tryStatus() (status node.Status, err error) {
-	response, err := (&http.Client{Transport: s.http.Transport, Timeout: harness.Patience}).Get(client.DefaultURL + "/v1/status")
+func (s *site) tryStatus(timeout time.Duration) (status node.Status, err error) {
+	response, err := (&http.Client{Transport: s.http.Transport, Timeout: timeout}).Get(client.DefaultURL + "/v1/status")
 	if err != nil {
 		return status, err
 	}

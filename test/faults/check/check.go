@@ -31,6 +31,17 @@ const (
 	Receipts     Promise = "receipts verify"
 	Trails       Promise = "audit trails verify"
 	OneActive    Promise = "two replicas never both acknowledge"
+	Roaming      Promise = "a session that moves gets each message once, and in order while the nodes are linked"
+	Bridges      Promise = "a bridge passes on every message, in order"
+	Webhooks     Promise = "a webhook posts every message in order, signed, under an id of its own"
+	Notified     Promise = "every acknowledged write of an entity is notified, in order"
+	Entities     Promise = "an entity and its mirrors have the last value written"
+	Confidential Promise = "private data reaches only its readers"
+	Available    Promise = "private data reaches all its readers"
+	Erasure      Promise = "what is erased or forgotten leaves every node's files"
+	Pruning      Promise = "only events that are old enough are pruned"
+	OneNetwork   Promise = "an asset is live in one network at a time"
+	Upgrade      Promise = "all nodes change their rules at one height"
 )
 
 // Violation is one breach.
@@ -60,10 +71,23 @@ type Counts struct {
 	DoubleSignings        int
 	Probes, Takeovers     int // acknowledged by a replica; changes of the one that acknowledges
 
+	Moves, LinkedMoves         int // of sessions; those during which order was promised
+	Roamed                     int // first deliveries to sessions that move
+	BridgedOut, BridgedIn      int
+	Posts, Notifications       int
+	Entities                   int
+	SecretsShown, SecretsFound int // by a reader's node; in its files
+	SecretsErased, Forgotten   int
+	Pruned                     uint64 // events, on all nodes together
+	Crossed, NotCrossed        int    // exports that were accepted; that were declined or expired
+	EventsBeforeUpgrade        int
+
 	LostInGaps           int // deliveries of messages and records
 	OpsLostInGaps        int
 	RepeatsAfterRestores int
 	RetainedInGaps       int // topics
+	OvertakenInMoves     int
+	SecretsLostInGaps    int
 }
 
 type checker struct {
@@ -71,6 +95,8 @@ type checker struct {
 	Report
 	nodes map[string]*Node
 	index map[string]int // of each message, by id
+	// reference is the first node that does not prune. All others are held against its events.
+	reference *Node
 }
 
 // Check judges a History in which the network has come to rest.
@@ -79,6 +105,7 @@ func Check(h *History) Report {
 	for i := range h.Nodes {
 		c.nodes[h.Nodes[i].Name] = &h.Nodes[i]
 	}
+	c.reference = &h.Nodes[slices.IndexFunc(h.Nodes, func(n Node) bool { return n.KeepEvents == 0 })]
 	for i, m := range h.Messages {
 		if c.index[m.ID] = i; m.Acked.IsZero() {
 			c.Counts.Refused++
@@ -88,9 +115,12 @@ func Check(h *History) Report {
 	}
 	c.checkSubscribers()
 	c.checkRetained()
+	c.checkEntities()
 	c.checkLedger()
 	c.checkProofs()
 	c.checkProbes()
+	c.checkSecrets()
+	c.checkLink()
 	return c.Report
 }
 
@@ -104,9 +134,11 @@ func (c *checker) restored(node string, since, until time.Time) bool {
 }
 
 // undone reports whether a message's own node took it after a backup that was then restored.
-func (c *checker) undone(m *Message) bool {
-	return slices.ContainsFunc(c.nodes[m.Node].Restores, func(r Restore) bool {
-		return !m.Sent.After(r.Time) && (m.Acked.IsZero() || !m.Acked.Before(r.Backup))
+func (c *checker) undone(m *Message) bool { return c.undoneAt(m.Node, m.Sent, m.Acked) }
+
+func (c *checker) undoneAt(node string, sent, acked time.Time) bool {
+	return slices.ContainsFunc(c.nodes[node].Restores, func(r Restore) bool {
+		return !sent.After(r.Time) && (acked.IsZero() || !acked.Before(r.Backup))
 	})
 }
 

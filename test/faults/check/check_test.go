@@ -132,10 +132,15 @@ func TestEachBrokenPromiseIsFound(t *testing.T) {
 	} {
 		s := soundStory()
 		c.tamper(s)
-		found := Check(&s.History).Violations
-		if len(found) == 0 || slices.ContainsFunc(found, func(v Violation) bool { return v.Promise != c.broken }) {
-			t.Errorf("%s: found %q, want only breaches of %q", name, found, c.broken)
-		}
+		s.expectOnly(t, name, c.broken)
+	}
+}
+
+func (s *story) expectOnly(t *testing.T, name string, broken Promise) {
+	t.Helper()
+	found := Check(&s.History).Violations
+	if len(found) == 0 || slices.ContainsFunc(found, func(v Violation) bool { return v.Promise != broken }) {
+		t.Errorf("%s: found %q, want only breaches of %q", name, found, broken)
 	}
 }
 

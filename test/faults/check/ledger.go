@@ -4,6 +4,7 @@ package check
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -11,19 +12,32 @@ import (
 	"github.com/waybill-broker/waybill/client/op"
 )
 
-// events are those of the first node, against which all others are held.
-func (c *checker) events() []op.Event { return c.Nodes[0].Events }
+func (c *checker) events() []op.Event { return c.reference.Events }
 
 func (c *checker) holds(e op.Event) bool {
-	return e.Seq > 0 && e.Seq <= uint64(len(c.events())) && reflect.DeepEqual(c.events()[e.Seq-1], e)
+	return e.Seq > 0 && e.Seq <= uint64(len(c.events())) && reflect.DeepEqual(committed(c.events()[e.Seq-1]), committed(e))
+}
+
+// committed leaves out what a node adds to an event for one caller.
+func committed(e op.Event) op.Event {
+	for _, set := range []*op.PrivateSet{&e.Private, &e.Files} {
+		*set = maps.Clone(*set)
+		for name, p := range *set {
+			p.Value, p.Salt, p.Missing, p.Erased = nil, op.Hash{}, false, p.Erased && e.Op == op.Erase
+			(*set)[name] = p
+		}
+	}
+	return e
 }
 
 func (c *checker) checkLedger() {
 	c.Counts.Events = len(c.events())
 	for _, n := range c.Nodes {
-		differs := slices.IndexFunc(n.Events, func(e op.Event) bool { return !c.holds(e) })
-		if differs >= 0 || len(n.Events) != len(c.events()) {
-			c.breach(NoFork, "%s has %d events, and %s %d; the first to differ is %d", n.Name, len(n.Events), c.Nodes[0].Name, len(c.events()), differs+1)
+		kept := slices.DeleteFunc(slices.Clone(n.Events), func(e op.Event) bool { return e.Seq <= n.Status.PrunedTo })
+		if i := slices.IndexFunc(n.Events, func(e op.Event) bool { return !c.holds(e) }); i >= 0 {
+			c.breach(NoFork, "event %d differs between %s and %s", n.Events[i].Seq, n.Name, c.reference.Name)
+		} else if count := int(n.Status.PrunedTo) + len(kept); count != len(c.events()) {
+			c.breach(NoFork, "%s has or has pruned %d events, and %s has %d", n.Name, count, c.reference.Name, len(c.events()))
 		}
 	}
 	for _, e := range c.Answers {
@@ -35,7 +49,41 @@ func (c *checker) checkLedger() {
 	c.checkOps()
 	c.checkCustody()
 	c.checkEvidence()
+	c.checkPruning()
+	c.checkRules()
 }
+
+// checkPruning relies on the ledger's time, which a minority of wrong clocks cannot put ahead.
+func (c *checker) checkPruning() {
+	for _, s := range c.States {
+		if s.PrunedTo == 0 || s.PrunedTo > uint64(len(c.events())) {
+			continue
+		}
+		keep, age := c.nodes[s.Node].KeepEvents, s.Time.Sub(c.events()[s.PrunedTo-1].Time.Std())
+		if keep == 0 || age < keep {
+			c.breach(Pruning, "%s had pruned event %d at the age of %s, and its keep_events is %s", s.Node, s.PrunedTo, age, keep)
+		}
+	}
+	for _, n := range c.Nodes {
+		c.Counts.Pruned += n.Status.PrunedTo
+	}
+}
+
+func (c *checker) checkRules() {
+	want := c.reference.Status
+	for _, n := range c.Nodes {
+		if s := n.Status; s.Rules != want.Rules || s.RulesSince != want.RulesSince || c.Upgraded && s.Rules != op.Rules {
+			c.breach(Upgrade, "%s has rules %d since height %d, and %s %d since %d", n.Name, s.Rules, s.RulesSince, c.reference.Name, want.Rules, want.RulesSince)
+		}
+	}
+	for _, e := range c.events() {
+		if c.predatesUpgrade(e) {
+			c.Counts.EventsBeforeUpgrade++
+		}
+	}
+}
+
+func (c *checker) predatesUpgrade(e op.Event) bool { return e.Height < c.reference.Status.RulesSince }
 
 func (c *checker) checkStates() {
 	first, compared := map[int64]State{}, map[int64]bool{}
@@ -77,9 +125,13 @@ type custody struct {
 	version uint64
 }
 
+// checkCustody leaves the assets that were exported to checkLink.
 func (c *checker) checkCustody() {
-	assets := map[string]custody{}
+	assets, exported := map[string]custody{}, exportedIn(c.events())
 	for _, e := range c.events() {
+		if exported[e.Asset] {
+			continue
+		}
 		a := assets[e.Asset]
 		allowed := e.Actor == a.holder
 		switch e.Op {
@@ -101,7 +153,9 @@ func (c *checker) checkCustody() {
 	for _, n := range c.Nodes {
 		held := map[string]custody{}
 		for _, a := range n.Assets {
-			held[a.Asset] = custody{a.Holder, a.Offer != nil, a.Version}
+			if !exported[a.Asset] {
+				held[a.Asset] = custody{a.Holder, a.Offer != nil, a.Version}
+			}
 		}
 		if !reflect.DeepEqual(held, assets) {
 			c.breach(OneHolder, "%s has the assets %+v, and the events give %+v", n.Name, held, assets)
@@ -141,10 +195,19 @@ func (c *checker) checkEvidence() {
 	}
 }
 
+// asServed adds to a proven event what a receipt does not cover under rules 1.
+func (c *checker) asServed(e op.Event) op.Event {
+	if c.predatesUpgrade(e) && e.Seq > 0 && e.Seq <= uint64(len(c.events())) {
+		served := c.events()[e.Seq-1]
+		e.Type, e.State, e.Holder, e.PreviousHolder = served.Type, served.State, served.Holder, served.PreviousHolder
+	}
+	return e
+}
+
 func (c *checker) checkProofs() {
 	for _, n := range c.Nodes {
 		for _, r := range n.Receipts {
-			if c.Counts.Receipts++; r.Failure != "" || !c.holds(r.Proves) {
+			if c.Counts.Receipts++; r.Failure != "" || !c.holds(c.asServed(r.Proves)) {
 				c.breach(Receipts, "%s gave a receipt that does not prove the ledger's event %d: %s", n.Name, r.Proves.Seq, r.Failure)
 			}
 		}

@@ -25,6 +25,16 @@ func (c *checker) checkSubscribers() {
 	numbers := map[string]uint64{}
 	for i := range c.Subscribers {
 		switch s := &c.Subscribers[i]; {
+		case s.Kind == Rover:
+			c.checkDeliveries(s, terms{Roaming, Roaming, Roaming, &c.Counts.Roamed, &c.Counts.LostInGaps, true})
+			c.countMoves(s)
+		case s.Kind == BehindBridge:
+			c.checkDeliveries(s, terms{Bridges, Bridges, Bridges, &c.Counts.BridgedOut, &c.Counts.LostInGaps, true})
+		case s.Kind == Webhook:
+			c.checkDeliveries(s, terms{Webhooks, Webhooks, Webhooks, &c.Counts.Posts, &c.Counts.LostInGaps, true})
+			c.checkPosts(s)
+		case s.Kind == Notifications:
+			c.checkDeliveries(s, terms{Notified, Notified, Notified, &c.Counts.Notifications, &c.Counts.LostInGaps, false})
 		case strings.HasPrefix(s.Filter, "$asset/"):
 			c.checkEventStream(s)
 		case strings.HasPrefix(s.Filter, "$feed/"):
@@ -42,7 +52,7 @@ func (c *checker) forbids(s *Subscriber, m *Message) Promise {
 	switch {
 	case !topic.Matches(s.Filter, m.Topic):
 		return NoInvention
-	case s.Node != "" && s.Node != m.Node && (!slices.ContainsFunc(c.Exports, allows) || !slices.ContainsFunc(c.Imports, allows)):
+	case s.Node != "" && c.nodes[s.Node].Member != c.nodes[m.Node].Member && (!slices.ContainsFunc(c.Exports, allows) || !slices.ContainsFunc(c.Imports, allows)):
 		return Sharing
 	case s.Fence != "" && s.Fence != m.At, m.Fence != "" && m.Fence != s.At:
 		return Fences
@@ -65,12 +75,19 @@ func (c *checker) checkDeliveries(s *Subscriber, t terms) {
 		case promise != "":
 			c.breach(promise, "%s got %s", s.Name, m)
 		case first[i].IsZero():
-			if i < newest[m.Publisher] {
+			switch {
+			case i >= newest[m.Publisher]:
+			case s.mayBeOvertaken(m, d):
+				c.Counts.OvertakenInMoves++
+			default:
 				c.breach(t.order, "%s got %s after %s", s.Name, m, &c.Messages[newest[m.Publisher]])
 			}
 			first[i], newest[m.Publisher] = d.Time, max(i, newest[m.Publisher])
 			*t.delivered++
-		case m.QoS < 2:
+			if m.Bridged {
+				c.Counts.BridgedIn++
+			}
+		case m.QoS < 2, s.Kind == Webhook:
 			c.Counts.RepeatsAtQoS1++
 		// A restored node has forgotten what its subscribers had got, and what its publishers had half sent.
 		case s.Node != "" && c.restored(s.Node, last[i], d.Time), c.restored(m.Node, m.Sent, m.Acked):
@@ -94,7 +111,7 @@ func (c *checker) checkMissing(s *Subscriber, t terms, arrived []time.Time) {
 		switch m := &c.Messages[i]; {
 		case !arrived[i].IsZero():
 			next[m.Publisher] = arrived[i]
-		case m.Acked.IsZero() || !topic.Matches(s.Filter, m.Topic):
+		case m.Acked.IsZero() || m.Deletes || !topic.Matches(s.Filter, m.Topic):
 		case c.forbids(s, m) != "":
 			c.Counts.KeptOut++
 		case c.undone(m) || c.charge(s.Node, gaps, m, next[m.Publisher]):

@@ -42,13 +42,13 @@ func soundStory() *story {
 	}
 	s.deliver("data", "first", "second", "third", "often")
 	s.deliver("feed", "record 1", "record 2")
-	s.Nodes = []Node{{Name: "a"}, {Name: "b"}}
+	s.Nodes = []Node{{Name: "a", Member: "a"}, {Name: "b", Member: "b"}}
 	for i := range s.Nodes {
 		s.Nodes[i].Retained, s.Nodes[i].Trail = map[string]string{"kept": "new"}, Trail{Anchored: 9}
 	}
 	s.commit("a/x", create, count(1), count(2), offer)
 	s.Answers = []op.Event{s.Nodes[0].Events[3]}
-	s.States = []State{{"a", 1, op.Hash{1}}, {"a", 2, op.Hash{2}}, {"b", 2, op.Hash{2}}}
+	s.States = []State{{Node: "a", Height: 1, Hash: op.Hash{1}}, {Node: "a", Height: 2, Hash: op.Hash{2}}, {Node: "b", Height: 2, Hash: op.Hash{2}}}
 	s.Nodes[1].Receipts = []Receipt{{Proves: s.Nodes[0].Events[0]}}
 	return s
 }
