@@ -120,4 +120,15 @@ func TestForgetRemovesAManagedLoginAndNamesThePasswordFile(t *testing.T) {
 	_, err := harness.TryDial(t, n.MQTT, login)
 	assert.Equal(t, err != nil, true)
 	n.Run("forget", "root").Expect(t, 0, "passwords has the name")
+	n.WriteFile("waybill.yaml", "\xff\xfe#\x00 \x00z\x00o\x00e\x00\n\x00") // in UTF-16
+	n.Run("forget", "zoe").Expect(t, 0, "waybill.yaml has the name")
+}
+
+func TestForgetRefusesNamesThatAreNoPerson(t *testing.T) {
+	t.Parallel()
+	n := harness.Start(t)
+	harness.Dial(t, n.MQTT, harness.Login{}).Retain("lamp", "on")
+	n.Run("forget", "local/").Expect(t, 1, "no user")
+	n.Run("forget", "$bridge/cloud").Expect(t, 1, "belongs to the node")
+	assert.Equal(t, retainedCount(n), 1)
 }

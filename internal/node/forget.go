@@ -11,11 +11,13 @@ import (
 	"sync"
 
 	"github.com/waybill-broker/waybill/client/op/canon"
+	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/auth/managed"
 	"github.com/waybill-broker/waybill/internal/ledger"
 	"github.com/waybill-broker/waybill/internal/node/config"
 	"github.com/waybill-broker/waybill/internal/private/forget"
 	"github.com/waybill-broker/waybill/internal/sys/durable"
+	"github.com/waybill-broker/waybill/internal/sys/textfile"
 	"github.com/waybill-broker/waybill/internal/web/call"
 )
 
@@ -51,17 +53,11 @@ func (n *Node) startForgetting() {
 	n.mesh.HandleSiblings(forget.Service, forgetter.Serve)
 	n.run(forgetter.Run)
 	n.web.Handle(call.Route{Pattern: "POST /v1/forget", Access: call.Admin, Handle: func(w http.ResponseWriter, r *http.Request, _ *call.Caller) error {
-		body, err := call.ReadBody(w, r, maxForgetBytes)
+		user, err := n.readUserToForget(w, r)
 		if err != nil {
 			return err
 		}
-		order, err := canon.Decode[struct {
-			User string `json:"user"`
-		}](body)
-		if err != nil || order.User == "" {
-			return call.Refuse("invalid", `the body must be {"user": NAME}`)
-		}
-		report, err := forgetter.Forget(r.Context(), strings.TrimPrefix(order.User, n.member+"/"))
+		report, err := forgetter.Forget(r.Context(), user)
 		if r.Context().Err() != nil {
 			return call.Refuse("unavailable", "the request was interrupted, and the node will finish the erasure by itself")
 		}
@@ -70,6 +66,28 @@ func (n *Node) startForgetting() {
 		}
 		return call.JSON(w, http.StatusOK, report)
 	}})
+}
+
+// readUserToForget accepts NAME and MEMBER/NAME. An empty name would stand for every anonymous client and for every
+// retained message whose publisher is not known.
+func (n *Node) readUserToForget(w http.ResponseWriter, r *http.Request) (string, error) {
+	body, err := call.ReadBody(w, r, maxForgetBytes)
+	if err != nil {
+		return "", err
+	}
+	order, err := canon.Decode[struct {
+		User string `json:"user"`
+	}](body)
+	user := strings.TrimPrefix(order.User, n.member+"/")
+	switch {
+	case err != nil || order.User == "":
+		return "", call.Refuse("invalid", `the body must be {"user": NAME}`)
+	case user == "":
+		return "", call.Refuse("invalid", "%q names a member but no user: add the user's name", order.User)
+	case auth.IsReserved(user):
+		return "", call.Refuse("invalid", "%q belongs to the node, not to a person: to empty its queue, run waybill client purge", user)
+	}
+	return user, nil
 }
 
 func (n *Node) forgetSessions(_ context.Context, user string, result *forget.Result) error {
@@ -120,7 +138,8 @@ func (n *Node) findInFiles(_ context.Context, user string, result *forget.Result
 		kinds[l.PasswordFile], kinds[l.ACLFile] = "password_file", "acl_file"
 	}
 	for path, what := range kinds {
-		if text, _ := os.ReadFile(cfg.Path(path)); strings.Contains(string(text), user) { // A file that cannot be read is not in use.
+		content, _ := os.ReadFile(cfg.Path(path)) // A file that cannot be read or decoded is not in use.
+		if text, _ := textfile.Clean(content); strings.Contains(text, user) {
 			result.Leave(what, "%s has the name: remove it, and run waybill reload", cfg.Path(path))
 		}
 	}
