@@ -206,12 +206,13 @@ func TestAnOperatorKicksPurgesEndsAndDeletesRetained(t *testing.T) {
 func TestReloadReportsItsErrors(t *testing.T) {
 	t.Parallel()
 	n := startManaged(t)
-	n.WriteFile("waybill.yaml", "auth: {acl_file: acl}\nlimits: {sessions: 5}\naudit: {evidence: a}\nledger: {keep_blocks: 720h}\n")
+	n.WriteFile("waybill.yaml", "auth: {acl_file: acl}\nlimits: {sessions: 5}\naudit: {evidence: a}\nledger: {keep_blocks: 720h}\n"+
+		"ngsi: {tenants: {plant: {publish: plant}}, max_size: 1GiB}\n")
 	n.WriteFile("acl", "user root\ntopic raed a\n")
 	n.Run("reload").Expect(t, 1, "old settings stay", "acl:2")
 	n.WriteFile("acl", "user root\ntopic a\n")
 	var reloaded node.Reloaded
 	assert.Equal(t, n.Do("POST", "/v1/reload", "", &reloaded), 200)
-	assert.DeepEqual(t, reloaded.RestartNeeded, []string{"limits", "ledger.keep_blocks"})
+	assert.DeepEqual(t, reloaded.RestartNeeded, []string{"limits", "ledger.keep_blocks", "ngsi.tenants", "ngsi.max_size"})
 	assert.Equal(t, mayPublish(t, harness.Dial(t, n.MQTT, harness.Login{User: "root", Password: "secret"}), "b"), false)
 }

@@ -5,7 +5,6 @@ package node
 import (
 	"context"
 	"errors"
-	"maps"
 	"net/http"
 	"slices"
 
@@ -54,12 +53,7 @@ func (n *Node) startNGSI(b *broker.Broker) error {
 	})
 	n.onReload(func(cfg *config.Config) (func(), error) {
 		targets, err := cfg.NGSITargets()
-		return func() {
-			server.SetTargets(targets)
-			if !maps.Equal(cfg.NGSI.Tenants, n.cfg.NGSI.Tenants) || cfg.NGSI.MaxSize != n.cfg.NGSI.MaxSize {
-				n.log.Warn("ngsi.tenants or ngsi.max_size has changed, and takes effect only after a restart")
-			}
-		}, err
+		return func() { server.SetTargets(targets) }, err
 	})
 	n.onForget(func(ctx context.Context, user string, result *forget.Result) error {
 		deleted, err := server.DeleteOwnedBy(ctx, user)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"maps"
 	"net/http"
 	"reflect"
 	"time"
@@ -84,27 +85,29 @@ func (n *Node) postReload(w http.ResponseWriter, r *http.Request, _ *call.Caller
 }
 
 func needRestart(old, now *config.Config) (keys []string) {
-	note := func(key string, same bool) {
+	compare := func(key string, same bool) {
 		if !same {
 			keys = append(keys, key)
 		}
 	}
-	note("listen", reflect.DeepEqual(old.Listen, now.Listen))
-	note("auth.allowed_origins", reflect.DeepEqual(old.Auth.AllowedOrigins, now.Auth.AllowedOrigins))
-	note("auth.managed_users", old.Auth.ManagedUsers == now.Auth.ManagedUsers) // Only $CONTROL waits for the restart.
-	note("limits", old.Limits == now.Limits)
-	note("geo", reflect.DeepEqual(old.Geo, now.Geo))
-	note("mesh.sessions", old.Mesh.Sessions == now.Mesh.Sessions)
-	note("mesh.routing", old.Mesh.Routing == now.Mesh.Routing)
-	note("mesh.transport", old.Mesh.Transport == now.Mesh.Transport)
-	note("mesh.advertise", reflect.DeepEqual(old.Mesh.Advertise, now.Mesh.Advertise))
+	compare("listen", reflect.DeepEqual(old.Listen, now.Listen))
+	compare("auth.allowed_origins", reflect.DeepEqual(old.Auth.AllowedOrigins, now.Auth.AllowedOrigins))
+	compare("auth.managed_users", old.Auth.ManagedUsers == now.Auth.ManagedUsers) // Only $CONTROL waits for the restart.
+	compare("limits", old.Limits == now.Limits)
+	compare("geo", reflect.DeepEqual(old.Geo, now.Geo))
+	compare("mesh.sessions", old.Mesh.Sessions == now.Mesh.Sessions)
+	compare("mesh.routing", old.Mesh.Routing == now.Mesh.Routing)
+	compare("mesh.transport", old.Mesh.Transport == now.Mesh.Transport)
+	compare("mesh.advertise", reflect.DeepEqual(old.Mesh.Advertise, now.Mesh.Advertise))
 	kept := now.Audit
 	kept.Disclose, kept.Evidence = old.Audit.Disclose, old.Audit.Evidence // A reload applies these.
-	note("audit", reflect.DeepEqual(old.Audit, kept))
-	note("ledger.keep_blocks", old.Ledger.KeepBlocks == now.Ledger.KeepBlocks)
-	note("ledger.keep_events", old.Ledger.KeepEvents == now.Ledger.KeepEvents)
-	note("console", old.Console == now.Console)
-	note("replication", old.Replication == now.Replication)
-	note("log", old.Log == now.Log)
+	compare("audit", reflect.DeepEqual(old.Audit, kept))
+	compare("ledger.keep_blocks", old.Ledger.KeepBlocks == now.Ledger.KeepBlocks)
+	compare("ledger.keep_events", old.Ledger.KeepEvents == now.Ledger.KeepEvents)
+	compare("ngsi.tenants", maps.Equal(old.NGSI.Tenants, now.NGSI.Tenants))
+	compare("ngsi.max_size", old.NGSI.MaxSize == now.NGSI.MaxSize)
+	compare("console", old.Console == now.Console)
+	compare("replication", old.Replication == now.Replication)
+	compare("log", old.Log == now.Log)
 	return keys
 }
