@@ -104,6 +104,11 @@ func (s *Session) ImportDeliveries(tx *txn.Txn, moving *state.Moving) {
 		}
 		s.queue.Push(tx.Queues, queue.Record{Data: entry.Message.Append(entry.Append(nil))}, true, tx.Now)
 	}
+	s.startHolding()
+}
+
+// startHolding gives the session an empty queue for new messages. The caller saves the session.
+func (s *Session) startHolding() {
 	s.held = s.set.Queues.New(true)
 	s.Held = uint64(s.held.ID())
 }

@@ -9,11 +9,10 @@ import (
 
 // Purge discards the messages that wait or are in flight, and counts them. The subscriptions stay.
 func (s *Session) Purge(tx *txn.Txn) (discarded int) {
-	discarded = s.queue.Len()
-	for _, slot := range s.window.Slots() {
-		if slot.Step == state.Done || slot.Step == state.AwaitPubcomp {
-			discarded--
-		}
+	discarded = s.undelivered()
+	if s.held != nil {
+		s.held.Delete(tx.Queues)
+		s.startHolding()
 	}
 	s.replaceQueue(tx, s.window.Abandon(s.queue.Tail()))
 	placeholder := queue.Record{Data: new(mqtt.Message).Append(new(state.DeliveryOptions).Append(nil))}

@@ -107,6 +107,20 @@ func (s *Session) Backlog() (messages int, bytes int64) {
 	return s.queue.Len(), s.queue.Backpressure.Used()
 }
 
+// undelivered counts the messages that the client has not accepted, including those that are held back.
+func (s *Session) undelivered() int {
+	count := s.queue.Len()
+	for _, slot := range s.window.Slots() {
+		if slot.Step == state.Done || slot.Step == state.AwaitPubcomp {
+			count--
+		}
+	}
+	if s.held != nil {
+		count += s.held.Len()
+	}
+	return count
+}
+
 // InFlight is the number of deliveries that the client has not acknowledged.
 func (s *Session) InFlight() int { return s.window.InFlight() }
 
@@ -148,17 +162,10 @@ func (s *Session) ForgetReceived(tx *txn.Txn) {
 func (s *Session) Delete(tx *txn.Txn, why string) {
 	s.deleted = true
 	s.stopSweepTimer()
-	lost := s.queue.Len()
-	for _, slot := range s.window.Slots() {
-		if slot.Step == state.Done || slot.Step == state.AwaitPubcomp {
-			lost--
-		}
-	}
+	tx.Report.Discard(&mqtt.Action{Client: s.Client, Detail: why}, s.undelivered())
 	if s.held != nil {
-		lost += s.held.Len()
 		s.held.Delete(tx.Queues)
 	}
-	tx.Report.Discard(&mqtt.Action{Client: s.Client, Detail: why}, lost)
 	s.queue.Delete(tx.Queues)
 	if s.saved {
 		tx.Batch.Delete(s.key(""))

@@ -251,6 +251,21 @@ func TestAFullQueueThrottlesThenDropsUntilItsFrontExpires(t *testing.T) {
 	})
 }
 
+func TestAPurgeAlsoDiscardsWhatIsHeldBackDuringAMove(t *testing.T) {
+	withSession(t, 1<<20, func(f *fixture) {
+		f.run(func(tx *txn.Txn) { f.ImportDeliveries(tx, new(state.Moving)) })
+		f.deliver("stale", 1, 0)
+		f.run(func(tx *txn.Txn) { assert.Equal(f.t, f.Purge(tx), 1) })
+		f.deliver("fresh", 1, 0)
+		f.cutPower()
+		f.attach(10, false)
+		var release func()
+		release = func() { f.runner.RunSoon(func(tx *txn.Txn) { f.ReleaseHeld(tx, release) }) }
+		f.run(func(*txn.Txn) { release() })
+		f.expect("fresh#1")
+	})
+}
+
 func TestARetainedReplayGoesOnWhereACrashLeftIt(t *testing.T) {
 	withSession(t, 1<<20, func(f *fixture) {
 		f.attach(1, false)
