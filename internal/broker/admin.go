@@ -132,18 +132,21 @@ func (b *Broker) describe(s *session.Session, maxSubscriptions int) SessionInfo 
 
 // EndSession disconnects a client and removes its session. It reports whether there was one.
 func (b *Broker) EndSession(clientID string) (found bool) {
-	const why = "an admin ended the session"
 	b.runner.Run(func(tx *Txn) {
 		s := b.sessions.Get(clientID)
 		found = s != nil
-		if a := b.attached[s]; a != nil {
-			a.Close(tx, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, why))
-		}
-		if found && !s.Deleted() {
-			b.endSession(tx, s, why)
+		if found {
+			b.endByAdmin(tx, s, "an admin ended the session")
 		}
 	})
 	return found
+}
+
+func (b *Broker) endByAdmin(tx *Txn, s *session.Session, why string) {
+	b.Disconnect(tx, s, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, "%s", why))
+	if !s.Deleted() {
+		b.endSession(tx, s, why)
+	}
 }
 
 // Kick disconnects a client, whose will is then due. A persistent session stays. It reports whether there is a session.
@@ -151,9 +154,7 @@ func (b *Broker) Kick(clientID string) (found bool) {
 	b.runner.Run(func(tx *Txn) {
 		s := b.sessions.Get(clientID)
 		found = s != nil
-		if a := b.attached[s]; a != nil {
-			a.Close(tx, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, "an admin disconnected the client"))
-		}
+		b.Disconnect(tx, s, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, "an admin disconnected the client"))
 	})
 	return found
 }

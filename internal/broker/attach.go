@@ -197,7 +197,7 @@ func (b *Broker) admitSession(tx *Txn, client *mqtt.Client, spec *SessionSpec) (
 	if refusal == nil && spec.Location != nil {
 		place, refusal = b.geo.ParsePlace(*spec.Location, geopolicy.FromClient, reason.ImplementationError)
 	}
-	if refusal == nil && spec.Redirectable && (spec.Expiry == 0 && !oldIsPersistent || b.mayFollow(spec.Roams)) {
+	if refusal == nil && spec.Redirectable && (spec.Expiry == 0 && !oldIsPersistent || b.sessionWouldMove(spec.Roams)) {
 		refusal = b.redirect(&spec.Conn, place)
 	}
 	return place, refusal
@@ -210,7 +210,7 @@ func (b *Broker) setPrincipal(s *session.Session, who *auth.Principal) {
 
 // Resume sends what waits for the client. Call it when the sink has room again, and after Ack and Subscribe.
 func (a *Attachment) Resume(tx *Txn) {
-	if !a.session.OnlyItsQueue() {
+	if !a.session.CanResumeShared() {
 		tx.Upgrade()
 	}
 	if !a.detached {

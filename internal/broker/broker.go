@@ -21,7 +21,6 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -39,12 +38,6 @@ import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/store"
 	"github.com/waybill-broker/waybill/internal/sys/clock"
-)
-
-const (
-	maintenanceInterval = time.Second
-	// BackpressureInterval is how often a publisher that waits for a full queue should look at it again.
-	BackpressureInterval = 2 * time.Millisecond
 )
 
 // Txn is a series of calls that hold the broker's lock throughout, and whose writes reach the disk together.
@@ -183,7 +176,7 @@ func (b *Broker) startSessions(tx *Txn, fromBackup bool, willGrace time.Duration
 	}
 	b.geo.Start(tx, b.sessions)
 	for s := range b.sessions.All() {
-		b.stampWill(s, s.Left) // Before any will is published, and before any peer is heard.
+		b.stampWill(s, s.Left) // Before any will is published, and before any peer's message arrives.
 		for sub := range s.Subscriptions() {
 			b.resolveSubscription(tx, sub)
 			b.activate(tx, sub)
@@ -224,96 +217,6 @@ func (b *Broker) Close() {
 	b.runner.Wait()
 	b.background.Wait()
 	b.log.Flush()
-}
-
-// Update runs work in a transaction. work must not wait or do I/O. Whoever takes requests from the network calls
-// Throttle between transactions.
-func (b *Broker) Update(work func(*Txn)) {
-	b.store.Update(func(batch *store.Batch) { work(b.runner.Begin(batch)) })
-}
-
-// Workers is how many goroutines may call UpdateShared.
-func (b *Broker) Workers() int { return b.runner.Slots() - 1 }
-
-// UpdateShared is Update for the worker with this number, beside the transactions of the other workers. Any call to
-// the broker may upgrade the transaction, and find that an attachment has been closed meanwhile.
-func (b *Broker) UpdateShared(worker int, work func(*Txn)) {
-	if b.Workers() == 1 {
-		b.Update(work)
-		return
-	}
-	b.runner.RunShared(worker, work)
-}
-
-// Behind reports whether the store, and whether the audit trail, has far more to write than its disk has taken.
-func (b *Broker) Behind() (store, audit bool) {
-	return b.store.Behind(), slices.ContainsFunc(b.recorders, report.Recorder.Behind)
-}
-
-// Throttle waits while either is behind. The caller does not hold the lock.
-func (b *Broker) Throttle() {
-	b.store.Throttle()
-	for _, recorder := range b.recorders {
-		recorder.Throttle()
-	}
-}
-
-// Wait returns nil once a request may be acknowledged, and otherwise its refusal or why it could not be stored. It is
-// for adapters that have a goroutine for each request or client. The caller does not hold the lock.
-func (b *Broker) Wait(ctx context.Context, result Result) error {
-	if result.Refusal != nil {
-		return result.Refusal
-	}
-	if err := b.store.WaitSynced(ctx, result.Commit); err != nil {
-		return err
-	}
-	for deadline := time.Now().Add(mqtt.BackpressureTimeout); len(result.Full) > 0 && time.Now().Before(deadline); {
-		b.Update(func(tx *Txn) {
-			result.Full = slices.DeleteFunc(result.Full, func(queue *mqtt.Backpressure) bool { return !queue.Throttles(tx.Now) })
-		})
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(BackpressureInterval):
-		}
-	}
-	return nil
-}
-
-func (b *Broker) runMaintenance(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-clock.NextTick(maintenanceInterval):
-			b.runner.Run(func(tx *Txn) {
-				b.onceIDs.Expire(tx.Batch, tx.Now)
-				b.retained.Sweep(tx.Batch, tx.Now)
-				b.cleanUpQueues(tx)
-			})
-		}
-	}
-}
-
-// cleanUpQueues frees what deleted queues have left on the disk, one after another.
-func (b *Broker) cleanUpQueues(tx *Txn) {
-	if b.cleaning {
-		return
-	}
-	cleanup := b.sessions.Queues.NextCleanup()
-	if cleanup == nil {
-		return
-	}
-	b.cleaning = true
-	b.runner.ReadDisk(tx, cleanup.Read, func(tx *Txn, err error) {
-		if err != nil {
-			tx.Report.Warn("cannot free the messages of a session that has ended", &mqtt.Action{Cause: mqtt.CauseDamaged, Detail: err.Error()})
-		} else {
-			cleanup.Finish(tx.Queues)
-		}
-		b.cleaning = false
-		b.cleanUpQueues(tx)
-	})
 }
 
 func refuseStopping() *mqtt.Refusal {

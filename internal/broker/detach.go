@@ -1,6 +1,6 @@
 package broker
 
-// This file parts a client from its session, and follows the session from then on: its will, its expiry and its end.
+// This file detaches a client from its session, and follows the session from then on: its will, its expiry and its end.
 
 import (
 	"time"
@@ -14,7 +14,7 @@ import (
 // Detach is for a client that has gone. The session's will is published when it is due, unless it has been removed.
 func (a *Attachment) Detach(tx *Txn, cause mqtt.Cause) { a.detach(tx, cause, "") }
 
-// Close ends the attachment against the client's wish, and has the sink tell it why.
+// Close ends the attachment from the broker's side, and has the sink tell the client why.
 func (a *Attachment) Close(tx *Txn, why *mqtt.Refusal) {
 	if a.stillAttached(tx) {
 		a.sink.Close(why)
@@ -98,11 +98,13 @@ func (b *Broker) checkDeadlines(tx *Txn, s *session.Session) {
 	if s.Will == nil && s.Expiry == NeverExpires && !capped {
 		return
 	}
-	b.expiryTimers[s] = b.runner.RunAfter(time.Duration(next-tx.Now)*time.Millisecond, func(tx *Txn) {
-		if !s.Online() && !s.Deleted() {
-			b.checkDeadlines(tx, s)
-		}
-	})
+	b.expiryTimers[s] = b.runner.RunAfter(time.Duration(next-tx.Now)*time.Millisecond, func(tx *Txn) { b.checkDeadlinesIfOffline(tx, s) })
+}
+
+func (b *Broker) checkDeadlinesIfOffline(tx *Txn, s *session.Session) {
+	if !s.Online() && !s.Deleted() {
+		b.checkDeadlines(tx, s)
+	}
 }
 
 func (b *Broker) stopExpiryTimer(s *session.Session) {

@@ -4,15 +4,13 @@ package broker
 
 import (
 	"github.com/waybill-broker/waybill/internal/broker/retain"
-	"github.com/waybill-broker/waybill/internal/mqtt"
-	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 )
 
 // Forgotten counts what ForgetUser removed.
 type Forgotten struct {
 	Sessions, Queued, Wills, Locations, Retained int
-	// Naming counts the retained messages that stay although their topics name the user, who is not known to have sent them.
-	Naming int
+	// NamedInTopic counts the retained messages that stay although their topics name the user, who is not known to have sent them.
+	NamedInTopic int
 }
 
 // ForgetUser ends a user's sessions with their queues and locations, drops their wills unpublished, and deletes the
@@ -27,13 +25,12 @@ func (b *Broker) ForgetUser(user string) (forgotten Forgotten) {
 			}
 		})
 		forgotten.Retained += len(found.Published)
-		forgotten.Naming += len(found.Naming)
+		forgotten.NamedInTopic += len(found.NamedInTopic)
 	}
 	return forgotten
 }
 
 func (b *Broker) forgetSessions(tx *Txn, user string, forgotten *Forgotten) {
-	const why = "an admin had the user forgotten"
 	for s := range b.sessions.All() {
 		if s.Client.User != user {
 			continue
@@ -47,11 +44,6 @@ func (b *Broker) forgetSessions(tx *Txn, user string, forgotten *Forgotten) {
 		if s.Place != nil {
 			forgotten.Locations++
 		}
-		if a := b.attached[s]; a != nil {
-			a.Close(tx, mqtt.Refuse(reason.AdministrativeAction, mqtt.CauseAdmin, why))
-		}
-		if !s.Deleted() {
-			b.endSession(tx, s, why)
-		}
+		b.endByAdmin(tx, s, "an admin had the user forgotten")
 	}
 }

@@ -1,5 +1,7 @@
 package broker
 
+// This file declares the interfaces through which the other parts of a node follow and extend the broker.
+
 import (
 	"github.com/waybill-broker/waybill/internal/auth"
 	"github.com/waybill-broker/waybill/internal/broker/report"

@@ -77,7 +77,7 @@ func (a *Attachment) RedirectIfMoved(tx *Txn) {
 		return
 	}
 	a.moved = false
-	if !a.redirectable || s.Expiry > 0 && !a.broker.mayFollow(a.roams) {
+	if !a.redirectable || s.Expiry > 0 && !a.broker.sessionWouldMove(a.roams) {
 		return
 	}
 	if redirection := a.broker.redirect(&a.conn, s.Place); redirection != nil {

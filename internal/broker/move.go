@@ -124,7 +124,7 @@ func (b *Broker) MergeSession(tx *Txn, s *session.Session, exported []byte) erro
 	}
 	var entry state.Entry
 	for _, delivery := range moving.InFlight {
-		if b.sessions.DecodeEntry(&entry, delivery.Entry) == nil && s.Salvage(tx, delivery.Step, &entry) {
+		if b.sessions.DecodeEntry(&entry, delivery.Entry) == nil && s.ShouldRedeliver(tx, delivery.Step, &entry) {
 			s.AddEntry(tx, &entry)
 		}
 	}
@@ -152,7 +152,7 @@ func (b *Broker) LeaveRemainder(tx *Txn, s *session.Session, epoch uint64) *sess
 		b.deactivate(tx, sub)
 	}
 	b.geo.Forget(tx, s)
-	s.Vanish(tx.Batch)
+	s.DeleteMoved(tx.Batch)
 	return remainder
 }
 
@@ -160,11 +160,11 @@ func (b *Broker) LeaveRemainder(tx *Txn, s *session.Session, epoch uint64) *sess
 // them for AppendEntries. If there are more, it calls again when some have been read.
 func (b *Broker) DrainRemainder(tx *Txn, s *session.Session, again func()) (entries []byte, empty bool) {
 	var encoded []byte
-	take := func(e *state.Entry) {
+	consume := func(e *state.Entry) {
 		encoded = b.sessions.AppendEntry(encoded[:0], e)
 		entries = record.AppendBytes(entries, encoded)
 	}
-	if !s.DrainQueue(tx, take, again) {
+	if !s.DrainQueue(tx, consume, again) {
 		return entries, false
 	}
 	empty = true
@@ -174,7 +174,7 @@ func (b *Broker) DrainRemainder(tx *Txn, s *session.Session, again func()) (entr
 		case b.groups.Members(sub) > 1:
 			s.RemoveSubscription(tx.Batch, sub)
 			b.deactivate(tx, sub)
-		case !b.groups.Drain(tx, sub, take, again):
+		case !b.groups.Drain(tx, sub, consume, again):
 			empty = false
 		}
 	}

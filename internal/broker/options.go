@@ -1,5 +1,7 @@
 package broker
 
+// This file has the broker's options and limits.
+
 import (
 	"log/slog"
 	"time"

@@ -350,9 +350,9 @@ func (p *publication) deliver() {
 		to := p.addRecipient()
 		if t.Forbidden {
 			*to = mqtt.Recipient{Client: t.Session.Client, Outcome: mqtt.Dropped, Cause: mqtt.CauseForbidden, QoS: d.QoS}
-			p.noteOutcome(to, session.Storage{})
+			p.applyOutcome(to, session.Storage{})
 		} else {
-			p.noteOutcome(to, t.Session.DeliverAs(p.tx, d, to))
+			p.applyOutcome(to, t.Session.DeliverAs(p.tx, d, to))
 		}
 	}
 	for i, g := range p.matches.Groups {
@@ -379,7 +379,7 @@ func (p *publication) deliverToGroup(g *share.Group) {
 	if takes {
 		to, result := p.addRecipient(), g.Deliver(p.tx, &p.delivery)
 		*to = result.Recipient
-		p.noteOutcome(to, result.Storage)
+		p.applyOutcome(to, result.Storage)
 	}
 	audience.Turn = turn
 }
@@ -389,7 +389,7 @@ func (p *publication) addRecipient() *mqtt.Recipient {
 	return &p.action.Recipients[len(p.action.Recipients)-1]
 }
 
-func (p *publication) noteOutcome(to *mqtt.Recipient, storage session.Storage) {
+func (p *publication) applyOutcome(to *mqtt.Recipient, storage session.Storage) {
 	p.route.Stored = p.route.Stored || storage.Stored
 	if storage.Full != nil {
 		p.route.Full = append(p.route.Full, storage.Full)

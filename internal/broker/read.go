@@ -28,7 +28,7 @@ type Reader struct {
 func (b *Broker) ReadRetained(reader Reader, name string) (found *mqtt.Message, refusal *mqtt.Refusal) {
 	b.Update(func(tx *Txn) {
 		var sub *session.Subscription
-		if sub, refusal = b.visit(reader, name); refusal == nil {
+		if sub, refusal = b.readerSubscription(reader, name); refusal == nil {
 			refusal = checkRead(sub)
 		}
 		if refusal != nil {
@@ -70,7 +70,7 @@ func (b *Broker) RetainedTopics(reader Reader, filter string, limit int) (names 
 	for scans := 0; more && scans < maxTopicScans && len(names) < limit && refusal == nil; scans++ {
 		b.Update(func(tx *Txn) {
 			var sub *session.Subscription
-			if sub, refusal = b.visit(reader, filter); refusal != nil {
+			if sub, refusal = b.readerSubscription(reader, filter); refusal != nil {
 				return
 			}
 			plain := sub.Interest.Filter
@@ -85,12 +85,12 @@ func (b *Broker) RetainedTopics(reader Reader, filter string, limit int) (names 
 	return names, refusal
 }
 
-// visit makes the subscription that a reader would have. It is never active.
-func (b *Broker) visit(reader Reader, filter string) (*session.Subscription, *mqtt.Refusal) {
+// readerSubscription makes the subscription that a reader would have. It is never active.
+func (b *Broker) readerSubscription(reader Reader, filter string) (*session.Subscription, *mqtt.Refusal) {
 	if b.runner.Stopped() {
 		return nil, refuseStopping()
 	}
-	s := b.sessions.Visitor(reader.ClientID, reader.Principal)
+	s := b.sessions.NewTransient(reader.ClientID, reader.Principal)
 	if a := reader.Attachment; a != nil && !a.detached {
 		s.Place = a.session.Place
 	}

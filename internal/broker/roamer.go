@@ -1,6 +1,6 @@
 package broker
 
-// This file is where the broker meets the part that moves sessions between nodes.
+// This file is the interface between the broker and the part that moves sessions between nodes.
 
 import (
 	"context"
@@ -48,8 +48,8 @@ func (b *Broker) Claim(ctx context.Context, spec *SessionSpec) (done func(), ref
 	return b.hooks.Roamer.Claim(ctx, spec)
 }
 
-// mayFollow reports whether a client's persistent session would follow it if it were redirected.
-func (b *Broker) mayFollow(roams bool) bool { return roams && b.hooks.Roamer.MovesEverywhere() }
+// sessionWouldMove reports whether a client's persistent session would follow it if it were redirected.
+func (b *Broker) sessionWouldMove(roams bool) bool { return roams && b.hooks.Roamer.MovesEverywhere() }
 
 func (b *Broker) sessionChanged(tx *Txn, s *session.Session) {
 	if b.hooks.Roamer != nil {

@@ -66,14 +66,14 @@ func (b *Broker) stampWill(s *session.Session, left mqtt.Millis) {
 	}
 }
 
-// stampWillAt orders a will at the time when its client was last heard. It comes after what the clients of this node
+// stampWillAt orders a will at the time when its client last sent a packet. It comes after what the clients of this node
 // have published, as it would on a single broker.
-func (b *Broker) stampWillAt(s *session.Session, lastHeard mqtt.Millis) {
+func (b *Broker) stampWillAt(s *session.Session, lastSeen mqtt.Millis) {
 	name, ok := unstampedWillTopic(s)
 	if !ok {
 		return
 	}
-	s.Will.Message.Stamp = mqtt.StampAt(lastHeard)
+	s.Will.Message.Stamp = mqtt.StampAt(lastSeen)
 	if present := b.retained.Lookup(name); present != nil && present.Origin == "" {
 		s.Will.Message.Stamp = max(s.Will.Message.Stamp, stampAfter(present))
 	}

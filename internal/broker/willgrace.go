@@ -37,9 +37,3 @@ func (b *Broker) endWillGrace(tx *Txn, client mqtt.Client) {
 	}
 	b.checkDeadlinesIfOffline(tx, s)
 }
-
-func (b *Broker) checkDeadlinesIfOffline(tx *Txn, s *session.Session) {
-	if !s.Online() && !s.Deleted() {
-		b.checkDeadlines(tx, s)
-	}
-}

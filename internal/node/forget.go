@@ -97,9 +97,9 @@ func (n *Node) forgetSessions(_ context.Context, user string, result *forget.Res
 	result.Count("wills", forgotten.Wills)
 	result.Count("locations", forgotten.Locations)
 	result.Count("retained_messages", forgotten.Retained)
-	if forgotten.Naming > 0 && result.Last {
+	if forgotten.NamedInTopic > 0 && result.Last {
 		result.Leave("retained", "%d retained messages have the name in their topics, and were sent by others or under the first release: "+
-			"delete them if they are the user's", forgotten.Naming)
+			"delete them if they are the user's", forgotten.NamedInTopic)
 	}
 	return nil
 }

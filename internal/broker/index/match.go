@@ -1,5 +1,7 @@
 package index
 
+// This file finds the recipients of one message, and reuses the last result where it can.
+
 import (
 	"slices"
 

@@ -1,5 +1,7 @@
 package queue
 
+// This file reads a queue's backlog from the disk.
+
 import (
 	"errors"
 	"fmt"

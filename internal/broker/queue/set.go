@@ -1,5 +1,7 @@
 package queue
 
+// This file creates queues, and restores them after a restart.
+
 import (
 	"encoding/binary"
 	"errors"

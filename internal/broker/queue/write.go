@@ -1,5 +1,7 @@
 package queue
 
+// This file writes the changes to queues into the batch, once for each commit.
+
 import (
 	"encoding/binary"
 
@@ -55,7 +57,7 @@ func (w *Writer) commit(batch *store.Batch) {
 	w.queues, w.bodies, w.unreported, w.scheduled = w.queues[:0], w.bodies[:0], 0, false
 }
 
-func (w *Writer) borrow() []byte {
+func (w *Writer) getBuffer() []byte {
 	if len(w.spare) == 0 {
 		return nil
 	}
@@ -64,7 +66,7 @@ func (w *Writer) borrow() []byte {
 	return b
 }
 
-func (w *Writer) giveBack(b []byte) {
+func (w *Writer) putBuffer(b []byte) {
 	if len(w.spare) < spareBuffers && cap(b) <= 2*valueBytes {
 		w.spare = append(w.spare, b[:0])
 	}
@@ -78,7 +80,7 @@ func (q *Queue) write(w *Writer, rec Record) {
 	}
 	if len(q.unwritten) == 0 {
 		if q.unwritten == nil {
-			q.unwritten = w.borrow()
+			q.unwritten = w.getBuffer()
 		}
 		q.unwritten = binary.AppendUvarint(q.unwritten, q.tail-1)
 		q.schedule(w)
@@ -117,13 +119,13 @@ func (q *Queue) commit(w *Writer) {
 		q.trimmed, q.finished = q.head, 0
 	}
 	if q.id.Durable() {
-		value := binary.AppendUvarint(w.borrow(), q.head)
+		value := binary.AppendUvarint(w.getBuffer(), q.head)
 		value = binary.AppendUvarint(binary.AppendUvarint(value, q.tail), uint64(q.Backpressure.Used()))
 		if q.State != nil {
 			value = q.State(value)
 		}
 		w.batch.Set(q.id.cursorKey(), value)
-		w.giveBack(value)
+		w.putBuffer(value)
 	}
 }
 
@@ -137,6 +139,6 @@ func (q *Queue) writeRecords(w *Writer) {
 		q.unwritten = q.unwritten[:0]
 		return
 	}
-	w.giveBack(q.unwritten)
+	w.putBuffer(q.unwritten)
 	q.unwritten = nil
 }

@@ -1,5 +1,7 @@
 package report
 
+// This file limits the rate of the warnings that clients can cause.
+
 import (
 	"context"
 	"log/slog"

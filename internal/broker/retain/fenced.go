@@ -1,5 +1,7 @@
 package retain
 
+// This file indexes retained messages by their fences.
+
 import (
 	"iter"
 

@@ -11,12 +11,12 @@ func (s *Set) Lookup(topic string) *mqtt.Message {
 	if !found {
 		return nil
 	}
-	return s.lend(&it)
+	return s.decodeScratch(&it)
 }
 
-// Holds reports whether Lookup would return the message with this id. It changes nothing, so a shared transaction may
+// Contains reports whether Lookup would return the message with this id. It changes nothing, so a shared transaction may
 // call it.
-func (s *Set) Holds(topic string, id mqtt.MessageID) bool {
+func (s *Set) Contains(topic string, id mqtt.MessageID) bool {
 	it, found := s.tree.Get(item{topic: topic})
 	if !found {
 		return false
@@ -31,14 +31,14 @@ func (s *Set) ScanAll(from string, visit func(*mqtt.Message) (taken bool)) (next
 	left := ScanItems
 	s.tree.AscendGreaterOrEqual(item{topic: from}, func(it item) bool {
 		left--
-		next, more = it.topic, left < 0 || !visit(s.lend(&it))
+		next, more = it.topic, left < 0 || !visit(s.decodeScratch(&it))
 		return !more
 	})
 	return next, more
 }
 
-func (s *Set) lend(it *item) *mqtt.Message {
-	s.lent.Topic = it.topic
-	_ = s.lent.Decode(it.encoded) // Open has checked it, or Put has written it.
-	return &s.lent
+func (s *Set) decodeScratch(it *item) *mqtt.Message {
+	s.scratch.Topic = it.topic
+	_ = s.scratch.Decode(it.encoded) // Open has checked it, or Put has written it.
+	return &s.scratch
 }

@@ -13,9 +13,9 @@ func TestHoldsLeavesTheLentMessageAlone(t *testing.T) {
 	set.Put(nil, &mqtt.Message{ID: first, Topic: "a", Payload: []byte("1")}, 0)
 	set.Put(nil, &mqtt.Message{ID: second, Topic: "b", Payload: []byte("2")}, 0)
 
-	lent := set.Lookup("a")
-	assert.Equal(t, set.Holds("b", second), true)
-	assert.Equal(t, set.Holds("b", first), false)
-	assert.Equal(t, set.Holds("c", first), false)
-	assert.Equal(t, lent.ID, first)
+	scratch := set.Lookup("a")
+	assert.Equal(t, set.Contains("b", second), true)
+	assert.Equal(t, set.Contains("b", first), false)
+	assert.Equal(t, set.Contains("c", first), false)
+	assert.Equal(t, scratch.ID, first)
 }

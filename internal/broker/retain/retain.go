@@ -55,7 +55,7 @@ type Set struct {
 	limit     int64
 	bytes     int64
 	deletions int
-	lent      mqtt.Message // see Lookup
+	scratch   mqtt.Message // see Lookup
 	swept     string       // where the next Sweep starts
 	invalid   []string     // see RemoveInvalid
 }

@@ -1,5 +1,7 @@
 package retain
 
+// This file finds the retained messages that match a filter, a few at a time.
+
 import (
 	"strings"
 

@@ -30,10 +30,10 @@ func splitUser(value []byte) (user string, message []byte) {
 
 // UserTopics is what FindUser found among some topics.
 type UserTopics struct {
-	Published []string // the user published their messages on this node
-	Naming    []string // someone else did, or it is not known who, and the user's name is one of their levels
-	Next      string   // where to go on, if More is set
-	More      bool
+	Published    []string // the user published their messages on this node
+	NamedInTopic []string // someone else did, or it is not known who, and the user's name is one of their levels
+	Next         string   // where to go on, if More is set
+	More         bool
 }
 
 // FindUser looks at ScanItems topics from the topic from on. It removes the remembered deletions whose topics name the user.
@@ -51,7 +51,7 @@ func (s *Set) FindUser(batch *store.Batch, user, from string) (found UserTopics)
 		case it.deletion:
 			deletions = append(deletions, it.topic)
 		default:
-			found.Naming = append(found.Naming, it.topic)
+			found.NamedInTopic = append(found.NamedInTopic, it.topic)
 		}
 		return !found.More
 	})

@@ -32,7 +32,7 @@ func (s *Session) DeliverAs(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storag
 			s.earnCredit(d.Message)
 		}
 	case s.held != nil:
-		storage = s.hold(tx, d, r)
+		storage = s.holdBack(tx, d, r)
 	case !s.queue.Backpressure.Admits(tx.Now):
 		r.Cause = mqtt.CauseQueueFull
 	case s.queue.WouldWrite() && s.set.BatchFull(tx.Batch):
@@ -149,8 +149,8 @@ func (s *Session) saveState(tx *txn.Txn) (commit uint64) {
 }
 
 // Resume sends what waits for an online session, as far as its sink has room: first its own queue, then its replays,
-// then the backlog of its shared subscriptions. Call it whenever room may have been made. tx may be shared if the
-// session has OnlyItsQueue.
+// then the backlog of its shared subscriptions. Call it whenever room may have been made. tx may be shared if
+// CanResumeShared says so.
 func (s *Session) Resume(tx *txn.Txn) {
 	s.lock(tx)
 	defer s.unlock(tx)
@@ -169,8 +169,8 @@ func (s *Session) Resume(tx *txn.Txn) {
 	}
 }
 
-// OnlyItsQueue reports whether the session has neither replays nor shared subscriptions.
-func (s *Session) OnlyItsQueue() bool { return len(s.replays) == 0 && len(s.shared) == 0 }
+// CanResumeShared reports whether Resume would touch only the session's own queue, and no replay or shared subscription.
+func (s *Session) CanResumeShared() bool { return len(s.replays) == 0 && len(s.shared) == 0 }
 
 // sendQueued reports whether it has sent all that waited.
 func (s *Session) sendQueued(tx *txn.Txn) (drained bool) {
@@ -185,7 +185,7 @@ func (s *Session) sendQueued(tx *txn.Txn) (drained bool) {
 		}
 		m, d := &next.entry.Message, &next.delivery
 		if err := next.entry.Decode(rec.Data, rec.Body.Bytes()); err != nil {
-			s.set.OnDamage(s, store.Damaged(fmt.Sprintf("the queue of %q", s.Client.ID), err))
+			s.set.OnDamage(s, s.damagedQueue(err))
 			return false
 		}
 		dropCause := s.dropCause(&next.entry, tx.Now)
@@ -202,6 +202,10 @@ func (s *Session) sendQueued(tx *txn.Txn) (drained bool) {
 	}
 	s.loadQueue(tx)
 	return s.queue.Waiting() == 0
+}
+
+func (s *Session) damagedQueue(cause error) error {
+	return store.Damaged(fmt.Sprintf("the queue of %q", s.Client.ID), cause)
 }
 
 // queuedDelivery is a record of a queue, decoded for sending.

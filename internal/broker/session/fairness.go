@@ -63,7 +63,7 @@ func (s *Session) wasOvertaken(e *state.Entry) bool {
 	if !e.IsReplayedValue() || s.queue.Next() >= s.queuedReplays.overtaken {
 		return false
 	}
-	return !s.set.Retained(e.Message.Topic).Holds(e.Message.Topic, e.Message.ID)
+	return !s.set.Retained(e.Message.Topic).Contains(e.Message.Topic, e.Message.ID)
 }
 
 // earnCredit follows a QoS 0 message that was sent ahead of the queue or the replays. Such messages can keep the sink

@@ -1,11 +1,10 @@
 package session
 
 // This file takes a session's deliveries from one node to another. Nothing here may be called in a shared transaction,
-// but for Collects and hold.
+// except Collects and holdBack.
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/session/state"
@@ -79,10 +78,6 @@ func (s *Session) ExportDeliveries(tx *txn.Txn, done func(*txn.Txn, *state.Movin
 	})
 }
 
-func (s *Session) damagedQueue(cause error) error {
-	return store.Damaged(fmt.Sprintf("the queue of %q", s.Client.ID), cause)
-}
-
 // ForgetInFlight counts the deliveries of an offline session as finished, since another node has them now.
 func (s *Session) ForgetInFlight(tx *txn.Txn) {
 	slots := s.window.Slots()
@@ -116,7 +111,7 @@ func (s *Session) startHolding() {
 // Holding reports whether new messages are held back.
 func (s *Session) Holding() bool { return s.held != nil }
 
-func (s *Session) hold(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storage Storage) {
+func (s *Session) holdBack(tx *txn.Txn, d *Delivery, r *mqtt.Recipient) (storage Storage) {
 	if !s.held.Backpressure.Admits(tx.Now) || s.set.BatchFull(tx.Batch) {
 		r.Cause = mqtt.CauseQueueFull
 		return storage
@@ -164,9 +159,9 @@ func (s *Session) AddEntry(tx *txn.Txn, e *state.Entry) {
 	tx.Report.Progress(m, r.Recipient)
 }
 
-// Salvage reports whether a delivery that began with a client which has since started afresh is to be made again. At
+// ShouldRedeliver reports whether a delivery that began with a client which has since started afresh is to be made again. At
 // QoS 2 it is not, since the client may have had the message. That is reported as a loss.
-func (s *Session) Salvage(tx *txn.Txn, step state.Step, e *state.Entry) bool {
+func (s *Session) ShouldRedeliver(tx *txn.Txn, step state.Step, e *state.Entry) bool {
 	if step == state.AwaitPubrec {
 		tx.Report.Progress(&e.Message, mqtt.Recipient{Client: s.Client, Group: e.Group, Outcome: mqtt.Dropped, Cause: mqtt.CauseUnconfirmed, QoS: 2})
 	}
@@ -174,22 +169,22 @@ func (s *Session) Salvage(tx *txn.Txn, step state.Step, e *state.Entry) bool {
 }
 
 // MoveQueuesTo gives the queues of an offline session to a new one with another client id, which has its rights and
-// never expires. Call Vanish next.
+// never expires. Call DeleteMoved next.
 func (s *Session) MoveQueuesTo(tx *txn.Txn, clientID string) *Session {
 	s.queue.Rewind()
-	heir := s.set.add(state.Header{
+	successor := s.set.add(state.Header{
 		Client: &mqtt.Client{ID: clientID, User: s.Client.User}, Expiry: state.NeverExpires, Left: tx.Now, Held: s.Held,
 		Token: s.Token, Listener: s.Listener,
 	}, s.queue)
-	heir.window, heir.held = s.window, s.held
-	heir.SetPrincipal(s.principal)
-	heir.queue.SaveState(tx.Queues)
-	heir.Save(tx.Batch)
-	return heir
+	successor.window, successor.held = s.window, s.held
+	successor.SetPrincipal(s.principal)
+	successor.queue.SaveState(tx.Queues)
+	successor.Save(tx.Batch)
+	return successor
 }
 
-// Vanish removes a session whose queues have been moved, once it has no subscriptions left.
-func (s *Session) Vanish(batch *store.Batch) {
+// DeleteMoved removes a session whose queues have been moved, once it has no subscriptions left.
+func (s *Session) DeleteMoved(batch *store.Batch) {
 	s.deleted = true
 	s.stopSweepTimer()
 	batch.Delete(s.key(""))
@@ -197,21 +192,21 @@ func (s *Session) Vanish(batch *store.Batch) {
 }
 
 // DrainQueue is Set.Drain for the queue of an offline session.
-func (s *Session) DrainQueue(tx *txn.Txn, take func(*state.Entry), again func()) (empty bool) {
+func (s *Session) DrainQueue(tx *txn.Txn, consume func(*state.Entry), again func()) (empty bool) {
 	return s.set.Drain(tx, s.queue, func(e *state.Entry) {
 		slot, id, begun := s.window.Take(e.QoS)
 		step := slot.Step
 		s.window.Finish(id)
 		s.window.Advance()
-		if !begun || s.Salvage(tx, step, e) {
-			take(e)
+		if !begun || s.ShouldRedeliver(tx, step, e) {
+			consume(e)
 		}
 	}, again)
 }
 
-// Drain removes the entries of a queue that are in memory, and lends each to take. If there are more, it calls again
+// Drain removes the entries of a queue that are in memory, and lends each to consume. If there are more, it calls again
 // when some have been read. It stops at one that cannot be read.
-func (set *Set) Drain(tx *txn.Txn, q *queue.Queue, take func(*state.Entry), again func()) (empty bool) {
+func (set *Set) Drain(tx *txn.Txn, q *queue.Queue, consume func(*state.Entry), again func()) (empty bool) {
 	warn := func(tx *txn.Txn, err error) {
 		tx.Report.Warn("cannot read the queue of a session that moves", &mqtt.Action{Cause: mqtt.CauseDamaged, Detail: err.Error()})
 	}
@@ -221,7 +216,7 @@ func (set *Set) Drain(tx *txn.Txn, q *queue.Queue, take func(*state.Entry), agai
 			warn(tx, err)
 			return false
 		}
-		take(&entry)
+		consume(&entry)
 		q.Take()
 		q.Finish(tx.Queues, 1, int64(rec.Size()))
 	}

@@ -1,5 +1,7 @@
 package session
 
+// This file keeps the sessions by client id, and loads them from the store.
+
 import (
 	"fmt"
 	"iter"
@@ -143,7 +145,7 @@ func (set *Set) loadSubscription(clientID, text string, value []byte) error {
 	if refusal != nil {
 		return damagedSession(clientID, refusal)
 	}
-	s.list(sub)
+	s.register(sub)
 	return nil
 }
 

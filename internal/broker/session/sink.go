@@ -1,5 +1,7 @@
 package session
 
+// This file defines what a session delivers, and to what.
+
 import (
 	"github.com/waybill-broker/waybill/internal/broker/queue"
 	"github.com/waybill-broker/waybill/internal/broker/session/state"

@@ -1,5 +1,7 @@
 package session
 
+// This file keeps a session's subscriptions.
+
 import (
 	"iter"
 	"maps"
@@ -127,21 +129,21 @@ func (s *Session) SharedSubscriptions() []*Subscription { return s.shared }
 // AddSubscription adds and stores a subscription, in place of any that has the same text.
 func (s *Session) AddSubscription(batch *store.Batch, sub *Subscription) {
 	if old := s.subscriptions[sub.Text]; old != nil {
-		s.unlist(old)
+		s.unregister(old)
 	}
-	s.list(sub)
+	s.register(sub)
 	sub.save(batch)
 }
 
 // RemoveSubscription removes a subscription and its stored form.
 func (s *Session) RemoveSubscription(batch *store.Batch, sub *Subscription) {
-	s.unlist(sub)
+	s.unregister(sub)
 	if s.Durable() {
 		batch.Delete(s.key(sub.Text))
 	}
 }
 
-func (s *Session) list(sub *Subscription) {
+func (s *Session) register(sub *Subscription) {
 	if s.subscriptions == nil {
 		s.subscriptions = map[string]*Subscription{}
 	}
@@ -154,7 +156,7 @@ func (s *Session) list(sub *Subscription) {
 	}
 }
 
-func (s *Session) unlist(sub *Subscription) {
+func (s *Session) unregister(sub *Subscription) {
 	delete(s.subscriptions, sub.Text)
 	sub.cancelReplay()
 	if sub.Shared() {

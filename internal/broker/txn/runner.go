@@ -1,5 +1,7 @@
 package txn
 
+// This file starts transactions: at once, after a delay, in the background, or after a read of the disk.
+
 import (
 	"crypto/rand"
 	"encoding/binary"

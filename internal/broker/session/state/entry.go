@@ -1,5 +1,7 @@
 package state
 
+// This file is the stored form of a queued message.
+
 import (
 	"cmp"
 	"encoding/binary"

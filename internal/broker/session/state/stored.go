@@ -1,5 +1,7 @@
 package state
 
+// This file has the stored forms of a session and of a subscription.
+
 import (
 	"bytes"
 	"encoding/binary"
