@@ -1,5 +1,7 @@
 package store
 
+// This file collects the writes of the next commit.
+
 import (
 	"sync"
 	"sync/atomic"
@@ -34,21 +36,21 @@ type Batch struct {
 func (b *Batch) Set(key, value []byte) {
 	b.mu.Lock()
 	_ = b.writes.Set(key, value, nil)
-	b.unlock(len(key) + len(value))
+	b.finishAddition(len(key) + len(value))
 }
 
 // Delete stages the removal of a key.
 func (b *Batch) Delete(key []byte) {
 	b.mu.Lock()
 	_ = b.writes.Delete(key, nil)
-	b.unlock(len(key))
+	b.finishAddition(len(key))
 }
 
 // DeleteRange stages the removal of the keys in [start, end).
 func (b *Batch) DeleteRange(start, end []byte) {
 	b.mu.Lock()
 	_ = b.writes.DeleteRange(start, end, nil)
-	b.unlock(len(start) + len(end))
+	b.finishAddition(len(start) + len(end))
 }
 
 // BeforeCommit runs f with the lock to itself just before the batch is written, so that many changes in memory can
@@ -56,7 +58,7 @@ func (b *Batch) DeleteRange(start, end []byte) {
 func (b *Batch) BeforeCommit(f func(*Batch)) {
 	b.mu.Lock()
 	b.beforeCommit = append(b.beforeCommit, f)
-	b.unlock(0)
+	b.finishAddition(0)
 }
 
 // AfterSync runs f once the batch is on disk, and never if that fails. Such functions run in the order in which they
@@ -64,11 +66,11 @@ func (b *Batch) BeforeCommit(f func(*Batch)) {
 func (b *Batch) AfterSync(f func()) {
 	b.mu.Lock()
 	b.afterSync = append(b.afterSync, f)
-	b.unlock(0)
+	b.finishAddition(0)
 }
 
-// unlock follows an addition to the batch.
-func (b *Batch) unlock(addedBytes int) {
+// finishAddition releases b.mu, counts the added bytes, and asks for a commit.
+func (b *Batch) finishAddition(addedBytes int) {
 	b.mu.Unlock()
 	b.AddPending(addedBytes)
 	b.requireCommit()

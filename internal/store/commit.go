@@ -1,5 +1,7 @@
 package store
 
+// This file is the goroutine that writes and syncs the batches.
+
 import (
 	"cmp"
 	"runtime"
@@ -56,12 +58,12 @@ func (s *Store) write(batch *pebble.Batch) error {
 		return s.writeReplicated(*r, batch)
 	}
 	if !batch.Empty() {
-		s.progress.number(batch)
+		s.progress.numberBatch(batch)
 		if err := batch.Commit(pebble.Sync); err != nil {
 			return err
 		}
 		s.progress.batches++
-		s.noteWritten(batch.Len())
+		s.countWritten(batch.Len())
 	}
 	return cmp.Or(s.Err(), batch.Close())
 }

@@ -1,5 +1,7 @@
 package store
 
+// This file watches the free space on the store's disk.
+
 import (
 	"sync/atomic"
 	"time"
@@ -24,7 +26,7 @@ type diskWatch struct {
 // DiskLow reports whether free space is below the reserve. New durable work must then be refused.
 func (s *Store) DiskLow() bool { return s.disk.low.Load() }
 
-func (s *Store) noteWritten(bytes int) {
+func (s *Store) countWritten(bytes int) {
 	s.disk.written += bytes
 	if s.disk.written >= diskCheckBytes {
 		s.checkDisk()

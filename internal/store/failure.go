@@ -73,6 +73,12 @@ func untilFailure[T any](f *failure, call func() (T, error)) (T, error) {
 	return r.value, r.err
 }
 
+// runUntilFailure is untilFailure for a call that returns only an error.
+func (s *Store) runUntilFailure(call func() error) error {
+	_, err := untilFailure(s.failure, func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}
+
 // pebbleLogger passes Pebble's messages to the log, and its fatal errors to the failure.
 type pebbleLogger struct {
 	log     *slog.Logger

@@ -1,5 +1,7 @@
 package store
 
+// This file opens a store, and tunes Pebble for it.
+
 import (
 	"cmp"
 	"context"
@@ -97,7 +99,7 @@ func Open(dir string, opt Options) (*Store, error) {
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	if s.progress, err = openProgress(db, watched, dir); err != nil {
-		return nil, errors.Join(err, s.closeDB(), lock.Close())
+		return nil, errors.Join(err, s.closePebble(), lock.Close())
 	}
 	s.batch = Batch{db: db, writes: db.NewBatch(), number: 1}
 	s.nextSync.Store(new(make(chan struct{})))
@@ -190,13 +192,12 @@ func openPebble(dir string, options *pebble.Options, logger *pebbleLogger) (*peb
 	return db, err
 }
 
-// closeDB leaves the database open after a failure, because Pebble cannot be closed in good order then.
-func (s *Store) closeDB() error {
+// closePebble leaves the database open after a failure, because Pebble cannot be closed in good order then.
+func (s *Store) closePebble() error {
 	if s.failure.fatal() {
 		return s.Err()
 	}
-	_, err := untilFailure(s.failure, func() (struct{}, error) { return struct{}{}, s.db.Close() })
-	return err
+	return s.runUntilFailure(s.db.Close)
 }
 
 func pebbleOptions(opt Options, lock *pebble.Lock, logger *pebbleLogger) *pebble.Options {

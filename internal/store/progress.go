@@ -105,8 +105,8 @@ func openProgress(db *pebble.DB, fsys *watchedFS, dir string) (w progressWriter,
 	return w, nil
 }
 
-// number adds its number to a batch that is about to be written.
-func (w *progressWriter) number(batch *pebble.Batch) {
+// numberBatch adds its number to a batch that is about to be written.
+func (w *progressWriter) numberBatch(batch *pebble.Batch) {
 	_ = batch.Set(batchCountKey(), binary.BigEndian.AppendUint64(nil, w.batches+1), nil)
 }
 

@@ -27,14 +27,14 @@ const (
 	tableDeletionPoll    = 5 * time.Millisecond
 )
 
-func purgeNotePrefix() []byte { return prefixFormat.Key("purge") }
+func purgeMarkPrefix() []byte { return prefixFormat.Key("purge") }
 
-// MarkForPurge notes that the next Purge must remove from the files the deleted values of the keys in [start, end).
-// The note is part of the batch, so it survives a crash if the deletions do.
+// MarkForPurge records that the next Purge must remove from the files the deleted values of the keys in [start, end).
+// The mark is part of the batch, so it survives a crash if the deletions do.
 func (b *Batch) MarkForPurge(start, end []byte) {
 	var unique [8]byte
 	_, _ = rand.Read(unique[:]) // It never fails.
-	b.Set(append(purgeNotePrefix(), unique[:]...), append(record.AppendBytes(nil, start), end...))
+	b.Set(append(purgeMarkPrefix(), unique[:]...), append(record.AppendBytes(nil, start), end...))
 }
 
 // MarkAllForPurge is MarkForPurge for the whole store, and for deleted keys as well as their values.
@@ -49,13 +49,13 @@ func (s *Store) Purge(ctx context.Context) error {
 	if err := s.Sync(ctx); err != nil {
 		return err
 	}
-	var notes [][]byte
+	var marks [][]byte
 	ranges := map[string]bool{}
-	err := s.ScanPrefix(purgeNotePrefix(), func(key, value []byte) (bool, error) {
-		notes, ranges[string(value)] = append(notes, bytes.Clone(key)), true
+	err := s.ScanPrefix(purgeMarkPrefix(), func(key, value []byte) (bool, error) {
+		marks, ranges[string(value)] = append(marks, bytes.Clone(key)), true
 		return true, nil
 	})
-	if err != nil || len(notes) == 0 {
+	if err != nil || len(marks) == 0 {
 		return err
 	}
 	if err := s.replaceLogs(); err != nil {
@@ -64,7 +64,7 @@ func (s *Store) Purge(ctx context.Context) error {
 	for encoded := range ranges {
 		in := record.NewReader([]byte(encoded))
 		if start, end := in.Bytes(), in.Rest(); len(end) > 0 {
-			err = s.whileSound(func() error { return s.db.Compact(ctx, start, end, true) })
+			err = s.runUntilFailure(func() error { return s.db.Compact(ctx, start, end, true) })
 		} else {
 			err = s.purgeAll(ctx)
 		}
@@ -74,15 +74,10 @@ func (s *Store) Purge(ctx context.Context) error {
 	}
 	s.awaitTableDeletions(ctx)
 	return s.UpdateSync(ctx, func(batch *Batch) {
-		for _, key := range notes {
+		for _, key := range marks {
 			batch.Delete(key)
 		}
 	})
-}
-
-func (s *Store) whileSound(call func() error) error {
-	_, err := untilFailure(s.failure, func() (struct{}, error) { return struct{}{}, call() })
-	return err
 }
 
 // replaceLogs moves the store to a new write-ahead log, and removes the others, which Pebble keeps for reuse.
@@ -94,7 +89,7 @@ func (s *Store) replaceLogs() error {
 	if err != nil {
 		return err
 	}
-	if err := s.whileSound(s.db.Flush); err != nil {
+	if err := s.runUntilFailure(s.db.Flush); err != nil {
 		return err
 	}
 	return s.removeFiles(names, func(name string) bool { return strings.HasSuffix(name, logSuffix) })

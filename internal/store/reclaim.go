@@ -17,33 +17,33 @@ import (
 
 const (
 	reclaimInterval = 500 * time.Millisecond
-	// The tables may exceed what is held by one part in this many, and by two write buffers.
+	// The tables may exceed what is counted by one part in this many, and by two write buffers.
 	wasteFraction = 4
 )
 
 // reclaimer decides when the tables have too much waste.
 type reclaimer struct {
-	slack        int64
-	unaccounted  int64 // what the last compaction left beyond what was held: data that no limit counts
-	held, tables int64 // at the last check
+	slack           int64
+	unaccounted     int64 // what the last compaction left beyond what was counted: data that no limit counts
+	counted, tables int64 // at the last check
 }
 
 // due leaves a backlog alone while it drains, since a compaction would copy what is about to go.
-func (r *reclaimer) due(held, tables int64) bool {
-	draining := held < r.held && tables <= r.tables
-	r.held, r.tables = held, tables
-	live := held + r.unaccounted
+func (r *reclaimer) due(counted, tables int64) bool {
+	draining := counted < r.counted && tables <= r.tables
+	r.counted, r.tables = counted, tables
+	live := counted + r.unaccounted
 	return !draining && tables > live+live/wasteFraction+r.slack
 }
 
-func (r *reclaimer) compacted(held, tables int64) {
-	r.unaccounted = max(0, tables-max(held, r.held))
-	r.held, r.tables = held, tables
+func (r *reclaimer) compacted(counted, tables int64) {
+	r.unaccounted = max(0, tables-max(counted, r.counted))
+	r.counted, r.tables = counted, tables
 }
 
-// Reclaim compacts the store whenever its tables are much larger than held, which counts the bytes that its owners
+// Reclaim compacts the store whenever its tables are much larger than counted, which returns the bytes that its owners
 // keep in it. It returns when ctx ends, which must come before Close.
-func (s *Store) Reclaim(ctx context.Context, held func() int64) {
+func (s *Store) Reclaim(ctx context.Context, counted func() int64) {
 	r, recorded := reclaimer{slack: 2 * s.writeBuffer}, int64(-1)
 	for s.Err() == nil {
 		select {
@@ -52,34 +52,34 @@ func (s *Store) Reclaim(ctx context.Context, held func() int64) {
 		case <-clock.NextTick(reclaimInterval):
 		}
 		if s.Replicated() {
-			recorded = s.recordHeld(held(), recorded)
+			recorded = s.recordCounted(counted(), recorded)
 		}
 		tables := s.tableBytes()
-		if tables <= r.slack || !r.due(held(), tables) || !s.hasRoom(r.held+r.unaccounted+2*r.slack) {
+		if tables <= r.slack || !r.due(counted(), tables) || !s.hasRoom(r.counted+r.unaccounted+2*r.slack) {
 			continue
 		}
 		if err := s.compact(ctx); err != nil && ctx.Err() == nil && s.Err() == nil {
 			s.log.Warn("cannot compact the store, which may stay larger than its limits; check the disk", "dir", s.dir, "error", err)
 		}
-		r.compacted(held(), s.tableBytes())
+		r.compacted(counted(), s.tableBytes())
 	}
 }
 
-func heldKey() []byte { return prefixFormat.Key("held") }
+func countedKey() []byte { return prefixFormat.Key("held") }
 
-// recordHeld passes over small changes, so that a quiet store writes nothing. It returns the value that is on record.
-func (s *Store) recordHeld(held, recorded int64) int64 {
-	if recorded >= 0 && max(held-recorded, recorded-held) < minWriteBuffer {
+// recordCounted passes over small changes, so that a quiet store writes nothing. It returns the value that is on record.
+func (s *Store) recordCounted(counted, recorded int64) int64 {
+	if recorded >= 0 && max(counted-recorded, recorded-counted) < minWriteBuffer {
 		return recorded
 	}
-	s.Update(func(batch *Batch) { batch.Set(heldKey(), binary.BigEndian.AppendUint64(nil, uint64(held))) })
-	return held
+	s.Update(func(batch *Batch) { batch.Set(countedKey(), binary.BigEndian.AppendUint64(nil, uint64(counted))) })
+	return counted
 }
 
 // ReclaimOnStandby is Reclaim by what the active replica has recorded. It leaves alone a store that is not reclaimed there.
 func (s *Store) ReclaimOnStandby(ctx context.Context) {
 	s.Reclaim(ctx, func() int64 {
-		if value, _, _ := s.Get(heldKey()); len(value) == 8 { // Whoever needs a damaged store reports it.
+		if value, _, _ := s.Get(countedKey()); len(value) == 8 { // Whoever needs a damaged store reports it.
 			return int64(binary.BigEndian.Uint64(value))
 		}
 		return s.tableBytes()
@@ -87,10 +87,7 @@ func (s *Store) ReclaimOnStandby(ctx context.Context) {
 }
 
 func (s *Store) compact(ctx context.Context) error {
-	_, err := untilFailure(s.failure, func() (struct{}, error) {
-		return struct{}{}, s.db.Compact(ctx, []byte{0}, []byte{0xff, 0xff}, true)
-	})
-	return err
+	return s.runUntilFailure(func() error { return s.db.Compact(ctx, []byte{0}, []byte{0xff, 0xff}, true) })
 }
 
 // tableBytes is 0 once the store has failed. Pebble's metrics wait for any write to the MANIFEST.

@@ -71,9 +71,9 @@ func TestAQuietStoreGivesBackWhatWasDeleted(t *testing.T) {
 func TestOnlyWasteIsCompacted(t *testing.T) {
 	r := reclaimer{slack: 10}
 	for _, step := range []struct {
-		what         string
-		held, tables int64
-		left         int64 // by the compaction that is due; 0 if none is
+		what            string
+		counted, tables int64
+		left            int64 // by the compaction that is due; 0 if none is
 	}{
 		{"a backlog", 1000, 1200, 0},
 		{"it drains", 500, 1200, 0},
@@ -83,10 +83,10 @@ func TestOnlyWasteIsCompacted(t *testing.T) {
 		{"waste on top of that", 500, 1200, 900},
 		{"draining, but growing on disk", 400, 1300, 800},
 	} {
-		if due := r.due(step.held, step.tables); due != (step.left > 0) {
+		if due := r.due(step.counted, step.tables); due != (step.left > 0) {
 			t.Fatalf("%s: due is %v", step.what, due)
 		} else if due {
-			r.compacted(step.held, step.left)
+			r.compacted(step.counted, step.left)
 		}
 	}
 }

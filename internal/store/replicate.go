@@ -42,7 +42,7 @@ func (b *Batch) Apply(replicated []byte) error {
 
 // MarksForPurge reports whether MarkForPurge was called on a batch that a Replicator was given.
 func MarksForPurge(replicated []byte) bool {
-	prefix := purgeNotePrefix()
+	prefix := purgeMarkPrefix()
 	if !bytes.Contains(replicated, prefix[1:]) { // The first byte is too common to search for.
 		return false
 	}
@@ -64,13 +64,13 @@ func (s *Store) writeReplicated(r Replicator, batch *pebble.Batch) error {
 	if err := r.Replicate(batch.Repr()); err != nil {
 		return err
 	}
-	s.progress.number(batch)
+	s.progress.numberBatch(batch)
 	if err := batch.Commit(pebble.NoSync); err != nil {
 		return err
 	}
 	s.unsynced = true
 	s.progress.batches++
-	s.noteWritten(batch.Len())
+	s.countWritten(batch.Len())
 	return cmp.Or(s.Err(), batch.Close())
 }
 
@@ -81,12 +81,12 @@ func (s *Store) recordProgress() {
 			s.failure.set(err)
 			return
 		}
-		s.noteSynced()
+		s.reportSynced()
 	}
 	s.progress.record()
 }
 
-func (s *Store) noteSynced() {
+func (s *Store) reportSynced() {
 	if s.unsynced && s.Err() == nil {
 		(*s.replicator.Load()).Synced()
 	}
@@ -95,17 +95,17 @@ func (s *Store) noteSynced() {
 
 // closeDatabase follows the committer's return.
 func (s *Store) closeDatabase() error {
-	if err := s.closeDB(); err != nil {
+	if err := s.closePebble(); err != nil {
 		return err
 	}
-	s.noteSynced()
+	s.reportSynced()
 	s.progress.close()
 	return nil
 }
 
 // StartFlush begins to move what is in memory to a table, so that the next Open has no write-ahead log to replay for it.
 func (s *Store) StartFlush() error {
-	return s.whileSound(func() error {
+	return s.runUntilFailure(func() error {
 		_, err := s.db.AsyncFlush()
 		return err
 	})

@@ -1,5 +1,7 @@
 package store
 
+// This file sits between Pebble and the disk, where it sees the errors that are fatal to Pebble first.
+
 import (
 	"errors"
 	"os"

@@ -1,5 +1,7 @@
 package logstore
 
+// This file adds to the copies of other nodes' logs, and detects forks.
+
 import (
 	"errors"
 

@@ -1,5 +1,7 @@
 package logstore
 
+// This file appends to one log, and trims it.
+
 import (
 	"sync/atomic"
 

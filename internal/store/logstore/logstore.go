@@ -98,14 +98,6 @@ func Restored(s *store.Store) (bool, error) {
 
 func restoredKey() []byte { return store.SignedLogs.Key("r") }
 
-// Own returns the open epoch of this node's log of that name, and starts one if there is none.
-func (ls *Logs) Own(batch *store.Batch, name string) *Log {
-	if epochs := ls.Epochs(ls.self, name); len(epochs) > 0 && epochs[len(epochs)-1].open {
-		return epochs[len(epochs)-1]
-	}
-	return ls.NewEpoch(batch, name, 0, 0)
-}
-
 // NewEpoch ends this node's log of that name and starts it afresh. The new epoch is above afterEpoch, and its record
 // numbers above afterRecord, and both are above all that are held here. Pass what a peer has shown, or zeros.
 func (ls *Logs) NewEpoch(batch *store.Batch, name string, afterEpoch, afterRecord uint64) *Log {

@@ -42,9 +42,16 @@ func (n testNode) commit(stage func(*store.Batch)) {
 	assert.NoError(n.t, n.opt.Store.UpdateSync(n.t.Context(), stage))
 }
 
+func (n testNode) openEpoch(batch *store.Batch, name string) *Log {
+	if epochs := n.Epochs(n.self, name); len(epochs) > 0 && epochs[len(epochs)-1].Open() {
+		return epochs[len(epochs)-1]
+	}
+	return n.NewEpoch(batch, name, 0, 0)
+}
+
 func (n testNode) write(records ...string) (l *Log) {
 	n.commit(func(batch *store.Batch) {
-		l = n.Own(batch, "log")
+		l = n.openEpoch(batch, "log")
 		for _, rec := range records {
 			l.Append(batch, []byte(rec))
 		}

@@ -1,5 +1,7 @@
 package logstore
 
+// This file reads the part of a log that is on disk.
+
 import (
 	"context"
 	"errors"
