@@ -28,7 +28,7 @@ const (
 	dialDelay = 150 * time.Millisecond
 	// If both do, the link that the lower key dialled wins. After this long, a new link shows that the old one is dead.
 	simultaneousDialWindow = 2 * time.Second
-	// barred is how long a peer gets no link after breaking the protocol.
+	// banDuration is how long a peer gets no link after breaking the protocol.
 	banDuration = 5 * time.Second
 	// maxAccepted bounds the connections that one peer can have open to us, its link among them.
 	maxAccepted = 8
@@ -45,7 +45,7 @@ var (
 // protocolError is a peer's violation of the protocol.
 type protocolError struct{ error }
 
-func (f protocolError) Unwrap() error { return f.error }
+func (e protocolError) Unwrap() error { return e.error }
 
 // dialState is what a peer's dialler shares with the listener.
 type dialState struct {

@@ -57,7 +57,7 @@ func (m *Mesh) Admit(message *mqtt.Message, plan *mqtt.Route) *mqtt.Refusal {
 	deletion := message.Retain && len(message.Payload) == 0
 	switch {
 	case len(f.targets) == 0:
-	case outbox.Size(message) > outbox.MaxMessage:
+	case message.Size() > outbox.MaxMessage:
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseTooLarge, "a message for another node holds at most %d bytes; split it", outbox.MaxMessage)
 	case isStored(message) && !plan.Will && !deletion && m.store.DiskLow():
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full; try again later")

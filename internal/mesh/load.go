@@ -50,12 +50,12 @@ func (m *Mesh) load(node Node, logs []*logstore.Log) (*storedPeer, error) {
 		return nil, err
 	}
 	for _, l := range logs {
-		s.sort(l, m.opt)
+		s.classify(l, m.opt)
 	}
 	return s, errors.Join(s.localInterests.replay(), s.remoteInterests.replay())
 }
 
-func (s *storedPeer) sort(l *logstore.Log, opt Options) {
+func (s *storedPeer) classify(l *logstore.Log, opt Options) {
 	kind, from, _ := splitLogName(l.ID().Name)
 	ours, durable := from == opt.Name, l.Durable()
 	switch {

@@ -1,5 +1,6 @@
 // Package mesh links this node to the others of its network, and carries messages and feeds between them without
-// consensus. It is the broker's Forwarder and Watcher, and through Feeds its Handler for $feed.
+// consensus. It implements the broker's hooks for forwarding, subscriptions and locations, and through Feeds its
+// Handler for $feed.
 //
 // For each peer a node writes two signed logs: a want-log of its interests, and an outbox of the messages that the peer
 // has yet to acknowledge. Package aop replicates both over a link. Messages of QoS 0 use the same link, in datagrams,
@@ -124,7 +125,7 @@ type Mesh struct {
 	terms        map[string]*policy.Terms // by member
 	started      bool
 	wantsDue     bool
-	clock        hybridClock
+	stamps       hybridClock
 	forwarding   forwarding
 	futureValues futureValues
 	handleParcel func(*store.Batch, Node, []byte)
@@ -255,7 +256,8 @@ func (m *Mesh) update(f func(*store.Batch)) {
 // logChanged wakes the goroutine that sends a log, once a change to it is on disk.
 func (m *Mesh) logChanged(l *logstore.Log) {
 	name := l.ID().Name
-	if _, _, to := splitLogName(name); policy.IsFeed(name) && m.feeds != nil {
+	_, _, to := splitLogName(name)
+	if policy.IsFeed(name) && m.feeds != nil {
 		m.feeds.Changed(l)
 	} else if p := m.allPeers()[to]; p != nil {
 		if pl := p.link.Load(); pl != nil {

@@ -230,13 +230,13 @@ func TestANewPeerOrRuleGetsTheRetainedValues(t *testing.T) {
 
 func TestAStampFarAheadMovesNoClockAndYieldsToALocalPublish(t *testing.T) {
 	a, b, _ := plan(t, "m1", "m1").start()
-	a.store.Locked(func() { a.clock = hybridClock(mqtt.StampAt(now().Add(2 * maxAhead))) })
+	a.store.Locked(func() { a.stamps = hybridClock(mqtt.StampAt(now().Add(2 * maxAhead))) })
 	a.client().Retain("t", "from the future")
 	b.awaitRetained("t=from the future")
 	b.client().Retain("t", "now")
 	a.awaitRetained("t=now")
 	b.store.Locked(func() {
-		if uint64(b.clock) > mqtt.StampAt(now()+1) {
+		if uint64(b.stamps) > mqtt.StampAt(now()+1) {
 			t.Error("the clock has followed")
 		}
 	})

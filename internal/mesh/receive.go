@@ -145,7 +145,7 @@ func (d *frameDecoder) deliver(batch *store.Batch, inDatagram bool) error {
 			accepted = !mesh.isSupersededWill(m)
 		}
 		if accepted && m.Retain {
-			mesh.noteValue(p, m)
+			mesh.trackForRelay(p, m)
 		}
 		if accepted {
 			mesh.broker.Inject(batch, m)

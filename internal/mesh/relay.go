@@ -21,16 +21,16 @@ type relayState struct {
 	cursor  string
 }
 
-// noteValue records a retained value from another node, which the siblings may come to need.
-func (m *Mesh) noteValue(from *peer, message *mqtt.Message) {
+// trackForRelay records a retained value from another node, which the siblings may come to need.
+func (m *Mesh) trackForRelay(from *peer, message *mqtt.Message) {
 	for _, p := range m.allPeers() {
 		if p != from && p.isSibling() {
-			p.noteForRelay(message.Origin, message.Stamp)
+			p.lowerRelayStamp(message.Origin, message.Stamp)
 		}
 	}
 }
 
-func (p *peer) noteForRelay(origin string, stamp uint64) {
+func (p *peer) lowerRelayStamp(origin string, stamp uint64) {
 	if p.relay.since == nil {
 		p.relay.since = map[string]uint64{}
 	}
@@ -43,7 +43,7 @@ func (p *peer) noteForRelay(origin string, stamp uint64) {
 func (p *peer) startRelay() {
 	for _, other := range p.mesh.allPeers() {
 		if p.isSibling() {
-			p.noteForRelay(other.origin, 0)
+			p.lowerRelayStamp(other.origin, 0)
 		}
 	}
 }
@@ -55,7 +55,7 @@ func (p *peer) tickRelay() {
 		return
 	}
 	p.unlinkedTicks = 0
-	if len(p.relay.sending) > 0 || !p.has(featureParcels) {
+	if len(p.relay.sending) > 0 || !p.hasFeature(featureParcels) {
 		return
 	}
 	p.relay.sending = map[string]uint64{}

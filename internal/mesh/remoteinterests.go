@@ -45,7 +45,7 @@ func (r *remoteInterests) wantsFeed(name string) bool { return r.matches(name) }
 
 // imports reports whether the peer has said that it lets a topic in.
 func (p *peer) imports(name string) bool {
-	return p.remoteInterests.log != nil && (p.Member == p.mesh.opt.Member || p.remoteInterests.matches(name))
+	return p.remoteInterests.log != nil && (p.isSibling() || p.remoteInterests.matches(name))
 }
 
 func (w *wantSet) apply(f wantlog.Fact) error {

@@ -40,7 +40,7 @@ func encodeNumbered(kind byte, number uint64, content []byte) []byte {
 // Request sends a request to another node's Options.HandleRequest, and waits for the response.
 func (m *Mesh) Request(ctx context.Context, node string, request []byte) ([]byte, error) {
 	if len(request) > MaxRequest {
-		return nil, fmt.Errorf("a question holds at most %d bytes", MaxRequest)
+		return nil, fmt.Errorf("a request holds at most %d bytes", MaxRequest)
 	}
 	if p := m.allPeers()[node]; p != nil {
 		if pl := p.link.Load(); pl != nil {
@@ -106,7 +106,7 @@ func (pl *peerLink) serveRequest(number uint64, request []byte) {
 func (pl *peerLink) callHandler(request []byte) ([]byte, error) {
 	handle, content := pl.mesh.handlerFor(request)
 	if handle == nil || len(request) > MaxRequest {
-		return nil, errors.New("it takes no such question")
+		return nil, errors.New("it serves no such request")
 	}
 	ctx, cancel := context.WithTimeout(pl.ctx, requestTimeout)
 	defer cancel()

@@ -44,13 +44,13 @@ type futureValues struct {
 	start   uint64            // stands in for the values of earlier runs
 }
 
-// yields reports whether a topic's value has a stamp from the future, and arrived before a message was published.
-func (f *futureValues) yields(current, message *mqtt.Message, now mqtt.Millis) bool {
+// isOutranked reports whether a topic's value has a stamp from the future, and arrived before a message was published.
+func (f *futureValues) isOutranked(current, message *mqtt.Message, now mqtt.Millis) bool {
 	return current != nil && isFuture(current.Stamp, now) && !isFuture(message.Stamp, now) && message.Stamp >= max(f.start, f.arrived[message.Topic])
 }
 
-// note follows a message that becomes its topic's value.
-func (f *futureValues) note(message *mqtt.Message, now mqtt.Millis) {
+// track follows a message that becomes its topic's value.
+func (f *futureValues) track(message *mqtt.Message, now mqtt.Millis) {
 	if isFuture(message.Stamp, now) {
 		f.arrived[message.Topic] = mqtt.StampAt(now)
 	} else {
@@ -66,11 +66,11 @@ func (m *Mesh) stamp(message *mqtt.Message, replaced uint64) {
 	if alone && len(message.Payload) == 0 {
 		return
 	}
-	message.Stamp = m.clock.next(mqtt.MillisOf(m.opt.Clock.StableDate()))
+	message.Stamp = m.stamps.next(mqtt.MillisOf(m.opt.Clock.StableDate()))
 	if !alone && replaced < maxStamp {
 		message.Stamp = max(message.Stamp, replaced+2)
 	}
-	m.futureValues.note(message, now())
+	m.futureValues.track(message, now())
 }
 
 // acceptsRetained reports whether a peer's retained message is to be injected, which delivers it even if it is too old
@@ -79,13 +79,13 @@ func (m *Mesh) acceptsRetained(message *mqtt.Message, isValue, inDatagram bool) 
 	date := now()
 	message.Stamp = max(message.Stamp, 1)
 	if message.Stamp >= maxStamp {
-		message.Stamp = m.clock.next(date)
+		message.Stamp = m.stamps.next(date)
 	}
-	m.clock.observe(message.Stamp, date)
+	m.stamps.observe(message.Stamp, date)
 	current := m.broker.Retained(message.Topic)
-	message.Replaces = m.futureValues.yields(current, message, date)
+	message.Replaces = m.futureValues.isOutranked(current, message, date)
 	if message.Supersedes(current) {
-		m.futureValues.note(message, date)
+		m.futureValues.track(message, date)
 	}
 	switch {
 	case isValue:
@@ -152,7 +152,7 @@ func (pl *peerLink) scanRetained(batch *store.Batch, cursor *string, chosen func
 		if !hasRoom() {
 			return false
 		}
-		if chosen(m) && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && outbox.Size(m) <= outbox.MaxMessage {
+		if chosen(m) && terms.Sends(m.Topic) && !topic.Reserved(m.Topic) && p.imports(m.Topic) && m.Size() <= outbox.MaxMessage {
 			f.envelope = (&outbox.Envelope{Message: m, Value: true}).Append(f.envelope[:0])
 			p.outbox.Put(batch, f.envelope, at)
 			report(m)

@@ -41,7 +41,7 @@ func (m *Mesh) Call(ctx context.Context, node, service string, request []byte) (
 // Siblings lists in order the other nodes of this member, whether they are linked or not.
 func (m *Mesh) Siblings() (names []string) {
 	for name, p := range m.allPeers() {
-		if p.Member == m.opt.Member {
+		if p.isSibling() {
 			names = append(names, name)
 		}
 	}

@@ -1,5 +1,7 @@
 package mesh
 
+// This file reports the state of the peers, for status, metrics and the map.
+
 import (
 	"slices"
 	"strings"

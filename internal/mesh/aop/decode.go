@@ -1,5 +1,7 @@
 package aop
 
+// This file decodes and checks the frames that a peer sends.
+
 import (
 	"errors"
 	"fmt"

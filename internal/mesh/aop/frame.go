@@ -1,5 +1,7 @@
 package aop
 
+// This file defines the frames, and encodes them.
+
 import (
 	"encoding/binary"
 

@@ -54,16 +54,16 @@ func (s *Session) Unwant(id siglog.ID) {
 // Complete frees the credit of the oldest frame that Receive returned to be stored. If the frame is on disk, it is
 // acknowledged. If the host did not accept it, the Want ends.
 func (s *Session) Complete(stored bool) {
-	u := s.inFlight[0]
+	oldest := s.inFlight[0]
 	s.inFlight = s.inFlight[1:]
 	s.checkCredit()
 	switch {
-	case s.wants[u.want.log] != u.want:
+	case s.wants[oldest.want.log] != oldest.want:
 	case stored:
-		u.want.stored = u.position
-		s.queueWant(u.want)
+		oldest.want.stored = oldest.position
+		s.queueWant(oldest.want)
 	default:
-		s.Unwant(u.want.log)
+		s.Unwant(oldest.want.log)
 	}
 }
 

@@ -37,7 +37,7 @@ func (fs *Feeds) loadPositions() error {
 		r := record.NewReader(value)
 		delivered := position{r.Uvarint(), r.Uvarint(), r.Uvarint()}
 		if err := r.End(); err != nil {
-			return false, store.Damaged("the place in a feed", err)
+			return false, store.Damaged("the position in a feed", err)
 		}
 		if f := fs.feeds[string(key[len(prefix):])]; f != nil {
 			f.delivered = delivered

@@ -87,7 +87,7 @@ type feed struct {
 
 	offers map[siglog.ID]*aop.Sources
 	newest epochSeal // the latest that any peer has shown: its readers count even before we hold it
-	source *Peer     // from whom we want taking
+	source *Peer     // the peer from which wanted is requested
 	wanted siglog.ID
 }
 

@@ -28,7 +28,7 @@ func (fs *Feeds) append(batch *store.Batch, m *mqtt.Message) *mqtt.Refusal {
 	case node != own:
 		return mqtt.Refuse(reason.NotAuthorized, mqtt.CauseForbidden,
 			"only a node's own clients append to its feeds; publish to $feed/%s/NAME here", own)
-	case outbox.Size(m) > outbox.MaxMessage:
+	case m.Size() > outbox.MaxMessage:
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseTooLarge, "a record of a feed holds at most %d bytes; split it", outbox.MaxMessage)
 	case fs.opt.Store.DiskLow():
 		return mqtt.Refuse(reason.QuotaExceeded, mqtt.CauseDiskLow, "the node's disk is nearly full; try again later")

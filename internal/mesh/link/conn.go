@@ -37,9 +37,9 @@ const (
 	MaxDataFrame = 33 << 20
 
 	// maxFragment is the most data that a control frame can find ahead of it in this process.
-	maxFragment = 64<<10 - pieceHeader
-	pieceHeader = 4
-	maxReason   = 512
+	maxFragment        = 64<<10 - fragmentHeaderSize
+	fragmentHeaderSize = 4
+	maxReason          = 512
 
 	flagMore  = 2
 	flagClose = 4
@@ -116,7 +116,7 @@ func (c *Conn) Receive(handle func(Lane, []byte) error) error {
 
 // readFrames allocates only for fragments whose length it has checked.
 func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) error) error {
-	var header [pieceHeader]byte
+	var header [fragmentHeaderSize]byte
 	var partial [2][]byte
 	limits := [2]int{MaxControlFrame, MaxDataFrame}
 	for {
@@ -130,13 +130,13 @@ func readFrames(r io.Reader, received *atomic.Uint64, handle func(Lane, []byte) 
 		case flags > flagClose:
 			return fmt.Errorf("%w: unknown flags %#x", ErrFraming, flags)
 		case length > maxFragment || start+length > limits[lane]:
-			return fmt.Errorf("%w: an oversized frame; its lane takes %d bytes, in pieces of %d", ErrFraming, limits[lane], maxFragment)
+			return fmt.Errorf("%w: an oversized frame; its lane takes %d bytes, in fragments of %d", ErrFraming, limits[lane], maxFragment)
 		}
 		frame := slices.Grow(partial[lane], length)[:start+length]
 		if _, err := io.ReadFull(r, frame[start:]); err != nil {
 			return err
 		}
-		received.Add(uint64(pieceHeader + length))
+		received.Add(uint64(fragmentHeaderSize + length))
 		switch {
 		case flags == flagClose:
 			return &CloseError{shorten(string(frame[start:]))}

@@ -98,7 +98,7 @@ func TestControlOvertakesData(t *testing.T) {
 // waitUntilQueued returns once Send has counted the control frame: all else that is sent is a multiple of 64 KiB,
 // after the first frame.
 func waitUntilQueued(c *Conn) {
-	const small = 2*pieceHeader + len("first") + len("urgent")
+	const small = 2*fragmentHeaderSize + len("first") + len("urgent")
 	for c.sent.Load()%(64<<10) != uint64(small) {
 		runtime.Gosched()
 	}

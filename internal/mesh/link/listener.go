@@ -1,5 +1,7 @@
 package link
 
+// This file dials and accepts connections, over TCP and QUIC on one port.
+
 import (
 	"context"
 	"crypto/ed25519"

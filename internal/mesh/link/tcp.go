@@ -1,5 +1,7 @@
 package link
 
+// This file carries both lanes on one TLS stream.
+
 import (
 	"context"
 	"crypto/tls"

@@ -1,5 +1,7 @@
 package outbox
 
+// This file is the encoding of a message on its way to a peer.
+
 import (
 	"encoding/binary"
 	"slices"
@@ -8,7 +10,8 @@ import (
 	"github.com/waybill-broker/waybill/internal/record"
 )
 
-// MaxMessage is the most that a message for another node may hold in its topic, properties and payload.
+// MaxMessage is the most that a message for another node may hold in its topic, properties and payload:
+// see mqtt.Message.Size.
 const MaxMessage = 32 << 20
 
 // MaxFenceBytes bounds the encoded fences that are parsed of one entry or datagram, since they take some 25 times as
@@ -37,20 +40,17 @@ const (
 	maxGroupBytes = 512 << 10
 )
 
-// Size is what counts towards MaxMessage.
-func Size(m *mqtt.Message) int { return len(m.Topic) + len(m.Props) + len(m.Payload) }
-
 // FitGroups leaves out the groups with the longest names if there is no room for all, and reports whether there was.
 func (e *Envelope) FitGroups() (all bool) {
-	if fitting(e.Groups) == len(e.Groups) {
+	if countFitting(e.Groups) == len(e.Groups) {
 		return true
 	}
 	slices.SortFunc(e.Groups, func(a, b string) int { return len(a) - len(b) })
-	e.Groups = e.Groups[:fitting(e.Groups)]
+	e.Groups = e.Groups[:countFitting(e.Groups)]
 	return false
 }
 
-func fitting(groups []string) int {
+func countFitting(groups []string) int {
 	room := maxGroupBytes
 	for i, group := range groups {
 		room -= len(group) + 1

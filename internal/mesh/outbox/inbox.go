@@ -1,5 +1,7 @@
 package outbox
 
+// This file is the receiving end of an outbox.
+
 import (
 	"slices"
 
@@ -8,7 +10,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/store/logstore"
 )
 
-// maxEpochs is how many epochs of a peer's outbox we remember our place in. A peer that is restored offers an old
+// maxEpochs is how many epochs of a peer's outbox we remember our position in. A peer that is restored offers an old
 // epoch again, and if we have forgotten it, its messages are delivered twice.
 const maxEpochs = 256
 

@@ -135,7 +135,7 @@ func (r *Router) acquire(m *member, f *fact, located *client) *offer {
 		m.offers[f.id] = o
 		m.offerList.add(o)
 		m.bytes += f.offeredCost()
-		if r.measures(f) {
+		if r.isAutoInterest(f) {
 			m.announced.add(o)
 		}
 	case o.fact.online == f.online && (!f.fence.Moves() || o.fact.fence.Equal(f.fence)):
@@ -163,7 +163,7 @@ func (r *Router) release(offers []*offer) {
 		delete(o.member.offers, o.fact.id)
 		o.member.offerList.remove(o)
 		o.member.bytes -= o.fact.offeredCost()
-		if r.measures(o.fact) {
+		if r.isAutoInterest(o.fact) {
 			o.member.announced.remove(o)
 		}
 		for _, p := range o.member.peers {

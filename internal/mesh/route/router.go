@@ -36,7 +36,7 @@ const (
 	Auto
 )
 
-// ParseMode reads what Mode.String writes, in any envelope case.
+// ParseMode reads what Mode.String writes, in any letter case.
 func ParseMode(s string) (Mode, error) {
 	for m := range Auto + 1 {
 		if strings.EqualFold(strings.TrimSpace(s), m.String()) {

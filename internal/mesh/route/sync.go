@@ -18,14 +18,14 @@ func (p *Peer) needs(f *fact) bool {
 
 // announce sends a change to a peer, unless the peer is not synced yet or its link defers the change.
 func (r *Router) announce(p *Peer, c Change) {
-	if !p.synced || r.measures(c.fact) && r.deferChange(p, c) {
+	if !p.synced || r.isAutoInterest(c.fact) && r.deferChange(p, c) {
 		return
 	}
 	r.config.Announce(p, r.withLinkMode(p, c))
 }
 
-// measures reports whether a fact is an ordinary interest of a node in the mode Auto.
-func (r *Router) measures(f *fact) bool {
+// isAutoInterest reports whether a fact is an ordinary interest of a node in the mode Auto.
+func (r *Router) isAutoInterest(f *fact) bool {
 	return r.config.Mode == Auto && f.id.kind() == KindInterest && f.group == "" && !f.catchAll
 }
 

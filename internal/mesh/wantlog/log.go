@@ -1,5 +1,7 @@
 package wantlog
 
+// This file writes a want-log, and replays one into the facts that are in force.
+
 import (
 	"cmp"
 	"errors"
