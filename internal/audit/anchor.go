@@ -1,5 +1,7 @@
 package audit
 
+// This file anchors the trail in the ledger, and exports it.
+
 import (
 	"context"
 	"errors"

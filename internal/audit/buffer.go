@@ -13,7 +13,7 @@ import (
 // buffer is one worker's mqtt.ActionBuffer.
 //
 // A query looks for a message's progress only after its record. Another worker can deliver a message, and take its
-// acknowledgement, before the transaction that published it has ended. So progress is held until every transaction
+// acknowledgement, before the transaction that published it has ended. So progress is deferred until every transaction
 // that began before the end of its own has ended too.
 type buffer struct {
 	recorder          *Recorder
@@ -28,11 +28,11 @@ type buffer struct {
 type buffers struct {
 	all             []*buffer
 	lastTransaction atomic.Uint64
-	held            []heldProgress
+	deferred        []deferredProgress
 	spare           []*trail.Runs
 }
 
-type heldProgress struct {
+type deferredProgress struct {
 	runs  *trail.Runs
 	after uint64 // the last transaction that had begun
 }
@@ -70,7 +70,7 @@ func (b *buffer) End() {
 	r.addRuns(b.records)
 	b.transaction.Store(0)
 	if !b.progress.Empty() {
-		all.held = append(all.held, heldProgress{b.progress, all.lastTransaction.Load()})
+		all.deferred = append(all.deferred, deferredProgress{b.progress, all.lastTransaction.Load()})
 		if last := len(all.spare) - 1; last >= 0 {
 			b.progress, all.spare = all.spare[last], all.spare[:last]
 		} else {
@@ -78,11 +78,11 @@ func (b *buffer) End() {
 		}
 	}
 	released := 0
-	for ; released < len(all.held) && all.haveEnded(all.held[released].after); released++ {
-		r.addRuns(all.held[released].runs)
-		all.spare = append(all.spare, all.held[released].runs)
+	for ; released < len(all.deferred) && all.haveEnded(all.deferred[released].after); released++ {
+		r.addRuns(all.deferred[released].runs)
+		all.spare = append(all.spare, all.deferred[released].runs)
 	}
-	all.held = slices.Delete(all.held, 0, released)
+	all.deferred = slices.Delete(all.deferred, 0, released)
 }
 
 // haveEnded reports whether no transaction up to this one is open.

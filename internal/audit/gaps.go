@@ -76,20 +76,20 @@ func (r *Recorder) trimmedGap(oldest *summary) (query.Gap, error) {
 // rekeyedGaps has one for each epoch that was written under another key.
 func (r *Recorder) rekeyedGaps() (gaps []query.Gap, err error) {
 	for _, log := range r.logs.All() {
-		held := log.Durable()
-		if log.ID().Producer == siglog.KeyOf(r.opt.Key) || held.Base.Records == held.Head.Records {
+		stored := log.Durable()
+		if log.ID().Producer == siglog.KeyOf(r.opt.Key) || stored.Base.Records == stored.Head.Records {
 			continue
 		}
-		gap, err := r.gapBefore(held.Head.Records+1, query.GapRekeyed,
+		gap, err := r.gapBefore(stored.Head.Records+1, query.GapRekeyed,
 			"the node had another key, so a payload's digest does not match there; ask by topic, client or time")
 		if err != nil {
 			return nil, err
 		}
-		first, _, err := r.summaryAfter(held.Base.Records)
+		first, _, err := r.summaryAfter(stored.Base.Records)
 		if err != nil {
 			return nil, err
 		}
-		gap.After, gap.Since, gap.Until = held.Base.Records, first.earliest.Time(), cmp.Or(gap.Since, gap.Until)
+		gap.After, gap.Since, gap.Until = stored.Base.Records, first.earliest.Time(), cmp.Or(gap.Since, gap.Until)
 		gaps = append(gaps, gap)
 	}
 	return gaps, nil

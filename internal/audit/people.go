@@ -88,9 +88,9 @@ func (r *Recorder) Forget(ctx context.Context, user string) (found Found, err er
 			return err
 		}
 		found.InClear = r.codec.NamesInClear(entry.Body, user)
-		return errEnough
+		return errStopSearch
 	})
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, errStopSearch) {
 		err = nil
 	}
 	return found, errors.Join(err, r.opt.Store.Sync(ctx))

@@ -1,5 +1,7 @@
 package audit
 
+// This file searches the index, and reads the blocks that it leads to.
+
 import (
 	"context"
 	"errors"
@@ -19,8 +21,8 @@ import (
 // summariesAtOnce bounds how long a query holds an iterator, and with it files that have been trimmed.
 const summariesAtOnce = 64
 
-// errEnough ends a search whose caller wants no more.
-var errEnough = errors.New("enough")
+// errStopSearch ends a search whose caller wants no more.
+var errStopSearch = errors.New("the search was stopped")
 
 // span is the records after one, up to and including another.
 type span struct{ after, last uint64 }
@@ -31,11 +33,11 @@ func (r *Recorder) Blocks(ctx context.Context, scope query.Scope) iter.Seq2[*tra
 		err := r.search(ctx, scope, func(s *summary) error {
 			block, err := r.block(s)
 			if err == nil && block != nil && !yield(block, nil) {
-				return errEnough
+				return errStopSearch
 			}
 			return err
 		})
-		if err != nil && !errors.Is(err, errEnough) {
+		if err != nil && !errors.Is(err, errStopSearch) {
 			yield(nil, err)
 		}
 	}
@@ -59,7 +61,7 @@ func (r *Recorder) search(ctx context.Context, scope query.Scope, visit func(*su
 		return nil
 	}
 	if !scope.Since.IsZero() || !scope.Until.IsZero() {
-		if spans, err = r.during(spans[0], since, until); err != nil {
+		if spans, err = r.spansDuring(spans[0], since, until); err != nil {
 			return err
 		}
 	}
@@ -111,8 +113,8 @@ func (r *Recorder) walk(ctx context.Context, within span, segment uint64, wanted
 	return nil
 }
 
-// during cuts a span down to the parts, one for each era, that can hold a time.
-func (r *Recorder) during(all span, since, until mqtt.Millis) ([]span, error) {
+// spansDuring cuts a span down to the parts, one for each era, that can hold a time.
+func (r *Recorder) spansDuring(all span, since, until mqtt.Millis) ([]span, error) {
 	eras, err := r.numbers(key(keyEra, all.after+2), key(keyEra, all.last+1))
 	if err != nil {
 		return nil, err
@@ -121,11 +123,11 @@ func (r *Recorder) during(all span, since, until mqtt.Millis) ([]span, error) {
 	for _, next := range append(eras, all.last+1) {
 		era := span{all.after, next - 1}
 		all.after = era.last
-		from, err := r.reaching(era, func(s *summary) bool { return s.reach >= since })
+		from, err := r.bisect(era, func(s *summary) bool { return s.reach >= since })
 		if err != nil {
 			return nil, err
 		}
-		to, err := r.reaching(from, func(s *summary) bool { return s.reach > until+clockSlack })
+		to, err := r.bisect(from, func(s *summary) bool { return s.reach > until+clockSlack })
 		if err != nil {
 			return nil, err
 		}
@@ -136,8 +138,8 @@ func (r *Recorder) during(all span, since, until mqtt.Millis) ([]span, error) {
 	return spans, nil
 }
 
-// reaching returns the end of a span, from the first entry for which reached is true. It must stay true from there on.
-func (r *Recorder) reaching(within span, reached func(*summary) bool) (span, error) {
+// bisect returns the end of a span, from the first entry for which reached is true. It must stay true from there on.
+func (r *Recorder) bisect(within span, reached func(*summary) bool) (span, error) {
 	for high := within.last; within.after < high; {
 		middle := within.after + (high-within.after)/2
 		s, found, err := r.summaryAfter(middle)

@@ -38,7 +38,7 @@ func (r *Recorder) Receipt(ctx context.Context, ledger Ledger, id mqtt.MessageID
 	err := r.search(ctx, query.Scope{Terms: []trail.Term{trail.MessageTerm(id)}}, func(s *summary) error {
 		at := op.Anchor{Epoch: s.epoch, Seq: s.seq}
 		if len(receipt.Records) > 0 && (at.Compare(anchor) > 0 || len(receipt.Records) == evidence.MaxExcerpts) {
-			return errEnough
+			return errStopSearch
 		}
 		excerpts, err := r.excerpts(s, id, evidence.MaxExcerpts-len(receipt.Records))
 		if err == nil && len(excerpts) > 0 && len(receipt.Records) == 0 {
@@ -49,7 +49,7 @@ func (r *Recorder) Receipt(ctx context.Context, ledger Ledger, id mqtt.MessageID
 		return err
 	})
 	switch {
-	case err != nil && !errors.Is(err, errEnough):
+	case err != nil && !errors.Is(err, errStopSearch):
 		return nil, err
 	case len(receipt.Records) == 0:
 		return nil, ErrNoRecord
@@ -78,7 +78,7 @@ func (r *Recorder) excerpts(s *summary, id mqtt.MessageID, limit int) ([]trail.E
 	return r.codec.Excerpts(entry.Body, id, limit)
 }
 
-// anchorAfter returns the first anchor that covers an entry. An early one leaves the node the least time to change its story.
+// anchorAfter returns the first anchor that covers an entry. An early one leaves the node the least time to rewrite the entry.
 func (r *Recorder) anchorAfter(ctx context.Context, ledger Ledger, entry op.Anchor) (op.Anchor, error) {
 	last, err := ledger.Last()
 	if err == nil && last.Compare(entry) < 0 {

@@ -1,5 +1,7 @@
 package audit
 
+// This file trims the trail to audit.max_size and audit.max_age.
+
 import (
 	"bytes"
 	"context"
@@ -19,22 +21,22 @@ const (
 	trimFraction = 32
 	// lowDiskSize is what the trail may hold however full the disk is.
 	lowDiskSize = 1 << 20
-	// trimNoteInterval is the least time between two reports that records were pushed out.
+	// trimNoteInterval is the least time between two reports that records were trimmed before their age.
 	trimNoteInterval = time.Minute
-	// sweepKeys is how many terms are checked after each trim, for each record trimmed and at least.
+	// After a trim, sweepKeysPerRecord terms are checked for each record that it removed, and at least minSweepKeys.
 	sweepKeysPerRecord = 4
-	sweepKeys          = 4096
+	minSweepKeys       = 4096
 )
 
 // retainer is the state of trimming.
 type retainer struct {
-	oldest    summary     // the first entry held; zero if it must be read
-	oldestAt  mqtt.Millis // when that was written, in node time
-	lowDisk   uint64      // the size at which the disk ran low, or 0
-	pushedOut uint64      // records trimmed by size and not yet reported
-	noteDue   mqtt.Millis
-	sweepFrom []byte
-	failing   bool
+	oldest       summary     // the first entry held; zero if it must be read
+	oldestAt     mqtt.Millis // when that was written, in node time
+	lowDisk      uint64      // the size at which the disk ran low, or 0
+	trimmedEarly uint64      // records trimmed by size and not yet reported
+	noteDue      mqtt.Millis
+	sweepFrom    []byte
+	failing      bool
 
 	peopleTrimmed uint64 // the segment before which no person is left
 }
@@ -42,7 +44,7 @@ type retainer struct {
 // retain trims what is too old or too much. The newest entry always stays.
 func (r *Recorder) retain() (err error) {
 	state, newest, now := &r.retainer, &r.index.last, r.nodeTime()
-	if state.pushedOut > 0 && now >= state.noteDue {
+	if state.trimmedEarly > 0 && now >= state.noteDue {
 		r.reportTrimmed()
 	}
 	if state.oldest.count == 0 {
@@ -92,7 +94,7 @@ func (r *Recorder) retain() (err error) {
 		return err
 	}
 	trimmed := through.last - state.oldest.first() + 1
-	state.oldest, state.pushedOut = summary{}, state.pushedOut+early
+	state.oldest, state.trimmedEarly = summary{}, state.trimmedEarly+early
 	r.trimPeople(through.segment)
 	if err := r.sweep(through.segment, sweepKeysPerRecord*trimmed); err != nil {
 		return err
@@ -164,7 +166,7 @@ func (r *Recorder) sweep(segment, keys uint64) error {
 	}
 	r.retainer.sweepFrom = nil
 	var stale [][]byte
-	left := min(max(keys, sweepKeys), segmentRecords)
+	left := min(max(keys, minSweepKeys), segmentRecords)
 	err := r.opt.Store.Scan(from, key(keyTerm+1), func(k, _ []byte) (bool, error) {
 		if lastNumber(k) < segment {
 			stale = append(stale, bytes.Clone(k))
@@ -186,14 +188,14 @@ func (r *Recorder) sweep(segment, keys uint64) error {
 // reportTrimmed says, in the log and in the trail, that records went before their time.
 func (r *Recorder) reportTrimmed() {
 	state := &r.retainer
-	if state.pushedOut == 0 {
+	if state.trimmedEarly == 0 {
 		return
 	}
 	remedy := "raise audit.max_size to keep more"
 	if state.lowDisk != 0 {
 		remedy = "the disk is nearly full"
 	}
-	r.opt.Log.Warn("the audit trail is full, and its oldest records were trimmed; "+remedy, "records", state.pushedOut)
-	r.note(trail.Trimmed, state.pushedOut, "the oldest records made room for new ones; "+remedy)
-	state.pushedOut, state.noteDue = 0, r.nodeTime().Add(trimNoteInterval)
+	r.opt.Log.Warn("the audit trail is full, and its oldest records were trimmed; "+remedy, "records", state.trimmedEarly)
+	r.note(trail.Trimmed, state.trimmedEarly, "the oldest records made room for new ones; "+remedy)
+	state.trimmedEarly, state.noteDue = 0, r.nodeTime().Add(trimNoteInterval)
 }

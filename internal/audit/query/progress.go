@@ -49,7 +49,7 @@ func update(ctx context.Context, source Source, records []*trail.Record) error {
 		}
 		for i := range block.Runs {
 			if run := &block.Runs[i]; run.Seq+run.Len > after {
-				open.hear(run)
+				open.applyRun(run)
 			}
 			if len(open) == 0 {
 				return nil
@@ -59,7 +59,7 @@ func update(ctx context.Context, source Source, records []*trail.Record) error {
 	return nil
 }
 
-func (open awaited) hear(run *trail.Run) {
+func (open awaited) applyRun(run *trail.Run) {
 	switch run.Like.Action {
 	case trail.Delivery:
 		for i := range run.Len {
@@ -75,7 +75,7 @@ func (open awaited) hear(run *trail.Run) {
 					r.discard(run.Like)
 				}
 			}
-			open.tidy(id)
+			open.removeSettled(id)
 		}
 	default:
 	}
@@ -85,13 +85,13 @@ func (open awaited) hear(run *trail.Run) {
 func (open awaited) advance(id mqtt.MessageID, seq uint64, progress trail.Recipient) {
 	for _, r := range open[id] {
 		if r.Seq < seq && r.advance(progress) {
-			open.tidy(id)
+			open.removeSettled(id)
 			return
 		}
 	}
 }
 
-func (open awaited) tidy(id mqtt.MessageID) {
+func (open awaited) removeSettled(id mqtt.MessageID) {
 	if open[id] = slices.DeleteFunc(open[id], (*pending).settled); len(open[id]) == 0 {
 		delete(open, id)
 	}

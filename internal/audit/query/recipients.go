@@ -1,5 +1,7 @@
 package query
 
+// This file applies later progress to the recipients of one record.
+
 import (
 	"cmp"
 	"slices"
@@ -99,13 +101,13 @@ func (p *pending) advance(progress trail.Recipient) bool {
 	return true
 }
 
-// discard drops what a session or a group was still owed when it ended or was purged.
+// discard marks as dropped the copies that a session or a group had not received when it ended or was purged.
 func (p *pending) discard(end *trail.Record) {
-	owed := func(to *trail.Recipient) bool {
+	belongsToEnded := func(to *trail.Recipient) bool {
 		return to.Client == end.Client && (to.Client != "" && to.User == end.User || to.Group == end.Topic)
 	}
 	name := cmp.Or(end.Client, end.Topic)
-	for at := p.find(name, owed); at >= 0; at = p.find(name, owed) {
+	for at := p.find(name, belongsToEnded); at >= 0; at = p.find(name, belongsToEnded) {
 		p.setOutcome(at, trail.Dropped, cmp.Or(end.Reason, mqtt.CauseSessionEnded))
 	}
 }

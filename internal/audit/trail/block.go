@@ -1,5 +1,7 @@
 package trail
 
+// This file decodes a block into its records.
+
 import (
 	"encoding/hex"
 	"errors"
@@ -107,7 +109,7 @@ func (d *decoder) text(r *record.Reader) string {
 	if d.people == nil {
 		return r.Text()
 	}
-	text, ok := d.people.reveal(r.Bytes())
+	text, ok := d.people.detokenize(r.Bytes())
 	if !ok {
 		r.Fail()
 	}

@@ -56,7 +56,7 @@ type Builder struct {
 	open, written row // the row that is growing, and the one before
 	lastShape     shape
 	lastAudience  audience
-	lastIDs       mqtt.MessageID // the ids, divided by idsPerTerm, whose term was noted last
+	lastIDs       mqtt.MessageID // the ids, divided by idsPerTerm, whose term was added last
 
 	clientIndex     map[*mqtt.Client]int
 	shapeIndex      map[shape]int
@@ -113,7 +113,7 @@ func (b *Builder) Add(a *mqtt.Action) {
 		b.digests = b.key.appendDigest(b.digests, a.Message.Payload)
 	}
 	if a.Message != nil {
-		b.noteID(id)
+		b.addMessageID(id)
 	}
 	shape := b.open.shape
 	if a.Conn != nil || !b.lastShape.describes(a, id, flags, origin) {
@@ -150,7 +150,7 @@ func (s *shape) describes(a *mqtt.Action, id mqtt.MessageID, flags byte, origin 
 		s.count == a.Discarded && s.topic == a.Topic && s.origin == origin && s.cause == a.Cause && s.detail == a.Detail
 }
 
-func (b *Builder) noteID(id mqtt.MessageID) {
+func (b *Builder) addMessageID(id mqtt.MessageID) {
 	id.N /= idsPerTerm
 	if id != b.lastIDs {
 		b.lastIDs, b.idRanges[id] = id, struct{}{}
@@ -220,7 +220,7 @@ func (b *Builder) findShape(conn *mqtt.ConnInfo) int {
 		out = record.AppendBytes(out, text)
 	}
 	b.shapes = out
-	b.noteTerms(s)
+	b.addShapeTerms(s)
 	if conn != nil {
 		s.kind = 0 // The next record cannot have this shape.
 	}
@@ -228,24 +228,24 @@ func (b *Builder) findShape(conn *mqtt.ConnInfo) int {
 	return b.shapeCount - 1
 }
 
-func (b *Builder) noteTerms(s *shape) {
-	b.note(ActionTerm(actionOf(s.kind)))
+func (b *Builder) addShapeTerms(s *shape) {
+	b.addTerm(ActionTerm(actionOf(s.kind)))
 	if s.flags&flagRefused != 0 {
-		b.note(RefusedTerm())
+		b.addTerm(RefusedTerm())
 	}
 	ended := s.topic
 	if s.client != nil {
 		ended = s.client.ID
-		b.note(ClientTerm(s.client.ID))
-		b.note(UserTerm(s.client.User))
+		b.addTerm(ClientTerm(s.client.ID))
+		b.addTerm(UserTerm(s.client.User))
 	}
 	if s.kind == mqtt.SessionEnd {
-		b.note(EndTerm(ended))
+		b.addTerm(EndTerm(ended))
 	}
 }
 
-// note adds a term, unless it is one of the last few. Finish removes the other repeats.
-func (b *Builder) note(t Term) {
+// addTerm adds a term, unless it is one of the last few. Finish removes the other repeats.
+func (b *Builder) addTerm(t Term) {
 	if !slices.Contains(b.terms[max(0, len(b.terms)-8):], t) {
 		b.terms = append(b.terms, t)
 	}
@@ -308,7 +308,7 @@ func (b *Builder) findAudience(recipients []mqtt.Recipient, hops []mqtt.Hop) aud
 		out = append(binary.AppendUvarint(out, b.findClient(r.Client)), byte(r.Outcome), r.QoS)
 		out = record.AppendBytes(record.AppendBytes(out, r.Group), r.Cause)
 		if r.Group != "" {
-			b.note(GroupTerm())
+			b.addTerm(GroupTerm())
 		}
 	}
 	out = binary.AppendUvarint(out, uint64(len(hops)))

@@ -34,7 +34,7 @@ func (ps *People) appendDetail(b []byte, s *encodedShape) []byte {
 		return b
 	}
 	before, user, after := cutUnquotedUser(s.detail)
-	subject := ps.use(user, peopleLimit(s))
+	subject := ps.findOrAdd(user, peopleLimit(s))
 	b = ps.appendWords(ps.appendWords(b, before), user)
 	if mqtt.ActionKind(s.head[0]) != KindAdmin {
 		return ps.appendWords(b, after)
@@ -56,7 +56,7 @@ func (ps *People) appendArguments(b []byte, text string, subject *Person, limit 
 		escaped := []byte(quoted[1 : len(quoted)-1])
 		isUser, isClientID := strings.HasSuffix(label, " user "), strings.HasSuffix(label, " client id ")
 		if isUser {
-			subject = ps.use([]byte(value), limit)
+			subject = ps.findOrAdd([]byte(value), limit)
 		}
 		b = append(ps.appendWords(b, []byte(label)), '"')
 		if subject != nil && value != "" && (isUser || isClientID) && string(escaped) != subject.Name {

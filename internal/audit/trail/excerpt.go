@@ -204,7 +204,7 @@ func (c *Codec) Excerpts(body []byte, id mqtt.MessageID, limit int) ([]Excerpt, 
 // Open returns the excerpt's record of a message, and the root that it leads to. The record has no Seq and no Size, and
 // a Digest only if that is evidence.
 func (e *Excerpt) Open(id mqtt.MessageID) (Record, Hash, error) {
-	if !holdsHash(e.Group, sha256.Sum256(e.Leaf)) || !holdsHash(e.Groups, sha256.Sum256(e.Group)) {
+	if !containsHash(e.Group, sha256.Sum256(e.Leaf)) || !containsHash(e.Groups, sha256.Sum256(e.Group)) {
 		return Record{}, Hash{}, ErrMalformed
 	}
 	people, unused := newPeople(), map[Commitment]bool{}
@@ -220,7 +220,7 @@ func (e *Excerpt) Open(id mqtt.MessageID) (Record, Hash, error) {
 	return r, rootOf([]byte(e.Node), e.Groups), err
 }
 
-func holdsHash(hashes []byte, wanted Hash) bool {
+func containsHash(hashes []byte, wanted Hash) bool {
 	return slices.ContainsFunc(slices.Collect(slices.Chunk(hashes, sha256.Size)), func(hash []byte) bool { return bytes.Equal(hash, wanted[:]) })
 }
 

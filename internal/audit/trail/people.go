@@ -51,7 +51,7 @@ type Person struct {
 	Name   string `json:"name"`
 	Secret []byte `json:"secret"`
 
-	// Segment is for the table's owner, who notes in it how recently the person was named.
+	// Segment is for the table's owner, who records in it how recently the person was named.
 	Segment uint64 `json:"-"`
 
 	commitment Commitment
@@ -142,8 +142,8 @@ func (ps *People) find(commitment Commitment) *Person {
 	return ps.byCommitment[commitment]
 }
 
-// use returns the person with a name, who is added if the table has fewer than limit. It may return nil.
-func (ps *People) use(name []byte, limit int) *Person {
+// findOrAdd returns the person with a name, who is added if the table has fewer than limit. It may return nil.
+func (ps *People) findOrAdd(name []byte, limit int) *Person {
 	p := ps.byName[string(name)]
 	if p == nil && len(name) > 0 && len(ps.byName) < limit {
 		p = &Person{Name: string(name), Secret: make([]byte, SecretSize)}
@@ -151,19 +151,19 @@ func (ps *People) use(name []byte, limit int) *Person {
 		ps.Add(p)
 	}
 	if p != nil {
-		ps.note(p)
+		ps.markNamed(p)
 	}
 	return p
 }
 
-func (ps *People) note(p *Person) {
+func (ps *People) markNamed(p *Person) {
 	if p.block != ps.blocks {
 		p.block, ps.named = ps.blocks, append(ps.named, p)
 	}
 }
 
-// hide rewrites the clients and the shapes with tokens, and returns the people whom they name.
-func (ps *People) hide(t *tables) []*Person {
+// tokenize rewrites the clients and the shapes with tokens, and returns the people whom they name.
+func (ps *People) tokenize(t *tables) []*Person {
 	ps.blocks, ps.named = ps.blocks+1, nil
 	if len(ps.clients) > maxRecentClients {
 		clear(ps.clients)
@@ -183,7 +183,7 @@ func (ps *People) hide(t *tables) []*Person {
 		if refusedClients[uint64(len(owners))] {
 			limit = maxPeopleForRefusedLogins
 		}
-		p := ps.use(user, limit)
+		p := ps.findOrAdd(user, limit)
 		owners = append(owners, p)
 		field = ps.appendClientID(field[:0], p, id)
 		clients = record.AppendBytes(clients, field)
@@ -192,7 +192,7 @@ func (ps *People) hide(t *tables) []*Person {
 	})
 	shapes := make([]byte, 0, len(t.shapes))
 	eachShape(t.shapes, func(s *encodedShape) {
-		ps.introduce(s)
+		ps.addInboxOwner(s)
 		shapes = record.AppendBytes(append(shapes, s.head...), s.cause)
 		field = ps.appendDetail(field[:0], s)
 		shapes = record.AppendBytes(shapes, field)
@@ -216,11 +216,11 @@ func peopleLimit(s *encodedShape) int {
 	return MaxPeople
 }
 
-// introduce adds a user who may never have logged in, and whose inbox a topic names.
-func (ps *People) introduce(s *encodedShape) {
+// addInboxOwner adds a user who may never have logged in, and whose inbox a topic names.
+func (ps *People) addInboxOwner(s *encodedShape) {
 	if inbox, found := bytes.CutPrefix(s.topic, []byte("$inbox/")); found {
 		if _, user, _ := bytes.Cut(inbox, []byte("/")); !bytes.ContainsAny(user, "/+#*") {
-			ps.use(user, peopleLimit(s))
+			ps.findOrAdd(user, peopleLimit(s))
 		}
 	}
 }
@@ -242,12 +242,12 @@ func (ps *People) appendToken(b, word []byte) (_ []byte, found bool) {
 	if len(word) == 0 || len(ps.byName) == 0 {
 		return b, false
 	}
-	if p := ps.use(word, 0); p != nil {
+	if p := ps.findOrAdd(word, 0); p != nil {
 		return p.appendName(b), true
 	}
 	c, found := ps.clients[string(word)]
 	if found {
-		ps.note(c.owner)
+		ps.markNamed(c.owner)
 	}
 	return append(b, c.token...), found
 }
@@ -305,8 +305,8 @@ func eachToken(text []byte, plain func([]byte), token func(owner Commitment, enc
 	}
 }
 
-// reveal replaces the tokens in a text.
-func (ps *People) reveal(text []byte) (revealed string, ok bool) {
+// detokenize replaces the tokens in a text.
+func (ps *People) detokenize(text []byte) (revealed string, ok bool) {
 	if bytes.IndexByte(text, tokenMark) < 0 {
 		return string(text), true
 	}

@@ -92,8 +92,8 @@ func (r *Runs) MoveTo(b *Builder) (full bool) {
 
 func (b *Builder) addRun(r *run) {
 	if r.shape.run != 0 { // They are about messages. A run is too short to span more than two terms.
-		b.noteID(mqtt.MessageID{Run: r.shape.run, N: r.n})
-		b.noteID(mqtt.MessageID{Run: r.shape.run, N: r.n + r.records - 1})
+		b.addMessageID(mqtt.MessageID{Run: r.shape.run, N: r.n})
+		b.addMessageID(mqtt.MessageID{Run: r.shape.run, N: r.n + r.records - 1})
 	}
 	shape := b.open.shape
 	if b.lastShape != r.shape {

@@ -16,11 +16,11 @@ type tables struct {
 	digests                                                       []byte
 }
 
-// pack hides the names in a builder's tables, and returns their Body, Root and People.
+// pack replaces the names in a builder's tables with tokens, and returns their Body, Root and People.
 func (c *Codec) pack(t tables) Finished {
 	t.seed = make([]byte, seedSize)
 	_, _ = rand.Read(t.seed) // It never fails.
-	people := c.People.hide(&t)
+	people := c.People.tokenize(&t)
 	parts := [...][]byte{t.node, t.clients, t.shapes, t.audiences, t.rows, t.sizes, t.evidence, t.seed}
 	size := 64
 	for _, part := range parts {
