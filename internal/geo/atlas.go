@@ -1,5 +1,7 @@
 package geo
 
+// This file keeps a node's named zones and indoor maps.
+
 import (
 	"fmt"
 	"maps"

@@ -1,5 +1,7 @@
 package geo
 
+// This file defines fences, and tests places and other fences against them.
+
 import (
 	"bytes"
 	"fmt"

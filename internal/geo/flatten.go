@@ -16,7 +16,7 @@ const (
 	longestStroke = 2 * s1.Degree
 	// shortestStroke ends the halving of an edge that passes through a pole, where the longitude jumps.
 	shortestStroke = s1.Angle(1 / EarthRadius)
-	mostStrokes    = 2 * MaxVertices
+	maxStrokes     = 2 * MaxVertices
 )
 
 // lonLatRing is an open ring of longitudes and latitudes, with straight edges between them.
@@ -25,7 +25,7 @@ type lonLatRing = [][2]float64
 // wholeWorld runs anticlockwise.
 func wholeWorld() lonLatRing { return lonLatRing{{-180, -90}, {180, -90}, {180, 90}, {-180, 90}} }
 
-// flattener turns closed lines into rings. All its lines together are divided into about mostStrokes at most.
+// flattener turns closed lines into rings. All its lines together are divided into about maxStrokes at most.
 type flattener struct {
 	rings   []lonLatRing
 	strokes int
@@ -72,7 +72,7 @@ func (f *flattener) appendEdge(ring lonLatRing, from, to s2.Point) lonLatRing {
 	next[0] += 360 * math.Round((last[0]-next[0])/360)
 	length := from.Distance(to)
 	bends := length > longestStroke || length > shortestStroke && math.Abs(next[0]-last[0]) > longestStroke.Degrees()
-	if bends && f.strokes < mostStrokes {
+	if bends && f.strokes < maxStrokes {
 		middle := s2.Interpolate(0.5, from, to)
 		return f.appendEdge(f.appendEdge(ring, from, middle), middle, to)
 	}

@@ -1,5 +1,7 @@
 package geo
 
+// This file is the geometry of polygons on the sphere.
+
 import (
 	"math"
 
@@ -10,7 +12,7 @@ import (
 // edgesPerLeaf is where halving a run of edges stops paying.
 const edgesPerLeaf = 8
 
-// ring is a closed line of shortest arcs, and the smaller of the two areas that it parts.
+// ring is a closed line of shortest arcs, and the smaller of the two areas that it separates.
 //
 // It uses S2's exact predicates under a tree of bounds of its own. Unlike S2's shape index, that tree takes
 // n log n steps to build whatever a peer has sent, and a query allocates nothing.
@@ -35,7 +37,7 @@ func newRing(coords []coord) ring {
 	r.bounds = make([]ball, heapSize(n, edgesPerLeaf))
 	r.fillBounds(0, 0, n)
 	if r.bound().radius < wholeSphere {
-		r.originInside = r.parts(s2.OriginPoint(), s2.Point{Vector: r.bound().centre.Mul(-1)})
+		r.originInside = r.separates(s2.OriginPoint(), s2.Point{Vector: r.bound().centre.Mul(-1)})
 	} else {
 		loop := s2.LoopFromPoints(r.points[:n])
 		r.originInside = loop.ContainsOrigin() == loop.IsNormalized()
@@ -91,8 +93,8 @@ func (r *ring) anyEdgeAlong(a, b s2.Point, test func(c, d s2.Point) bool) bool {
 	}, test)
 }
 
-// parts reports whether a and b are on different sides of the ring.
-func (r *ring) parts(a, b s2.Point) bool {
+// separates reports whether a and b are on different sides of the ring.
+func (r *ring) separates(a, b s2.Point) bool {
 	crosser, odd := s2.NewEdgeCrosser(a, b), false
 	r.anyEdgeAlong(a, b, func(c, d s2.Point) bool {
 		odd = odd != crosser.EdgeOrVertexCrossing(c, d)
@@ -107,7 +109,7 @@ func (r *ring) encloses(p s2.Point) bool {
 		return false
 	}
 	from := r.anchorNear(p)
-	return from.inside != r.parts(from.point, p)
+	return from.inside != r.separates(from.point, p)
 }
 
 // passes reports whether the line comes within a distance of p.

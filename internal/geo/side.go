@@ -41,7 +41,7 @@ type flatRing struct {
 	area        float64 // positive if the ring is counterclockwise
 }
 
-func flatten(points orb.Ring) flatRing {
+func measureFlat(points orb.Ring) flatRing {
 	flat := flatRing{bound: points.Bound()}
 	for i, from := range points {
 		to := points[(i+1)%len(points)]
@@ -63,9 +63,9 @@ func flatten(points orb.Ring) flatRing {
 // checkSide compares a shell as it was written with the ring made of it. If counterclockwise is set, its format says
 // that shells wind that way.
 func checkSide(points orb.Ring, built *ring, counterclockwise bool) error {
-	flat := flatten(points)
+	flat := measureFlat(points)
 	switch {
-	case flat.jumps > 0 && !flat.plainlyCrosses(counterclockwise):
+	case flat.jumps > 0 && !flat.clearlyCrossesAntimeridian(counterclockwise):
 		return fmt.Errorf("the edge from longitude %v to %v could go either way around the globe: add vertices along it, "+
 			"less than 180 degrees apart, or to cross the antimeridian count on past 180, as 190 for -170", flat.jumpEnds[0], flat.jumpEnds[1])
 	case flat.jumps == 0 && flat.isInsideOut(built):
@@ -74,7 +74,7 @@ func checkSide(points orb.Ring, built *ring, counterclockwise bool) error {
 	return nil
 }
 
-func (f *flatRing) plainlyCrosses(counterclockwise bool) bool {
+func (f *flatRing) clearlyCrossesAntimeridian(counterclockwise bool) bool {
 	south, north := f.bound.Min.Lat(), f.bound.Max.Lat()
 	if f.jumps%2 == 1 { // It goes around a pole.
 		return f.widestJump <= max(smallRing, f.widestOther) || south >= polarLatitude || north <= -polarLatitude

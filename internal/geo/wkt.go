@@ -1,5 +1,7 @@
 package geo
 
+// This file reads points and polygons in well-known text (WKT).
+
 import (
 	"fmt"
 	"slices"
@@ -33,7 +35,8 @@ func readWKT(text string) (*drawing, error) {
 		w.rest = rest
 	}
 	w.geometry(0)
-	if w.skipBlanks(); w.rest != "" {
+	w.skipBlanks()
+	if w.rest != "" {
 		w.expected("the end")
 	}
 	return &w.drawing, w.err
@@ -47,7 +50,8 @@ type wktReader struct {
 }
 
 func (w *wktReader) fail(err error) {
-	if w.rest = ""; w.err == nil {
+	w.rest = ""
+	if w.err == nil {
 		w.err = err
 	}
 }
@@ -58,7 +62,7 @@ func (w *wktReader) expected(what string) {
 
 func (w *wktReader) skipBlanks() { w.rest = strings.TrimLeftFunc(w.rest, blank) }
 
-func (w *wktReader) take(mark string) (found bool) {
+func (w *wktReader) consume(mark string) (found bool) {
 	w.skipBlanks()
 	w.rest, found = strings.CutPrefix(w.rest, mark)
 	return found
@@ -78,8 +82,8 @@ func (w *wktReader) words() string {
 	}
 }
 
-// takeEmpty reads the word that may stand for any list.
-func (w *wktReader) takeEmpty() bool {
+// consumeEmpty reads the word that may stand for any list.
+func (w *wktReader) consumeEmpty() bool {
 	w.skipBlanks()
 	word, rest := cutWord(w.rest)
 	if !strings.EqualFold(word, "EMPTY") {
@@ -91,7 +95,7 @@ func (w *wktReader) takeEmpty() bool {
 
 // skipList passes over brackets and all that is within them.
 func (w *wktReader) skipList() {
-	if !w.take("(") {
+	if !w.consume("(") {
 		w.expected(`"("`)
 		return
 	}
@@ -112,17 +116,17 @@ func (w *wktReader) skipList() {
 
 // list reads items in brackets, with commas between them, or else EMPTY.
 func (w *wktReader) list(item func()) {
-	if w.takeEmpty() {
+	if w.consumeEmpty() {
 		return
 	}
-	if !w.take("(") {
+	if !w.consume("(") {
 		w.expected(`"("`)
 		return
 	}
-	for item(); w.take(","); {
+	for item(); w.consume(","); {
 		item()
 	}
-	if !w.take(")") {
+	if !w.consume(")") {
 		w.expected(`"," or ")"`)
 	}
 }
@@ -181,7 +185,8 @@ func (w *wktReader) position() (p orb.Point) {
 			w.fail(err)
 			return p
 		}
-		if w.rest = w.rest[end:]; count < 2 {
+		w.rest = w.rest[end:]
+		if count < 2 {
 			p[count] = x
 		}
 	}

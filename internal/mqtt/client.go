@@ -1,5 +1,7 @@
 package mqtt
 
+// This file describes a client: its identity, its connection, its login and its rights.
+
 import (
 	"crypto/x509"
 	"net/netip"

@@ -196,7 +196,8 @@ func reasonOfReturnCode(code byte) reason.Code {
 func (p *Publish) DecodeID(f Frame) error {
 	r := reader{b: f.Body}
 	r.binary()
-	if p.QoS, p.ID = f.First>>1&3, 0; p.QoS == 3 {
+	p.QoS, p.ID = f.First>>1&3, 0
+	if p.QoS == 3 {
 		r.fail(reason.MalformedPacket, "a PUBLISH cannot have QoS 3")
 	}
 	if p.QoS > 0 {

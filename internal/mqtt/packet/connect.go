@@ -1,5 +1,7 @@
 package packet
 
+// This file has the packets that open, keep alive and close a connection.
+
 import (
 	"encoding/binary"
 

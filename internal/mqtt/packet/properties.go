@@ -1,5 +1,7 @@
 package packet
 
+// This file reads and checks the MQTT 5 properties in a client's packets.
+
 import (
 	"cmp"
 	"fmt"

@@ -34,7 +34,8 @@ func (p *Publish) Decode(f Frame, v Version) error {
 	if name := r.binary(); string(name) != p.Topic {
 		p.Topic = r.topicName(name)
 	}
-	if p.ID = 0; p.QoS > 0 {
+	p.ID = 0
+	if p.QoS > 0 {
 		p.ID = r.packetID()
 	}
 	if p.Props.present != 0 {

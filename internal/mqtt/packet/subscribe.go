@@ -1,5 +1,7 @@
 package packet
 
+// This file has the packets that subscribe and unsubscribe, and their answers.
+
 import (
 	"github.com/waybill-broker/waybill/internal/mqtt/reason"
 	"github.com/waybill-broker/waybill/internal/mqtt/topic"

@@ -1,5 +1,7 @@
 package netlayer
 
+// This file reads the PROXY protocol header that a load balancer sends.
+
 import (
 	"bufio"
 	"bytes"
