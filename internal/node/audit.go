@@ -166,7 +166,8 @@ func (p *auditPart) All() iter.Seq2[op.Anchored, error] {
 				return
 			}
 			for _, a := range page {
-				if after = a.Anchor; !yield(a, nil) {
+				after = a.Anchor
+				if !yield(a, nil) {
 					return
 				}
 			}

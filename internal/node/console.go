@@ -1,5 +1,7 @@
 package node
 
+// This file wires the web console, and gives its map the places that it shows.
+
 import (
 	"maps"
 	"slices"

@@ -38,7 +38,8 @@ func readGeo(cfg *config.Config) (geoSettings, error) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Geo.Zones)) {
 		zones[name] = r.zone("geo.zones."+name, cfg.Geo.Zones[name])
 	}
-	if r.atlas.Zones = zones; len(r.errs) > 0 {
+	r.atlas.Zones = zones
+	if len(r.errs) > 0 {
 		return geoSettings{}, errors.Join(r.errs...) // What follows would call their names unknown.
 	}
 

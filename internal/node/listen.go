@@ -25,6 +25,9 @@ import (
 // acceptPause lets connections close when the process is out of file descriptors.
 const acceptPause = 250 * time.Millisecond
 
+// descriptorWarningInterval is the least time between two warnings that a listener lacks file descriptors.
+const descriptorWarningInterval = time.Minute
+
 type listeners struct {
 	bound   []*listener
 	tls     atomic.Pointer[tlsByListener]
@@ -126,7 +129,7 @@ func (n *Node) acceptClients(serve mqttHandler) {
 		if l.Kind.UDP() { // startCoAP serves it. A standby leaves it unread, so that its clients send again.
 			continue
 		}
-		socket, info := mqttconn.WrapListener(n.guard(l)), l.ConnInfo()
+		socket, info := mqttconn.WrapListener(n.guardDescriptors(l)), l.ConnInfo()
 		if len(l.ProxyProtocol) > 0 {
 			socket = netlayer.BehindProxies(socket, l.proxies(), n.cfg.Limits.ConnectTimeout, func(proxy net.Addr, err error) {
 				n.log.Info("refused a connection without a valid PROXY header: have the proxy send one, or take it out of proxy_protocol",
@@ -166,19 +169,20 @@ func (l *listener) proxies() (prefixes []netip.Prefix) {
 	return prefixes
 }
 
-// guard turns clients away before the process runs out of file descriptors, and says so once a minute.
-func (n *Node) guard(l *listener) net.Listener {
+// guardDescriptors turns clients away before the process runs out of file descriptors, and logs that.
+func (n *Node) guardDescriptors(l *listener) net.Listener {
 	use := descriptors.MQTT
 	if l.Kind == config.HTTP || l.Kind == config.HTTPS {
 		use = descriptors.API
 	}
 	var refused int
-	var said time.Time
+	var lastWarning time.Time
 	return use.Guard(l.socket, func() {
-		if refused++; time.Since(said) >= time.Minute {
+		refused++
+		if time.Since(lastWarning) >= descriptorWarningInterval {
 			n.log.Warn("refusing connections, to keep file descriptors for the stores: raise the limit (ulimit -n, LimitNOFILE)",
 				"listener", l.Kind, "refused", refused)
-			said = time.Now()
+			lastWarning = time.Now()
 		}
 	})
 }

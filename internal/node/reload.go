@@ -1,5 +1,7 @@
 package node
 
+// This file applies a changed config to a running node.
+
 import (
 	"errors"
 	"maps"

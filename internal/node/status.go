@@ -1,5 +1,7 @@
 package node
 
+// This file answers GET /v1/status.
+
 import (
 	"net/http"
 
@@ -63,7 +65,7 @@ func (n *Node) Status() Status {
 	status := Status{
 		Node: n.name, Member: n.member, Version: Version(),
 		Clients: stats.Clients, Sessions: stats.Sessions, Subscriptions: stats.Subscriptions,
-		Retained: stats.Retained, Queued: stats.Queued, Dropped: total(stats.Dropped), DiskLow: n.store.DiskLow(),
+		Retained: stats.Retained, Queued: stats.Queued, Dropped: sumCounts(stats.Dropped), DiskLow: n.store.DiskLow(),
 		Drops: []Drop{}, QueuedBytes: stats.QueuedBytes, MessagesReceived: stats.MessagesReceived, MessagesSent: stats.MessagesSent,
 	}
 	for _, c := range stats.Dropped {

@@ -1,5 +1,7 @@
 package node
 
+// This file opens the broker's and the audit trail's stores, and stops the node if one fails.
+
 import (
 	"context"
 	"path/filepath"
@@ -86,11 +88,11 @@ func (n *Node) startReclaiming(b *broker.Broker) error {
 func (n *Node) countedBytes(b *broker.Broker) int64 {
 	stats := b.Stats()
 	_, feeds := n.mesh.FeedSize()
-	held := stats.StoredQueueBytes + stats.RetainedBytes + int64(feeds)
+	bytes := stats.StoredQueueBytes + stats.RetainedBytes + int64(feeds)
 	entities := n.ngsi.Stats()
-	held += entities.Bytes + entities.Total().QueuedBytes
+	bytes += entities.Bytes + entities.Total().QueuedBytes
 	for _, peer := range n.mesh.Peers() {
-		held += peer.BacklogBytes
+		bytes += peer.BacklogBytes
 	}
-	return held
+	return bytes
 }

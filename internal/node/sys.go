@@ -68,7 +68,7 @@ func (s *sysTopics) publish() {
 		"messages/sent":             traffic.PacketsSent,
 		"publish/messages/received": stats.MessagesReceived,
 		"publish/messages/sent":     stats.MessagesSent,
-		"publish/messages/dropped":  total(stats.Dropped),
+		"publish/messages/dropped":  sumCounts(stats.Dropped),
 		"bytes/received":            traffic.BytesReceived,
 		"bytes/sent":                traffic.BytesSent,
 		"heap/current":              heap[0].Value.Uint64(),
@@ -80,7 +80,7 @@ func (s *sysTopics) publish() {
 		"messages/sent":     traffic.PacketsSent,
 		"publish/received":  stats.MessagesReceived,
 		"publish/sent":      stats.MessagesSent,
-		"publish/dropped":   total(stats.Dropped),
+		"publish/dropped":   sumCounts(stats.Dropped),
 		"bytes/received":    traffic.BytesReceived,
 		"bytes/sent":        traffic.BytesSent,
 		"sockets":           traffic.Sockets,
@@ -96,7 +96,7 @@ func (s *sysTopics) set(name, value string) {
 	}
 }
 
-func total(counts []report.Count) (sum uint64) {
+func sumCounts(counts []report.Count) (sum uint64) {
 	for _, count := range counts {
 		sum += count.N
 	}

@@ -1,5 +1,7 @@
 package node
 
+// This file reads the listeners' certificates, authorities and revocation lists.
+
 import (
 	"crypto/tls"
 	"crypto/x509"

@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	"github.com/waybill-broker/waybill/internal/broker"
+	"github.com/waybill-broker/waybill/internal/mqtt/packet"
 )
-
-// maxPacketSize is the most that MQTT's Remaining Length can say, with the fixed header.
-const maxPacketSize = 268_435_455 + 5
 
 func (c *Config) check() error {
 	return errors.Join(c.checkListeners(), c.checkTLS(), c.checkOrigins(), c.checkJWT(), c.checkLimits(), c.checkMesh(), c.checkNGSI(),
@@ -97,7 +95,7 @@ func (c *Config) checkLimits() error {
 	if l.MaxInflight < 1 || l.MaxInflight > broker.MaxInflight {
 		errs = append(errs, c.Errorf("limits.max_inflight", "this must be from 1 to %d", broker.MaxInflight))
 	}
-	if l.MaxPacketSize < 64 || l.MaxPacketSize > maxPacketSize {
+	if l.MaxPacketSize < 64 || l.MaxPacketSize > packet.MaxSize {
 		errs = append(errs, c.Errorf("limits.max_packet_size", "this must be from 64 bytes to 256MiB, the most that MQTT allows"))
 	}
 	return errors.Join(errs...)

@@ -1,5 +1,7 @@
 package config
 
+// This file lists the files that a config names.
+
 import (
 	"maps"
 	"os"

@@ -1,5 +1,7 @@
 package config
 
+// This file has the settings of the client listeners, and their checks.
+
 import (
 	"errors"
 	"fmt"

@@ -1,5 +1,7 @@
 package config
 
+// This file has the listeners' TLS settings, and their checks.
+
 import "errors"
 
 // The bounds of TLS.MaxRecordSize, which are those of RFC 6066's maximum fragment length and of TLS itself.
