@@ -1,5 +1,7 @@
 package broker
 
+// The table of results, and whether each load met its target.
+
 import (
 	"errors"
 	"fmt"

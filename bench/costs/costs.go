@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -152,8 +151,7 @@ func sendSeveral(ctx context.Context, node *rig.Server) (string, error) {
 			return "", err
 		}
 	}
-	slices.Sort(delays)
-	return "Acknowledged in " + rig.Delay(delays[len(delays)/2]), nil
+	return "Acknowledged in " + rig.Delay(rig.Median(delays, time.Duration.Seconds)), nil
 }
 
 func retainMany(ctx context.Context, node *rig.Server) error {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/waybill-broker/waybill/bench/rig"
@@ -100,12 +99,7 @@ func startBeside(ctx context.Context, r *rig.Rig, first network) (nodes rig.Netw
 }
 
 func medianOf(rounds []crossingTimes, of func(crossingTimes) time.Duration) time.Duration {
-	var times []time.Duration
-	for _, round := range rounds {
-		times = append(times, of(round))
-	}
-	slices.Sort(times)
-	return times[len(times)/2]
+	return of(rig.Median(rounds, func(t crossingTimes) float64 { return of(t).Seconds() }))
 }
 
 func (w *watched) watch(ctx context.Context) (err error) {

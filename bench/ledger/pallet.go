@@ -5,7 +5,6 @@ package ledger
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/waybill-broker/waybill/bench/rig"
@@ -86,6 +85,5 @@ func (n network) timeHandovers(ctx context.Context, id string) (time.Duration, e
 		}
 		times = append(times, time.Since(start))
 	}
-	slices.Sort(times)
-	return times[len(times)/2], nil
+	return rig.Median(times, time.Duration.Seconds), nil
 }

@@ -84,7 +84,7 @@ func awaitFetched(ctx context.Context, s *rig.Server) error {
 // awaitFile waits for the start of a download, which a node answers once it has the whole file on disk.
 func awaitFile(ctx context.Context, s *rig.Server, name string) error {
 	for {
-		file, err := (&client.Client{URL: "http://" + s.HTTP}).File(ctx, "order", name, 0)
+		file, err := clientOf(s).File(ctx, "order", name, 0)
 		if err == nil {
 			return file.Close()
 		}
@@ -110,7 +110,7 @@ func privateFile(ctx context.Context, r *rig.Rig) error {
 	}
 	content := make([]byte, attachmentBytes)
 	_, _ = rand.Read(content) // It never fails.
-	source, writer := filepath.Join(dir, "source"), &client.Client{URL: "http://" + n.from.HTTP}
+	source, writer := filepath.Join(dir, "source"), clientOf(n.from)
 	if err := errors.Join(saveSynced(source, bytes.NewReader(content)), n.settle(ctx)); err != nil {
 		return err
 	}

@@ -171,11 +171,11 @@ func (g *Generator) poll() error {
 // read takes what one read of the socket brings, or through a transport all that the socket has.
 func (g *Generator) read(c *client) error {
 	if c.link.wire == nil {
-		return g.take(c, c.socket.read)
+		return g.readPackets(c, c.socket.read)
 	}
 	c.link.wire.drained = false
 	for more := true; more; {
-		err := g.take(c, func(b []byte) (n int, err error) {
+		err := g.readPackets(c, func(b []byte) (n int, err error) {
 			for n < len(b) && err == nil {
 				var read int
 				read, err = c.link.Read(b[n:])
@@ -193,19 +193,19 @@ func (g *Generator) read(c *client) error {
 	return nil
 }
 
-func (g *Generator) take(c *client, read func([]byte) (int, error)) error {
-	held := copy(g.in, c.partial)
-	if held == len(g.in) {
+func (g *Generator) readPackets(c *client, read func([]byte) (int, error)) error {
+	carried := copy(g.in, c.partial)
+	if carried == len(g.in) {
 		return fmt.Errorf("received a packet of over %d bytes", len(g.in))
 	}
-	n, err := read(g.in[held:])
+	n, err := read(g.in[carried:])
 	if err != nil {
 		return err
 	}
-	rest := g.in[:held+n]
+	rest := g.in[:carried+n]
 	if c.publisher != nil {
-		rest = g.takeAcknowledgements(c.publisher, rest)
-	} else if rest, err = g.takeMessages(c, rest); err != nil {
+		rest = g.handleAcknowledgements(c.publisher, rest)
+	} else if rest, err = g.handleMessages(c, rest); err != nil {
 		return err
 	}
 	c.partial = append(c.partial[:0], rest...)

@@ -111,8 +111,8 @@ func (p *publisher) appendMessage(out []byte, s stamp) []byte {
 	return out
 }
 
-// takeAcknowledgements consumes the whole packets in b and returns the rest.
-func (g *Generator) takeAcknowledgements(p *publisher, b []byte) []byte {
+// handleAcknowledgements consumes the whole packets in b and returns the rest.
+func (g *Generator) handleAcknowledgements(p *publisher, b []byte) []byte {
 	g.wake(p)
 	for {
 		_, size := split(b)

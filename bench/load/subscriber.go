@@ -25,8 +25,8 @@ func newSubscriber(group Group, first int) *subscriber {
 	return &subscriber{first: uint32(first), sources: make([]source, len(group.Publishers)), composed: group.Compose != nil}
 }
 
-// takeMessages counts and acknowledges the whole packets in b and returns the rest.
-func (g *Generator) takeMessages(c *client, b []byte) ([]byte, error) {
+// handleMessages counts and acknowledges the whole packets in b and returns the rest.
+func (g *Generator) handleMessages(c *client, b []byte) ([]byte, error) {
 	acks, now := g.out[:0], time.Since(g.started)
 	for {
 		body, size := split(b)

@@ -1,5 +1,7 @@
 package rig
 
+// Starting, stopping and measuring one server process.
+
 import (
 	"context"
 	"errors"
