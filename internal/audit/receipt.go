@@ -78,7 +78,8 @@ func (r *Recorder) excerpts(s *summary, id mqtt.MessageID, limit int) ([]trail.E
 	return r.codec.Excerpts(entry.Body, id, limit)
 }
 
-// anchorAfter returns the first anchor that covers an entry. An early one leaves the node the least time to rewrite the entry.
+// anchorAfter returns the first anchor that covers an entry. An early one leaves the node the least time
+// to rewrite the entry.
 func (r *Recorder) anchorAfter(ctx context.Context, ledger Ledger, entry op.Anchor) (op.Anchor, error) {
 	last, err := ledger.Last()
 	if err == nil && last.Compare(entry) < 0 {

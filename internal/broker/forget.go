@@ -9,7 +9,8 @@ import (
 // Forgotten counts what ForgetUser removed.
 type Forgotten struct {
 	Sessions, Queued, Wills, Locations, Retained int
-	// NamedInTopic counts the retained messages that stay although their topics name the user, who is not known to have sent them.
+	// NamedInTopic counts the retained messages that stay although their topics name the user, who is not known to
+	// have sent them.
 	NamedInTopic int
 }
 

@@ -159,8 +159,8 @@ func (s *Session) AddEntry(tx *txn.Txn, e *state.Entry) {
 	tx.Report.Progress(m, r.Recipient)
 }
 
-// ShouldRedeliver reports whether a delivery that began with a client which has since started afresh is to be made again. At
-// QoS 2 it is not, since the client may have had the message. That is reported as a loss.
+// ShouldRedeliver reports whether a delivery that began with a client which has since started afresh is to be made
+// again. At QoS 2 it is not, since the client may have had the message. That is reported as a loss.
 func (s *Session) ShouldRedeliver(tx *txn.Txn, step state.Step, e *state.Entry) bool {
 	if step == state.AwaitPubrec {
 		tx.Report.Progress(&e.Message, mqtt.Recipient{Client: s.Client, Group: e.Group, Outcome: mqtt.Dropped, Cause: mqtt.CauseUnconfirmed, QoS: 2})
