@@ -30,7 +30,7 @@ type Generator struct {
 	clients          []*client // indexed by their token in the poller
 	publishers       []*publisher
 	woken            []*publisher // those whose window may have opened in this round
-	unheard          int          // pairs of a publisher and a subscriber with no message between them yet
+	unprimed         int          // pairs of a publisher and a subscriber with no message between them yet
 	delivered        int64
 	delays           *hdrhistogram.Histogram
 	in, out, encoded []byte // shared by all clients
@@ -82,7 +82,7 @@ func (g *Generator) connectAll(ctx context.Context) error {
 			}
 			c.publisher = g.addPublisher(c, group, i, audience)
 		}
-		g.unheard += len(group.Publishers) * len(group.Subscribers)
+		g.unprimed += len(group.Publishers) * len(group.Subscribers)
 	}
 	return nil
 }
@@ -105,18 +105,18 @@ func (g *Generator) connect(ctx context.Context, end Endpoint, persistent bool, 
 
 // prime sends uncounted messages until one from each publisher has reached all its subscribers.
 func (g *Generator) prime(ctx context.Context) error {
-	for deadline := time.Now().Add(primeTimeout); g.unheard > 0; {
+	for deadline := time.Now().Add(primeTimeout); g.unprimed > 0; {
 		if time.Now().After(deadline) {
-			return fmt.Errorf("after %s, %d subscriptions have still not heard their publisher", primeTimeout, g.unheard)
+			return fmt.Errorf("after %s, %d subscriptions have still not heard their publisher", primeTimeout, g.unprimed)
 		}
 		for _, p := range g.publishers {
-			if !p.heardByAll() {
+			if !p.reachedAll() {
 				if err := g.write(p.client, p.appendMessage(g.out[:0], stamp{publisher: p.index})); err != nil {
 					return err
 				}
 			}
 		}
-		for retry := time.Now().Add(primeRetry); g.unheard > 0 && time.Now().Before(retry); {
+		for retry := time.Now().Add(primeRetry); g.unprimed > 0 && time.Now().Before(retry); {
 			if err := errors.Join(ctx.Err(), g.poll()); err != nil {
 				return err
 			}

@@ -84,9 +84,9 @@ func (p *publisher) ahead() int {
 	return max(int(p.seq-slowest), int(p.written-p.acknowledged))
 }
 
-func (p *publisher) heardByAll() bool {
+func (p *publisher) reachedAll() bool {
 	for _, s := range p.audience {
-		if !s.sources[p.place].heard {
+		if !s.sources[p.place].reached {
 			return false
 		}
 	}

@@ -17,8 +17,8 @@ type subscriber struct {
 
 // source is what a subscriber has had from one publisher.
 type source struct {
-	last  uint32
-	heard bool
+	last    uint32
+	reached bool
 }
 
 func newSubscriber(group Group, first int) *subscriber {
@@ -66,9 +66,9 @@ func (g *Generator) count(s *subscriber, payload []byte, now time.Duration) erro
 	}
 	from := &s.sources[place]
 	if mark.seq == 0 {
-		if !from.heard {
-			from.heard = true
-			g.unheard--
+		if !from.reached {
+			from.reached = true
+			g.unprimed--
 		}
 		return nil
 	}

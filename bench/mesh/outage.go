@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	interests = 10_000
-	million   = 1_000_000
-	patience  = time.Minute
+	interests   = 10_000
+	million     = 1_000_000
+	waitTimeout = time.Minute
 )
 
 // announceAll keeps a node from deferring its interests, whose cost is what is measured.
@@ -70,7 +70,7 @@ type peer struct {
 }
 
 func (o *outage) await(ctx context.Context, done func(peer) bool) (peer, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for ; ; time.Sleep(20 * time.Millisecond) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+o.nodes[0].HTTP+"/v1/status", nil)

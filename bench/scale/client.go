@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	batch    = 1000 // packets sent before their answers are read
-	patience = 2 * time.Minute
+	batch       = 1000 // packets sent before their answers are read
+	waitTimeout = 2 * time.Minute
 )
 
 // client is an MQTT 3.1.1 client for bulk work. It writes only when it is about to wait.
@@ -59,7 +59,7 @@ func (c *client) send(p packets.ControlPacket) { _ = p.Write(c.out) }
 
 func receive[T packets.ControlPacket](c *client) (want T, err error) {
 	if c.in.Buffered() == 0 {
-		if err := errors.Join(c.conn.SetDeadline(time.Now().Add(patience)), c.out.Flush()); err != nil {
+		if err := errors.Join(c.conn.SetDeadline(time.Now().Add(waitTimeout)), c.out.Flush()); err != nil {
 			return want, err
 		}
 	}

@@ -152,7 +152,7 @@ func (x *Index[T]) Move(e *Entry[T], f *Fence) {
 	_, exponent := math.Frexp(2 * b.radius)
 	grid := min(max(-exponent, 0), finestGrid)
 	keys := appendSquares(make([]squareKey, 0, 16), grid, b)
-	if e.filedIn(keys) {
+	if e.isIndexedIn(keys) {
 		for _, s := range e.slots {
 			s.square.items[s.at].outline = o
 		}
@@ -179,7 +179,7 @@ func (x *Index[T]) Move(e *Entry[T], f *Fence) {
 	x.grids |= 1 << grid
 }
 
-func (e *Entry[T]) filedIn(keys []squareKey) bool {
+func (e *Entry[T]) isIndexedIn(keys []squareKey) bool {
 	if len(keys) != len(e.slots) {
 		return false
 	}

@@ -99,7 +99,7 @@ func (r *connectorReader) bridge(b *config.Bridge, nodeID string) bridge.Options
 			In: t.Direction == "in" || t.Direction == "both", Out: t.Direction != "in",
 		})
 	}
-	if text, ok := r.file("password_file", b.PasswordFile, maxSecretSize); ok {
+	if text, ok := r.readFile("password_file", b.PasswordFile, maxSecretSize); ok {
 		if opt.Password = []byte(strings.TrimSpace(text)); len(opt.Password) == 0 || strings.Contains(string(opt.Password), "\n") {
 			r.fail("password_file", "%s must hold the password alone, on one line", b.PasswordFile)
 		}
@@ -116,7 +116,7 @@ func (r *connectorReader) webhook(w *config.Webhook) webhook.Options {
 	for name, value := range w.Headers {
 		opt.Header.Set(name, value)
 	}
-	if text, ok := r.file("secret_file", w.SecretFile, maxSecretSize); ok {
+	if text, ok := r.readFile("secret_file", w.SecretFile, maxSecretSize); ok {
 		var err error
 		if opt.Secrets, err = webhook.ParseSecrets(text); err != nil {
 			r.fail("secret_file", "%s: %w", w.SecretFile, err)
@@ -134,8 +134,8 @@ func (r *connectorReader) tls(t *config.ClientTLS) *tls.Config {
 		secure.InsecureSkipVerify = true
 		secure.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, secure.RootCAs) }
 	}
-	cert, hasCert := r.file("tls.cert", t.Cert, maxPEMSize)
-	key, hasKey := r.file("tls.key", t.Key, maxPEMSize)
+	cert, hasCert := r.readFile("tls.cert", t.Cert, maxPEMSize)
+	key, hasKey := r.readFile("tls.key", t.Key, maxPEMSize)
 	if hasCert && hasKey {
 		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
 		if err != nil {
@@ -170,7 +170,7 @@ func (r *connectorReader) authorities(path string) *x509.CertPool {
 			texts = append(texts, text)
 		}
 		r.digest.Write([]byte(strings.Join(texts, "")))
-	} else if text, ok := r.file("tls.ca", path, maxPEMSize); ok {
+	} else if text, ok := r.readFile("tls.ca", path, maxPEMSize); ok {
 		texts = append(texts, text)
 	} else {
 		return pool
@@ -181,8 +181,8 @@ func (r *connectorReader) authorities(path string) *x509.CertPool {
 	return pool
 }
 
-// file reports false if path is empty, or if it cannot be read.
-func (r *connectorReader) file(name, path string, limit int64) (text string, ok bool) {
+// readFile reports false if path is empty, or if it cannot be read.
+func (r *connectorReader) readFile(name, path string, limit int64) (text string, ok bool) {
 	if path == "" {
 		return "", false
 	}

@@ -76,7 +76,7 @@ func Verify(file io.Reader, prove func(receipt []byte) (Proof, error)) (*Report,
 		}
 		v.sum.Write(frameHeader(kind, content.Len()))
 		v.sum.Write(content.Bytes())
-		if err := v.take(before, kind, content.Bytes()); err != nil {
+		if err := v.checkFrame(before, kind, content.Bytes()); err != nil {
 			return nil, err
 		}
 		before = kind
@@ -110,7 +110,7 @@ func readFrame(in *bufio.Reader, content *bytes.Buffer) (kind byte, err error) {
 	return kind, nil
 }
 
-func (v *verifier) take(before, kind byte, content []byte) (err error) {
+func (v *verifier) checkFrame(before, kind byte, content []byte) (err error) {
 	epochs := len(v.report.Epochs)
 	switch {
 	case kind == frameReceipt && before == 0:
@@ -118,25 +118,25 @@ func (v *verifier) take(before, kind byte, content []byte) (err error) {
 		v.proven = err == nil
 		return err
 	case kind == frameEpoch:
-		return v.takeEpoch(content)
+		return v.checkEpoch(content)
 	case kind == frameGap && before == frameEpoch && epochs == 1:
 		gap, err := siglog.VerifyGap(v.id, content)
 		v.head, v.start.Seq, v.report.Trimmed = gap.Last.Position, gap.Last.Seq, gap.Last.Records
 		return err
 	case kind == frameEntry && epochs > 0:
-		if err := v.takeEntry(content); err != nil {
+		if err := v.checkEntry(content); err != nil {
 			return fmt.Errorf("after record %d: %w", v.head.Records, err)
 		}
 		return nil
 	case kind == frameAnchor && epochs > 0:
-		return v.takeAnchor(content)
+		return v.checkAnchor(content)
 	case kind == framePerson && len(content) > trail.SecretSize:
 		return nil // A token binds its person, so a wrong row matches none.
 	}
 	return ErrMalformed
 }
 
-func (v *verifier) takeEpoch(content []byte) error {
+func (v *verifier) checkEpoch(content []byte) error {
 	r := record.NewReader(content)
 	id := siglog.ReadID(&r)
 	switch first := len(v.report.Epochs) == 0; {
@@ -152,7 +152,7 @@ func (v *verifier) takeEpoch(content []byte) error {
 	return nil
 }
 
-func (v *verifier) takeEntry(content []byte) error {
+func (v *verifier) checkEntry(content []byte) error {
 	e, err := siglog.Verify(v.id, content)
 	if err != nil {
 		return err
@@ -199,7 +199,7 @@ func (v *verifier) count(block *trail.Block) {
 	}
 }
 
-func (v *verifier) takeAnchor(content []byte) error {
+func (v *verifier) checkAnchor(content []byte) error {
 	var a op.Anchored
 	r := record.NewReader(content)
 	copy(a.Before[:], r.Take(sha256.Size))
