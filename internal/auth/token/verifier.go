@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -75,7 +76,12 @@ func (v *Verifier) SameTrust(other *Verifier) bool {
 // LooksLikeToken reports whether a password has the shape of a signed token: three parts, of which the first encodes
 // a JSON object.
 func LooksLikeToken(password []byte) bool {
-	return (bytes.HasPrefix(password, []byte("ey")) || bytes.HasPrefix(password, []byte("ew"))) && bytes.Count(password, []byte(".")) == 2
+	if bytes.Count(password, []byte(".")) != 2 {
+		return false
+	}
+	encoded, _, _ := bytes.Cut(bytes.TrimSpace(password), []byte("."))
+	header, err := base64.RawURLEncoding.AppendDecode(nil, encoded)
+	return err == nil && bytes.HasPrefix(header, []byte("{")) && json.Valid(header)
 }
 
 // Verify checks a token that a client presents. The error says why it is refused, and never quotes it.

@@ -93,6 +93,14 @@ func TestWhichTokensAreAccepted(t *testing.T) {
 	}
 }
 
+func TestAPasswordWithTwoDotsIsNotTakenForAToken(t *testing.T) {
+	for _, password := range []string{"eyes.wide.shut", "ewa.kowalska.1984", "MTIz.a.b", "..", "eyJhbGciOiJub25lIn0"} {
+		if LooksLikeToken([]byte(password)) {
+			t.Errorf("%q is taken for a token", password)
+		}
+	}
+}
+
 func TestKeyFiles(t *testing.T) {
 	secret := []byte(strings.Repeat("s", 32))
 	v := NewVerifier(settingsWith(fmt.Sprintf(` {"kty": "oct", "k": %q}`, base64.RawURLEncoding.EncodeToString(secret))))
