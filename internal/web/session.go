@@ -35,21 +35,29 @@ type session struct {
 	origin  string // of the page that logged in
 	started time.Time
 	ended   atomic.Bool
-	grant   atomic.Pointer[mqtt.Grant]
+	grant   atomic.Pointer[limitedGrant]
 
 	renewing    sync.Mutex // guards the rest, which only a login by OpenID Connect has
 	provided    token.BrowserLogin
 	lastRenewal time.Time
 }
 
+// limitedGrant is a login that also ends with its session.
+type limitedGrant struct {
+	mqtt.Grant
+	// isRevoked tells a login that was taken away from one that has only expired, and so may be renewed.
+	isRevoked func() bool
+}
+
 // setGrant limits a login to the life of the session.
 func (s *session) setGrant(grant mqtt.Grant) {
 	end, valid := s.started.Add(sessionLifetime), grant.Valid
+	isRevoked := func() bool { return s.ended.Load() || valid != nil && !valid() }
 	if grant.Expires.IsZero() || grant.Expires.After(end) {
 		grant.Expires = end
 	}
-	grant.Valid = func() bool { return !s.ended.Load() && time.Now().Before(grant.Expires) && (valid == nil || valid()) }
-	s.grant.Store(&grant)
+	grant.Valid = func() bool { return time.Now().Before(grant.Expires) && !isRevoked() }
+	s.grant.Store(&limitedGrant{grant, isRevoked})
 }
 
 // sessionTable holds the sessions. The zero value is ready to use.
@@ -152,11 +160,8 @@ func (s *Server) EndSessionsOf(user string) (ended int) {
 
 // dropRevokedSessions keeps a session from coming back when its user is enabled again, or its ban is lifted.
 func (s *Server) dropRevokedSessions() {
-	now := time.Now()
 	for _, candidate := range s.sessions.all() {
-		grant := candidate.grant.Load()
-		mayBeRenewed := grant.Token != nil && !now.Before(grant.Expires) && now.Sub(candidate.started) < sessionLifetime
-		if !mayBeRenewed && !grant.Valid() {
+		if candidate.grant.Load().isRevoked() || time.Since(candidate.started) >= sessionLifetime {
 			candidate.ended.Store(true)
 			s.sessions.remove(candidate)
 		}
@@ -187,7 +192,7 @@ func (s *Server) sessionGrant(r *http.Request) *mqtt.Grant {
 		s.renewSession(r, found)
 	}
 	if grant := found.grant.Load(); grant.Valid() {
-		return grant
+		return &grant.Grant
 	}
 	return nil
 }
