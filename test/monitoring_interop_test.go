@@ -26,13 +26,15 @@ func TestInteropPromtoolAcceptsTheAlertsTheDashboardAndTheMetrics(t *testing.T) 
 	assert.NoError(t, os.WriteFile(path, []byte(rules), 0o600))
 	harness.Finish(t, harness.Program(t, "promtool", "check", "rules", path)).Expect(t, 0, "SUCCESS")
 
-	var own strings.Builder
-	for line := range strings.Lines(busyNodesMetrics(t)) {
-		if strings.Contains(line, "waybill_") {
-			own.WriteString(line)
+	for _, page := range []string{busyNodesMetrics(t), connectedNodesMetrics(t)} {
+		var own strings.Builder
+		for line := range strings.Lines(page) {
+			if strings.Contains(line, "waybill_") {
+				own.WriteString(line)
+			}
 		}
+		lint := harness.Program(t, "promtool", "check", "metrics")
+		lint.Stdin = strings.NewReader(own.String())
+		harness.Finish(t, lint).Expect(t, 0)
 	}
-	lint := harness.Program(t, "promtool", "check", "metrics")
-	lint.Stdin = strings.NewReader(own.String())
-	harness.Finish(t, lint).Expect(t, 0)
 }

@@ -3,6 +3,7 @@ package test
 // This file holds the dashboard and the alerts in packaging/monitoring against the metrics of a running node.
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"strconv"
@@ -71,9 +72,20 @@ func busyNodesMetrics(t *testing.T) (page string) {
 	return page
 }
 
+// connectedNodesMetrics returns the metrics of a node that has a replica, a bridge, a webhook and a linked network.
+func connectedNodesMetrics(t *testing.T) (page string) {
+	other := harness.Start(t)
+	n := awaitReplicas(t, harness.StartGroups(t, 1, 2,
+		"--set", fmt.Sprintf(`bridges=[{name: cloud, url: "mqtt://%s", topics: [{filter: t, direction: out}]}]`, other.MQTT),
+		"--set", fmt.Sprintf(`webhooks=[{name: erp, url: "%s/v1/publish?topic=t", topics: [t]}]`, other.URL))[0], 2)
+	asLinkable(t, n).link(t, asLinkable(t, other))
+	n.Get("/metrics", &page)
+	return page
+}
+
 func TestTheDashboardAndTheAlertsUseRealMetrics(t *testing.T) {
 	t.Parallel()
-	page := busyNodesMetrics(t)
+	page := busyNodesMetrics(t) + connectedNodesMetrics(t)
 	names := regexp.MustCompile(`\b(waybill|go|process)_\w+`).FindAllString(strings.Join(append(dashboardQueries(t), alertQueries(t)...), " "), -1)
 	assert.Equal(t, len(names) > 30, true)
 	for _, name := range names {

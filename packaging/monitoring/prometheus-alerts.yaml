@@ -68,6 +68,34 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has dropped messages for {{ $labels.peer }}."
           description: Restore the link, or raise limits.outbox.
+      - alert: WaybillReplicaDown
+        expr: waybill_replica_connected == 0 and on (instance) waybill_replica_active == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no link to its replica {{ $labels.replica }}."
+          description: The node stops serving if it loses the majority of its replicas. 'waybill replica list' shows the cause.
+      - alert: WaybillBridgeFailing
+        expr: waybill_bridge_problem == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The bridge {{ $labels.name }} of {{ $labels.instance }} has a problem."
+          description: Run 'waybill status' for the cause.
+      - alert: WaybillWebhookFailing
+        expr: waybill_webhook_problem == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.name }} of {{ $labels.instance }} has a problem."
+          description: Run 'waybill status' for the cause.
+      - alert: WaybillLinkFailing
+        expr: waybill_link_relay_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot relay proofs from the network {{ $labels.network }}."
+          description: Exported assets stay locked until a node relays that network's answer. 'waybill status' shows the cause.
       - alert: WaybillNoQuorum
         expr: waybill_ledger_quorum == 0
         for: 5m

@@ -13,6 +13,10 @@ tests:
       - {series: 'waybill_dropped_total{instance="b",cause="offline"}', values: 0+1x20}
       - {series: 'waybill_ledger_quorum{instance="a"}', values: 0x20}
       - {series: 'waybill_ledger_quorum{instance="b"}', values: 1x17 0 0 0}
+      - {series: 'waybill_replica_active{instance="a"}', values: 1x20}
+      - {series: 'waybill_replica_active{instance="b"}', values: 0x20}
+      - {series: 'waybill_replica_connected{instance="a",replica="c"}', values: 0x20}
+      - {series: 'waybill_replica_connected{instance="b",replica="c"}', values: 0x20}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -20,4 +24,5 @@ tests:
           - {labels: '{alertname="WaybillCertificateExpiring",instance="a"}', value: 1}
           - {labels: '{alertname="WaybillSlowDisk",instance="a"}', value: 1}
           - {labels: '{alertname="WaybillDroppingMessages",instance="a"}', value: 1}
+          - {labels: '{alertname="WaybillReplicaDown",instance="a"}', value: 1}
           - {labels: '{alertname="WaybillNoQuorum",instance="a"}', value: 1}
