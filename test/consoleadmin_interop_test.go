@@ -5,9 +5,13 @@ package test
 // This file tests what an admin does in the console, and what it shows of the node's connections.
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/waybill-broker/waybill/client/op"
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/internal/mesh"
 	"github.com/waybill-broker/waybill/test/harness"
@@ -103,7 +107,7 @@ func consoleWarnsWhenTwoOfFourNodesStop(t *testing.T, chromium *browser) {
 	b.sees("The ledger has no quorum", "Not linked: n3, n4", "commits nothing")
 	assert.NotContains(t, b.text(), "goes on")
 	b.await(`[...document.querySelectorAll('tbody tr')].filter((row) => /Not linked\s+for \d+ (s|min)\s+cannot reach/.test(row.innerText)).length === 2`)
-	for _, view := range strings.Fields("Map Assets Entities Retained Clients Users Messages") {
+	for _, view := range strings.Fields("Overview Map Assets Entities Retained Clients Users Messages") {
 		b.follow(view)
 		b.await("document.title.startsWith(%q)", view)
 		b.sees("The ledger has no quorum")
@@ -127,7 +131,42 @@ func consoleShowsReplicas(t *testing.T, chromium *browser) {
 	b.open(active.URL + "/#/network")
 	b.sees("Writes behind", "Lag")
 	b.seesRow(standby.Replication(), "Standby", " s")
+
+	switchTo(t, group, standby)
+	b.sees("The node is unavailable", "is a standby")
+	switchTo(t, group, active)
+	b.seesNo("is a standby")
 	standby.Kill()
 	b.seesRow(standby.Replication(), "Not connected")
 	b.sees("Replicas out of reach")
+}
+
+func consoleNamesThoseWhoAreNoMQTTClients(t *testing.T, chromium *browser) {
+	n := withManagedUsers(harness.New(t))
+	n.Set(fmt.Sprintf(`bridges=[{name: cloud, url: "mqtt://%s", topics: [{filter: up, direction: out}]}]`, harness.Loopback(n.Port+11))).Start()
+	assert.Equal(t, n.Do("POST", "/v1/publish?topic=notice", "closed today", nil), 204)
+	b := chromium.newTab(t, hostOf(n.URL))
+	b.open(n.URL + "/#/clients")
+	b.logIn("root", "secret")
+	b.seesRow("$bridge/cloud", "Away", "has no connection")
+	assert.NotContains(t, b.text(), "DISCONNECT")
+	b.follow("Messages")
+	b.seesRow("notice", "root")
+	b.follow("notice")
+	b.sees("root published it")
+}
+
+func consoleShowsAVoteOnTheRules(t *testing.T, chromium *browser) {
+	first, second := twoMembers(t)
+	for _, n := range []*harness.Node{first, second} {
+		genesis := string(assert.Must(os.ReadFile(filepath.Join(n.Dir, "genesis.json"))))
+		n.WriteFile("genesis.json", strings.Replace(genesis, fmt.Sprint(`"rules": `, op.Rules), `"rules": 1`, 1))
+		n.Start()
+	}
+	b := chromium.newTab(t, hostOf(first.URL))
+	b.open(first.URL + "/#/network")
+	first.Run("network", "upgrade").Expect(t, 0)
+	b.cardSays(fmt.Sprint("Upgrade to rules ", op.Rules), "1 of 2 m1", "Not votedm2", "Rules 1 are in force")
+	second.Run("network", "upgrade").Expect(t, 0)
+	b.seesNo("Upgrade to rules")
 }

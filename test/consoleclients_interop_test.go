@@ -81,7 +81,8 @@ func consoleSaysWhyEachClientLeftOrWasRefused(t *testing.T, chromium *browser) {
 	b.follow("Next page")
 	b.await("document.querySelector('[aria-label=Subscriptions] tbody').innerText.trim().startsWith('jobs/200')")
 	b.open(n.URL + "/#/clients/clean")
-	b.sees("No session", "It sent DISCONNECT")
+	b.sees("No session")
+	b.await("[...document.querySelectorAll('tbody tr')].some((row) => /It sent DISCONNECT[^]*\\d:\\d\\d:\\d\\d/.test(row.innerText))")
 	b.seesRow("Subscribed", "jobs/now")
 	b.seesRow("jobs/now", "sent", "nosy")
 

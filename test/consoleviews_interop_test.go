@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/waybill-broker/waybill/internal/assert"
 	"github.com/waybill-broker/waybill/test/harness"
 )
@@ -25,6 +27,8 @@ func TestInteropConsoleInChromium(t *testing.T) {
 		"actions":        consoleManagesUsersAndActsOnClients,
 		"no quorum":      consoleWarnsWhenTwoOfFourNodesStop,
 		"replicas":       consoleShowsReplicas,
+		"no MQTT client": consoleNamesThoseWhoAreNoMQTTClients,
+		"upgrade":        consoleShowsAVoteOnTheRules,
 		"narrow window":  consoleFitsANarrowWindow,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -57,9 +61,10 @@ func startFurnished(t *testing.T) *harness.Node {
 func (p *page) visitViews(check func()) {
 	for _, view := range []struct{ address, texts string }{
 		{"", "Has a quorum, Listeners"},
-		{"map", "Zones"},
+		{"map", "Closed assets and zones, Nothing here has a location"},
 		{"assets", "pallet-1"},
 		{"assets/pallet-1", "Created"},
+		{"entities", "There are no entities"},
 		{"retained", "dock/3/state"},
 		{"network", "cloud, Connected, erp, Not connected, connection refused, Linked networks, active"},
 		{"clients", "forklift 7, Left, $bridge/cloud"},
@@ -87,6 +92,10 @@ func consoleFitsANarrowWindow(t *testing.T, chromium *browser) {
 	b.fitsWindow()
 	b.logIn("root", "secret")
 	b.visitViews(b.fitsWindow)
+
+	// On a phone that lies on its side, the menu is higher than the window.
+	b.do(chromedp.EmulateViewport(844, 390))
+	b.await("((button) => (button.focus(), scrollTo(0, 0), button.getBoundingClientRect().bottom <= innerHeight))(document.getElementById('account'))")
 }
 
 func TestInteropConsoleInFirefoxBehindNginx(t *testing.T) {
@@ -98,9 +107,15 @@ func TestInteropConsoleInFirefoxBehindNginx(t *testing.T) {
 	p.visitViews(p.fitsWindow)
 
 	p.follow("Messages")
+	p.fill("filter", "dock/hello")
+	p.follow("Subscribe")
+	p.sees("0 heard")
 	p.fill("to", "dock/hello")
 	p.follow("Publish")
-	p.sees("Acknowledged at")
+	p.sees("Acknowledged at", "1 heard")
+	commitOps(t, n, `{"op":"update","asset":"pallet-1","data":{"sscc":340123451234567895,"price":19.90}}`)
+	p.eval("location.hash = '#/assets/pallet-1'")
+	p.cardSays("Data", "340123451234567895", "19.90")
 	p.follow("Retained")
 	p.confirm("Delete", "Deleted 1 retained message")
 	p.follow("Log out")

@@ -110,7 +110,7 @@ async function identify() {
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     if (error.code === 'unauthenticated' || error.code === 'forbidden') return error;
-    throw new Outage();
+    throw new Outage(error.message);
   }
 }
 
@@ -156,6 +156,7 @@ async function refresh() {
 /** @param {unknown} error what the last refresh threw, if anything */
 function report(error) {
   byId('outage').hidden = !(error instanceof Outage);
+  show(byId('outage-cause'), error instanceof Outage && explainFailure(error));
   const problem = error instanceof Problem && notice('bad', error.code === 'not_found' ? 'Not found:' : 'The node refused this:', error.message);
   if (error && !problem && !(error instanceof Outage)) reportError(error);
   if (view) view.trouble.hidden = !problem;

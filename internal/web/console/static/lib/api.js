@@ -14,7 +14,7 @@ export class Problem extends Error {
   }
 }
 
-/** The node cannot be reached, or is stopping. */
+/** The node cannot be reached or, if there is a message, has said why it does not serve. */
 export class Outage extends Error {}
 
 /** The page itself refuses what the user has entered. */
@@ -100,7 +100,7 @@ export const send = (method, path, body) => call(path, { method, body: JSON.stri
  */
 export function explainFailure(error) {
   if (error instanceof InputError) return error.message;
-  if (error instanceof Outage) return 'The node does not answer.';
+  if (error instanceof Outage) return error.message ? `The node is unavailable: ${error.message}.` : 'The node does not answer.';
   if (error instanceof Problem) return `The node said: ${error.message}`;
   throw error;
 }

@@ -66,6 +66,8 @@ const causes = new Map([
   ['superseded', 'Its topic had a later value.'],
   ['unconfirmed', 'It was in flight when its subscriber had to start afresh on another node.'],
   ['session_ended', 'The subscriber’s session ended while it waited.'],
+  ['peer_removed', 'The node that it waited for has left the network.'],
+  ['restored', 'It waited for a peer when this node was restored to an earlier state.'],
   ['admin', 'An admin purged the queue.'],
 ]);
 
@@ -91,5 +93,9 @@ const departures = new Map([
 /**
  * Why a connection ended.
  * @param {string} cause
+ * @param {string} client its id
  */
-export const explainDeparture = (cause) => departures.get(cause) ?? `The node closed its connection: ${cause.replaceAll('_', ' ')}.`;
+export function explainDeparture(cause, client) {
+  if (cause === 'closed' && /^\$(bridge\/|webhook\/|ngsi)/.test(client)) return 'It is part of this node, and has no connection.';
+  return departures.get(cause) ?? `The node closed its connection: ${cause.replaceAll('_', ' ')}.`;
+}

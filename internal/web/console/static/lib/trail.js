@@ -50,7 +50,7 @@ export const topicName = (name) => html('code', {}, identifier(cut(name, 160)));
 export const topicLink = ({ topic, message }) => (message ? html('a', { href: link('messages', message) }, topicName(topic)) : topicName(topic));
 
 /** @param {AuditRecord} record */
-export const sender = ({ client, origin }) => (client ? clientLink(client) : soft(origin ?? 'this node'));
+export const sender = ({ client, user, origin }) => (client ? clientLink(client) : soft(origin ?? (user ? identifier(user) : 'this node')));
 
 /** @param {{client: string, user: string}} who */
 export const clientAndUser = ({ client, user }) =>
@@ -60,7 +60,7 @@ export const clientAndUser = ({ client, user }) =>
  * What a client did, or was refused.
  * @param {AuditRecord} record
  */
-function event({ action, outcome, reason, detail, topic, count: n = 0 }) {
+function event({ client, action, outcome, reason, detail, topic, count: n = 0 }) {
   const why = html('div', {}, soft(detail ?? (outcome === 'refused' ? explain(reason) : '')));
   if (outcome === 'refused') {
     const what = action === 'connect' ? 'Login' : action === 'subscribe' ? 'Subscription' : 'Message';
@@ -68,7 +68,7 @@ function event({ action, outcome, reason, detail, topic, count: n = 0 }) {
   }
   switch (action) {
     case 'connect': return [badge('Connected', 'good')];
-    case 'disconnect': return [badge('Left', reason === 'closed' ? 'plain' : 'warn'), ' ', explainDeparture(reason), why];
+    case 'disconnect': return [badge('Left', reason === 'closed' ? 'plain' : 'warn'), ' ', explainDeparture(reason, client), why];
     case 'session_end': return [badge(`${count(n)} discarded`, 'warn'), why];
     default: return [badge(action === 'subscribe' ? 'Subscribed' : 'Unsubscribed'), ' ', topicName(topic)];
   }

@@ -66,6 +66,11 @@
  * @property {number} queued_notifications
  *
  * @typedef {object} Ledger
+ * @property {number} rules
+ * @property {{rules: number, voted: string[], not_voted: string[], needed: number, not_ready: string[]}} [upgrade]
+ * @property {boolean} listed
+ * @property {boolean} [key_differs]
+ * @property {{node: string, reason: string}[]} [incompatible]
  * @property {number} height
  * @property {number} seq
  * @property {string} app_hash
@@ -84,6 +89,7 @@
  *
  * @typedef {object} Peer
  * @property {string} node
+ * @property {string} [version]
  * @property {boolean} connected
  * @property {string} since
  * @property {string} [problem]

@@ -73,7 +73,7 @@ function sessionCard(session) {
     User: identifier(session.user || 'anonymous'),
     Connection: session.connected && connection(session),
     Listener: session.listener,
-    Left: session.left && [time(session.left), session.left_reason && `. ${explainDeparture(session.left_reason)}`],
+    Left: session.left && [time(session.left), session.left_reason && `. ${explainDeparture(session.left_reason, session.client)}`],
     Queue: `${plural(session.queued, 'message')}, ${bytes(session.queued_bytes)}`,
     Unacknowledged: session.connected && `${count(session.in_flight)} of those`,
   }));

@@ -61,7 +61,7 @@ function sessionTable(items) {
   return table(items, [
     ['Client', clientAndUser, 'text'],
     ['Connection', (s) => [...sessionBadges(s),
-      html('div', {}, s.left ? soft('since ', time(s.left), s.left_reason && `. ${explainDeparture(s.left_reason)}`) : soft(connection(s)))], 'text'],
+      html('div', {}, s.left ? soft('since ', time(s.left), s.left_reason && `. ${explainDeparture(s.left_reason, s.client)}`) : soft(connection(s)))], 'text'],
     ['Queued', (s) => [count(s.queued), s.queued > 0 && soft(` (${bytes(s.queued_bytes)})`)], 'number'],
     ['In flight', (s) => count(s.in_flight), 'number'],
     ['Subscriptions', subscriptions, 'text'],

@@ -4,6 +4,7 @@ import { html } from '../lib/dom.js';
 import { age, bytes, count } from '../lib/format.js';
 import { badge, card, code, link, soft, table } from '../lib/parts.js';
 
+/** @import { Column } from '../lib/parts.js' */
 /** @import { Ledger, Outbound, Status } from '../lib/types.js' */
 
 /** @param {string | false | undefined} text */
@@ -27,6 +28,8 @@ export function replicasCard({ replicas }) {
  * @param {boolean} admin who may see their sessions
  */
 export function outboundCard(kind, links, admin) {
+  /** @type {Column<Outbound>[]} */
+  const inbound = kind === 'Bridge' ? [['Received', ({ received }) => count(received), 'number']] : [];
   return links.length > 0 && card(`${kind}s`, table(links, [
     [kind, ({ name, url }) => [html(admin ? 'a' : 'strong', { href: admin && link('clients', `$${kind.toLowerCase()}/${name}`) }, name), html('div', { class: 'soft' }, code(url))], 'text'],
     ['State', ({ connected, problem, since, last_drop }) => [
@@ -34,7 +37,7 @@ export function outboundCard(kind, links, admin) {
       cause(problem), cause(last_drop && `The last drop was on ${last_drop}`)], 'text'],
     ['Backlog', ({ backlog, backlog_bytes }) => [count(backlog), backlog > 0 && soft(` (${bytes(backlog_bytes)})`)], 'number'],
     ['Sent', ({ sent }) => count(sent), 'number'],
-    ['Received', ({ received }) => kind === 'Bridge' && count(received), 'number'],
+    ...inbound,
     ['Dropped', ({ dropped }) => count(dropped), 'number'],
   ], ({ name }) => name));
 }

@@ -12,6 +12,9 @@ export function warnings({ disk_low, ledger, peers, replicas = [], bridges, webh
     disk_low && notice('bad', 'The disk is nearly full.', 'New durable work is refused until there is room. Delivery goes on.'),
     ledger.failure ? notice('bad', 'The ledger has stopped on this node.', ledger.failure)
       : !ledger.quorum && notice('bad', 'The ledger has no quorum.', ledger.stalled && `The node says: ${ledger.stalled}. `, 'Messages still flow, and ops wait on disk.'),
+    ledger.key_differs ? notice('bad', 'The network lists this node with another key.', 'If you have rekeyed it, restart it. Otherwise run waybill network rekey.')
+      : !ledger.listed && notice('warn', 'This node is not in the network’s directory,', 'as far as it has caught up. It must be admitted, added or rekeyed.'),
+    ...(ledger.incompatible ?? []).map(({ node, reason }) => notice('bad', `This node cannot run the ledger with ${node}:`, reason)),
     !!ledger.clock && ledger.clock !== ledger.stalled && notice('warn', 'A clock is wrong.', ledger.clock),
     ...ledger.evidence.map(({ member, node, height }) => notice('bad', `${member} / ${node} signed two blocks`, `at height ${height}. Its key is in use twice, or stolen.`)),
     troubled('Not linked:', peers.filter((peer) => !peer.connected).map(({ node }) => node)),

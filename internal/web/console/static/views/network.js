@@ -3,12 +3,12 @@
 import { get } from '../lib/api.js';
 import { html, show, svg } from '../lib/dom.js';
 import { age, count, cut } from '../lib/format.js';
-import { badge, card, code, empty, heading, inset, key, soft, table, time } from '../lib/parts.js';
+import { badge, card, code, empty, facts, heading, inset, key, soft, table, time } from '../lib/parts.js';
 import { cause, networksCard, outboundCard, replicasCard } from './connections.js';
 import { survival } from './health.js';
 
-/** @import { Network, NetworkNode, Peer, Status, ViewMaker } from '../lib/types.js' */
-/** @typedef {NetworkNode & {own: boolean, peer?: Peer}} Row */
+/** @import { Ledger, Network, NetworkNode, Peer, Status, ViewMaker } from '../lib/types.js' */
+/** @typedef {NetworkNode & {own: boolean, peer?: Peer, version?: string}} Row */
 
 const mostDrawn = 16; // nodes; the table lists them all
 
@@ -29,7 +29,7 @@ export function network({ me }) {
           card('Links from this node',
             rows.length > 1 ? inset(linkDiagram(rows)) : empty('This node is alone', 'Four members make a ledger that survives the loss of one. Try it on this machine:', 'waybill testnet --dir net --nodes 4'),
             rows.length > 1 && html('span', {}, key('Linked', 'good'), key('Not linked', 'bad'))),
-          html('div', { class: 'stack' }, votesCard(net), servicesCard(net))));
+          html('div', { class: 'stack' }, votesCard(net), upgradeCard(status.ledger), servicesCard(net))));
     },
   };
 }
@@ -41,7 +41,10 @@ export function network({ me }) {
  */
 function rowsOf(net, status) {
   const peers = new Map(status.peers.map((peer) => [peer.node, peer]));
-  return net.nodes.map((node) => ({ ...node, own: node.name === status.node, peer: peers.get(node.name) })).sort((a, b) => Number(b.own) - Number(a.own));
+  return net.nodes.map((node) => {
+    const own = node.name === status.node, peer = peers.get(node.name);
+    return { ...node, own, peer, version: own ? status.version : peer?.version };
+  }).sort((a, b) => Number(b.own) - Number(a.own));
 }
 
 /** @param {Row[]} rows */
@@ -52,6 +55,7 @@ function nodeTable(rows) {
     ['Link', linkState, 'text'],
     ['Role', (row) => (row.power ? ['Validator ', soft(`${Math.round((100 * row.power) / power)}% of the power`)] : row.follower ? 'Follower' : 'Catching up')],
     ['Address', (row) => (row.mesh ? code(row.mesh) : soft('Dials out only'))],
+    ['Version', ({ version }) => version && cut(version, 24)],
     ['Backlog', ({ peer }) => peer && count(peer.backlog), 'number'],
     ['Sent', ({ peer }) => peer && count(peer.messages_sent), 'number'],
     ['Received', ({ peer }) => peer && count(peer.messages_received), 'number'],
@@ -86,12 +90,22 @@ function linkDiagram(all) {
 
 /** @param {Network} net */
 function votesCard({ votes }) {
-  return card('Open votes', votes.length
+  return card('Votes on members and links', votes.length
     ? table(votes, [
       ['Question', question, 'text'],
       ['In favour', (vote) => [`${vote.voters.length} of ${vote.needed} `, soft(vote.voters.join(', '))], 'text'],
       ['Lapses', (vote) => time(vote.expires), 'number']])
     : empty('No vote is open', 'Members vote to admit or expel a member.', 'waybill network admit CARD'));
+}
+
+/** @param {Ledger} ledger */
+function upgradeCard({ rules, upgrade }) {
+  return upgrade && card(`Upgrade to rules ${upgrade.rules}`, facts({
+    'In favour': upgrade.needed > 0 && [`${upgrade.voted.length} of ${upgrade.needed} `, soft(upgrade.voted.join(', '))],
+    'Not voted': upgrade.not_voted.join(', '),
+    'Not ready': upgrade.not_ready.join(', '),
+    'Vote with': upgrade.needed > 0 && code('waybill network upgrade'),
+  }), soft(`Rules ${rules} are in force`));
 }
 
 /** @param {Network} net */

@@ -85,6 +85,7 @@ function ledgerCard(ledger) {
     : ledger.catching_up ? badge('Catching up', 'warn') : badge('Has a quorum', 'good');
   return card('Ledger', facts({
     'This node': ledger.validator ? 'Validator' : 'Follower',
+    Rules: ledger.rules,
     Blocks: count(ledger.height),
     'Asset events': count(ledger.seq),
     'Ops waiting': count(ledger.waiting),

@@ -69,6 +69,7 @@ const reason = (cause, detail) => [cause && (explain(cause) || `${cause}.`), det
 
 /** @param {AuditRecord} record */
 function publisher({ action, client, user, origin }) {
+  if (!client && !origin && user) return [name(user), soft('published it, without a session')];
   if (!client) return [html('strong', {}, `${origin ?? 'The node itself'} `), soft('sent it')];
   return [name(client), soft(`${action === 'will' ? 'left it as its will' : 'published it'}${user === client ? '' : `, as ${user || 'anonymous'}`}`)];
 }

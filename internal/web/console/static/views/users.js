@@ -59,7 +59,7 @@ function usersTab(query) {
       [listed, roles] = [list.items, [...builtInRoles, ...managed.items.map(({ name }) => name)]];
       if (listed.length === 0) return empty(query.prefix ? 'No user matches' : 'There are no managed users', 'Users of the password file, and those who bring a token, are not listed here.');
       return [table(listed, [
-        ['User', (u) => [identifier(u.name), ' ', u.disabled && badge('Disabled', 'warn'), !u.has_password && badge('No password')], 'text'],
+        ['User', (u) => [identifier(u.name), ' ', u.disabled && badge('Disabled', 'warn'), ' ', !u.has_password && badge('No password')], 'text'],
         ['Roles', (u) => [...u.roles.map((role) => badge(role, 'accent')), ...u.groups.map((group) => badge(`group ${group}`))].flatMap((b) => [b, ' ']), 'text'],
         ['Client id', (u) => (u.client_id ? identifier(u.client_id) : soft('Any')), 'text'],
         ['', buttons, 'number'],
