@@ -103,11 +103,10 @@ func (s *site) keepUpdating(id string) (stop func() (updates uint64)) {
 	var stopped atomic.Bool
 	var count uint64
 	var done sync.WaitGroup
-	ctx := s.context()
 	done.Go(func() {
 		for ; !stopped.Load(); count++ {
 			p, _ := s.Prepare(Request{Op: op.Update, Subject: id, User: "u", Body: fmt.Appendf(nil, `{"if_version":%d}`, count+1)})
-			if outcomes, err := s.Do(ctx, p); err != nil || outcomes[0].Code != "" {
+			if outcomes, err := s.Do(s.context(), p); err != nil || outcomes[0].Code != "" {
 				s.t.Errorf("update %d: %v, %+v", count, err, outcomes)
 				return
 			}
