@@ -39,6 +39,7 @@ func TestFourValidatorsSurviveOneAndWaitForTwo(t *testing.T) {
 	expectSilence(ann) // Local messages flow, and no result has come.
 	n1.Run("status").Expect(t, 0, "no quorum", "waiting to commit")
 	n3.Run("asset", "create", "b", "--op-id", "slow", "--wait", "3s").Expect(t, 1)
+	n3.Run("asset", "attach", "a", n3.WriteFile("note", "x"), "--if-version", "99", "--wait", "1s").Expect(t, 1, "quorum")
 	assert.Eventually(t, "the op to be journalled", func() bool {
 		return n3.Do(http.MethodPost, "/v1/assets/b/create?wait=0s", `{"op_id":"slow"}`, nil) == http.StatusAccepted
 	})

@@ -4,12 +4,14 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"mime"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -83,6 +85,8 @@ func (r *remote) assetAttachCommand() *cobra.Command {
 	keyFile := cmd.Flags().String("sign-with", "", "sign as the actor whose private key is in this `file`")
 	actor := cmd.Flags().String("as", "", signerUsage)
 	asJSON := jsonFlag(cmd)
+	wait := commitWait{cmd.Flags().Duration("wait", 10*time.Minute,
+		"how long to wait for the upload and the commit; after that the exit status is 1, but the change may still commit")}
 	cmd.RunE = r.withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		path := args[len(args)-1]
 		a := client.Attachment{Asset: args[0], Name: args[1], Content: cmd.InOrStdin(), OpID: *opID}
@@ -113,21 +117,23 @@ func (r *remote) assetAttachCommand() *cobra.Command {
 			defer file.Close()
 			a.Content = file
 		}
-		event, err := attach(cmd, c, a, *keyFile, op.Actor(*actor))
+		ctx, stop := wait.context(cmd)
+		defer stop()
+		event, err := attach(ctx, cmd, c, a, *keyFile, op.Actor(*actor))
 		return printCommit(cmd, event, err, *asJSON)
 	})
 	return cmd
 }
 
-func attach(cmd *cobra.Command, c *client.Client, a client.Attachment, keyFile string, actor op.Actor) (*op.Event, error) {
+func attach(ctx context.Context, cmd *cobra.Command, c *client.Client, a client.Attachment, keyFile string, actor op.Actor) (*op.Event, error) {
 	if keyFile == "" {
-		return c.Attach(cmd.Context(), a)
+		return c.Attach(ctx, a)
 	}
-	signer, err := findSigner(cmd.Context(), cmd, c, keyFile, actor)
+	signer, err := findSigner(ctx, cmd, c, keyFile, actor)
 	if err != nil {
 		return nil, err
 	}
-	return c.AttachAs(cmd.Context(), signer, a)
+	return c.AttachAs(ctx, signer, a)
 }
 
 func (r *remote) assetFileCommand() *cobra.Command {
