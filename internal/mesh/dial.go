@@ -110,7 +110,7 @@ func (p *peer) dial() {
 		}
 	}
 	if failure != nil && ctx.Err() == nil && p.setLastError(failure) {
-		p.log.Info("no link yet; trying on", "reason", failure)
+		p.log.Info("cannot connect to a peer yet; retrying", "reason", failure)
 	}
 }
 
@@ -204,7 +204,7 @@ func (p *peer) runLink(pl *peerLink) {
 	case pl.helloReceived.Load() && !errors.Is(cause, errStopping):
 		p.log.Info("the link is down", "reason", cause)
 	case changed && !errors.Is(cause, errStopping):
-		p.log.Info("no link yet; trying on", "reason", cause)
+		p.log.Info("cannot connect to a peer yet; retrying", "reason", cause)
 	}
 	p.mesh.feeds.RemovePeer(&pl.feeds)
 	sent, received := pl.conn.Traffic()
