@@ -120,6 +120,12 @@ func checkFixture(t *testing.T, dir string) {
 		restore(t, filepath.Join(dir, backupFile), restored.Dir, old.Dir, acceptLoss).Expect(t, 0)
 		m.check(t, restored, unpackNode(t, dir, "n2"), memberKeyOf(old))
 	})
+	if dir != filepath.Clean(firstFixture) {
+		t.Run(featuresDir, func(t *testing.T) {
+			t.Parallel()
+			checkFeatures(t, filepath.Join(dir, featuresDir))
+		})
+	}
 }
 
 func verified(t *testing.T, dir, file string) json.RawMessage {

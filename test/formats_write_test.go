@@ -47,15 +47,8 @@ func TestWriteFixture(t *testing.T) {
 	if *fixtureName == "" {
 		t.Skip("it runs only with -fixture NAME")
 	}
-	f := &fixture{t: t, dir: filepath.Join(fixtures, *fixtureName), n1: harness.New(t), n2: harness.New(t)}
-	assert.NoError(t, errors.Join(os.MkdirAll(fixtures, 0o755), os.Mkdir(f.dir, 0o755))) // An old one is never replaced.
-	f.Signed, f.Answers = map[string]json.RawMessage{}, map[string]json.RawMessage{}
-	nodes := t.TempDir()
-	f.n1.Dir, f.n2.Dir = filepath.Join(nodes, "n1"), filepath.Join(nodes, "n2")
-	for _, n := range []*harness.Node{f.n1, f.n2} {
-		assert.NoError(t, os.Mkdir(n.Dir, 0o700))
-		n.WriteFile("waybill.yaml", fixtureConfig+warehouse)
-	}
+	f := &fixture{manifest: manifest{Signed: map[string]json.RawMessage{}, Answers: map[string]json.RawMessage{}}}
+	f.begin(t, filepath.Join(fixtures, *fixtureName), fixtureConfig+warehouse)
 	f.n1.Start("--member", "m1", "--node", "n1")
 	f.save(genesisFile, []byte(f.n1.Run("network", "show", "--genesis").Expect(t, 0).Stdout))
 	f.assets()
@@ -67,15 +60,30 @@ func TestWriteFixture(t *testing.T) {
 	f.record()
 	f.n1.Run("backup", filepath.Join(f.dir, backupFile)).Expect(t, 0)
 	f.n1.Stop()
+	f.finish(assert.Must(json.MarshalIndent(f.manifest, "", "\t")))
+	writeFeatures(t, filepath.Join(f.dir, featuresDir))
+	checkFixture(t, f.dir)
+}
 
+// begin makes the fixture's directory, and those of its two nodes side by side.
+func (f *fixture) begin(t *testing.T, dir, config string) {
+	f.t, f.dir, f.n1, f.n2 = t, dir, harness.New(t), harness.New(t)
+	assert.NoError(t, os.Mkdir(dir, 0o755)) // An old one is never replaced.
+	nodes := t.TempDir()
+	f.n1.Dir, f.n2.Dir = filepath.Join(nodes, "n1"), filepath.Join(nodes, "n2")
+	for _, n := range []*harness.Node{f.n1, f.n2} {
+		assert.NoError(t, os.Mkdir(n.Dir, 0o700))
+		n.WriteFile("waybill.yaml", config)
+	}
+}
+
+// finish saves the stopped nodes and the manifest.
+func (f *fixture) finish(manifest []byte) {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
-	assert.NoError(t, errors.Join(archive.AddFS(os.DirFS(nodes)), archive.Close()))
+	assert.NoError(f.t, errors.Join(archive.AddFS(os.DirFS(filepath.Dir(f.n1.Dir))), archive.Close()))
 	f.save(nodesFile, packed.Bytes())
-	text, err := json.MarshalIndent(f.manifest, "", "\t")
-	assert.NoError(t, err)
-	f.save(manifestFile, append(text, '\n'))
-	checkFixture(t, f.dir)
+	f.save(manifestFile, append(manifest, '\n'))
 }
 
 func (f *fixture) save(name string, content []byte) {
@@ -88,7 +96,12 @@ func (f *fixture) subscribe(n *harness.Node, id string, filters ...string) {
 	for _, filter := range filters {
 		c.Subscribe(filter, 2)
 	}
-	assert.NoError(f.t, c.Paho.Disconnect(&paho.Disconnect{Properties: &paho.DisconnectProperties{SessionExpiryInterval: new(^uint32(0))}}))
+	leaveForEver(f.t, c)
+}
+
+// leaveForEver disconnects a client, whose session then never expires.
+func leaveForEver(t *testing.T, c *harness.Client) {
+	assert.NoError(t, c.Paho.Disconnect(&paho.Disconnect{Properties: &paho.DisconnectProperties{SessionExpiryInterval: new(^uint32(0))}}))
 }
 
 func (f *fixture) send(letters ...letter) []letter {
@@ -128,8 +141,7 @@ func (f *fixture) assets() {
 func (f *fixture) follower() {
 	const feed, replay = "$feed/n1/scale", "$from/1/$feed/n1/scale/"
 	t, key := f.t, memberKeyOf(f.n1)
-	card := initNode(t, f.n2, "m1", "n2", "--follower", "--member-key", key)
-	changeFollower(t, f.n1, "add", card, key)
+	changeFollower(t, f.n1, "add", initNode(t, f.n2, "m1", "n2", "--follower", "--member-key", key), key)
 	harness.MustRun(t, "network", "join", "--dir", f.n2.Dir, "--genesis", filepath.Join(f.dir, genesisFile))
 	f.subscribe(f.n2.Start(), "yard", "truck/#")
 	awaitOnlyPeer(t, f.n1, "the interest", func(p mesh.PeerStatus) bool { return p.Interests > 0 })
@@ -138,13 +150,7 @@ func (f *fixture) follower() {
 	harness.Dial(t, f.n2.MQTT, harness.Login{}).Subscribe(replay+"#", 1).Expect(replay+"1", "12 kg")
 	awaitOnlyPeer(t, f.n1, "an empty outbox", func(p mesh.PeerStatus) bool { return p.Backlog == 0 })
 
-	memberKey, err := ledger.ReadKey(key)
-	assert.NoError(t, err)
-	_, err = ledger.Init(f.n2.Dir, op.Card{Member: "m1", Node: "n2", Follower: true}, memberKey) // without addresses
-	assert.NoError(t, err)
-	changeFollower(t, f.n1, "rekey", card, key)
-	awaitAgreement(t, f.n1, f.n2)
-	f.n2.Stop()
+	f.removeFollowersAddress()
 
 	trucks = slices.Concat(trucks,
 		f.send(letter{Topic: "truck/2", Payload: "waited", QoS: 1}, letter{Topic: "truck/3", Payload: "waited too", QoS: 2}),
@@ -157,6 +163,15 @@ func (f *fixture) follower() {
 		reader{Node: "n1", Filter: replay + "#", Gets: records},
 		reader{Node: "n2", Session: "yard", Gets: fromN1(trucks)},
 		reader{Node: "n2", Filter: replay + "#", Gets: fromN1(records)})
+}
+
+// removeFollowersAddress also stops n2.
+func (f *fixture) removeFollowersAddress() {
+	key := memberKeyOf(f.n1)
+	assert.Must(ledger.Init(f.n2.Dir, op.Card{Member: "m1", Node: "n2", Follower: true}, assert.Must(ledger.ReadKey(key))))
+	changeFollower(f.t, f.n1, "rekey", filepath.Join(f.n2.Dir, ledger.CardFile), key)
+	awaitAgreement(f.t, f.n1, f.n2)
+	f.n2.Stop()
 }
 
 func fromN1(letters []letter) (crossed []letter) {
