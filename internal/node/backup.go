@@ -100,6 +100,9 @@ func (n *Node) writeBackup(ctx context.Context, out io.Writer) error {
 		Taken: time.Now().UTC(), Version: Version(), StoreFormat: store.FormatVersion,
 		Card: n.identity.Card.File(), Genesis: n.identity.Genesis.File(), Seeds: n.identity.Seeds,
 	}
+	if n.group != nil {
+		header.Replicas = len(n.group.Replicas())
+	}
 	var err error
 	if header.Config, err = os.ReadFile(n.cfg.Path(config.FileName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

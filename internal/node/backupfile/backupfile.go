@@ -53,8 +53,9 @@ type Header struct {
 	StoreFormat int       `json:"store_format"`
 	Height      int64     `json:"height"`
 	Seq         uint64    `json:"seq"`
-	Nodes       []Node    `json:"nodes"`           // the directory at that height
-	Links       []string  `json:"links,omitempty"` // the networks that were linked at that height, or before
+	Nodes       []Node    `json:"nodes"`              // the directory at that height
+	Links       []string  `json:"links,omitempty"`    // the networks that were linked at that height, or before
+	Replicas    int       `json:"replicas,omitempty"` // how many the node had
 
 	Card    []byte   `json:"card"`
 	Genesis []byte   `json:"genesis"`

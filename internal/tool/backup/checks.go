@@ -17,6 +17,7 @@ import (
 	"github.com/waybill-broker/waybill/internal/node"
 	"github.com/waybill-broker/waybill/internal/node/backupfile"
 	"github.com/waybill-broker/waybill/internal/store"
+	"github.com/waybill-broker/waybill/internal/store/replica"
 	"github.com/waybill-broker/waybill/internal/sys/durable"
 )
 
@@ -122,6 +123,16 @@ func (r *restore) readPast() error {
 	r.nodes = r.backup.header.Nodes
 	if r.past.DirectoryHeight > r.backup.Height {
 		r.nodes = backupfile.NodesOf(r.past.Directory)
+	}
+	return nil
+}
+
+// checkReplicas warns that a restore does not reach the node's other replicas. The directories may be gone, so the
+// backup is asked too.
+func (r *restore) checkReplicas() error {
+	if r.backup.header.Replicas > 1 || slices.ContainsFunc(r.sources(), replica.Exists) {
+		r.warn("This node had replicas, and only this directory is restored. Before you start it, stop the other replicas and delete their " +
+			"data, or they will sign with the same key, and may overwrite the restored data. Then add them again with waybill replica add.")
 	}
 	return nil
 }

@@ -69,6 +69,7 @@ func Restore(ctx context.Context, opt Options) (Restored, error) {
 		r.lockNodes,
 		r.readPast,
 		r.checkHistory,
+		r.checkReplicas,
 		func() error { return r.write(ctx) },
 	} {
 		if err := step(); err != nil {
