@@ -101,7 +101,7 @@ func (r *replicaServer) openGroup() error {
 	r.group, err = replica.Open(replica.Options{
 		Dir: cfg.Dir, Network: NetworkOf(identity.Genesis), Stores: replicatedStores(cfg, r.opt.Log),
 		Address: cfg.Replication.Listen, Listener: listener, TLS: key.ReplicationConfig(), Endpoints: endpointsOf(cfg), Admit: r.admit,
-		DiskReserve: int64(cfg.Limits.DiskReserve), Log: r.opt.Log,
+		Memory: int64(cfg.Limits.Cache), DiskReserve: int64(cfg.Limits.DiskReserve), Log: r.opt.Log,
 	})
 	return err
 }

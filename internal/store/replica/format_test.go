@@ -13,7 +13,7 @@ import (
 )
 
 func TestGoldenLog(t *testing.T) {
-	log, _, err := openLog(t.TempDir(), 0, nil)
+	log, _, err := openLog(t.TempDir(), store.Options{})
 	assert.NoError(t, err)
 	defer log.db.Close()
 	group := membership{Name: "G", Index: 1, Members: []member{{ID: 7, Address: "a:1", Voter: true}}}

@@ -15,7 +15,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 
 	"go.etcd.io/raft/v3"
@@ -70,9 +69,9 @@ func decodeEntry(key, value []byte) (*pb.Entry, error) {
 }
 
 // openLog returns the zero state if the log is new.
-func openLog(nodeDir string, diskReserve int64, logger *slog.Logger) (*raftLog, state, error) {
+func openLog(nodeDir string, opt store.Options) (*raftLog, state, error) {
 	dir := filepath.Join(nodeDir, Dir, logDir)
-	db, err := store.Open(dir, store.Options{DiskReserve: diskReserve, Log: logger})
+	db, err := store.Open(dir, opt)
 	if err != nil {
 		return nil, state{}, err
 	}

@@ -41,7 +41,7 @@ func Found(network string, founders ...Founder) error {
 		if err := os.RemoveAll(staging); err != nil {
 			return err
 		}
-		log, _, err := openLog(staging, 0, nil)
+		log, _, err := openLog(staging, store.Options{})
 		if err != nil {
 			return err
 		}
@@ -73,7 +73,7 @@ var ErrHasOthers = errors.New("it is one of a group of replicas")
 
 // Dissolve makes an ordinary node of the only member of a group, or of a directory that never had any data.
 func Dissolve(dir string, stores []Store) error {
-	log, s, err := openLog(dir, 0, nil)
+	log, s, err := openLog(dir, store.Options{})
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func Dissolve(dir string, stores []Store) error {
 // Recover makes a replica the only member of a new group, with all that its log holds, committed or not. It may lack
 // what the others acknowledged, so mark is called to note that in the closed stores. It may be cut short and run again.
 func Recover(dir, address string, stores []Store, mark func() error) (err error) {
-	log, s, err := openLog(dir, 0, nil)
+	log, s, err := openLog(dir, store.Options{})
 	if err != nil {
 		return err
 	}

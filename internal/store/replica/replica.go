@@ -59,6 +59,7 @@ type Options struct {
 	// Admit may refuse a command that this replica is about to carry out. nil admits all.
 	Admit func(Command) error
 
+	Memory      int64 // of the log's store; see store.Options
 	DiskReserve int64
 	Log         *slog.Logger // nil discards
 }
@@ -114,7 +115,7 @@ func Exists(dir string) bool {
 func Open(opt Options) (*Group, error) {
 	opt.Log = cmp.Or(opt.Log, slog.New(slog.DiscardHandler))
 	lostLog := CheckLog(opt.Dir) != nil
-	log, state, err := openLog(opt.Dir, opt.DiskReserve, opt.Log)
+	log, state, err := openLog(opt.Dir, store.Options{Memory: opt.Memory, DiskReserve: opt.DiskReserve, Log: opt.Log})
 	if err == nil {
 		if err = state.checkNetwork(opt); err != nil {
 			err = errors.Join(err, log.db.Close())
