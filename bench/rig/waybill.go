@@ -123,12 +123,16 @@ func basePort() int {
 	return firstPort + os.Getpid()%blocks*blockSize
 }
 
-// Testnet writes a network into dir with `waybill testnet`, and starts its nodes on cpus.
-// It does not wait for their links or a quorum.
-func (r *Rig) Testnet(ctx context.Context, dir string, nodes, members int, cpus CPUs, sets ...string) (Network, error) {
+// WriteTestnet writes a network into dir with `waybill testnet`.
+func (r *Rig) WriteTestnet(ctx context.Context, dir string, nodes, members int) error {
 	_, err := r.Command(ctx, "testnet", "--dir", dir,
 		"--nodes", strconv.Itoa(nodes), "--members", strconv.Itoa(members), "--base-port", strconv.Itoa(basePort()))
-	if err != nil {
+	return err
+}
+
+// Testnet writes a network into dir, and starts its nodes on cpus. It does not wait for their links or a quorum.
+func (r *Rig) Testnet(ctx context.Context, dir string, nodes, members int, cpus CPUs, sets ...string) (Network, error) {
+	if err := r.WriteTestnet(ctx, dir, nodes, members); err != nil {
 		return nil, err
 	}
 	var network Network

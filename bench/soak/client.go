@@ -29,25 +29,26 @@ type login struct {
 	will      string // a topic
 	webSocket bool
 	filters   []string
-	heard     func() // called for each message
+	heard     func(payload []byte) // called for each message
 }
 
-type client struct {
+type mqttClient struct {
 	*paho.Client
-	conn net.Conn
+	conn    net.Conn
+	resumed bool // the node had its session
 }
 
 // dial connects and subscribes at QoS 2.
-func dial(ctx context.Context, l login) (*client, error) {
+func dial(ctx context.Context, l login) (*mqttClient, error) {
 	conn, err := l.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &client{conn: conn, Client: paho.NewClient(paho.ClientConfig{
+	c := &mqttClient{conn: conn, Client: paho.NewClient(paho.ClientConfig{
 		Conn: packets.NewThreadSafeConn(conn), PacketTimeout: patience,
-		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(paho.PublishReceived) (bool, error) {
+		OnPublishReceived: []func(paho.PublishReceived) (bool, error){func(received paho.PublishReceived) (bool, error) {
 			if l.heard != nil {
-				l.heard()
+				l.heard(received.Packet.Payload)
 			}
 			return true, nil
 		}},
@@ -59,7 +60,8 @@ func dial(ctx context.Context, l login) (*client, error) {
 	if l.will != "" {
 		connect.WillMessage = &paho.WillMessage{Topic: l.will, Payload: []byte("gone"), QoS: 1}
 	}
-	_, err = c.Connect(ctx, connect)
+	connack, err := c.Connect(ctx, connect)
+	c.resumed = err == nil && connack.SessionPresent
 	for _, filter := range l.filters {
 		if err == nil {
 			_, err = c.Subscribe(ctx, &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: filter, QoS: 2}}})
@@ -83,7 +85,7 @@ func (l login) open(ctx context.Context) (net.Conn, error) {
 	return websocket.NetConn(ctx, conn, websocket.MessageBinary), nil
 }
 
-func (c *client) send(ctx context.Context, p *paho.Publish) error {
+func (c *mqttClient) send(ctx context.Context, p *paho.Publish) error {
 	if _, err := c.Publish(ctx, p); err != nil {
 		return fmt.Errorf("publish to %s: %w", p.Topic, err)
 	}
@@ -91,7 +93,7 @@ func (c *client) send(ctx context.Context, p *paho.Publish) error {
 }
 
 // drop ends the connection without a DISCONNECT.
-func (c *client) drop() { _ = c.conn.Close() }
+func (c *mqttClient) drop() { _ = c.conn.Close() }
 
 // noise is a payload that the stores cannot compress.
 func noise(size int) []byte {

@@ -1,14 +1,12 @@
 package soak
 
-// The load: publishers on the first node, subscribers on both, and visitors who come and go.
+// The load of ordinary clients: publishers on the first node, subscribers on all, and visitors who come and go.
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -25,11 +23,10 @@ const (
 	assets         = 50
 )
 
+// mix is the whole load on a site.
 type mix struct {
-	nodes rig.Network
-
-	mu    sync.Mutex
-	heard map[string]time.Time // when each kind of subscriber last got a message
+	*site
+	progress *progress
 }
 
 // publisher is a client of the first node that sends the nth of its messages in each period.
@@ -57,6 +54,9 @@ func publishers() []publisher {
 		{"till", 200 * time.Millisecond, func(n int) []*paho.Publish { return one(2, 256, "qos2", n%100) }},
 		{"repeater", 200 * time.Millisecond, func(n int) []*paho.Publish { return one(1, 64, fmt.Sprintf("$once/%d/once", n/2)) }},
 		{"logger", 200 * time.Millisecond, func(int) []*paho.Publish { return one(1, 4<<10, "$feed/n1/log") }},
+		{"counter", 100 * time.Millisecond, func(n int) []*paho.Publish {
+			return []*paho.Publish{{Topic: countTopic, QoS: 1, Payload: fmt.Append(nil, n)}}
+		}},
 		{"keeper", 500 * time.Millisecond, func(n int) []*paho.Publish {
 			return []*paho.Publish{
 				{Topic: fmt.Sprint("kept/state/", n%retainedTopics), QoS: 1, Retain: true, Payload: noise(2 << 10)},
@@ -82,39 +82,51 @@ func place(step int) string {
 }
 
 func (m *mix) run(ctx context.Context) error {
-	for i, node := range m.nodes {
-		for _, filter := range []string{"qos0/#", "qos1/#", "$share/tills/qos2/#", "once", "kept/#", "$feed/n1/log/#", "$asset/+/events", "wills/#"} {
-			name := filter + " at " + nodeName(i)
-			c, err := dial(ctx, login{node: node, id: name, filters: []string{filter}, heard: m.ear(name)})
-			if err != nil {
-				return err
-			}
-			defer c.drop()
+	listeners := m.listeners(ctx)
+	for _, l := range listeners {
+		c, err := dial(ctx, l)
+		if err != nil {
+			return err
 		}
+		defer c.drop()
 	}
-	// Two queues fill: that of a consumer that stays connected and takes nothing, and that of one that has gone.
-	stuck, err := dial(ctx, login{node: m.nodes[0], id: "stuck", expiry: forever, filters: []string{"qos1/#"}, heard: func() { <-ctx.Done() }})
-	if err != nil {
-		return err
+	for _, n := range m.nodes[1:] { // The queue of a consumer that has gone fills.
+		absent, err := dial(ctx, login{node: n.Server, id: "absent at " + n.name, expiry: forever, filters: []string{"qos1/#"}})
+		if err != nil {
+			return err
+		}
+		absent.drop()
 	}
-	defer stuck.drop()
-	absent, err := dial(ctx, login{node: m.nodes[1], id: "absent", expiry: forever, filters: []string{"qos1/#"}})
-	if err != nil {
-		return err
-	}
-	absent.drop()
 	group, loading := errgroup.WithContext(ctx)
 	for _, p := range publishers() {
 		group.Go(func() error { return m.publish(loading, p) })
 	}
-	for _, activity := range []func(context.Context) error{m.commute, m.visit, m.drive, m.browse} {
+	for _, activity := range []func(context.Context) error{
+		m.commute, m.visit, m.drive, m.browse, m.roam, m.command, m.updateEntities, m.readMirror, m.useNewRules,
+	} {
 		group.Go(func() error { return activity(loading) })
 	}
 	return group.Wait()
 }
 
+// listeners are the subscribers that stay connected. One of them takes nothing until ctx ends, so its queue fills.
+func (m *mix) listeners(ctx context.Context) []login {
+	logins := []login{
+		{node: m.nodes[0].Server, id: "stuck", expiry: forever, filters: []string{"qos1/#"}, heard: func([]byte) { <-ctx.Done() }},
+		{node: m.partner.Server, id: "cloud", filters: []string{"site/" + countTopic}, heard: m.progress.track("Bridge, outgoing").number},
+		{node: m.nodes[1].Server, id: "actuator", filters: []string{commandTopic}, heard: m.progress.track("Bridge, incoming").number},
+	}
+	for _, n := range m.nodes {
+		for _, filter := range []string{"qos0/#", "qos1/#", "$share/tills/qos2/#", "once", "kept/#", "$feed/n1/log/#", "$asset/+/events", "wills/#"} {
+			name := filter + " at " + n.name
+			logins = append(logins, login{node: n.Server, id: name, filters: []string{filter}, heard: m.progress.trackSubscriber(name)})
+		}
+	}
+	return logins
+}
+
 func (m *mix) publish(ctx context.Context, p publisher) error {
-	c, err := dial(ctx, login{node: m.nodes[0], id: p.id})
+	c, err := dial(ctx, login{node: m.nodes[0].Server, id: p.id})
 	if err != nil {
 		return err
 	}
@@ -131,7 +143,7 @@ func (m *mix) publish(ctx context.Context, p publisher) error {
 
 // commute lets persistent sessions take turns to fetch what was queued for them.
 func (m *mix) commute(ctx context.Context) error {
-	heard, leave := m.ear("the commuters"), func() {}
+	heard, leave := m.progress.trackSubscriber("the commuters"), func() {}
 	defer func() { leave() }()
 	return every(ctx, time.Second, func(n int) error {
 		leave()
@@ -148,11 +160,11 @@ func (m *mix) commute(ctx context.Context) error {
 // visit connects clients whose ids, users, topics, shared groups and fences are all new. Some leave a session that
 // expires, some a will, and some come over WebSocket.
 func (m *mix) visit(ctx context.Context) error {
-	heard := m.ear("the visitors")
+	heard := m.progress.trackSubscriber("the visitors")
 	return every(ctx, 250*time.Millisecond, func(n int) error {
 		id := fmt.Sprint("visitor", n)
 		c, err := dial(ctx, login{
-			node: m.node(n), id: id, expiry: uint32(n % 3 * 5), will: "wills/" + id, webSocket: n%5 == 0, heard: heard,
+			node: m.node(n), id: id, expiry: uint32(n / 3 % 3 * 5), will: "wills/" + id, webSocket: n%5 == 0, heard: heard,
 			filters: []string{"visits/" + id + "/+", "$share/" + id + "/jobs/" + id, fmt.Sprintf("$geo/in/circle:%s,300/near/%s", place(n), id)},
 		})
 		if err != nil {
@@ -168,10 +180,11 @@ func (m *mix) visit(ctx context.Context) error {
 
 // drive moves subscribers, and their fences with them.
 func (m *mix) drive(ctx context.Context) error {
-	var fleet [cars]*client
+	var fleet [cars]*mqttClient
+	heard := m.progress.trackSubscriber("the cars")
 	for i := range fleet {
 		filters := []string{fmt.Sprintf("$geo/at/%s/$geo/in/near:800/road/news", place(i*8)), "road/hazard/#"}
-		c, err := dial(ctx, login{node: m.node(i), id: fmt.Sprint("car", i), filters: filters, heard: m.ear("the cars")})
+		c, err := dial(ctx, login{node: m.node(i), id: fmt.Sprint("car", i), filters: filters, heard: heard})
 		if err != nil {
 			return err
 		}
@@ -207,27 +220,4 @@ func (m *mix) browse(ctx context.Context) error {
 	})
 }
 
-func (m *mix) node(turn int) *rig.Server { return m.nodes[turn%len(m.nodes)] }
-
-// ear returns what a kind of subscriber calls for each message.
-func (m *mix) ear(name string) func() {
-	note := func(at time.Time) {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.heard[name] = at
-	}
-	note(time.Time{})
-	return func() { note(time.Now()) }
-}
-
-// silent names the subscribers that have got nothing for that long: a load that has stopped would be flat too.
-func (m *mix) silent(limit time.Duration) (failures error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for name, at := range m.heard {
-		if time.Since(at) > limit {
-			failures = errors.Join(failures, fmt.Errorf("%s got nothing in the last %s", name, limit))
-		}
-	}
-	return failures
-}
+func (m *mix) node(turn int) *rig.Server { return m.nodes[turn%len(m.nodes)].Server }

@@ -1,12 +1,11 @@
-// Package soak is the suite that keeps two linked nodes under a steady load of every kind, and fails if they grow.
-// A third node is away, so that they keep dialling it and its outbox fills.
+// Package soak is the suite that keeps a network under a steady load with every feature on. It fails if a feature stops
+// working, or if memory, disk, goroutines or files keep growing.
 package soak
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,85 +21,52 @@ const (
 	outboxLimit   = 2 << 20
 	auditLimit    = 2 << 20
 	cacheLimit    = 4 << 20
+	// pruneAge is the age at which blocks and events are pruned.
+	pruneAge = 30 * time.Second
 )
 
-// samples is how many are taken of each node in a run.
-const samples = 360
-
-// awayPeer is the third node's labels in a metric.
-const awayPeer = `{member="m1",peer="n3"}`
+const (
+	// samples is how many are taken of each process in a run.
+	samples = 360
+	// The rules are upgraded after the run's length divided by this. What they allow then has time to level off.
+	upgradeDivisor = 10
+	pollInterval   = 100 * time.Millisecond
+)
 
 // Suite returns the suite.
 func Suite() rig.Suite { return rig.Suite{Name: "soak", Apart: true, Run: run} }
 
-func settings() []string {
+// limits are the settings of every node.
+func limits() []string {
 	return []string{
 		fmt.Sprint("limits.session_queue=", queueLimit), fmt.Sprint("limits.retained=", retainedLimit), fmt.Sprint("limits.feed=", feedLimit),
 		fmt.Sprint("limits.outbox=", outboxLimit), fmt.Sprint("audit.max_size=", auditLimit), fmt.Sprint("limits.cache=", cacheLimit),
+		fmt.Sprint("ledger.keep_blocks=", pruneAge), fmt.Sprint("ledger.keep_events=", pruneAge),
 	}
 }
 
 func run(ctx context.Context, r *rig.Rig) error {
-	dir, err := r.Dir()
-	if err != nil {
+	m := &mix{site: &site{rig: r}, progress: &progress{}}
+	receiver := startReceiver(m.progress)
+	defer receiver.Close()
+	defer m.stop()
+	if err := m.start(ctx, receiver.URL); err != nil {
 		return err
 	}
-	network, err := r.Testnet(ctx, dir, 3, 2, nil, settings()...)
-	if err != nil {
-		return err
-	}
-	defer network.Stop()
-	nodes := network[:2]
-	if err := leave(ctx, network[2], nodes[0]); err != nil {
-		return err
-	}
-	mix := &mix{nodes: nodes, heard: map[string]time.Time{}}
-	series := make([][]sample, len(nodes))
 	loading, stop := context.WithCancel(ctx)
 	defer stop()
 	group, loading := errgroup.WithContext(loading)
-	group.Go(func() error { return mix.run(loading) })
+	group.Go(func() error { return m.run(loading) })
 	group.Go(func() error {
 		defer stop()
-		return every(loading, r.SoakTime/samples, func(n int) error {
-			for i, node := range nodes {
-				s, err := take(loading, node, filepath.Join(dir, nodeName(i)))
-				if err != nil {
-					return fmt.Errorf("%s: %w; its log ends: %s", nodeName(i), err, node.Output())
-				}
-				if series[i] = append(series[i], s); n%(samples/30) == 0 {
-					r.Logf("%6s %s %s", s.at.Sub(series[i][0].at).Round(time.Second), nodeName(i), s)
-				}
-			}
-			if len(series[0]) == samples {
-				stop()
-			}
-			return nil
-		})
+		defer m.progress.stop()
+		return m.sample(loading)
 	})
 	if err := errors.Join(group.Wait(), ctx.Err()); err != nil {
-		return err
+		return fmt.Errorf("%w\n%s", err, m.logs())
 	}
-	return report(r, mix, series)
+	return errors.Join(m.report(), m.checkPruning(ctx), m.checkFailover(ctx))
 }
-
-// leave stops a node as soon as the publishers' node knows what to keep for it.
-func leave(ctx context.Context, node, publishers *rig.Server) error {
-	c, err := dial(ctx, login{node: node, id: "away", expiry: forever, filters: []string{"qos1/#"}})
-	if err != nil {
-		return err
-	}
-	c.drop()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-		if interests, err := publishers.Metrics(ctx, "waybill_peer_interests"+awayPeer); err == nil && interests[0] > 0 {
-			node.Stop()
-			return nil
-		}
-	}
-	return fmt.Errorf("n1 did not hear of n3's subscription; its log ends: %s", publishers.Output())
-}
-
-func nodeName(i int) string { return fmt.Sprint("n", i+1) }
 
 // every calls step with 0, 1, 2 and so on, at most once in each period, until it fails or ctx ends.
 func every(ctx context.Context, period time.Duration, step func(n int) error) error {
@@ -116,4 +82,17 @@ func every(ctx context.Context, period time.Duration, step func(n int) error) er
 		}
 	}
 	return nil
+}
+
+// await polls until done reports true. If that takes too long, it returns what done last failed with.
+func await(ctx context.Context, what string, done func() (bool, error)) error {
+	for deadline := time.Now().Add(patience); ; time.Sleep(pollInterval) {
+		ok, err := done()
+		if ok && err == nil {
+			return nil
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			return errors.Join(fmt.Errorf("gave up waiting for %s", what), err)
+		}
+	}
 }

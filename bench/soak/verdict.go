@@ -19,7 +19,11 @@ const (
 	// compacted, as docs/limits.md says.
 	diskFactor, diskBuffers = 1.25, 10
 	// Those buffers follow from the limits.
-	brokerBuffer, auditBuffer = cacheLimit / 8, 256 << 10
+	brokerBuffer, auditBuffer, ledgerBuffer = cacheLimit / 8, 256 << 10, 2 * cacheLimit / 8
+	// The ledger and the replicas' log have no limit. These are generous for what is not yet pruned or trimmed.
+	ledgerData, replicaData = 4 << 20, 4 << 20
+	// The ledger also has CometBFT's log, which rotates at 10 MB, and LevelDB's write buffer and four uncompacted tables.
+	ledgerOverhead = 10<<20 + 5*4<<20
 	// fullShare of a limit counts as reaching it.
 	fullShare = 0.9
 )
@@ -31,7 +35,7 @@ type figure struct {
 	text  func(float64) string
 	noise float64 // a rise that is too small to tell from chance
 
-	limits, buffer float64 // of a store
+	limits, buffer, overhead float64 // of a store
 }
 
 func figures() []figure {
@@ -44,6 +48,10 @@ func figures() []figure {
 			limits: queueLimit + retainedLimit + feedLimit + outboxLimit, buffer: brokerBuffer},
 		{title: "Audit trail", of: func(s sample) float64 { return s.audit }, text: rig.MiB,
 			limits: auditLimit, buffer: auditBuffer},
+		{title: "Ledger", of: func(s sample) float64 { return s.ledger }, text: rig.MiB,
+			limits: ledgerData, buffer: ledgerBuffer, overhead: ledgerOverhead},
+		{title: "Private files", of: func(s sample) float64 { return s.private }, text: rig.MiB, limits: 4 * noteBytes},
+		{title: "Replicas' log", of: func(s sample) float64 { return s.replica }, text: rig.MiB, limits: replicaData, buffer: brokerBuffer},
 	}
 }
 
@@ -63,7 +71,7 @@ func (f figure) judge(series []sample) (j judgement) {
 		j.highest = max(j.highest, f.of(s))
 	}
 	if f.limits > 0 {
-		j.allowed = diskFactor*f.limits + diskBuffers*f.buffer
+		j.allowed = diskFactor*f.limits + diskBuffers*f.buffer + f.overhead
 		j.ok = slices.Max(j.thirds[:]) <= j.allowed && j.highest <= j.allowed+f.limits
 		return j
 	}
@@ -74,40 +82,52 @@ func (f figure) judge(series []sample) (j judgement) {
 
 // filled reports whether the load reached the limits in the first third. If not, the run shows nothing about them.
 // Only the publishers' node owes much to the one that is away.
-func filled(series []sample, publishers bool) bool {
-	return slices.ContainsFunc(series[:len(series)/3], func(s sample) bool {
+func (p *process) filled() bool {
+	return slices.ContainsFunc(p.samples[:len(p.samples)/3], func(s sample) bool {
 		return s.queued >= fullShare*queueLimit && s.trail >= fullShare*auditLimit && s.feed >= fullShare*feedLimit &&
-			(!publishers || s.outbox >= fullShare*outboxLimit)
+			(p.role != publishing || s.outbox >= fullShare*outboxLimit)
 	})
 }
 
-func report(r *rig.Rig, m *mix, nodes [][]sample) (failures error) {
+func (m *mix) report() (failures error) {
+	r := m.rig
+	if len(m.partner.samples) < 3 {
+		return errors.New("the run was too short to judge: raise --soak-time")
+	}
 	r.Printf("## Soak")
-	r.Printf("Two linked nodes, whose third is away, for %s, with `%s`. Each third is the median of its samples. Memory, goroutines and files may rise by %s "+
+	r.Printf("Three nodes, the first on three replicas, and a linked partner, for %s, with `%s`. A fourth node is away. "+
+		"Each third is the median of its samples. Memory, goroutines and files may rise by %s "+
 		"from the middle third to the last, or by 3 goroutines and 5 files. A store must be within what is allowed in each third, "+
 		"and no sample may pass that by more than the store's limits, which a compaction may copy.",
-		r.SoakTime, strings.Join(settings(), "`, `"), rig.Percent(maxGrowth))
+		r.SoakTime, strings.Join(limits(), "`, `"), rig.Percent(maxGrowth))
 	var rows, totals [][]string
-	for i, series := range nodes {
+	for _, p := range m.processes() {
 		for _, f := range figures() {
-			j, verdict := f.judge(series), "ok"
+			j, verdict := f.judge(p.samples), "ok"
+			if j.highest == 0 {
+				continue
+			}
 			if !j.ok {
-				verdict, failures = "GREW", errors.Join(failures, fmt.Errorf("%s of %s grew past %s", f.title, nodeName(i), f.text(j.allowed)))
+				verdict, failures = "GREW", errors.Join(failures, fmt.Errorf("%s of %s grew past %s", f.title, p.name, f.text(j.allowed)))
 			}
 			rows = append(rows, []string{
-				nodeName(i), f.title, f.text(j.thirds[0]), f.text(j.thirds[1]), f.text(j.thirds[2]), f.text(j.highest), f.text(j.allowed), verdict,
+				p.name, f.title, f.text(j.thirds[0]), f.text(j.thirds[1]), f.text(j.thirds[2]), f.text(j.highest), f.text(j.allowed), verdict,
 			})
 		}
-		if !filled(series, i == 0) {
-			failures = errors.Join(failures, fmt.Errorf("%s did not reach its limits in the first third: raise --soak-time", nodeName(i)))
+	}
+	for _, p := range m.nodes {
+		if !p.filled() {
+			failures = errors.Join(failures, fmt.Errorf("%s did not reach its limits in the first third: raise --soak-time", p.name))
 		}
-		first, last := series[0], series[len(series)-1]
+		first, last := p.samples[0], p.samples[len(p.samples)-1]
 		totals = append(totals, []string{
-			nodeName(i), rig.Count(last.received), rig.Count(last.sent), rig.Count(last.connects), rig.Count(last.blocks), rig.MiB(last.ledger),
+			p.name, rig.Count(last.received), rig.Count(last.sent), rig.Count(last.connects), rig.Count(last.blocks),
 			rig.Percent((last.cpuSeconds - first.cpuSeconds) / last.at.Sub(first.at).Seconds()),
 		})
 	}
+	features, stopped := m.progress.judge()
 	r.Table([]string{"Node", "Figure", "First third", "Middle", "Last", "Highest", "Allowed", "Verdict"}, rows)
-	r.Table([]string{"Node", "Messages in", "Out", "Connections", "Blocks", "Ledger on disk", "Of a core"}, totals)
-	return errors.Join(failures, m.silent(r.SoakTime/3))
+	r.Table([]string{"Node", "Messages in", "Out", "Connections", "Blocks", "Of a core"}, totals)
+	r.Table([]string{"Feature", "Times", "Longest pause", "Verdict"}, features)
+	return errors.Join(failures, stopped)
 }
