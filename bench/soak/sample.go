@@ -31,7 +31,7 @@ func (s *site) sample(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	return every(ctx, s.rig.SoakTime/samples, func(n int) error {
-		for _, p := range s.processes() {
+		for _, p := range s.measured() {
 			taken, err := p.take(ctx)
 			if err != nil {
 				return fmt.Errorf("%s: %w", p.name, err)

@@ -38,7 +38,7 @@ const (
 	partner
 )
 
-// process is one that is sampled.
+// process is a node or one of its replicas.
 type process struct {
 	*rig.Server
 	name, dir string
@@ -61,16 +61,15 @@ type site struct {
 	receiver string // the URL that takes webhooks and notifications
 }
 
-func (s *site) processes() []*process {
-	return slices.Concat(s.nodes, s.standbys, []*process{s.partner})
-}
+// measured leaves out the partner. Its load is too light to fill its caches in a run, so its growth would show nothing.
+func (s *site) measured() []*process { return slices.Concat(s.nodes, s.standbys) }
 
 func (s *site) stop() { s.started.Stop() }
 
 // logs is the end of what each process has printed.
 func (s *site) logs() string {
 	var text strings.Builder
-	for _, p := range s.processes() {
+	for _, p := range append(s.measured(), s.partner) {
 		fmt.Fprintf(&text, "\nThe log of %s ends:\n%s\n", p.name, p.Output())
 	}
 	return text.String()

@@ -91,7 +91,7 @@ func (p *process) filled() bool {
 
 func (m *mix) report() (failures error) {
 	r := m.rig
-	if len(m.partner.samples) < 3 {
+	if len(m.standbys[standbys-1].samples) < 3 {
 		return errors.New("the run was too short to judge: raise --soak-time")
 	}
 	r.Printf("## Soak")
@@ -101,7 +101,7 @@ func (m *mix) report() (failures error) {
 		"and no sample may pass that by more than the store's limits, which a compaction may copy.",
 		r.SoakTime, strings.Join(limits(), "`, `"), rig.Percent(maxGrowth))
 	var rows, totals [][]string
-	for _, p := range m.processes() {
+	for _, p := range m.measured() {
 		for _, f := range figures() {
 			j, verdict := f.judge(p.samples), "ok"
 			if j.highest == 0 {
