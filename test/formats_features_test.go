@@ -101,8 +101,8 @@ func (f features) check(t *testing.T, dir string, n1 *harness.Node) {
 	far, receiver, entities := harness.Start(t), startReceiver(t, 10), ngsiAsDock(t, n1)
 	bridged := harness.Dial(t, far.MQTT, harness.Login{}).Subscribe("outbound/#", 1)
 	connectTo(n1, far.MQTT, receiver.URL)
-	asAdmin(n1).Set("replication.listen=" + n1.Replication()).Start()
-	awaitReplicas(t, harness.Group{n1}, 1)
+	// It replays its log and goes on as an ordinary node. As a replica it would dial its old port, which may be another program's.
+	asAdmin(n1).Start()
 	for _, payload := range []string{"first", "second"} {
 		bridged.Expect("outbound/1", payload)
 		assert.Equal(t, receiver.next().body, payload)
