@@ -72,7 +72,8 @@ func (f *faults) restart(victims []*site) func() {
 // setClock steps by more than clock.Tolerance. A node follows a smaller step, which may then reorder retained messages.
 func (f *faults) setClock(victims []*site) func() {
 	s := victims[0]
-	ahead := pick(f.random, -1, time.Duration(1)) * pick(f.random, 30*time.Second, 10*time.Minute, 400*24*time.Hour)
+	ahead := pick(f.random, 30*time.Second, 10*time.Minute, 400*24*time.Hour)
+	ahead = pick(f.random, ahead, -ahead)
 	f.t.Logf("the clock of %s is %s ahead", s, ahead)
 	s.setClock(ahead)
 	return func() { s.setClock(0) }

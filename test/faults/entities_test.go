@@ -17,6 +17,8 @@ import (
 	"github.com/waybill-broker/waybill/test/faults/check"
 )
 
+const writesPerEntity = 4
+
 // entity is in the form of keyValues.
 type entity struct {
 	ID      string `json:"id"`
@@ -59,10 +61,10 @@ func (l *load) subscribeToEntities() http.Handler {
 	})
 }
 
-// writeEntity changes to a new entity as often as the publishers change to a new retained topic.
+// writeEntity soon goes on to the next entity, so that each one's last value dates from another fault.
 func (l *load) writeEntity(r *rand.Rand, n int) {
 	home := l.sites[0]
-	e := entity{ID: fmt.Sprint("room-", int(time.Since(l.began)/retainedEra)), Type: "Room", Message: fmt.Sprint("write-", n)}
+	e := entity{ID: fmt.Sprint("room-", n/writesPerEntity), Type: "Room", Message: fmt.Sprint("write-", n)}
 	m := check.Message{ID: e.Message, Publisher: "writer", Node: home.name, Topic: e.topic(), QoS: 1, Entity: true, Deletes: r.IntN(5) == 0, Sent: time.Now()}
 	var status int
 	if m.Deletes {

@@ -22,6 +22,8 @@ const Supported = true
 var vdsoClockGettime uintptr
 
 // These are read by the function, and written once before it is installed.
+//
+//nolint:unused // The linter does not read assembly.
 var (
 	kernelClockGettime uintptr
 	offsetSeconds      *atomic.Int64
