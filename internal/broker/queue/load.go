@@ -12,7 +12,7 @@ import (
 )
 
 // Load brings the next records of a queue from the disk, in three steps: Prefetch and Fill under the store's lock,
-// and between them Read, without it and once the commit of Prefetch is done.
+// and between them Read, without it and once the commit of Prefetch is done or the queue is Synced.
 type Load struct {
 	queue       *Queue
 	from, until uint64
@@ -27,6 +27,9 @@ func (q *Queue) Prefetch() *Load {
 	q.load = &Load{queue: q, from: q.cached, until: q.cached}
 	return q.load
 }
+
+// Synced reports whether all the queue's records are on disk, so that Read need not wait for a commit.
+func (q *Queue) Synced() bool { return len(q.unwritten) == 0 && q.writtenIn <= q.set.store.Synced() }
 
 // Read reads the records.
 func (l *Load) Read() error {

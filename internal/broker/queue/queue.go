@@ -58,6 +58,7 @@ type Queue struct {
 	unwritten []byte      // the value being built, which ends at tail
 	trimmed   uint64      // no value ends before this record
 	stored    uint64      // no value ends at or after this record
+	writtenIn uint64      // the commit of the last value, or 0 if that was in an earlier run
 	finished  int64       // bytes between trimmed and head
 	load      *Load       // under way
 	dirty     bool

@@ -43,7 +43,7 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 			q, w := set.New(durable), set.NewWriter()
 			var twin [][]byte // the unfinished records, of which the first were taken
 			var load *Load
-			taken, finished := 0, 0
+			taken, finished, readAtOnce := 0, 0, 0
 
 			step := func(batch *store.Batch) {
 				rec := append(fmt.Append(nil, r.Int()), make([]byte, r.IntN(8000))...)
@@ -68,6 +68,11 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 						taken++
 					} else if load == nil {
 						load = q.Prefetch()
+						if load != nil && q.Synced() {
+							assert.NoError(t, load.Read())
+							load.Fill()
+							load, readAtOnce = nil, readAtOnce+1
+						}
 					}
 				case action < 99:
 					n := r.IntN(taken + 1)
@@ -102,6 +107,7 @@ func TestAQueueAgreesWithASlice(t *testing.T) {
 					t.Fatalf("round %d: %d records of %d bytes, want %d", round, q.Len(), size, len(twin))
 				}
 			}
+			assert.Equal(t, readAtOnce > 0, true)
 			if left := storedBytes(t, st) - int(q.Backpressure.Used()); finished < 3000 || left > trimBytes+2*valueBytes {
 				t.Errorf("%d finished records left %d bytes in the store", finished, left)
 			}

@@ -134,7 +134,7 @@ const smallValue = 64
 
 func (q *Queue) writeRecords(w *Writer) {
 	w.batch.Set(q.id.recordKey(q.tail-1), q.unwritten)
-	q.stored = q.tail
+	q.stored, q.writtenIn = q.tail, w.batch.Number()
 	if cap(q.unwritten) <= smallValue {
 		q.unwritten = q.unwritten[:0]
 		return

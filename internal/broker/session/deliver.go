@@ -236,7 +236,11 @@ func (s *Session) loadQueue(tx *txn.Txn) {
 	if load == nil {
 		return
 	}
-	s.set.Runner.ReadDisk(tx, load.Read, func(tx *txn.Txn, err error) {
+	read := s.set.Runner.ReadDisk
+	if s.sink != nil && s.queue.Synced() { // A returning client's first deliveries can then share the commit of its CONNACK.
+		read = s.set.Runner.ReadSynced
+	}
+	read(tx, load.Read, func(tx *txn.Txn, err error) {
 		switch {
 		case !load.Fill():
 		case s.sink == nil && err != nil: // The client is told when it returns.

@@ -135,14 +135,20 @@ func (r *Runner) runQueued(work func(*Txn)) {
 // ReadDisk calls read without the lock, once the disk has all that tx has staged, and then apply in a new transaction.
 func (r *Runner) ReadDisk(tx *Txn, read func() error, apply func(*Txn, error)) {
 	tx.Batch.AfterSync(func() {
-		r.Run(func(*Txn) {
-			r.goroutines.Go(func() {
-				r.diskReaders <- struct{}{}
-				err := read()
-				r.Run(func(tx *Txn) { apply(tx, err) })
-				<-r.diskReaders
-			})
-		})
+		r.Run(func(tx *Txn) { r.ReadSynced(tx, read, apply) })
+	})
+}
+
+// ReadSynced is ReadDisk for data that is on disk already, and so waits for no commit.
+func (r *Runner) ReadSynced(_ *Txn, read func() error, apply func(*Txn, error)) {
+	if r.stopped {
+		return
+	}
+	r.goroutines.Go(func() {
+		r.diskReaders <- struct{}{}
+		err := read()
+		r.Run(func(tx *Txn) { apply(tx, err) })
+		<-r.diskReaders
 	})
 }
 
