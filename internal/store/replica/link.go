@@ -81,7 +81,7 @@ func (g *Group) keepLinked(ctx context.Context, address string, p *peer) {
 		g.locked(func() {
 			problem := describe(err)
 			if problem != p.problem && ctx.Err() == nil {
-				g.opt.Log.Warn("no link to a replica; trying on", "replica", address, "reason", problem)
+				g.opt.Log.Warn("cannot connect to a replica; retrying", "replica", address, "reason", problem)
 			}
 			p.problem, p.newcomer = problem, 0
 		})
