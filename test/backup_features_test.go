@@ -78,9 +78,13 @@ func TestARestoredNodeLearnsFromItsSiblingWhatHasChanged(t *testing.T) {
 	assert.Eventually(t, "the ban and the deletion", func() bool {
 		return hasBan(n1) && n1.Do(http.MethodGet, "/v1/users/temp", "", nil) == http.StatusNotFound
 	})
-	// The backup has the session as it was before it moved. The client gets the later one, and each message once.
+	// The backup has the session as it was before it moved. The client gets the later one. Until the earlier has
+	// ended, both collect.
 	robot := harness.Dial(t, n1.MQTT, loginOf("robot"))
 	robot.Expect("jobs", "while n1 was down")
+	assert.Eventually(t, "the two copies of the session to become one", func() bool {
+		return roamingOf(n1).Roaming.Leaving+roamingOf(n2).Roaming.Leaving == 0
+	})
 	for _, topic := range []string{"alarms", "jobs"} {
 		publisher.Publish(topic, "new", 1)
 		robot.Expect(topic, "new")

@@ -222,7 +222,7 @@ func TestALoneNodeJoinsANetworkAndKeepsItsSessions(t *testing.T) {
 	if len(archived) != 1 {
 		t.Fatalf("the archive holds %q, want one entry", archived)
 	}
-	assert.Equal(t, strings.Count(lone.Run("network", "show").Expect(t, 0).Stdout, "validator"), 2)
+	assert.Equal(t, strings.Count(lone.Run("network", "show").Expect(t, 0).Stdout, " validator "), 2)
 
 	// Back on its own ledger it goes on where it left, and sends no old event again.
 	robot.Close()
