@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/waybill-broker/waybill/bench/broker"
+	"github.com/waybill-broker/waybill/bench/load"
 	"github.com/waybill-broker/waybill/bench/rig"
 )
 
@@ -62,9 +63,15 @@ func overfill(ctx context.Context, r *rig.Rig, limit int) (highest, rest int64, 
 	}
 }
 
+// flood keeps its clients throughout. New subscribers could get the last messages of an earlier publisher that was throttled.
 func flood(ctx context.Context, r *rig.Rig, node *rig.Server, messages int) error {
+	generator, err := load.Open(ctx, broker.RateLoads()[0].Spec(node.MQTT))
+	if err != nil {
+		return err
+	}
+	defer generator.Close()
 	for sent := 0; sent < messages; {
-		sample, err := r.Measure(ctx, broker.RateLoads()[0].Spec(node.MQTT), nil)
+		sample, err := generator.Run(ctx, r.Duration)
 		if err != nil {
 			return err
 		}

@@ -179,7 +179,7 @@ func stallMany(ctx context.Context, node *rig.Server) (string, error) {
 }
 
 func countWakeUps(node *rig.Server) (string, error) {
-	const seconds = 4
+	const seconds = 20 // long enough for the timers that fire every few seconds to average out
 	before, err := node.WakeUps()
 	time.Sleep(seconds * time.Second)
 	after, laterErr := node.WakeUps()

@@ -99,6 +99,7 @@ func handshake(conn net.Conn, end Endpoint, clientID string, persistent bool, fi
 // exchange sends a request and returns the last byte of its answer. It reads nothing past that
 // answer, and skips what comes before it, such as retained messages.
 func exchange(conn net.Conn, request []byte, answer byte) (byte, error) {
+	const duplicate = 1 << 3 // A PUBLISH has this flag if it was also sent to an earlier connection.
 	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return 0, err
 	}
@@ -121,7 +122,7 @@ func exchange(conn net.Conn, request []byte, answer byte) (byte, error) {
 		if _, err := io.CopyN(io.Discard, conn, int64(length-1)); err != nil {
 			return 0, err
 		}
-		if last, err := in.ReadByte(); err != nil || first == answer {
+		if last, err := in.ReadByte(); err != nil || first&^duplicate == answer {
 			return last, err
 		}
 	}
