@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/waybill-broker/waybill/bench/broker"
@@ -63,9 +64,11 @@ func overfill(ctx context.Context, r *rig.Rig, limit int) (highest, rest int64, 
 	}
 }
 
-// flood keeps its clients throughout. New subscribers could get the last messages of an earlier publisher that was throttled.
+// flood keeps its clients throughout. New subscribers could get the last messages of earlier publishers.
 func flood(ctx context.Context, r *rig.Rig, node *rig.Server, messages int) error {
-	generator, err := load.Open(ctx, broker.RateLoads()[0].Spec(node.MQTT))
+	loads := broker.RateLoads()
+	pairs := loads[slices.IndexFunc(loads, func(l broker.Load) bool { return l.Name == "pairs0" })]
+	generator, err := load.Open(ctx, pairs.Spec(node.MQTT))
 	if err != nil {
 		return err
 	}
