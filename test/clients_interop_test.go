@@ -78,9 +78,6 @@ func installNodeProject(t *testing.T, source string) string {
 	t.Helper()
 	dir := t.TempDir()
 	assert.NoError(t, os.CopyFS(dir, os.DirFS(source)))
-	install := harness.Program(t, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund")
-	if output, err := install.CombinedOutput(); err != nil { // A download may take longer than harness.Finish allows.
-		t.Fatalf("%v: %v\n%s", install.Args, err, output)
-	}
+	harness.Build(t, harness.Program(t, "npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--no-fund"))
 	return dir
 }

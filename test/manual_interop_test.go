@@ -22,9 +22,7 @@ func TestInteropTheFirstPagesRunAsWritten(t *testing.T) {
 	t.Parallel()
 	build := harness.Program(t, "go", "build", "-o", os.DevNull, "../cmd/waybill") // A cold build may take longer than a command is given.
 	build.Env = append(os.Environ(), "GOFLAGS=-buildvcs=false")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %v\n%s", build.Args, err, output)
-	}
+	harness.Build(t, build)
 	for _, page := range []string{"README.md", "docs/getting-started.md"} {
 		t.Run(page, func(t *testing.T) {
 			term := newTerminal(t)

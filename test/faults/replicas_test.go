@@ -93,9 +93,7 @@ func buildWith(t *testing.T, file, old, replacement string) (binary string) {
 	changed, overlay, binary := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "waybill")
 	assert.NoError(t, os.WriteFile(changed, []byte(strings.Replace(text, old, replacement, 1)), 0o600))
 	assert.NoError(t, os.WriteFile(overlay, assert.Must(json.Marshal(map[string]map[string]string{"Replace": {source: changed}})), 0o600))
-	if output, err := harness.Program(t, "go", "build", "-overlay", overlay, "-o", binary, "../../cmd/waybill").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	harness.Build(t, harness.Program(t, "go", "build", "-overlay", overlay, "-o", binary, "../../cmd/waybill"))
 	return binary
 }
 

@@ -88,6 +88,15 @@ func Finish(t testing.TB, cmd *exec.Cmd) Result {
 	return Result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 
+// Build runs a prepared build or download, which must succeed. It may take longer than Patience.
+func Build(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", cmd.Args, err, output)
+	}
+}
+
 // Run runs a waybill command to its end.
 func Run(t testing.TB, args ...string) Result {
 	t.Helper()
