@@ -63,7 +63,7 @@ func hasMoreBlocks(response *wire.Message) bool {
 }
 
 func (p *peer) read(r *request) reply {
-	response := p.continueDownload(r)
+	response, then := p.continueDownload(r)
 	if response == nil {
 		response = p.beginDownload(r)
 	}
@@ -71,14 +71,15 @@ func (p *peer) read(r *request) reply {
 	if !r.verified && response.Code == codes.Content && len(response.Encode()) > r.allowance() {
 		return p.challenge(r, "the answer is large")
 	}
-	return reply{response: response, memory: keepUntilNextRead}
+	return reply{response: response, memory: keepUntilNextRead, then: then}
 }
 
-// continueDownload returns nil unless the request is for a further block of a body that has been kept.
-func (p *peer) continueDownload(r *request) (response *wire.Message) {
+// continueDownload returns nil unless the request is for a further block of a body that has been kept. The last
+// block of a notification comes with then, which lets the next notification go once that block is sent.
+func (p *peer) continueDownload(r *request) (response *wire.Message, then func()) {
 	c := r.client
 	if c == nil || r.Block2 == nil || r.Block2.Number == 0 {
-		return nil
+		return nil, nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -92,11 +93,17 @@ func (p *peer) continueDownload(r *request) (response *wire.Message) {
 		case d == c.read:
 			c.read = nil
 		default:
-			c.endNotified()
+			then = func() {
+				p.mu.Lock()
+				defer p.mu.Unlock()
+				if c.notified == d {
+					c.endNotified()
+				}
+			}
 		}
-		return response
+		return response, then
 	}
-	return nil
+	return nil, nil
 }
 
 // endNotified lets the next notification go. It needs the peer's lock.
